@@ -1,0 +1,1 @@
+"""The types and helpers that every other package shares. Nothing here imports numba."""

@@ -1,0 +1,78 @@
+"""Everything that was read, joined and numbered."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_matrix
+
+from fairloop.core.block import Lists
+from fairloop.core.groups import Groups
+from fairloop.core.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The account of one input: `rows` is always `used` plus the sum of `dropped`."""
+
+    role: str  # plays, test, labels, items or recs
+    name: str  # the path as given, or a word for a table in memory
+    checksum: str  # of the content
+    rows: int
+    used: int
+    dropped: Mapping[str, int]  # reason to count of rows
+    columns: Mapping[str, str]  # what fairloop needed, to the column that gave it
+
+
+@dataclass(frozen=True, eq=False)
+class Artists:
+    ids: Vocabulary
+    names: pa.Array  # "" where unknown
+    mbids: pa.Array  # MusicBrainz ids; "" where unknown
+    codes: np.ndarray  # each artist's own group, as in Groups.codes
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    """The items, and who made them. At artist level, or without a map, each item is its own artist."""
+
+    items: Vocabulary
+    level: Literal["artist", "track"]
+    groups: Groups
+    artists: Artists
+    credits: csr_matrix  # items by artists: 1 for the first artist, or under `--credit any` for each
+
+
+class SuppliedLists(Protocol):
+    """Lists from somebody else's recommender. Small to pickle, and safe to read from several threads."""
+
+    @property
+    def longest(self) -> int: ...
+
+    @property
+    def scores_fall(self) -> bool:
+        """Whether there are scores, and none of them rises along a list."""
+
+    def block(self, rows: range) -> Lists:
+        """The lists of one of `block_ranges(len(users))`, at least one column wide."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Matrices are listeners by items: float64 counts, int32 sorted indices, no zeros, no repeats."""
+
+    users: Vocabulary
+    catalogue: Catalogue
+    plays: csr_matrix | None
+    times: np.ndarray | None = None  # beside plays.data: when the pair was first played, in Unix seconds
+    test: csr_matrix | None = None
+    lists: Mapping[str, SuppliedLists] = field(default_factory=dict)  # by the list file's stem
+    readings: tuple[Reading, ...] = ()
+    counts: Mapping[str, int] = field(default_factory=dict)  # cold listeners, pairs lost to the filter, ...
+    notes: tuple[str, ...] = ()  # sentences that a user should read beside the results
+
+    @property
+    def groups(self) -> Groups:
+        return self.catalogue.groups

@@ -1,0 +1,35 @@
+"""Which group each item belongs to, and which groups a strategy lifts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+UNLABELLED = "unlabelled"
+PROMOTED = "promoted"
+ALL = "all"
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """`names[codes[item]]` is an item's group.
+
+    `names` is sorted, but for `unlabelled`, which is always there and always last. `labelled` and
+    `promoted` hold a flag for each name: `mixed` has a name of its own, yet is not labelled unless it is
+    promoted. `promote` is the groups asked for, whether or not the catalogue holds them.
+    """
+
+    attribute: str
+    names: tuple[str, ...]
+    codes: np.ndarray  # int16, one an item
+    labelled: np.ndarray
+    promoted: np.ndarray
+    promote: tuple[str, ...]
+
+    @cached_property
+    def item_labelled(self) -> np.ndarray:
+        return self.labelled[self.codes]
+
+    @cached_property
+    def item_promoted(self) -> np.ndarray:
+        return self.promoted[self.codes]

@@ -1,0 +1,9 @@
+"""Stated limits. Each lies above real use, and input past one is refused before any long work."""
+
+MAX_FACTORS = 2048
+MAX_DEPTH = 10_000  # also the longest supplied list
+MAX_GROUPS = 500
+MAX_LINE_BYTES = 1_000_000
+MAX_ROUNDS = 10_000
+MAX_SEEDS = 1000
+MAX_THREADS = 1024

@@ -1,0 +1,44 @@
+"""The options that say how inputs are read, filtered and split."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from fairloop.core.options import Given, Names, Options
+
+
+class ReadOptions(Options):
+    labels: Given | None = None
+    """Each item's or artist's group: a table, or the papers' JSON map."""
+    items: Given | None = None
+    """A table that maps tracks to their artists."""
+    credit: Literal["primary", "any"] = "primary"
+    """A track takes the label of its first artist, or is promoted if any of them is."""
+    level: Literal["artist", "track"] | None = None
+    """What to recommend; by default whatever the plays name."""
+    attribute: Names = Field(("gender",), min_length=1, max_length=2)
+    """The label column; two, as A,B, are crossed."""
+    promote: Names = ()
+    """The groups to lift, as A,B; for gender by default female, non-binary and other."""
+    layout: str | None = None
+    """The published layout of the plays, where the file's name does not tell."""
+    encoding: str = "utf-8"
+    """The encoding of text files."""
+
+
+class FilterOptions(Options):
+    min_item_users: int = Field(5, ge=0)
+    """Keep the items with at least this many listeners."""
+    min_user_items: int = Field(5, ge=0)
+    """Then keep the listeners with at least this many of those items."""
+    labelled_only: bool = False
+    """Keep labelled items only."""
+    sample_users: int | None = Field(None, ge=1)
+    """Keep a seeded sample of this many listeners."""
+
+
+class SplitOptions(Options):
+    split: Literal["random", "temporal"] = "random"
+    """Hold out a random part of each listener's items, or those they found last."""
+    test_share: float = Field(0.2, ge=0, lt=1)
+    """The share of each listener's items to hold out."""

@@ -1,0 +1,1 @@
+"""Files and frames in, a Dataset out; the filter, the split and the generator."""

@@ -1,0 +1,1 @@
+"""From a block of lists to a tally, and from a tally to rows of metrics.csv."""

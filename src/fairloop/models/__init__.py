@@ -1,0 +1,1 @@
+"""Recommenders, and the exact top-k that turns their scores into lists."""

@@ -1,0 +1,1 @@
+"""From a run folder to sentences, charts and the page."""

@@ -1,0 +1,1 @@
+"""The network: public data sets and MusicBrainz."""
