@@ -1,8 +1,12 @@
 """How an option is declared: once, for the command line, the TOML file and Python."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError
+
+from fairloop.core.errors import FairloopError
 
 
 class Options(BaseModel):
@@ -31,3 +35,25 @@ else:
 
 Several = Annotated[tuple[Given, ...], BeforeValidator(as_tuple)]
 Names = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
+
+Kind = TypeVar("Kind", bound=Options)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def checked(kind: type[Kind], values: Mapping[str, Any]) -> Kind:
+    """Build options, and word what is wrong with them for a user."""
+    try:
+        return kind(**values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if not problem["loc"]:
+            raise FairloopError(problem["msg"].removeprefix("Value error, ")) from None
+        name = str(problem["loc"][0])
+        if problem["type"] == "extra_forbidden":
+            close = get_close_matches(name, kind.model_fields, n=1)
+            hint = f" Did you mean {close[0]}?" if close else ""
+            raise FairloopError(f"There is no option {name} here.{hint}") from None
+        raise FairloopError(f"{flag(name)} {problem['input']}: {problem['msg']}.") from None

@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from fairloop.core.options import Given, Names, Options
+from fairloop.core.limits import MAX_THREADS
+from fairloop.core.options import Given, Names, Options, Several
 
 
 class ReadOptions(Options):
@@ -22,8 +23,18 @@ class ReadOptions(Options):
     """The groups to lift, as A,B; for gender by default female, non-binary and other."""
     layout: str | None = None
     """The published layout of the plays, where the file's name does not tell."""
-    encoding: str = "utf-8"
-    """The encoding of text files."""
+    columns: Names = ()
+    """Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score."""
+    header: Several = ()
+    """The columns of a file without a header, as user,item,plays or labels=artist,gender; may be repeated."""
+    encoding: Names = ()
+    """The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252."""
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark, where a number such as 1,234 leaves it open."""
+    date_order: Literal["day-first", "month-first"] | None = None
+    """The order in a date such as 01/02/2024, where the dates leave it open."""
+    threads: int | None = Field(None, ge=1, le=MAX_THREADS)
+    """Threads to use; by default every core. Results do not depend on it."""
 
 
 class FilterOptions(Options):

@@ -1,0 +1,129 @@
+"""Reading labels: which group each artist or item belongs to."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fairloop.core.dataset import Reading
+from fairloop.core.errors import FairloopError
+from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
+from fairloop.core.read_options import ReadOptions
+from fairloop.data.batch import Batch, as_text, blank, cell_text
+from fairloop.data.columns import INPUTS, Shape, for_input, label_fields
+from fairloop.data.containers import DAMAGED, decompressed
+from fairloop.data.layouts import PAPER_LABELS, bare_name
+from fairloop.data.pairs import encoded
+from fairloop.data.tables import Table, file_checksum, is_path
+
+CROSS = "/"  # joins the labels of two attributes
+KEYS = ("item", "artist", "track", "id", "mbid", "name")
+_SPELLINGS = {
+    "female": "female f woman women w fem feminine",
+    "male": "male m man men masculine",
+    "non-binary": "nonbinary nb enby",
+    "other": "other",
+    "mixed": "mixed mixedgender",
+    "": "unknown notapplicable unlabelled unlabeled unspecified na none null nan u band group",
+}
+_GENDERS = {spelling: gender for gender, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_NO_LABEL = ("", "unknown", "not applicable", "unlabelled", "unlabeled", "n/a", "null")
+
+
+def gender_of(text: str) -> str | None:
+    """One of the five genders, "" for unlabelled, or None for a spelling that only a guess could read."""
+    word = re.sub(r"[\s\-_./?#\u2010-\u2015]", "", text.casefold())
+    return _GENDERS.get(word) if word else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    keys: Mapping[str, pa.Array]  # each column that could identify a row
+    names: list[str]  # of the groups; "" is unlabelled
+    codes: np.ndarray  # each row's place in `names`
+    rows: Batch  # for their lines
+    reading: Reading
+    paper_file: str | None  # which of the papers' label files this is
+
+
+def open_labels(source: Any, options: ReadOptions) -> tuple[Table, str | None]:
+    """The labels as a table; and, where they came as a JSON map, that file's checksum."""
+    shape = Shape("labels", (KEYS, *((field,) for field in label_fields(options))))
+    entries = _json_entries(source, options)
+    if entries is None:
+        return Table(source, shape, options), None
+    keys, values = [cell_text(key) for key, _ in entries], [cell_text(value) for _, value in entries]
+    key, attribute = ("artist", "gender") if is_path(source) else ("id", options.attribute[0])
+    columns = {key: pa.array(keys, pa.string()), attribute: pa.array(values, pa.string())}
+    name = str(source) if is_path(source) else None
+    return Table(pa.table(columns), shape, options, name), name and file_checksum(Path(name).expanduser())
+
+
+def _json_entries(source: Any, options: ReadOptions) -> list[tuple[Any, Any]] | None:
+    if isinstance(source, Mapping):
+        return list(source.items())
+    if not is_path(source) or not (path := Path(source).expanduser()).is_file():
+        return None
+    try:
+        with path.open("rb", buffering=0) as raw:
+            content = decompressed(raw)
+            if not content.peek(64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
+                return None
+            encoding = for_input("labels", options.encoding, INPUTS) or "utf-8"
+            return json.loads(content.read().decode(encoding).removeprefix("\ufeff"), object_pairs_hook=list)
+    except json.JSONDecodeError as error:
+        raise FairloopError(f"{source}, line {error.lineno}: not a JSON map of ids to genders ({error.msg}).") from None
+    except (UnicodeError, LookupError) as error:
+        raise FairloopError(f"{source}: {error}. Name its encoding with --encoding labels=NAME.") from None
+    except DAMAGED as error:
+        raise FairloopError(f"{source} cannot be read ({error}).") from None
+
+
+def read_labels(table: Table, json_checksum: str | None) -> Labels:
+    fields = label_fields(table.options)
+    keys = [key for key in KEYS if key in table.columns]
+
+    def check(batch: Batch) -> Batch:
+        batch.refuse(np.all([blank(batch.columns[key]) for key in keys], axis=0), keys[0], "is blank")
+        return batch
+
+    batches = list(table.read([*keys, *fields], check))
+    reading = table.reading([*keys, *fields])
+    columns = {name: pa.concat_arrays([as_text(b.columns[name]) for b in batches]) for name in [*keys, *fields]}
+    rows = Batch(batches[0].where, columns, np.concatenate([batch.lines for batch in batches]))
+    parts = [_column(rows, field) for field in fields]
+    distinct, codes = np.unique(np.stack([codes for _, codes in parts]), axis=1, return_inverse=True)
+    crossed = [[parts[n][0][code] for n, code in enumerate(row)] for row in distinct.T]
+    names, merged = np.unique([CROSS.join(labels) if all(labels) else "" for labels in crossed], return_inverse=True)
+    paper_file = None
+    if json_checksum:
+        known = {name: name for name in PAPER_LABELS.values()} | PAPER_LABELS
+        paper_file = known.get(json_checksum) or known.get(bare_name(table.name))
+        reading = replace(reading, checksum=json_checksum)
+    return Labels({key: columns[key] for key in keys}, names.tolist(), merged[codes.ravel()], rows, reading, paper_file)
+
+
+def _column(rows: Batch, field: str) -> tuple[list[str], np.ndarray]:
+    """The label that each distinct text stands for, and each row's text."""
+    distinct, codes = encoded(rows.columns[field])
+    texts = [" ".join(text.split()) for text in distinct.to_pylist()]
+    if field == "gender":
+        genders = [gender_of(text) for text in texts]
+        advice = "Write female, male, non-binary, other or mixed, or leave it blank."
+        rows.refuse(np.array([gender is None for gender in genders])[codes], field, "is no known spelling", advice)
+        return [gender or "" for gender in genders], codes
+    if reserved := [place for place, text in enumerate(texts) if text.casefold() in (ALL, PROMOTED)]:
+        cause = f"the label {texts[reserved[0]]!r} is taken by the results. Call that group something else."
+        rows.fail(int((codes == reserved[0]).argmax()), cause)
+    uses: Counter[str] = Counter()
+    for text, count in zip(texts, np.bincount(codes), strict=True):
+        uses[text] += count
+    commonest = {text.casefold(): text for text in sorted(uses, key=lambda text: (uses[text], text))}
+    commonest |= dict.fromkeys((*_NO_LABEL, UNLABELLED), "")
+    return [commonest[text.casefold()] for text in texts], codes

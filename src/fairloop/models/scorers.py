@@ -1,0 +1,78 @@
+"""What a model is to the rest of fairloop, and the scorers that fitted models share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from fairloop.core.block import block_ranges
+from fairloop.core.errors import FairloopError
+from fairloop.core.threads import in_order
+from fairloop.models.topk import FactorTiles, Lister, ScoreTiles
+
+
+class Scorer(Protocol):
+    def scores(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """A matrix of these users by these items, both given as row numbers; higher is better."""
+
+
+class Model(Protocol):
+    def fit(self, plays: csr_matrix) -> Scorer: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """A fitted model whose score is the dot product of a listener's and an item's vector."""
+
+    user_factors: np.ndarray
+    item_factors: np.ndarray
+    threads: int | None = None
+
+    def scores(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self.user_factors[users] @ self.item_factors[items].T
+
+    def top(self, n: int, exclude: csr_matrix | None = None) -> np.ndarray:
+        """Each listener's best n items, ties to the lower index; -1 where a list ends early."""
+        shape = len(self.user_factors), len(self.item_factors)
+        known = csr_matrix(shape if exclude is None else exclude)
+        if known.shape != shape or n < 1:
+            raise FairloopError(f"top needs an n of at least 1, and an exclude of the shape {shape}.")
+        if not known.data.all():
+            known = known != 0
+        lister = make_lister(self, np.zeros(shape[1], int), n)
+        top = np.full((shape[0], n), -1, np.int32)
+
+        def fill(rows: range) -> None:
+            items = lister.top(rows, known[rows.start : rows.stop]).items
+            top[rows.start : rows.stop, : items.shape[1]] = items
+
+        list(in_order(fill, block_ranges(shape[0]), self.threads))
+        return top
+
+
+@dataclass(frozen=True, eq=False)
+class _Blend:
+    parts: Sequence[tuple[Scorer, np.ndarray]]
+
+    def scores(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return np.sum([scorer.scores(users, items) * weights[items] for scorer, weights in self.parts], 0)
+
+
+def blend(parts: Sequence[tuple[Scorer, np.ndarray]]) -> Scorer:
+    """The sum of several scorers, each with a weight for every item."""
+    factored = [(scorer, weights) for scorer, weights in parts if isinstance(scorer, Factors)]
+    if len(factored) < len(parts):
+        return _Blend(parts)
+    return Factors(
+        np.hstack([scorer.user_factors for scorer, _ in factored]),
+        np.hstack([scorer.item_factors * weights[:, None].astype(np.float32) for scorer, weights in factored]),
+    )
+
+
+def make_lister(scorer: Scorer, pools: np.ndarray, depth: int) -> Lister:
+    """List the best `depth` items of each pool. `pools` numbers each item's pool; -1 is never listed."""
+    if isinstance(scorer, Factors):
+        return Lister(FactorTiles(scorer.user_factors, scorer.item_factors, pools), depth)
+    return Lister(ScoreTiles(scorer.scores, pools), depth)

@@ -1,0 +1,196 @@
+"""Keeping each listener's best items while tiles of scores go by.
+
+A score and its item are held as one 64-bit key that sorts by score, and then by falling item number.
+"""
+
+import numpy as np
+
+from fairloop.jit import kernel
+from fairloop.models.simd import (
+    LANES,
+    LINE,
+    at_least,
+    bits_set,
+    fma,
+    four_rows,
+    larger,
+    load,
+    lowest_bit,
+    prefetch,
+    splat,
+    store,
+    totals,
+)
+
+EMPTY = np.iinfo(np.int64).min
+STRIDE = 4 * LANES  # scores compared at a time; rows of a tile have room for a multiple of it
+_LOW = 0x7FFFFFFF
+_LEAST = np.finfo(np.float32).min
+
+
+@kernel
+def _guess(row: int, width: int, depth: int, maxima: np.ndarray) -> np.float32:
+    """A value that at least `depth` of the row reach, and not many more: found among maxima of stripes."""
+    size = 4 * min(width, len(maxima))
+    stripes = np.int64(maxima.ctypes.data)
+    maxima[:] = -np.inf
+    for start in range(0, 4 * width, size):
+        for at in range(0, min(size, 4 * width - start), LINE):
+            store(stripes + at, larger(load(row + start + at), load(stripes + at)))
+    low, high = np.float32(np.inf), _LEAST
+    for value in maxima[:STRIDE]:
+        high = max(high, value)
+        low = min(low, value if value > _LEAST else low)
+    step = high - low
+    reached, missed = _LEAST, np.float32(np.inf)
+    trial = low / np.float32(2) + high / np.float32(2)
+    for _ in range(14):
+        count = 0
+        for at in range(0, size, LINE):
+            count += bits_set(at_least(load(stripes + at), splat(trial)))
+        if count >= depth:
+            reached = trial
+            if count <= depth + depth // 16:
+                break
+        else:
+            missed = trial
+        if reached == _LEAST or missed == np.inf:
+            trial += step if count >= depth else -step
+            step += step
+        else:
+            trial = reached / np.float32(2) + missed / np.float32(2)
+    return max(reached, _LEAST)
+
+
+@kernel
+def _between(row: int, width: int, low: np.float32, high: np.float32, found: np.ndarray) -> int:
+    """Put the columns whose value is in [low, high) into `found`, and return their count."""
+    count = 0
+    lows, highs = splat(low), splat(high)
+    for column in range(0, width, STRIDE):
+        bits = 0
+        for part in range(4):
+            values = load(row + 4 * column + part * LINE)
+            bits |= (at_least(values, lows) & ~at_least(values, highs)) << (part * LANES)
+        # Most strides hold two hits at most; writing two regardless saves a branch that cannot be predicted.
+        after = count + bits_set(bits)
+        found[count] = column + lowest_bit(bits)
+        bits &= bits - 1
+        found[count + 1] = column + lowest_bit(bits)
+        for place in range(count + 2, after):
+            bits &= bits - 1
+            found[place] = column + lowest_bit(bits)
+        count = after
+    return count
+
+
+@kernel
+def _score(user: int, vectors: np.ndarray, found: np.ndarray, count: int, scores: np.ndarray) -> None:
+    size, matrix, columns = vectors.shape[1] * 4, np.int64(vectors.ctypes.data), np.int64(found.ctypes.data)
+    for j in range(0, count, 4):
+        y0, y1, y2, y3 = four_rows(matrix, size, columns, j, count - 1)
+        z0, z1, z2, z3 = four_rows(matrix, size, columns, j + 8, count - 1)
+        a0 = a1 = a2 = a3 = splat(0)
+        for at in range(0, size, LINE):
+            for coming in (z0, z1, z2, z3):
+                prefetch(coming + at)
+            part = load(user + at)
+            a0, a1 = fma(load(y0 + at), part, a0), fma(load(y1 + at), part, a1)
+            a2, a3 = fma(load(y2 + at), part, a2), fma(load(y3 + at), part, a3)
+        scores[j], scores[j + 1], scores[j + 2], scores[j + 3] = totals(a0, a1, a2, a3)
+
+
+@kernel
+def _keep_best(keys: np.ndarray, best: np.ndarray) -> int:
+    """Copy the greatest of the distinct `keys` into `best`; return the least kept, or EMPTY if it has room."""
+    low, high = np.iinfo(np.int64).max, EMPTY
+    for j in range(len(keys)):
+        low, high = min(low, keys[j]), max(high, keys[j])
+    high += 1
+    count = len(keys)
+    while count > len(best):
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        above = 0
+        for j in range(len(keys)):
+            above += keys[j] >= middle
+        if above >= len(best):
+            low, count = middle, above
+        else:
+            high = middle
+    kept = 0
+    for j in range(len(keys)):
+        keys[kept] = keys[j]
+        kept += keys[j] >= low
+    least = np.iinfo(np.int64).max
+    for j in range(kept):
+        best[j] = keys[j]
+        least = min(least, keys[j])
+    return least if kept == len(best) else EMPTY
+
+
+@kernel
+def _score_of(key: int) -> np.float32:
+    bits = key >> 32
+    return np.int32(bits ^ (bits >> 31 & _LOW)).view(np.float32)
+
+
+@kernel
+def select(
+    tile: np.ndarray,
+    items: np.ndarray,
+    columns: np.ndarray,
+    offset: int,
+    indptr: np.ndarray,
+    excluded: np.ndarray,
+    users: np.ndarray,
+    vectors: np.ndarray,
+    best: np.ndarray,
+    floors: np.ndarray,
+) -> None:
+    """Merge a tile's `items` into `best`, and raise `floors`, the score that it takes to get in.
+
+    `columns[item] - offset` is an item's column. Where `vectors` has rows, the tile holds upper bounds, and
+    a score is the product of a row of `users` and one of `vectors`; otherwise it holds the scores.
+    """
+    depth, width = best.shape[1], -(-len(items) // STRIDE) * STRIDE
+    maxima = np.empty(-(-8 * depth // STRIDE) * STRIDE, np.float32)
+    found, scores = np.empty(width + 2, np.int32), np.empty(width + 4, np.float32)
+    keys = np.empty(width + depth + 1, np.int64)
+    for user in range(len(best)):
+        row = np.int64(tile.ctypes.data) + 4 * user * tile.shape[1]
+        tile[user, len(items) : width] = -np.inf
+        for j in range(indptr[user], indptr[user + 1]):
+            column = columns[excluded[j]] - offset
+            if 0 <= column < width:
+                tile[user, column] = -np.inf
+        # First the likely winners, whose scores set a floor; then whatever else may reach that floor.
+        low = floors[user] if floors[user] > _LEAST else _guess(row, width, depth, maxima)
+        high = np.float32(np.nan)  # nothing is at least this
+        while True:
+            count = _between(row, width, low, high, found)
+            if len(vectors):
+                _score(np.int64(users.ctypes.data) + 4 * user * users.shape[1], vectors, found, count, scores)
+            held = 0
+            for j in range(depth):
+                keys[held] = best[user, j]
+                held += best[user, j] != EMPTY
+            for j in range(count):
+                score = (scores[j] if len(vectors) else tile[user, found[j]]) + np.float32(0)  # no -0
+                bits = np.int64(np.float32(score).view(np.int32))
+                keys[held] = (bits ^ (bits >> 31 & _LOW)) << 32 | _LOW - items[found[j]]
+                held += score >= floors[user]
+            least = _keep_best(keys[:held], best[user])
+            floors[user] = _LEAST if least == EMPTY else _score_of(least)
+            if floors[user] >= low:
+                break
+            low, high = floors[user], low
+
+
+@kernel
+def unpack(keys: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
+    """Turn rows of rising keys into lists."""
+    for user in range(len(keys)):
+        for place in range(items.shape[1]):
+            key = keys[user, keys.shape[1] - 1 - place]
+            items[user, place] = -1 if key == EMPTY else _LOW - (key & _LOW)
+            scores[user, place] = 0 if key == EMPTY else _score_of(key)
