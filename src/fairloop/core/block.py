@@ -32,7 +32,7 @@ class Block:
     """Some listeners with all that a strategy or a metric may know about them, a row each."""
 
     rows: range
-    users: pa.Array
+    users: pa.Array | list[str]
     items: np.ndarray  # the candidates, as in Lists
     scores: np.ndarray | None  # float64, falling along each row; None where only the order is known
     length: int  # the first `length` candidates are the recommender's own list
@@ -44,9 +44,5 @@ class Block:
     def number(self) -> int:
         return self.rows.start // BLOCK_SIZE
 
-    @property
-    def merit(self) -> np.ndarray:
-        """What each candidate is worth: its score, or else the weight of its rank."""
-        if self.scores is not None:
-            return self.scores
-        return np.tile(rank_weights(self.items.shape[1]), (len(self.items), 1))
+    def user_ids(self) -> list[str]:
+        return self.users if isinstance(self.users, list) else self.users.to_pylist()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -72,6 +72,7 @@ class Dataset:
     readings: tuple[Reading, ...] = ()
     counts: Mapping[str, int] = field(default_factory=dict)  # cold listeners, pairs lost to the filter, ...
     notes: tuple[str, ...] = ()  # sentences that a user should read beside the results
+    read: Mapping[str, Any] = field(default_factory=dict)  # sizes before any filter; the label file's groups
 
     @property
     def groups(self) -> Groups:

@@ -1,6 +1,6 @@
 """How an option is declared: once, for the command line, the TOML file and Python."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -43,17 +43,18 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def problem_with(error: ValidationError, known: Iterable[str] = ()) -> str:
+    problem = error.errors()[0]
+    name = str(problem["loc"][0])
+    if problem["type"] == "extra_forbidden":
+        close = get_close_matches(name, known, n=1)
+        return f"There is no option {name} here." + (f" Did you mean {close[0]}?" if close else "")
+    return f"{flag(name)} {str(problem['input'])[:80]}: {problem['msg']}."
+
+
 def checked(kind: type[Kind], values: Mapping[str, Any]) -> Kind:
     """Build options, and word what is wrong with them for a user."""
     try:
         return kind(**values)
     except ValidationError as error:
-        problem = error.errors()[0]
-        if not problem["loc"]:
-            raise FairloopError(problem["msg"].removeprefix("Value error, ")) from None
-        name = str(problem["loc"][0])
-        if problem["type"] == "extra_forbidden":
-            close = get_close_matches(name, kind.model_fields, n=1)
-            hint = f" Did you mean {close[0]}?" if close else ""
-            raise FairloopError(f"There is no option {name} here.{hint}") from None
-        raise FairloopError(f"{flag(name)} {problem['input']}: {problem['msg']}.") from None
+        raise FairloopError(problem_with(error, kind.model_fields)) from None

@@ -32,7 +32,9 @@ class Batch:
             self.lines = self.lines[~rows]
             self.columns = {name: column.filter(pa.array(~rows)) for name, column in self.columns.items()}
 
-    def refuse(self, rows: np.ndarray, name: str, problem: str, advice: str = "Correct or delete the row.") -> None:
+    def refuse(
+        self, rows: np.ndarray, name: str, problem: str, advice: str = "Correct or delete the row."
+    ) -> None:
         """Stop at the first of these rows; or, in a layout that is known to be dirty, skip and count them."""
         if self.dirty:
             self.drop(rows, f"{name} {problem}")
@@ -54,7 +56,9 @@ def is_text(column: pa.Array) -> bool:
 def blank(column: pa.Array) -> np.ndarray:
     missing = pc.is_null(column, nan_is_null=True)
     if is_text(column):
-        missing = pc.or_kleene(missing, pc.or_(pc.equal(pc.binary_length(column), 0), pc.ascii_is_space(column)))
+        missing = pc.or_kleene(
+            missing, pc.or_(pc.equal(pc.binary_length(column), 0), pc.ascii_is_space(column))
+        )
     return flags(missing)
 
 

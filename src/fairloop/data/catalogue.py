@@ -71,8 +71,6 @@ class LabelJoin:
                 f"{ids.ids[place[row]].as_py()!r} is {labels.names[labels.codes[row]]} here and "
                 f"{labels.names[labels.codes[first]]} in line {labels.rows.lines[first]}. Keep one label.",
             )
-        if not has_label[self.rows[self.rows >= 0]].any():
-            raise FairloopError(f"{labels.reading.name} gives no {what} in {where} a label. Fill in some labels.")
 
     def column(self, key: str) -> pa.Array | None:
         column = self._labels.keys.get(key)
@@ -84,15 +82,21 @@ def make_groups(names: Sequence[str], codes: np.ndarray, options: ReadOptions) -
     present = sorted({names[code] for code in np.unique(codes[codes >= 0])} - {""})
     attribute = ",".join(field.removeprefix("=") for field in label_fields(options))
     if len(present) > MAX_GROUPS:
-        raise FairloopError(f"{attribute} has {len(present):,} groups, past the limit of {MAX_GROUPS}. Merge some.")
+        raise FairloopError(
+            f"{attribute} has {len(present):,} groups, past the limit of {MAX_GROUPS}. Merge some."
+        )
     gendered = "gender" in label_fields(options)
     if not options.promote and not gendered:
         raise FairloopError(f"Say which {attribute} to lift with --promote, among {', '.join(present[:20])}.")
     promote = tuple(canonical(name, gendered) for name in options.promote) or _PROMOTED_GENDERS
     for given, name in zip(options.promote, promote, strict=False):
         if not any(belongs(group, name, attribute) for group in names) and name not in _PROMOTED_GENDERS:
-            raise FairloopError(f"--promote {given}: the labels have no such group, only {', '.join(present[:20])}.")
-    promoted = np.array([any(belongs(group, name, attribute) for name in promote) for group in present] + [False])
+            raise FairloopError(
+                f"--promote {given}: the labels have no such group, only {', '.join(present[:20])}."
+            )
+    promoted = np.array(
+        [any(belongs(group, name, attribute) for name in promote) for group in present] + [False]
+    )
     mixed = np.array([gendered and belongs(group, "mixed", attribute) for group in present] + [True])
     number = {name: code for code, name in enumerate(present)}
     recode = np.array([number.get(name, len(present)) for name in [*names, ""]], np.int16)
@@ -136,7 +140,9 @@ def make_catalogue(
         item_codes, artist_codes = groups.codes, np.full(len(artists), unlabelled, np.int16)
         first = pairs.data == 1
         artist_codes[pairs.col[first]] = item_codes[pairs.row[first]]
-        artist_codes[pairs.col[first][artist_codes[pairs.col[first]] != item_codes[pairs.row[first]]]] = unlabelled
+        artist_codes[pairs.col[first][artist_codes[pairs.col[first]] != item_codes[pairs.row[first]]]] = (
+            unlabelled
+        )
     nothing = pa.repeat("", len(artists))
     own_mbids = pc.if_else(pa.array(flags(pc.match_substring_regex(artists.ids, MBID))), artists.ids, None)
     known = {key: join.column(key) if join and of_artists else None for key in ("name", "mbid")}
@@ -145,7 +151,12 @@ def make_catalogue(
         items,
         "track" if level == "track" else "artist",
         replace(groups, codes=item_codes),
-        Artists(artists, _first(known["name"], played, nothing), _first(own_mbids, known["mbid"], nothing), artist_codes),
+        Artists(
+            artists,
+            _first(known["name"], played, nothing),
+            _first(own_mbids, known["mbid"], nothing),
+            artist_codes,
+        ),
         credits.sign().astype(np.float64),
     )
 

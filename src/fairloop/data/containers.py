@@ -16,7 +16,15 @@ import pyarrow as pa
 from fairloop.core.errors import FairloopError
 from fairloop.data.layouts import recognise
 
-DAMAGED = (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, pa.ArrowException, OSError)
+DAMAGED = (
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    pa.ArrowException,
+    OSError,
+)
 _DECOMPRESS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -62,6 +70,10 @@ def decompressed(raw: Any) -> io.BufferedReader:
     return buffered
 
 
+def is_tar(content: io.BufferedReader) -> bool:
+    return content.peek(262)[257:262] == b"ustar"
+
+
 def members(file: Path, raw: IO[bytes]) -> Iterator[tuple[str | None, IO[bytes]]]:
     """The file's content; of an archive, each published plays file, or a zip's only file, with its name."""
     found = False
@@ -71,7 +83,7 @@ def members(file: Path, raw: IO[bytes]) -> Iterator[tuple[str | None, IO[bytes]]
             for name in sorted(name for name in names if recognise(name) or len(names) == 1):
                 found = True
                 yield name, decompressed(zipped.open(name))
-    elif (content := decompressed(raw)).peek(262)[257:262] == b"ustar":
+    elif is_tar(content := decompressed(raw)):
         with tarfile.open(fileobj=content, mode="r|") as tar:
             for member in tar:
                 if member.isfile() and recognise(member.name):
@@ -81,7 +93,9 @@ def members(file: Path, raw: IO[bytes]) -> Iterator[tuple[str | None, IO[bytes]]
         found = True
         yield None, content
     if not found:
-        raise FairloopError(f"{file} is an archive with no published plays file. Unpack it and name the file.")
+        raise FairloopError(
+            f"{file} is an archive with no published plays file. Unpack it and name the file."
+        )
 
 
 class _Unseekable(io.RawIOBase):

@@ -15,12 +15,17 @@ class Layout:
     dirty: bool = False  # rows that cannot be read are known to occur: skip and count them
     labels: str | None = None  # the papers' label file whose keys are this layout's artist ids
     tracks: str | None = None  # the file beside the plays that maps tracks to artists
+    artists: str | None = None  # the file beside the plays that names the artists
+    artists_header: tuple[str, ...] = ()
     user_pattern: str | None = None
     json_lines: bool = False
 
 
 _BY_MBID, _BY_LFM_ID = "lfm-360-gender.json", "lfm-gender.json"
-PAPER_LABELS = {"165e80bd1d8f2a2d44ca87dd056638fb97ced55167670271b47eca698e830de7": _BY_MBID, "a59c791b21baaa581b22f615e39ac081aa090d824b1a5372d7f9c934299479f1": _BY_LFM_ID}  # by SHA-256, so that a renamed copy is known too
+PAPER_LABELS = {
+    "165e80bd1d8f2a2d44ca87dd056638fb97ced55167670271b47eca698e830de7": _BY_MBID,
+    "a59c791b21baaa581b22f615e39ac081aa090d824b1a5372d7f9c934299479f1": _BY_LFM_ID,
+}  # by SHA-256, so that a renamed copy is known too
 
 LAYOUTS = {
     layout.name: layout
@@ -40,8 +45,16 @@ LAYOUTS = {
             dirty=True,
             labels=_BY_MBID,
         ),
-        Layout("hetrec", ("user_artists.dat",)),
-        Layout("lfm-1b", ("lfm-1b_les.txt",), "user,artist,album,track,timestamp", True, _BY_LFM_ID),
+        Layout("hetrec", ("user_artists.dat",), artists="artists.dat"),
+        Layout(
+            "lfm-1b",
+            ("lfm-1b_les.txt",),
+            "user,artist,album,track,timestamp",
+            True,
+            _BY_LFM_ID,
+            artists="LFM-1b_artists.txt",
+            artists_header=("artist,name",),
+        ),
         Layout("lfm-2b", ("listening[-_]counts.tsv", "listening[-_]events.tsv"), tracks="tracks.tsv"),
         Layout("listenbrainz", ("*.jsonl", "*.listens"), dirty=True, labels=_BY_MBID, json_lines=True),
         Layout("recbole", ("*.inter",)),

@@ -34,7 +34,9 @@ class Pairs:
     def of(cls, left: pa.Array, right: pa.Array, counts: pa.Array | None, times: pa.Array | None) -> "Pairs":
         (lefts, rows), (rights, columns) = encoded(left), encoded(right)
         amounts = np.ones(len(rows)) if counts is None else np.asarray(counts)
-        return cls(lefts, rights, rows, columns, amounts, None if times is None else np.asarray(times)).distinct()
+        return cls(
+            lefts, rights, rows, columns, amounts, None if times is None else np.asarray(times)
+        ).distinct()
 
     def distinct(self) -> "Pairs":
         """Each pair once, in order."""
@@ -60,7 +62,10 @@ class Pairs:
         if len(starts) < len(keys):
             keys, counts = keys[starts], np.add.reduceat(counts, starts)
             times = None if times is None else np.minimum.reduceat(times, starts)
-        rows, columns = (keys >> column_bits).astype(np.int32), (keys & ((1 << column_bits) - 1)).astype(np.int32)
+        rows, columns = (
+            (keys >> column_bits).astype(np.int32),
+            (keys & ((1 << column_bits) - 1)).astype(np.int32),
+        )
         return Pairs(self.left, self.right, rows, columns, counts, times)
 
     def renumbered(self, left: Vocabulary, right: Vocabulary) -> "Pairs":
@@ -94,7 +99,9 @@ class PairCounter:
             counts = np.concatenate([part.counts for part in parts])
             times = [part.times for part in parts if part.times is not None]
             parts.clear()
-            parts.append(Pairs(left, right, rows, columns, counts, np.concatenate(times) if times else None).distinct())
+            parts.append(
+                Pairs(left, right, rows, columns, counts, np.concatenate(times) if times else None).distinct()
+            )
         self._parts = parts
         return parts[0]
 
@@ -102,4 +109,6 @@ class PairCounter:
 def _united(ids: Sequence[pa.Array], places: Sequence[np.ndarray]) -> tuple[pa.Array, np.ndarray]:
     united, numbers = encoded(pa.concat_arrays(ids))
     starts = np.cumsum([0, *map(len, ids)])
-    return united, np.concatenate([numbers[start:][place] for start, place in zip(starts, places, strict=False)])
+    return united, np.concatenate(
+        [numbers[start:][place] for start, place in zip(starts, places, strict=False)]
+    )

@@ -57,7 +57,9 @@ class Text:
             ) from None
         self._ahead = b""
         if (at := piece.find(b"\0")) >= 0 and not self.dirty:
-            self.fail(piece, at, "a zero byte. The file is damaged or no text, or it needs --encoding utf-16-le.")
+            self.fail(
+                piece, at, "a zero byte. The file is damaged or no text, or it needs --encoding utf-16-le."
+            )
         at = 0
         while len(piece) - at > MAX_LINE_BYTES:
             if (end := piece.rfind(b"\n", at, at + MAX_LINE_BYTES + 1)) < 0:

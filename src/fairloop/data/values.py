@@ -32,13 +32,17 @@ def numbers(batch: Batch, name: str, whole: bool = False) -> np.ndarray:
             return _floats(column)
         except pa.ArrowInvalid:
             pass
-    column = pc.replace_substring_regex(pc.utf8_trim_whitespace(column), r"(\d)[ '\x{a0}\x{202f}](\d{3})", r"\1\2")
+    column = pc.replace_substring_regex(
+        pc.utf8_trim_whitespace(column), r"(\d)[ '\x{a0}\x{202f}](\d{3})", r"\1\2"
+    )
     column = pc.replace_substring_regex(column, r"(\d{4})[ '\x{a0}\x{202f}](\d{3})", r"\1\2")
     column = pc.replace_substring(column, "\N{MINUS SIGN}", "-")
     mark = "point" if batch.dirty else batch.decimal or _decimal_mark(batch, name, column, whole)
     decimal, thousands = (".", ",") if mark == "point" else (",", ".")
     grouped = rf"^[+-]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{decimal}]\d*)?$"
-    sound = pc.or_(pc.match_substring_regex(column, grouped), pc.invert(pc.match_substring(column, thousands)))
+    sound = pc.or_(
+        pc.match_substring_regex(column, grouped), pc.invert(pc.match_substring(column, thousands))
+    )
     column = pc.replace_substring(pc.replace_substring(column, thousands, ""), decimal, ".")
     return _floats(pc.if_else(pc.and_(sound, pc.match_substring_regex(column, _NUMBER)), column, None))
 
@@ -51,7 +55,12 @@ def _decimal_mark(batch: Batch, name: str, column: pa.Array, whole: bool) -> str
         if (_matches(column, proof) & ~open_).any():
             return mark
     doubtful = open_ if whole else open_ & _matches(column, ",")
-    batch.refuse(doubtful, name, "may hold a decimal mark or a thousands mark", "Say which with --decimal point or --decimal comma.")
+    batch.refuse(
+        doubtful,
+        name,
+        "may hold a decimal mark or a thousands mark",
+        "Say which with --decimal point or --decimal comma.",
+    )
     return "point"
 
 
@@ -111,7 +120,10 @@ def _dates(batch: Batch, column: pa.Array, order: str | None) -> np.ndarray:
         first, second = (_floats(parts.field(name)) for name in "ab")
         if not order and (first > 12).any() == (second > 12).any() and (first != second).any():
             advice = "Say which with --date-order day-first or --date-order month-first."
-            batch.fail(np.flatnonzero(short)[(first != second).argmax()], f"the day or the month may come first in this date. {advice}")
+            batch.fail(
+                np.flatnonzero(short)[(first != second).argmax()],
+                f"the day or the month may come first in this date. {advice}",
+            )
         day_first = order == "day-first" if order else (first > 12).any()
         impossible = np.zeros(len(column), bool)
         impossible[short] = (second if day_first else first) > 12
@@ -121,7 +133,9 @@ def _dates(batch: Batch, column: pa.Array, order: str | None) -> np.ndarray:
     distinct = column.dictionary_encode()
     texts = distinct.dictionary.to_pandas()
     with warnings.catch_warnings(action="ignore"):
-        parsed = pd.to_datetime(texts, utc=True, errors="coerce").dt.as_unit("us")  # fast, by the first one's format
+        parsed = pd.to_datetime(texts, utc=True, errors="coerce").dt.as_unit(
+            "us"
+        )  # fast, by the first one's format
         rest = parsed.isna()
         parsed[rest] = pd.to_datetime(texts[rest], utc=True, errors="coerce", format="mixed").dt.as_unit("us")
     return _seconds(pa.array(parsed))[np.asarray(distinct.indices)]

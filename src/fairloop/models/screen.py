@@ -88,7 +88,9 @@ def _add_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
 
 
 @instruction(types.void(*[types.int64] * 6))
-def _bound_corner(builder: Any, users: Any, facts: Any, quads: Any, panel: Any, out: Any, stride: Any) -> None:
+def _bound_corner(
+    builder: Any, users: Any, facts: Any, quads: Any, panel: Any, out: Any, stride: Any
+) -> None:
     """Write the bounds of ROWS listeners by _COLUMNS vectors of items."""
     ints, floats = ir.VectorType(I32, _LANES), ir.VectorType(ir.FloatType(), _LANES)
 
@@ -100,9 +102,13 @@ def _bound_corner(builder: Any, users: Any, facts: Any, quads: Any, panel: Any, 
         return repeat(builder, read(builder, address, kind.element), _LANES)
 
     cells = list(product(range(ROWS), range(_COLUMNS)))
-    sums = {cell: cgutils.alloca_once_value(builder, spread(at(facts, 4 * cell[0] + 3), ints)) for cell in cells}
+    sums = {
+        cell: cgutils.alloca_once_value(builder, spread(at(facts, 4 * cell[0] + 3), ints)) for cell in cells
+    }
     with cgutils.for_range(builder, quads) as loop:
-        items = [read(builder, at(panel, 3 * PANEL + c * _LANES, loop.index, PANEL), ints) for c in range(_COLUMNS)]
+        items = [
+            read(builder, at(panel, 3 * PANEL + c * _LANES, loop.index, PANEL), ints) for c in range(_COLUMNS)
+        ]
         for row in range(ROWS):
             user = spread(at(at(users, 0, loop.index, 1), 0, quads, row), ints)
             for column, item in enumerate(items):
@@ -110,8 +116,12 @@ def _bound_corner(builder: Any, users: Any, facts: Any, quads: Any, panel: Any, 
                 builder.store(_add_products(builder, builder.load(cell), item, user), cell)
     for row, column in cells:
         step, length, error = (spread(at(facts, 4 * row + fact), floats) for fact in range(3))
-        steps, lengths, errors = (read(builder, at(panel, f * PANEL + column * _LANES), floats) for f in range(3))
-        bound = builder.fmul(builder.fmul(builder.sitofp(builder.load(sums[row, column]), floats), steps), step)
+        steps, lengths, errors = (
+            read(builder, at(panel, f * PANEL + column * _LANES), floats) for f in range(3)
+        )
+        bound = builder.fmul(
+            builder.fmul(builder.sitofp(builder.load(sums[row, column]), floats), steps), step
+        )
         for a, b in (error, lengths), (length, errors):
             bound = call(builder, f"llvm.fmuladd.v{_LANES}f32", floats, a, b, bound)
         write(builder, at(out, column * _LANES, stride, row), bound)

@@ -1,0 +1,78 @@
+"""What `audit` and `simulate` return."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairloop.report.summary import summary
+from fairloop.report.view import views
+from fairloop.study.run import Run
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """The tables are those of the run folder, as pandas frames."""
+
+    run: Run
+    folder: Path | None = None
+
+    @property
+    def info(self) -> Mapping[str, Any]:
+        """The content of run.json."""
+        return self.run.info
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        return self.run.tables["metrics"]
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """Each strategy against `none`, paired by listener."""
+        return self.run.tables["changes"]
+
+    @property
+    def frontier(self) -> pd.DataFrame:
+        return self.run.tables["frontier"]
+
+    @property
+    def artists(self) -> pd.DataFrame:
+        """Who gains and loses most under each strategy."""
+        return self.run.tables["artists"]
+
+    @property
+    def to_label(self) -> pd.DataFrame:
+        return self.run.tables["to-label"]
+
+    @property
+    def summary(self) -> str:
+        """The report's plain sentences."""
+        lines = ["Generated data."] * self.info["generated"] + self.info["data"]["notes"]
+        for view in views(self.run):
+            lines.append(f"\nRecommender: {view.model}")
+            for question, paragraphs in summary(view).items():
+                lines += [question, *(f"  {paragraph}" for paragraph in paragraphs)]
+        return "\n".join(lines).strip()
+
+    def write_report(self, folder: str | Path | None = None, figures: bool = True) -> Path:
+        """Draw report.html and figures/, by default into the run folder."""
+        from fairloop.report.page import write_report
+
+        target = Path(folder or self.folder or ".")
+        write_report(self.run, target, figures)
+        return target / "report.html"
+
+    def __repr__(self) -> str:
+        return self.summary
+
+    def _repr_html_(self) -> str:
+        from fairloop.report.page import notebook_html
+
+        return notebook_html(self.run)
+
+
+def open_run(folder: str | Path) -> Result:
+    """The result in a run folder."""
+    return Result(Run.open(Path(folder)), Path(folder))

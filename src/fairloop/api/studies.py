@@ -1,0 +1,167 @@
+"""`reproduce`: the papers' studies."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fairloop.api.result import Result
+from fairloop.api.runs import execute
+from fairloop.core.errors import FairloopError
+from fairloop.core.progress import Progress, silent
+from fairloop.core.settings import AuditSettings, RunSettings, SimulateSettings
+from fairloop.data.layouts import LAYOUTS, PAPER_LABELS, bare_name, recognise
+from fairloop.report import claims, published
+from fairloop.report.comparison import COLUMNS, compare, write_comparison
+from fairloop.report.published import LFM_1B, LFM_360K, Figures
+from fairloop.sources.datasets import cache_folder
+from fairloop.study.folder import SECOND_RUN
+from fairloop.study.record import NO_EFFECT, option_words, plain_setting
+from fairloop.study.run import Run, read_info
+
+_FACTORS = {LFM_1B: 300, LFM_360K: 200}
+_ROWS = {LFM_1B: range(10**9, 12 * 10**8), LFM_360K: range(17_550_000, 17_570_000)}  # of the complete files
+_ARCHIVES = {"lfm-1b.zip": LFM_1B, "lastfm-dataset-360k.tar.gz": LFM_360K}
+_TABLES_ONLY = {"protocol": "chiir2021", "strategy": (), "frontier": False}
+
+
+@dataclass(frozen=True)
+class Study:
+    kind: type[RunSettings]
+    options: Mapping[str, Any]
+    layouts: Sequence[str]  # that it can run on, the paper's first
+    numbers: Sequence[published.Number]
+    claims: Sequence[claims.Claim] = ()
+
+
+STUDIES = {
+    "chiir2021-artists": Study(AuditSettings, _TABLES_ONLY, (LFM_1B, LFM_360K), published.ARTISTS_2021),
+    "chiir2021-tracks": Study(
+        AuditSettings, {**_TABLES_ONLY, "level": "track"}, (LFM_1B,), published.TRACKS_2021
+    ),
+    "chiir2021-loop": Study(
+        SimulateSettings,
+        {"protocol": "chiir2021"},
+        (LFM_1B, LFM_360K),
+        published.LOOP_2021,
+        claims.CLAIMS_2021,
+    ),
+    "bauer2023": Study(
+        SimulateSettings,
+        {"protocol": "bauer2023"},
+        (LFM_360K, LFM_1B),
+        published.LOOP_2023,
+        claims.CLAIMS_2023,
+    ),
+}
+
+
+def _find(data: Any) -> dict[str, Path]:
+    """Plays by their layout and the papers' labels by their name: in `data`, or else in the cache."""
+    place = (
+        cache_folder() / data
+        if data in (LFM_360K,) and not Path(data).exists()
+        else Path(data or cache_folder()).expanduser()
+    )
+    if data and not place.exists():
+        raise FairloopError(f"--data {data} does not exist.")
+    files = [place, *place.parent.glob("*.json")] if place.is_file() else sorted(place.rglob("*"))
+    found: dict[str, Path] = {}
+    for file in sorted(
+        [*files, *(cache_folder() / "gender").glob("*")], key=lambda file: file.name.lower() in _ARCHIVES
+    ):
+        known = recognise(file.name)
+        found.setdefault(
+            known[0].name if known else _ARCHIVES.get(file.name.lower(), bare_name(file.name)), file
+        )
+    return found
+
+
+def _is_real(run: Run, layout: str) -> bool:
+    labels = next(reading for reading in run.info["inputs"] if reading["role"] == "labels")
+    return (
+        run.info["data"]["read"]["rows"] in _ROWS[layout]
+        and PAPER_LABELS.get(labels["checksum"]) == LAYOUTS[layout].labels
+    )
+
+
+def reproduce(
+    study: str,
+    *,
+    output: str | Path,
+    data: str | Path | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Result:
+    """Run a paper's study with three seeds, and write comparison.md, .csv and .tex into its run folder.
+
+    `data` is a folder that holds the published files. Options, such as `seeds` or `rounds`, change the protocol.
+    """
+    if study not in STUDIES:
+        raise FairloopError(f"There is no study {study!r}. Choose {', '.join(STUDIES)}.")
+    plan, found = STUDIES[study], _find(data)
+    paper_sets = {number.layout for number in plan.numbers}
+    layouts = [
+        layout for layout in plan.layouts if layout in found and options.get("layout") in (None, layout)
+    ][: len(paper_sets)]
+    if not layouts:
+        advice = (
+            "Run `fairloop fetch lastfm-360k`, or give"
+            if LFM_360K in plan.layouts
+            else "LFM-1b was withdrawn; if you have a copy, give"
+        )
+        raise FairloopError(
+            f"{study} needs {' or '.join(plan.layouts)}, which {data or 'the cache'} does not hold. {advice} its folder with --data."
+        )
+    for name in (str(LAYOUTS[layout].labels) for layout in layouts):
+        if name not in found and "labels" not in options:
+            raise FairloopError(
+                f"{study} needs the papers' labels, {name}. Run `fairloop fetch gender`, or put it beside the plays."
+            )
+    changed = [
+        word
+        for name, value in options.items()
+        if name not in (*NO_EFFECT, "layout")
+        for word in option_words(name, plain_setting(name, value))
+    ]
+
+    def run_on(layout: str, folder: str | Path, *more: Any) -> Result:
+        factors = {"factors": _FACTORS[layout]} if study.startswith("chiir") else {}
+        given = {
+            "labels": found.get(str(LAYOUTS[layout].labels)),
+            "seeds": 3,
+            **factors,
+            **plan.options,
+            **options,
+        }
+        return execute(plan.kind, found[layout], given, folder, progress, *more)
+
+    def conclude(run: Run, folder: Path) -> dict[str, Any]:
+        runs, second = {layouts[0]: run}, folder / SECOND_RUN
+        for layout in layouts[1:]:
+            done = (second / "run.json").exists() and read_info(second)["finished"]
+            runs[layout] = Run.open(second) if done else run_on(layout, second).run
+        real = {layout: layout in paper_sets and _is_real(run, layout) for layout, run in runs.items()}
+        notes = [
+            f"Run on the paper's data, {layout}."
+            if is_real
+            else f"This {layout} input is not the paper's data, so no differences are shown for it."
+            for layout, is_real in real.items()
+        ]
+        notes += [f"The protocol was changed by {shlex.join(changed)}."] if changed else []
+        rows = list(
+            compare(plan.numbers, plan.claims, {layout: Figures(run) for layout, run in runs.items()}, real)
+        )
+        comparison = {"name": study, "note": " ".join(notes), "columns": list(COLUMNS), "rows": rows}
+        write_comparison(comparison, folder)
+        return {"study": comparison}
+
+    source = ["--data", str(data)] if data else []
+    layout = ["--layout", options["layout"]] if options.get("layout") else []
+    return run_on(
+        layouts[0],
+        output,
+        {"command_line": shlex.join(["fairloop", "reproduce", study, *source, *layout, *changed])},
+        conclude,
+    )

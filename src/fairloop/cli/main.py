@@ -1,0 +1,221 @@
+"""The commands. Each hands its options to the function of the same name, and shows what comes back."""
+
+import errno
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, CycloptsError, Parameter
+from pydantic import ValidationError
+
+import fairloop
+from fairloop.cli.terminal import say, show_inspection, show_result, show_table, watching
+from fairloop.core.errors import FairloopError
+from fairloop.core.options import Options, problem_with
+from fairloop.core.settings import (
+    AuditSettings,
+    LabelSettings,
+    RecommendSettings,
+    RerankSettings,
+    Settings,
+    SimulateSettings,
+)
+
+app = App(
+    name="fairloop",
+    help="Audit which artists a music recommender exposes, simulate its feedback loop, and mitigate the imbalance.",
+    help_format="plaintext",
+    version=lambda: fairloop.__version__,
+    default_parameter=Parameter(
+        negative_iterable=(), consume_multiple=False, json_list=False, json_dict=False
+    ),
+)
+Flat = Parameter(name="*")
+Folder = Annotated[Path, Parameter(name=["--output", "-o"], help="The run folder to write.")]
+ListFile = Annotated[
+    Path,
+    Parameter(
+        name=["--output", "-o"], help="The lists to write: .csv, .tsv, .csv.gz, .parquet, or a folder."
+    ),
+]
+Plays = Annotated[str, Parameter(help="A file or folder of plays, or the name of a fetched data set.")]
+
+
+def _given(settings: Options | None) -> dict[str, Any]:
+    return {name: getattr(settings, name) for name in settings.model_fields_set} if settings else {}
+
+
+def _call(name: str, first: Any, settings: Options | None, **more: Any) -> Any:
+    with watching() as progress:
+        return getattr(fairloop, name)(first, progress=progress, **more, **_given(settings))
+
+
+@app.command(sort_key=0)
+def demo(
+    *, output: Folder = Path("out/demo"), strategy: tuple[str, ...] = (), overwrite: bool = False
+) -> None:
+    """Run a short simulation on generated data, and write its report.
+
+    Args:
+        strategy: A strategy to compare with none; may be repeated.
+        overwrite: Replace a finished run in the folder.
+    """
+    with watching() as progress:
+        result = fairloop.demo(
+            output=output,
+            progress=progress,
+            overwrite=overwrite,
+            **({"strategy": strategy} if strategy else {}),
+        )
+    show_result(result)
+
+
+@app.command(sort_key=1)
+def inspect(
+    plays: Plays,
+    /,
+    *,
+    as_json: Annotated[bool, Parameter(name="--json", negative=(), help="Print one JSON object.")] = False,
+    settings: Annotated[Settings | None, Flat] = None,
+) -> None:
+    """Show what was read and joined, before any filter."""
+    found = _call("inspect", plays, settings)
+    if as_json:
+        print(json.dumps(found, indent=2))
+    else:
+        show_inspection(found)
+
+
+@app.command(sort_key=2)
+def audit(
+    plays: Plays | None = None, /, *, output: Folder, settings: Annotated[AuditSettings | None, Flat] = None
+) -> None:
+    """Measure who gets the exposure, and what each strategy would reach and cost."""
+    show_result(_call("audit", plays, settings, output=output))
+
+
+@app.command(sort_key=3)
+def simulate(
+    plays: Plays, /, *, output: Folder, settings: Annotated[SimulateSettings | None, Flat] = None
+) -> None:
+    """Run the feedback loop. After an interruption, the same command goes on."""
+    show_result(_call("simulate", plays, settings, output=output))
+
+
+@app.command(sort_key=4)
+def recommend(
+    plays: Plays, /, *, output: ListFile, settings: Annotated[RecommendSettings | None, Flat] = None
+) -> None:
+    """Train on all the plays, and write a list for every listener."""
+    say(f"{_call('recommend', plays, settings, output=output).summary}\nLists: {output}")
+
+
+@app.command(sort_key=5)
+def rerank(
+    recs: Annotated[str, Parameter(help="A file or folder of lists.")],
+    /,
+    *,
+    output: ListFile,
+    settings: Annotated[RerankSettings | None, Flat] = None,
+) -> None:
+    """Apply a strategy or a saved policy to lists from any recommender."""
+    say(f"{_call('rerank', recs, settings, output=output).summary}\nLists: {output}")
+
+
+@app.command(sort_key=6)
+def report(folder: Path, /, *, figures: bool = True) -> None:
+    """Draw the report and the figures again from a run folder.
+
+    Args:
+        folder: The run folder.
+        figures: Write each chart as PDF, SVG and PNG, beside the page.
+    """
+    say(f"Report: {fairloop.open_run(folder).write_report(figures=figures)}")
+
+
+@app.command(sort_key=7)
+def labels(
+    file: Annotated[str, Parameter(help="Plays, a run's to-label.csv, or a list of artists.")],
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"], help="The labels file to write.")],
+    settings: Annotated[LabelSettings | None, Flat] = None,
+) -> None:
+    """Look up the artists' gender in MusicBrainz."""
+    found = _call("find_labels", file, settings, output=output)
+    counts = found.labels.groupby(["source", "gender"]).size()
+    show_table(["source", "gender", "artists"], ((*key, f"{count:,}") for key, count in counts.items()), 2)
+    plays = "" if found.plays_labelled is None else f" and {found.plays_labelled:.1%} of their plays"
+    say(f"Labels: {output}\nLabelled: {found.artists_labelled:.1%} of the {found.artists:,} artists{plays}.")
+
+
+@app.command(sort_key=8)
+def fetch(name: str, /, *, mirror: str | None = None) -> None:
+    """Download a public data set into the cache. Its name then works as PLAYS.
+
+    Args:
+        name: lastfm-360k, lastfm-1k, hetrec, or gender for the papers' labels.
+        mirror: An address to use in place of the publishers' scheme and host.
+    """
+    from fairloop.api.sources import terms
+
+    say(terms(name))
+    say(f"Fetched: {_call('fetch', name, None, mirror=mirror)}")
+
+
+@app.command(sort_key=9)
+def reproduce(
+    study: Annotated[
+        str, Parameter(help="chiir2021-artists, chiir2021-tracks, chiir2021-loop or bauer2023.")
+    ],
+    /,
+    *,
+    output: Folder,
+    data: Annotated[
+        str | None, Parameter(help="A folder with the published files; by default the fetched ones.")
+    ] = None,
+    settings: Annotated[SimulateSettings | None, Flat] = None,
+) -> None:
+    """Run a paper's study, and set our figures beside the published ones. Options change its protocol."""
+    found = _call("reproduce", study, settings, data=data, output=output).info["study"]
+    show_table(found["columns"], found["rows"], 3)
+    say(
+        f"{found['note']}\nTables: {output / 'comparison.md'}, .csv and .tex\nReport: {output / 'report.html'}"
+    )
+
+
+def run(arguments: Sequence[str]) -> int:
+    """The exit status. What a user can mend is one message; only a fault of ours is a traceback."""
+    try:
+        app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+        return 0
+    except CycloptsError as error:
+        cause = error.__cause__ or error.__context__
+        problem, status = (
+            problem_with(cause) if isinstance(cause, ValidationError) else f"{error} See --help.",
+            2,
+        )
+    except FairloopError as error:
+        problem, status = str(error), 1
+    except KeyboardInterrupt:
+        problem, status = "Interrupted. Repeat the command to go on.", 130
+    except MemoryError:
+        problem, status = "Out of memory. Lower --factors or --depth, or use --sample-users.", 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        problem = f"{error.filename or 'A file'} could not be used: {error.strerror or error}."
+        problem, status = problem + " Make room, and repeat the command to go on." * full, 1
+    say(f"Error: {problem}", error=True)
+    return status
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,135 @@
+"""What the command line shows. Users' text is never read as markup or as a terminal's control code."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import Progress as Bars
+from rich.table import Table
+from rich.text import Text
+
+from fairloop.core.progress import Progress
+
+_LOG_EVERY = 15  # seconds, where the progress goes to a file
+
+
+def _text(value: object, style: str = "") -> Text:
+    return Text(
+        re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(value)), style
+    )
+
+
+def say(text: object, style: str = "", error: bool = False) -> None:
+    Console(stderr=error).print(_text(text, style), soft_wrap=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], texts: int = 1) -> None:
+    """The first `texts` columns are text, and the rest numbers."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for place, title in enumerate(header):
+        table.add_column(_text(title), justify="left" if place < texts else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_text, row))
+    console = Console()
+    console.width = console.width if console.is_terminal else 200
+    console.print(table)
+
+
+@contextmanager
+def watching() -> Iterator[Progress]:
+    """Bars with the time left on a terminal; elsewhere a line now and then."""
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+    )
+    tasks: dict[str, Any] = {}
+    logged = monotonic()
+    with Bars(
+        *columns, console=console, transient=True, disable=not console.is_terminal, speed_estimate_period=3600
+    ) as bars:
+
+        def progress(task: str, done: float, total: float | None) -> None:
+            nonlocal logged
+            if task not in tasks:
+                tasks[task] = bars.add_task(_text(task).plain)
+            bars.update(tasks[task], completed=done, total=total)
+            if done == total:
+                bars.remove_task(tasks.pop(task))
+            if not console.is_terminal and bars.tasks and monotonic() - logged > _LOG_EVERY:
+                logged, outer = monotonic(), bars.tasks[0]
+                left = f", about {outer.time_remaining:,.0f} s left" if outer.time_remaining else ""
+                say(f"{outer.description}: {outer.percentage:.0f}%{left}", error=True)
+
+        yield progress
+
+
+def show_result(result: Any) -> None:
+    from fairloop.report.summary import strategy_notes, summary
+    from fairloop.report.tables import comparison
+    from fairloop.report.view import views
+
+    info = result.info
+    if info["generated"]:
+        say("Generated data: these figures describe no real listeners or artists.", "bold")
+    for note in info["data"]["notes"]:
+        say(note)
+    for reading in info["inputs"]:
+        for reason, count in reading["dropped"].items() if reading["role"] != "labels" else ():
+            say(f"{count:,} rows of {reading['name']} dropped: {reason}.")
+    for number, view in enumerate(views(result.run)):
+        say(f"\nRecommender: {view.model}", "bold")
+        answers = list(summary(view).values())
+        for paragraph in (
+            [*answers[0], *answers[1], *(answers[-1] if view.last_round else ())] if number == 0 else ()
+        ):
+            say(paragraph)
+        for strategy in view.strategies[1:]:
+            if notes := strategy_notes(view, strategy):
+                say(f"{strategy}: {' '.join(notes)}")
+        lines = [line for line in comparison(view) if line.brief]
+        rows = (
+            [strategy, *(line.cells[place][0] for line in lines)]
+            for place, strategy in enumerate(view.strategies)
+        )
+        show_table(
+            [
+                f"top {view.shown}" + (f",\nround {view.round}" if view.loop else ""),
+                *(line.brief for line in lines),
+            ],
+            rows,
+        )
+    say(f"Report: {result.folder / 'report.html'}")
+
+
+def show_inspection(found: Mapping[str, Any]) -> None:
+    say(
+        f"{found['users']:,} listeners, {found['items']:,} {found['level']}s, {found['pairs']:,} pairs, {found['plays']:,} plays",
+        "bold",
+    )
+    for reading in found["inputs"]:
+        columns = ", ".join(f"{field} from {name}" for field, name in reading["columns"].items())
+        dropped = "".join(f"; {count:,} dropped: {reason}" for reason, count in reading["dropped"].items())
+        say(
+            f"{reading['role']}: {reading['name']} ({columns}); {reading['used']:,} of {reading['rows']:,} rows used{dropped}"
+        )
+    for note in found["notes"]:
+        say(note)
+    groups = ((name, count, found["plays_by_group"][name]) for name, count in found["groups"].items())
+    rows = (
+        (name, f"{count:,}", f"{count / found['items']:.1%}", f"{plays:,}", f"{plays / found['plays']:.1%}")
+        for name, count, plays in groups
+    )
+    show_table(["group", "items", "of all", "plays", "of all"], rows)
+    show_table(
+        ["most played", "artist", "group", "plays"],
+        ((*list(item.values())[:3], f"{item['plays']:,}") for item in found["most_played"]),
+        3,
+    )

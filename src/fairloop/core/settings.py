@@ -1,0 +1,188 @@
+"""The settings of each command, and the order in which they are settled."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+
+from fairloop.core.errors import FairloopError
+from fairloop.core.limits import MAX_DEPTH, MAX_ROUNDS, MAX_SEEDS
+from fairloop.core.model_options import ALSOptions
+from fairloop.core.options import Given, Options, Several, checked, split_commas
+from fairloop.core.protocols import protocol_defaults
+from fairloop.core.read_options import FilterOptions, ReadOptions, SplitOptions
+
+DEFAULT_STRATEGIES = ("shift:7", "move-first", "balanced", "target:0.5")
+PATHS = ("labels", "items", "test", "recs", "history", "policy", "save_policy", "dump")
+
+
+class Settings(ReadOptions):
+    command: ClassVar[str] = "inspect"
+
+    config: Given | None = None
+    """A TOML file of options, named as here. Options given beside it win."""
+
+
+class WritingOptions(Options):
+    seed: int = Field(0, ge=0, lt=2**63)
+    """The seed of every random draw."""
+    overwrite: bool = False
+    """Replace an output that is already there."""
+
+
+class ClusterOptions(Options):
+    scheduler: str | None = None
+    """The address of a Dask scheduler, or local to start one on this machine."""
+
+
+class TrainingOptions(ALSOptions, FilterOptions):
+    protocol: Literal["chiir2021", "bauer2023"] | None = None
+    """Take a paper's settings as the defaults."""
+    tune: bool = False
+    """Pick the ALS settings that are not given, on a validation split of the training data."""
+    depth: int = Field(100, ge=1, le=MAX_DEPTH)
+    """The length of a model's lists, which strategies act on."""
+    exclude: Literal["heard", "history", "none"] = "heard"
+    """Left out of a list: all that the listener has played; only the training items; nothing."""
+
+
+class RunSettings(ClusterOptions, WritingOptions, TrainingOptions, SplitOptions, Settings):
+    test: Given | None = None
+    """Held-out plays. PLAYS is then the training set as it stands: no filter, no split."""
+    model: Several = ()
+    """als, pop, random, implicit:NAME or file.py:name; may be repeated."""
+    strategy: Several = DEFAULT_STRATEGIES
+    """A strategy to compare with none, such as target:0.5 or file.py:name; may be repeated."""
+    metric: Several = ()
+    """A metric of your own, as file.py:name; may be repeated."""
+    k: Annotated[tuple[PositiveInt, ...], BeforeValidator(split_commas)] = Field((1, 10, 100), max_length=50)
+    """The cut-offs to measure, as 1,10,100. --shown is always among them."""
+    shown: int = Field(10, ge=1, le=MAX_DEPTH)
+    """How many items a listener sees."""
+    seeds: int = Field(1, ge=1, le=MAX_SEEDS)
+    """How many seeds to run, counting up from --seed."""
+    export: bool = False
+    """Also write the split, the lists and each listener's metrics. These hold listeners' ids."""
+    frontier: bool = True
+    """Sweep target and shift at round 0, to show the price of each level of exposure."""
+    figures: bool = True
+    """Write each chart as PDF, SVG and PNG, beside the page."""
+
+
+class AuditSettings(RunSettings):
+    command: ClassVar[str] = "audit"
+
+    recs: Several = ()
+    """Lists from your own recommender; may be repeated. PLAYS is then the listeners' history."""
+
+
+class SimulateSettings(RunSettings):
+    command: ClassVar[str] = "simulate"
+
+    seeds: int = Field(3, ge=1, le=MAX_SEEDS)
+    """How many seeds to run, counting up from --seed."""
+    rounds: int = Field(20, ge=0, le=MAX_ROUNDS)
+    """Rounds of listening and retraining after round 0."""
+    choice: Given = "cascade"
+    """How listeners choose: cascade, all, random, biased, taste or file.py:name, with :key=value."""
+    plays_per_listen: int = Field(10, ge=1, le=10**6)
+    """The plays that one simulated listen adds."""
+    retrain: Literal["cold", "warm"] = "cold"
+    """Train from scratch each round, or continue from the last round's factors."""
+    ramp: int | None = Field(None, ge=1)
+    """Bring a strategy to its full strength over this many rounds."""
+    stop_after: int | None = Field(None, ge=0)
+    """Withdraw the strategies after this round."""
+
+
+class ListSettings(WritingOptions, Settings):
+    strategy: Given | None = None
+    """The strategy to apply, such as target:0.5."""
+    n: int | None = Field(None, ge=1, le=MAX_DEPTH)
+    """The length of the lists written; by default all of each."""
+    shown: int = Field(10, ge=1, le=MAX_DEPTH)
+    """How many items a listener sees; -n, where that is given."""
+    save_policy: Given | None = None
+    """Save the fitted policy to this JSON file."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shown_follows_n(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return {"shown": values["n"], **values} if values.get("n") else values
+
+
+class RecommendSettings(TrainingOptions, ListSettings):
+    command: ClassVar[str] = "recommend"
+
+    model: Given = "als"
+    """als, pop, random, implicit:NAME or file.py:name."""
+    n: int = Field(10, ge=1, le=MAX_DEPTH)
+    """The length of the lists written."""
+    min_item_users: int = Field(1, ge=0)
+    """Keep the items with at least this many listeners."""
+    min_user_items: int = Field(1, ge=0)
+    """Then keep the listeners with at least this many of those items."""
+
+
+class RerankSettings(ClusterOptions, ListSettings):
+    command: ClassVar[str] = "rerank"
+
+    policy: Given | None = None
+    """A saved policy to apply, in place of a strategy."""
+    history: Given | None = None
+    """The listeners' plays, for calibrated and for strategies of your own."""
+
+
+class LabelSettings(Settings):
+    command: ClassVar[str] = "labels"
+
+    labels: Given | None = None
+    """Your own labels and corrections, which win over MusicBrainz's."""
+    top: int | None = Field(None, ge=1)
+    """Look up only this many artists: the most played, or the first of to-label.csv."""
+    contact: str | None = None
+    """Your e-mail address or web page, which MusicBrainz requires of every caller."""
+    musicbrainz: str | None = None
+    """The address of a mirror's web service, up to and including /ws/2."""
+    rate: float = Field(1.0, gt=0)
+    """Requests a second. Above 1 for a mirror only."""
+    dump: Given | None = None
+    """Work offline, from artist.tar.xz of MusicBrainz's JSON dumps."""
+    by_name: bool = False
+    """Look up artists without an id by name. Only a single exact match counts, and it may be a namesake."""
+    bands: bool = False
+    """Give a band its members' gender, or mixed."""
+    overwrite: bool = False
+    """Start the output afresh. Otherwise the labels already in it are kept."""
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def settle(kind: type[S], given: Mapping[str, Any]) -> S:
+    """Defaults, then the protocol, then the TOML file, then what was given."""
+    given = {name: value for name, value in given.items() if value is not None}
+    chosen = {**(_read_config(Path(given["config"])) if "config" in given else {}), **given}
+    paper = protocol_defaults(chosen.get("protocol"), kind.command)
+    return checked(kind, {**{name: paper[name] for name in paper if name in kind.model_fields}, **chosen})
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    """Paths in the file count from the file's own folder."""
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise FairloopError(f"--config {path} cannot be read: {error.strerror}.") from None
+    except ValueError as error:
+        raise FairloopError(f"--config {path} is not TOML: {error}.") from None
+    values = {name.replace("-", "_"): value for name, value in values.items()}
+    for name in values.keys() & set(PATHS):
+        value = values[name]
+        places = [
+            str(path.parent / Path(str(one)).expanduser())
+            for one in (value if isinstance(value, list) else [value])
+        ]
+        values[name] = places if isinstance(value, list) else places[0]
+    return values

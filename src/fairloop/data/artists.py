@@ -1,0 +1,103 @@
+"""The artists whose labels are to be looked up, and the labels that a user already has."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairloop.core.errors import FairloopError
+from fairloop.core.progress import Progress
+from fairloop.core.read_options import ReadOptions
+from fairloop.core.vocabulary import Vocabulary
+from fairloop.data.batch import Batch, as_text
+from fairloop.data.catalogue import MBID, LabelJoin
+from fairloop.data.columns import Shape
+from fairloop.data.labels import gender_of, open_labels, read_labels
+from fairloop.data.load import load
+from fairloop.data.plays import BY_NAME
+from fairloop.data.spreadsheet import TO_LABEL_MARK, unescaped
+from fairloop.data.tables import Table
+from fairloop.data.values import numbers, required
+
+_KEYS = ("artist", "item", "id", "mbid", "name")
+_ARTISTS = Shape("plays", ((*_KEYS, "track"),), ("user", "plays", "gender"))
+
+
+def artists_of(source: Any, options: ReadOptions, progress: Progress) -> pd.DataFrame:
+    """artist, name, mbid, gender, plays: from plays by falling plays, or from a list of artists in its order."""
+    table = Table(source, _ARTISTS, options)
+    if "user" not in table.columns:
+        return _listed(table)
+    data = load(options.model_copy(update={"labels": None, "level": "artist"}), source, progress=progress)
+    assert data.plays is not None
+    artists, plays = data.catalogue.artists, np.asarray(data.plays.sum(axis=0)).ravel()
+    frame = pa.table(
+        {"artist": artists.ids.ids, "name": artists.names, "mbid": artists.mbids, "plays": plays}
+    ).to_pandas()
+    if (
+        table.layout
+        and table.layout.artists
+        and (beside := table.parts[0].with_name(table.layout.artists)).exists()
+    ):
+        names = _listed(
+            Table(
+                beside,
+                _ARTISTS,
+                options.model_copy(update={"header": table.layout.artists_header, "layout": None}),
+            )
+        )
+        frame["name"] = frame["artist"].map(names.set_index("artist")["name"]).fillna("")
+    return _named(frame).assign(gender="").sort_values("plays", ascending=False, kind="stable")
+
+
+def _listed(table: Table) -> pd.DataFrame:
+    key = next((key for key in _KEYS if key in table.columns), None)
+    if key is None:
+        raise FairloopError(f"{table.name} names tracks. Give plays or a list of artists.")
+
+    def convert(batch: Batch) -> pd.DataFrame:
+        required(batch, key)
+        nothing = pa.repeat("", len(batch))
+        texts = {
+            name: as_text(batch.columns.get(field, nothing))
+            for name, field in (("artist", key), ("name", "name"), ("mbid", "mbid"), ("gender", "gender"))
+        }
+        if TO_LABEL_MARK in table.ignored:
+            texts = {name: unescaped(column) for name, column in texts.items()}
+        texts["mbid"] = pc.if_else(
+            pc.match_substring_regex(texts["artist"], MBID), texts["artist"], texts["mbid"]
+        )
+        genders = [gender_of(text) for text in texts.pop("gender").to_pylist()]
+        batch.refuse(np.array([gender is None for gender in genders]), "gender", "is no known spelling")
+        plays = np.nan_to_num(numbers(batch, "plays", whole=True)) if "plays" in batch.columns else 0.0
+        return pa.table(texts).to_pandas().assign(gender=genders, plays=plays)
+
+    fields = [key, "name", "mbid", "gender", "plays"]
+    frames = list(table.read(fields, convert))
+    table.reading(fields)
+    return _named(pd.concat(frames).drop_duplicates("artist"))
+
+
+def _named(frame: pd.DataFrame) -> pd.DataFrame:
+    """Where there is no name, an id that is neither a number nor a MusicBrainz id is the name."""
+    is_name = (frame["name"] == "") & (frame["mbid"] == "") & ~frame["artist"].str.isdigit()
+    return frame.assign(name=frame["name"].mask(is_name, frame["artist"].str.removeprefix(BY_NAME)))
+
+
+def own_labels(options: ReadOptions, artists: Sequence[str]) -> dict[str, str]:
+    """A user's labels for these artists. A blank is no correction; `unknown`, written out, takes a label away."""
+    if options.labels is None:
+        return {}
+    labels, ids = read_labels(*open_labels(options.labels, options)), Vocabulary.of(list(artists))
+    join = LabelJoin(
+        labels, [key for key in labels.keys if key != "track"] or ["track"], ids, "artist", "the input"
+    )
+    written = labels.rows.columns["gender"].to_pylist()
+    return {
+        artist: labels.names[code]
+        for artist, row, code in zip(ids.ids.to_pylist(), join.rows, join.codes, strict=True)
+        if row >= 0 and written[row].strip()
+    }

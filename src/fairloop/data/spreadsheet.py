@@ -1,0 +1,37 @@
+"""Tables that people open in a spreadsheet, where a cell that starts with = would be run as a formula."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairloop.core.files import atomic
+
+# The column by which to-label.csv is known when it comes back, so that its ids can be made exact again.
+TO_LABEL_MARK = "exposure_of_all"
+_FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
+_is_formula = re.compile(_FORMULA).match
+
+
+def escaped(text: str) -> str:
+    return f"'{text}" if _is_formula(text) else text
+
+
+def unescaped(column: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(column, f"^'({_FORMULA})", r"\1")
+
+
+def _cell(value: object) -> object:
+    return (
+        escaped(value) if isinstance(value, str) else f"{value:.12g}" if isinstance(value, float) else value
+    )
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(_cell, header))
+        writer.writerows(map(_cell, row) for row in rows)

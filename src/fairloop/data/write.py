@@ -1,0 +1,172 @@
+"""Writing lists and plays for programs to read: ids stay exact, and nothing is held in memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+from scipy.sparse import csr_matrix
+
+from fairloop.core.block import block_ranges
+from fairloop.core.dataset import Catalogue, Dataset
+from fairloop.core.errors import FairloopError
+from fairloop.core.files import atomic, remove
+from fairloop.data.layouts import bare_name
+from fairloop.data.spreadsheet import escaped, unescaped
+from fairloop.data.tables import is_path
+
+LIST_COLUMNS = ("user", "item", "rank", "group", "model_score")
+_PART_ROWS = 10_000_000
+
+
+def refuse_inputs(output: Path, inputs: Iterable[Any]) -> None:
+    """No output may replace an input, nor lie in a folder of input parts, where it would be read next time."""
+    place = output.resolve()
+    for source in filter(is_path, inputs):
+        other = Path(source).expanduser().resolve()
+        if (
+            other.is_relative_to(place)
+            or place.is_relative_to(other)
+            or (place.exists() and other.exists() and place.samefile(other))
+        ):
+            raise FairloopError(
+                f"Writing {output} would change the input {source}. Choose another place with -o."
+            )
+
+
+def format_of(path: Path) -> str:
+    suffix = Path(bare_name(path.name)).suffix.lower()
+    if path.is_dir() or not path.suffix:
+        return "parts"
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return "parquet"
+    if suffix in (".csv", ".tsv", ".txt") and path.suffix.lower() != ".xz":
+        return "\t" if suffix == ".tsv" else ","
+    raise FairloopError(
+        f"{path}: end the name in .csv, .tsv, .csv.gz or .parquet, or in nothing for a folder of Parquet parts."
+    )
+
+
+def check_list_output(path: Path, overwrite: bool) -> None:
+    """Lists that fairloop wrote are replaced. Anything else is not, unless it is a file and that is asked for."""
+    kind = format_of(path)
+    if path.is_dir():
+        if not all(part.match("part-*.parquet") and _holds_lists(part, "parquet") for part in path.iterdir()):
+            raise FairloopError(f"The folder {path} holds other files than lists. Choose another with -o.")
+    elif path.exists() and not (overwrite or _holds_lists(path, kind)):
+        raise FairloopError(
+            f"{path} exists, and fairloop did not write it. Choose another name, or add --overwrite."
+        )
+
+
+def _holds_lists(file: Path, kind: str) -> bool:
+    try:
+        if kind == "parquet":
+            return tuple(pyarrow.parquet.read_schema(file).names) == LIST_COLUMNS
+        with pa.input_stream(str(file)) as stream:
+            return stream.read(64).partition(b"\n")[0] in (b"", kind.join(LIST_COLUMNS).encode())
+    except (pa.ArrowException, OSError):
+        return False
+
+
+def read_lists(path: Path) -> Any:
+    """Lists that fairloop wrote, as a pandas frame."""
+    if (kind := format_of(path)) in ("parts", "parquet"):
+        return pyarrow.parquet.read_table(path).to_pandas()
+    types = dict(
+        zip(LIST_COLUMNS, (pa.string(), pa.string(), pa.int32(), pa.string(), pa.float64()), strict=True)
+    )
+    parse, convert = (
+        pyarrow.csv.ParseOptions(kind, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(column_types=types),
+    )
+    table = pyarrow.csv.read_csv(path, parse_options=parse, convert_options=convert)
+    return table.set_column(3, "group", unescaped(table["group"])).to_pandas()
+
+
+def list_table(
+    users: pa.Array, items: np.ndarray, scores: np.ndarray | None, catalogue: Catalogue, text: bool
+) -> pa.Table:
+    real = items >= 0
+    rows, places = np.nonzero(real)
+    listed, groups = items[real], catalogue.groups
+    names = pa.array([escaped(name) for name in groups.names] if text else groups.names)
+    model_score = (
+        pa.nulls(len(rows), pa.float64()) if scores is None else pa.array(scores[real], from_pandas=True)
+    )
+    columns = (
+        users.take(rows),
+        catalogue.items.ids.take(listed),
+        (places + 1).astype(np.int32),
+        names.take(groups.codes[listed]),
+        model_score,
+    )
+    return pa.table(columns, LIST_COLUMNS)
+
+
+def encode(table: pa.Table, kind: str) -> Any:
+    """The part of writing that any thread or worker can do."""
+    if kind in ("parts", "parquet"):
+        return table
+    for quoting in "none", "needed":  # the second quotes every text, so it is kept for ids that need it
+        sink = pa.BufferOutputStream()
+        try:
+            pyarrow.csv.write_csv(
+                table, sink, pyarrow.csv.WriteOptions(False, 8192, kind, quoting_style=quoting)
+            )
+            break
+        except pa.ArrowInvalid:
+            continue
+    return kind.join(table.column_names).encode() + b"\n", sink.getvalue()
+
+
+@contextmanager
+def table_writer(path: Path) -> Iterator[Callable[[Any], None]]:
+    """Give a function that appends what `encode` returned. The output appears when all is written."""
+    kind = format_of(path)
+    with atomic(path) as temporary:
+        with ExitStack() as files:
+            out: Any = None
+            parts = rows = 0
+
+            def write(piece: Any) -> None:
+                nonlocal out, parts, rows
+                if kind not in ("parts", "parquet"):
+                    if out is None:
+                        out = files.enter_context(pa.output_stream(str(temporary)))
+                        out.write(piece[0])
+                    out.write(piece[1])
+                    return
+                if out is None or (kind == "parts" and rows >= _PART_ROWS):
+                    files.close()
+                    file = temporary / f"part-{parts:05}.parquet" if kind == "parts" else temporary
+                    file.parent.mkdir(exist_ok=True)
+                    words = [field.name for field in piece.schema if not pa.types.is_floating(field.type)]
+                    out = files.enter_context(
+                        pyarrow.parquet.ParquetWriter(
+                            file, piece.schema, use_dictionary=words, write_statistics=["user"]
+                        )
+                    )
+                    parts, rows = parts + 1, 0
+                out.write_table(piece)
+                rows += len(piece)
+
+            yield write
+        if path.is_dir():
+            remove(path)
+
+
+def write_plays(path: Path, plays: csr_matrix, data: Dataset) -> None:
+    with table_writer(path) as write:
+        for rows in block_ranges(plays.shape[0]):
+            pairs = plays[rows.start : rows.stop].tocoo()
+            columns = (
+                data.users.ids.take(pairs.row + rows.start),
+                data.catalogue.items.ids.take(pairs.col),
+                pairs.data.astype(np.int64),
+            )
+            write(encode(pa.table(columns, ("user", "item", "plays")), format_of(path)))

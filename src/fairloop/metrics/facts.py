@@ -1,0 +1,152 @@
+"""What is known of each listener of a block, in the shape that the metrics use.
+
+Arrays are cut-offs by columns by listeners, with 1 for an axis that does not apply. The columns are the
+groups, then `promoted`, `all` and the labelled items together.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from fairloop.core.block import Block, rank_weights
+from fairloop.core.groups import ALL, PROMOTED, Groups
+from fairloop.metrics import kernels
+
+PROMOTED_COLUMN, ALL_COLUMN, LABELLED_COLUMN = -3, -2, -1
+
+
+@dataclass(frozen=True, eq=False)
+class Gauge:
+    """What is measured, and how."""
+
+    groups: Groups
+    cutoffs: tuple[int, ...]
+    shown: int
+    popularity: np.ndarray | None = None
+    plays_per_listen: int = 0
+    drop_heard: bool = False  # a held-out item that was heard can no longer be listed, so it no longer counts
+    only: tuple[str, ...] | None = None  # measure these metrics alone, and count no items
+    own: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    keep_listeners: bool = False
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return (*self.groups.names, PROMOTED, ALL)
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """Columns by groups: which groups each column adds up."""
+        groups = self.groups
+        return np.vstack(
+            [np.eye(len(groups.names), dtype=bool), groups.promoted, groups.labelled | True, groups.labelled]
+        )
+
+    @cached_property
+    def bases(self) -> np.ndarray:
+        """The column that each column is a share of: the labelled items, or for the unlabelled, all."""
+        return np.where(np.append(self.groups.labelled, [True, False, True]), LABELLED_COLUMN, ALL_COLUMN)
+
+    @cached_property
+    def k(self) -> np.ndarray:
+        return np.array(self.cutoffs, float)[:, None, None]
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return rank_weights(self.cutoffs[-1])
+
+    @cached_property
+    def item_plays(self) -> np.ndarray:
+        return np.zeros(len(self.groups.codes)) if self.popularity is None else self.popularity
+
+
+class Listeners:
+    """What holds for a block whatever is shown to it."""
+
+    def __init__(self, block: Block, gauge: Gauge) -> None:
+        self.block, self.gauge = block, gauge
+        self.listed = (block.items[None, None, :, 0] >= 0).astype(float)
+        self.remaining = self.found = None
+        if block.held_out is not None:
+            self.remaining = block.held_out
+            if block.heard is not None:
+                self.found = block.held_out.multiply(block.heard.sign()).tocsr()
+                self.remaining = block.held_out - self.found if gauge.drop_heard else block.held_out
+
+    def _by_column(self, matrix: csr_matrix, weighted: bool = False) -> np.ndarray:
+        listeners, groups = matrix.shape[0], self.gauge.groups
+        cells = groups.codes[matrix.indices].astype(np.int64) * listeners + np.repeat(
+            np.arange(listeners), np.diff(matrix.indptr)
+        )
+        sums = np.bincount(cells, matrix.data if weighted else None, len(groups.names) * listeners).reshape(
+            -1, listeners
+        )
+        return np.vstack(
+            [sums, *(sums[wanted].sum(axis=0) for wanted in self.gauge.columns[PROMOTED_COLUMN:])]
+        )[None].astype(float)
+
+    @cached_property
+    def history(self) -> np.ndarray:
+        return self._by_column(self.block.history) * self.listed
+
+    @cached_property
+    def test(self) -> np.ndarray:
+        return self._by_column(self.block.held_out) * self.listed
+
+    @cached_property
+    def held(self) -> np.ndarray:
+        """The held-out items that can still be hit, of listeners without a list too."""
+        return self._by_column(self.remaining)
+
+    @cached_property
+    def listened(self) -> np.ndarray:
+        simulated = self._by_column(self.block.heard, True) * self.gauge.plays_per_listen
+        return self._by_column(self.block.history, True) + simulated
+
+    @cached_property
+    def ideal(self) -> np.ndarray:
+        """One over the best possible gain, or 0."""
+        best = inverse(np.append(0, np.cumsum(self.gauge.weights)))
+        return best[np.minimum(self.held, self.gauge.k).astype(np.intp)]
+
+    @cached_property
+    def marked(self) -> tuple[np.ndarray, ...]:
+        empty = csr_matrix((len(self.block.items), 1))
+        matrices = [empty if matrix is None else matrix for matrix in (self.remaining, self.block.heard)]
+        return tuple(part.astype(np.int32) for matrix in matrices for part in (matrix.indptr, matrix.indices))
+
+
+def inverse(values: np.ndarray) -> np.ndarray:
+    return np.divide(1.0, values, out=np.zeros(values.shape), where=values != 0)
+
+
+class Facts:
+    """The sums of one stage's lists. `order` gives, for each place, the candidate that is shown there."""
+
+    def __init__(self, listeners: Listeners, order: np.ndarray) -> None:
+        self.of, self.gauge = listeners, listeners.gauge
+        block, gauge, count = listeners.block, listeners.gauge, len(order)
+        self.items = np.empty((count, min(order.shape[1], gauge.cutoffs[-1])), np.int32)
+        # Rows a little longer than a power of two do not compete for the same cache sets.
+        by_group = np.empty((6, len(gauge.cutoffs), len(gauge.columns), count + 8))
+        by_list = np.empty((6, len(gauge.cutoffs), 1, count + 8))
+        scores = rank_weights(block.items.shape[1])[None] if block.scores is None else block.scores
+        lists = block.items, scores, order, np.array(gauge.cutoffs), gauge.weights
+        catalogue = gauge.groups.codes, gauge.columns, gauge.item_plays
+        kernels.scan(*lists, *catalogue, listeners.marked, self.items, by_group, by_list)
+        self.count, self.weight, self.plays, self.hits, self.gain, self.first = by_group[..., :count]
+        self.precisions, self.score, self.own_score, self.changed, self.moved, self.repeated = by_list[
+            ..., :count
+        ]
+
+    def shares(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each listener's share of each column, and a flag for where that is defined."""
+        bases = counts[:, ALL_COLUMN:]
+        return counts * inverse(bases)[:, self.gauge.bases], (bases > 0).astype(float)[:, self.gauge.bases]
+
+    @cached_property
+    def share(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.shares(self.count)

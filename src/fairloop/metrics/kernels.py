@@ -1,0 +1,108 @@
+"""One pass over the lists, gathering the sums that all metrics are made of."""
+
+import numpy as np
+
+from fairloop.jit import kernel
+
+COUNT, WEIGHT, PLAYS, HITS, GAIN, FIRST = range(6)  # by cut-off and group
+PRECISIONS, SCORE, OWN_SCORE, CHANGED, MOVED, REPEATED = range(6)  # by cut-off
+
+
+@kernel
+def scan(
+    candidates: np.ndarray,
+    scores: np.ndarray,
+    order: np.ndarray,
+    cutoffs: np.ndarray,
+    weights: np.ndarray,
+    codes: np.ndarray,
+    columns: np.ndarray,
+    popularity: np.ndarray,
+    marked: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    items: np.ndarray,
+    by_group: np.ndarray,
+    by_list: np.ndarray,
+) -> None:
+    """`marked` is the rows and indices of the held-out items and of those heard in the simulation.
+
+    Fills `items` with the lists. Group g adds to every column c of `by_group` with `columns[c, g]`.
+    """
+    held_rows, held, heard_rows, heard = marked
+    groups = columns.shape[1]
+    marks = np.zeros(len(codes), np.uint8)
+    sums = np.empty((groups, 8))
+    for row in range(len(candidates)):
+        for j in range(held_rows[row], held_rows[row + 1]):
+            marks[held[j]] = 1
+        for j in range(heard_rows[row], heard_rows[row + 1]):
+            marks[heard[j]] |= 2
+        sums[:] = 0
+        sums[:, FIRST] = np.inf
+        place = hits = changed = repeated = 0
+        precisions = score = own_score = 0.0
+        scored = min(row, len(scores) - 1)
+        for cut in range(len(cutoffs)):
+            k = cutoffs[cut]
+            while place < min(k, order.shape[1]) and candidates[row, place] >= 0:
+                column, weight = order[row, place], weights[place]
+                item = items[row, place] = candidates[row, column]
+                group = codes[item]
+                sums[group, COUNT] += 1
+                sums[group, WEIGHT] += weight
+                sums[group, PLAYS] += popularity[item]
+                sums[group, FIRST] = min(sums[group, FIRST], place)
+                if marks[item] & 1:
+                    hits += 1
+                    sums[group, HITS] += 1
+                    sums[group, GAIN] += weight
+                    precisions += hits / (place + 1)
+                repeated += marks[item] >> 1
+                score += weight * scores[scored, column]
+                own_score += weight * scores[scored, place]
+                changed |= column != place
+                place += 1
+            moved = 0
+            for j in range(place if changed else 0):
+                moved += order[row, j] >= k
+            for target in range(len(columns)):
+                count = weight = plays = found = gain = 0.0
+                first = k + 1.0
+                for group in range(target, target + 1) if target < groups else range(groups):
+                    if columns[target, group]:
+                        count, weight = count + sums[group, COUNT], weight + sums[group, WEIGHT]
+                        plays, first = plays + sums[group, PLAYS], min(first, sums[group, FIRST])
+                        found, gain = found + sums[group, HITS], gain + sums[group, GAIN]
+                for stat, value in enumerate((count, weight, plays, found, gain, first)):
+                    by_group[stat, cut, target, row] = value
+            for stat, value in enumerate(
+                (precisions, score, own_score, 1.0 * changed, 1.0 * moved, 1.0 * repeated)
+            ):
+                by_list[stat, cut, 0, row] = value
+        items[row, place:] = -1
+        for j in range(held_rows[row], held_rows[row + 1]):
+            marks[held[j]] = 0
+        for j in range(heard_rows[row], heard_rows[row + 1]):
+            marks[heard[j]] = 0
+
+
+@kernel
+def count_items(
+    items: np.ndarray,
+    bands: np.ndarray,
+    weights: np.ndarray,
+    codes: np.ndarray,
+    counts: np.ndarray,
+    exposure: np.ndarray,
+    places: np.ndarray,
+) -> None:
+    """Add lists to the counts by band of places and item, the exposure by item and the counts by place and group."""
+    for row in range(len(items)):
+        for place in range(items.shape[1]):
+            item = items[row, place]
+            if item < 0:
+                break
+            counts[bands[place], item] += 1
+            if place < len(weights):
+                exposure[item] += weights[place]
+            if place < len(places):
+                places[place, codes[item]] += 1

@@ -1,0 +1,213 @@
+"""Adding up blocks of lists, and reading metrics off the sums."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from fairloop.core.dataset import Catalogue
+from fairloop.core.errors import FairloopError
+from fairloop.core.groups import ALL, PROMOTED, Groups
+from fairloop.core.plugins import own_code
+from fairloop.metrics import kernels
+from fairloop.metrics.facts import Facts, Gauge, Listeners
+from fairloop.metrics.moments import Moments
+from fairloop.metrics.table import METRICS, Metric, Values
+
+_PLACES = 100  # whose groups are counted for the report
+# Kept for each listener, at the shown cut-off, so that a strategy can be compared with `none` in pairs.
+HEADLINE = (
+    ("ndcg", ALL),
+    ("precision", ALL),
+    ("score_loss", ALL),
+    ("discovered", ALL),
+    ("exposure", PROMOTED),
+    ("exposure", "female"),
+)
+
+
+class Row(NamedTuple):
+    metric: str
+    k: int | None
+    group: str
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """A block's lists, as a user's own metric or choice model is given them: a row for each listener."""
+
+    users: list[str]
+    rows: range  # the listeners' row numbers
+    items: np.ndarray  # row numbers in the catalogue; -1 from where a list ends
+    groups: Groups
+    history: csr_matrix | None
+    held_out: csr_matrix | None
+    popularity: np.ndarray | None
+
+    @classmethod
+    def of(cls, listeners: Listeners, items: np.ndarray) -> "Shown":
+        block, gauge = listeners.block, listeners.gauge
+        return cls(
+            block.user_ids(),
+            block.rows,
+            items.copy(),
+            gauge.groups,
+            block.history,
+            listeners.remaining,
+            gauge.popularity,
+        )
+
+    @property
+    def promoted(self) -> np.ndarray:
+        return (self.items >= 0) & self.groups.item_promoted[self.items]
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """One block at one stage."""
+
+    moments: dict[str, Moments]
+    items: np.ndarray
+    headline: dict[str, np.ndarray]  # "metric/group" to the top and the bottom of each listener
+    listeners: dict[str, np.ndarray]  # for --export
+
+
+def _own_metric(name: str, gauge: Gauge) -> Metric:
+    def values(f: Facts) -> Values:
+        with own_code(name):
+            results = [
+                np.asarray(gauge.own[name](Shown.of(f.of, f.items[:, :k])), float) for k in gauge.cutoffs
+            ]
+        if any(result.shape != (len(f.items),) for result in results):
+            raise FairloopError(f"The metric {name} must return one number for each row of lists.items.")
+        stacked = np.array(results)[:, None]
+        defined = np.isfinite(stacked) * f.of.listed
+        return np.where(defined, stacked, 0), defined
+
+    return Metric(values, "", bounds=(-np.inf, np.inf))
+
+
+def _metrics(gauge: Gauge) -> dict[str, Metric]:
+    if gauge.only:
+        return {name: METRICS[name] for name in gauge.only}
+    return METRICS | {name: _own_metric(name, gauge) for name in gauge.own}
+
+
+def _columns(metric: Metric, gauge: Gauge) -> list[tuple[int, str]]:
+    columns = list(enumerate(gauge.names))
+    return {"all": [(0, ALL)], "each": columns[:-1], "both": columns}[metric.groups]
+
+
+def measure(listeners: Listeners, order: np.ndarray) -> Measured:
+    gauge, facts = listeners.gauge, Facts(listeners, order)
+    measured = Measured({}, facts.items, {}, {})
+    for name, metric in _metrics(gauge).items():
+        if any(getattr(listeners.block, need) is None for need in metric.needs):
+            continue
+        values = metric.values(facts)
+        measured.moments[name] = Moments.of(values)
+        cut = gauge.cutoffs.index(gauge.shown) if metric.has_k else 0
+        for column, group in _columns(metric, gauge):
+            if (name, group) in HEADLINE or (gauge.keep_listeners and len(values) == 2):
+                top, bottom = (
+                    value[min(cut, len(value) - 1), min(column, value.shape[1] - 1)] for value in values
+                )
+                if (name, group) in HEADLINE:
+                    measured.headline[f"{name}/{group}"] = np.array([top, bottom], np.float32)
+                if gauge.keep_listeners:
+                    measured.listeners[f"{name}/{group}"] = top / np.where(bottom, bottom, np.nan)
+    return measured
+
+
+class Tally:
+    """The sums of one stage. Blocks are added in their order, so the result is the same to the bit."""
+
+    def __init__(self, gauge: Gauge) -> None:
+        self.gauge = gauge
+        self.moments: dict[str, Moments] = {}
+        self._headline: dict[str, list[np.ndarray]] = {}
+        items = 0 if gauge.only else len(gauge.groups.codes)
+        self._counts = np.zeros((len(gauge.cutoffs), items), np.int32)
+        self._bands = np.searchsorted(gauge.cutoffs, np.arange(gauge.cutoffs[-1]), "right")
+        self.exposure = np.zeros(items)  # each item's summed w in the shown places
+        self.places = np.zeros((min(_PLACES, gauge.cutoffs[-1]), len(gauge.groups.names)), np.int64)
+
+    def add(self, block: Measured) -> None:
+        gauge = self.gauge
+        for name, moments in block.moments.items():
+            self.moments[name] = self.moments[name] + moments if name in self.moments else moments
+        for name, values in block.headline.items():
+            self._headline.setdefault(name, []).append(values)
+        if not gauge.only:
+            weights, sums = gauge.weights[: gauge.shown], (self._counts, self.exposure, self.places)
+            kernels.count_items(block.items, self._bands, weights, gauge.groups.codes, *sums)
+
+    def headline(self) -> dict[str, np.ndarray]:
+        for parts in self._headline.values():
+            parts[:] = [np.concatenate(parts, axis=1)] if len(parts) > 1 else parts
+        return {name: parts[0] for name, parts in self._headline.items()}
+
+    def counts(self, k: int) -> np.ndarray:
+        """How often each item is in a top k."""
+        return self._counts[: self.gauge.cutoffs.index(k) + 1].sum(axis=0)
+
+    def _cells(self) -> Iterator[tuple[str, Metric, list[tuple[int, int | None, int, str]]]]:
+        for name, metric in _metrics(self.gauge).items():
+            if name in self.moments:
+                cuts = enumerate(self.gauge.cutoffs if metric.has_k else [None])
+                yield (
+                    name,
+                    metric,
+                    [(cut, k, *column) for cut, k in cuts for column in _columns(metric, self.gauge)],
+                )
+
+    def rows(self, catalogue: Catalogue) -> list[Row]:
+        """Every metric that is defined for somebody."""
+        rows = []
+        for name, metric, cells in self._cells():
+            value, half = self.moments[name].estimate(metric.estimator)
+            bounded = [np.clip(part, *metric.bounds).tolist() for part in (value, value - half, value + half)]
+            for cut, k, column, group in cells:
+                centre, low, high = (part[cut][column] + 0.0 for part in bounded)
+                if centre == centre:
+                    rows.append(Row(name, k, group, centre, *((low, high) if low == low else ())))
+        return rows if self.gauge.only else [*rows, *self._over_items(catalogue)]
+
+    def left_out(self, listeners: int) -> dict[str, int]:
+        """For each mean, as "metric@k/group", the listeners for whom it is undefined."""
+        counts = {}
+        for name, _, cells in self._cells():
+            counted = self.moments[name].listeners
+            for cut, k, column, group in cells:
+                if k in (None, self.gauge.shown) and counted[cut, column] < listeners:
+                    counts[f"{name}{f'@{k}' if k else ''}/{group}"] = listeners - int(counted[cut, column])
+        return counts
+
+    def _over_items(self, catalogue: Catalogue) -> Iterator[Row]:
+        gauge = self.gauge
+        for k in gauge.cutoffs:
+            counts = self.counts(k)
+            artists = catalogue.credits.T @ counts if catalogue.level == "track" else None
+            for group, wanted in zip(gauge.names, gauge.columns, strict=False):
+                own = counts[wanted[gauge.groups.codes]]
+                yield Row("coverage", k, group, int(np.count_nonzero(own)))
+                if artists is not None and catalogue.artists.ids is not catalogue.items:
+                    yield Row(
+                        "artist_coverage",
+                        k,
+                        group,
+                        int(np.count_nonzero(artists[wanted[catalogue.artists.codes]])),
+                    )
+                if own.any():
+                    yield Row("gini", k, group, gini(own))
+
+
+def gini(counts: np.ndarray) -> float:
+    """The mean absolute difference between two items' counts, over twice their mean."""
+    ranks = 2 * np.arange(1, len(counts) + 1) - len(counts) - 1
+    return float((ranks * np.sort(counts).astype(float)).sum() / (len(counts) * float(counts.sum())))

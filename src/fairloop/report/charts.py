@@ -1,0 +1,230 @@
+"""The charts of round 0: who gets the exposure, where in the list, how evenly, and at what price."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from fairloop.core.groups import ALL, PROMOTED
+from fairloop.report.palette import GREY, INK, REST, group_colours, strategy_colours, strategy_shapes
+from fairloop.report.spec import Chart, chart, equal, faded, keyed, layer, number, tooltip
+from fairloop.report.view import View
+
+
+def shares(view: View, of_all: bool) -> Chart:
+    colours = group_colours(view)
+    names = [name for name, group in view.groups.items() if of_all or group["labelled"]]
+    amounts = {
+        title: {name: view.groups[name][key] for name in names}
+        for title, key in (("Catalogue", "items"), ("Listening", "plays"))
+    }
+    for strategy in view.strategies:
+        title = "Exposure" if strategy == "none" else f"with {strategy}"
+        amounts[title] = {name: view.value("exposure_of_all", name, strategy, view.round) for name in names}
+    parts = []
+    for title, amount in amounts.items():
+        sums = pd.Series(amount).groupby(lambda name: name if name in colours else REST).sum()
+        share = (sums / sums.sum()).reindex(list(colours)).dropna()
+        parts.append(pd.DataFrame({"of": title, "group": share.index, "share": share, "end": share.cumsum()}))
+    rows = pd.concat(parts).eval("start = end - share").eval("middle = end - share / 2")
+    rows["dark"] = rows["group"].map(colours).isin(["#762a83", "#8c510a", "#004d40", GREY])
+    y = {
+        "field": "of",
+        "type": "nominal",
+        "sort": None,
+        "title": None,
+        "axis": {"labelLimit": 105, "ticks": False, "domain": False, "labelPadding": 6},
+    }
+    x = number(
+        "start", "Share of everything" if of_all else "Share of what is labelled", ".0%", domain=[0, 1]
+    )
+    legend = {name: colour for name, colour in colours.items() if name in set(rows["group"])}
+    bars = {
+        "y": y,
+        "x": x,
+        "x2": {"field": "end"},
+        "color": keyed("group", legend),
+        "opacity": faded(),
+        "tooltip": tooltip("of", "group", share=".1%"),
+    }
+    labels = {
+        "y": y,
+        "x": {**x, "field": "middle"},
+        "text": {"field": "share", "format": ".0%"},
+        "opacity": faded(),
+        "color": {"condition": {"test": "datum.dark", "value": "white"}, "value": INK},
+    }
+    layers = [
+        layer("bar", bars, stroke="white", strokeWidth=0.5, height={"band": 0.8}),
+        layer("text", labels, {"field": "share", "gte": 0.1}, fontSize=10),
+    ]
+    caption = f"Items in the catalogue, plays, and exposure in the top {view.shown}."
+    if of_all:
+        return chart(
+            "groups-of-all", "The same, with the unlabelled", caption, rows, layers, 27 * len(amounts)
+        )
+    return chart("groups", "Catalogue, listening and exposure", caption, rows, layers, 27 * len(amounts))
+
+
+def by_place(view: View) -> Iterator[Chart]:
+    table = view.table("places").groupby(["strategy", "group", "place"], as_index=False)["share"].mean()
+    colours = {
+        name: colour
+        for name, colour in group_colours(view).items()
+        if name != REST and view.groups[name]["labelled"]
+    }
+    own = table[(table["strategy"] == "none") & table["group"].isin(list(colours))]
+    lead = table[(table["group"] == view.lead) & (table["place"] <= 2 * view.shown)]
+    for name, title, caption, rows, colour in (
+        (
+            "places",
+            "Each group's share by place",
+            "Among the labelled items at each place of the recommender's own lists.",
+            own,
+            keyed("group", colours),
+        ),
+        (
+            "places-by-strategy",
+            f"Share of {view.people(view.lead)} by place",
+            "Among the labelled items at each place, under each strategy in round 0.",
+            lead,
+            keyed("strategy", strategy_colours(view)),
+        ),
+    ):
+        x = number("place", "Place in the list", "d", nice=False, zero=False)
+        x["axis"]["tickMinStep"] = 1
+        encoding = {
+            "x": x,
+            "y": number("share", "Share", ".0%", domain=[0, 1]),
+            "color": colour,
+            "opacity": faded(),
+        }
+        hover = layer(
+            "circle",
+            {
+                **encoding,
+                "opacity": {"value": 0},
+                "tooltip": tooltip(colour["field"], place="d", share=".1%"),
+            },
+            size=80,
+        )
+        if len(rows) and (name == "places" or len(view.strategies) > 1):
+            yield chart(name, title, caption, rows, [layer("line", encoding), hover])
+
+
+def concentration(view: View) -> Chart:
+    colours = {name: colour for name, colour in group_colours(view).items() if name != REST}
+    table = view.table("concentration")
+    rows = table[
+        (table["strategy"] == "none")
+        & (table["seed"] == view.settings["seed"])
+        & table["group"].isin(list(colours))
+    ]
+    encoding = {
+        "x": number("items", "The group's items, most exposed first", ".0%", domain=[0, 1]),
+        "y": number("exposure", "Share of the group's exposure", ".0%", domain=[0, 1]),
+        "color": keyed("group", colours),
+        "opacity": faded(),
+    }
+    hover = layer(
+        "circle",
+        {**encoding, "opacity": {"value": 0}, "tooltip": tooltip("group", items=".1%", exposure=".1%")},
+        size=80,
+    )
+    caption = "With no strategy. The steeper a curve starts, the fewer items hold that group's exposure."
+    return chart(
+        "concentration",
+        "Concentration within each group",
+        caption,
+        rows[["group", "items", "exposure"]],
+        [layer("line", encoding), hover],
+    )
+
+
+def trade_off(view: View) -> Iterator[Chart]:
+    table = view.table("frontier").dropna(subset="exposure")
+    if table.empty:
+        return
+    accuracy = table["ndcg_relative"].notna().any()
+    table = table.assign(change=table["ndcg_relative"] if accuracy else -table["score_loss"])
+    curves = (
+        table.groupby(["family", "strategy"], as_index=False)[["exposure", "change"]]
+        .mean()
+        .rename(columns={"strategy": "setting"})
+    )
+    marks = []
+    for strategy in view.strategies:
+        ndcg = view.change("ndcg", ALL, strategy, 0, relative=True)
+        change = (
+            -view.value("score_loss", ALL, strategy)
+            if not accuracy or strategy == "none"
+            else ndcg.value
+            if ndcg
+            else None
+        )
+        marks.append(
+            {
+                "family": "",
+                "strategy": strategy,
+                "exposure": view.value("exposure", PROMOTED, strategy),
+                "change": change,
+                "low": ndcg and ndcg.low,
+                "high": ndcg and ndcg.high,
+            }
+        )
+    rows = pd.concat([curves, pd.DataFrame(marks)])
+    place = {
+        "x": number("exposure", "Exposure of the promoted groups, among labelled", ".0%", zero=False),
+        "y": number(
+            "change", f"Change in nDCG@{view.shown}" if accuracy else "Change in weighted score", "+.1~%"
+        ),
+    }
+    colour, marked = (
+        {"color": keyed("strategy", strategy_colours(view)), "opacity": faded()},
+        equal("family", ""),
+    )
+    swept = {"not": marked}
+    dashes = keyed(
+        "family",
+        {"target": [1, 0], "shift": [4, 3]},
+        legend={
+            "symbolType": "stroke",
+            "symbolStrokeColor": GREY,
+            "symbolSize": 300,
+            "labelExpr": "'any ' + datum.label",
+        },
+    )
+    numbers = {"exposure": ".1%", "change": "+.1%"}
+    layers = [
+        layer(
+            "point",
+            {
+                **place,
+                **colour,
+                "shape": keyed("strategy", strategy_shapes(view)),
+                "tooltip": tooltip("strategy", **numbers),
+            },
+            marked,
+            filled=True,
+            size=90,
+        ),
+        layer("line", {**place, "strokeDash": dashes}, swept, color=GREY, strokeWidth=1.5),
+        layer("circle", {**place, "tooltip": tooltip("setting", **numbers)}, swept, color=GREY, size=14),
+        layer(
+            "rule", {**place, **colour, "y": {**place["y"], "field": "low"}, "y2": {"field": "high"}}, marked
+        ),
+    ]
+    caption = (
+        "The curves sweep target and shift in round 0; further up and to the right is better."
+        + " Bars are 95% intervals." * bool(accuracy)
+    )
+    yield chart("trade-off", "The price of exposure", caption, rows, layers, 220)
+
+
+def audit_charts(view: View) -> Iterator[Chart]:
+    if view.get("exposure", PROMOTED):
+        yield shares(view, of_all=False)
+    if any(group["items"] and not group["labelled"] for group in view.groups.values()):
+        yield shares(view, of_all=True)
+    yield from trade_off(view)
+    yield from by_place(view)
+    yield concentration(view)

@@ -1,0 +1,101 @@
+"""report.html, the figure files, and a result's view in a notebook."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import vl_convert
+
+from fairloop.core.files import atomic, write_text
+from fairloop.core.progress import Progress, silent
+from fairloop.report import tables
+from fairloop.report.charts import audit_charts
+from fairloop.report.rounds import loop_charts
+from fairloop.report.spec import Chart
+from fairloop.report.summary import summary
+from fairloop.report.view import View, percent, views
+from fairloop.study.run import Run
+from fairloop.study.step import slug
+
+_COLUMN = 330  # pixels; scaled to a paper's column of 3.3 inches, the text is about 8 points
+_IN_NOTEBOOK = ("groups", "trade-off", "exposure-female-by-round", "exposure-promoted-by-round")
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("fairloop.report")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"count": "{:,}".format, "percent": percent}
+    return environment
+
+
+def _section(view: View) -> dict[str, Any]:
+    return {
+        "view": view,
+        "summary": summary(view),
+        "charts": list(audit_charts(view)),
+        "rounds": list(loop_charts(view)) if view.last_round else [],
+        "comparison": tables.comparison(view),
+        "movers": list(tables.movers(view)),
+    }
+
+
+def _svg(chart: Chart, generated: bool) -> str:
+    mark = (
+        {"title": {"text": "Generated data", "anchor": "end", "fontSize": 10, "fontWeight": "normal"}}
+        if generated
+        else {}
+    )
+    return vl_convert.vegalite_to_svg({**chart.spec, "width": _COLUMN, **mark}, allowed_base_urls=[])
+
+
+def write_report(run: Run, folder: Path, figures: bool = True, progress: Progress = silent) -> None:
+    sections = [_section(view) for view in views(run)]
+    page = (
+        _templates()
+        .get_template("report.html")
+        .render(
+            info=run.info,
+            sections=sections,
+            assumptions=list(tables.assumptions(run.info)),
+            apply_command=tables.apply_command(sections[0]["view"]),
+            bundle=vl_convert.javascript_bundle().replace("</script", r"<\/script"),
+        )
+    )
+    write_text(folder / "report.html", page)
+    if figures:
+        _write_figures(run, sections, folder / "figures", progress)
+
+
+def _write_figures(run: Run, sections: Sequence[dict[str, Any]], folder: Path, progress: Progress) -> None:
+    charts = [
+        (section["view"].model, chart)
+        for section in sections
+        for chart in section["charts"] + section["rounds"]
+    ]
+    for done, (model, chart) in enumerate(charts, 1):
+        svg = _svg(chart, run.info["generated"])
+        for suffix, content in (
+            ("svg", svg.encode()),
+            ("pdf", vl_convert.svg_to_pdf(svg)),
+            ("png", vl_convert.svg_to_png(svg, ppi=216)),
+        ):
+            with atomic(folder / f"{slug(model, run.info['models'])}-{chart.name}.{suffix}") as temporary:
+                temporary.write_bytes(content)
+        progress("drawing", done, len(charts))
+
+
+def notebook_html(run: Run) -> str:
+    """Charts go in as pictures, so that they show offline and in a saved notebook."""
+    sections = [_section(view) for view in views(run)]
+    for section in sections:
+        charts = [chart for chart in section["charts"] + section["rounds"] if chart.name in _IN_NOTEBOOK]
+        section["pictures"] = [
+            (chart, b64encode(_svg(chart, run.info["generated"]).encode()).decode()) for chart in charts
+        ]
+    return _templates().get_template("notebook.html").render(info=run.info, sections=sections)

@@ -1,0 +1,50 @@
+"""One colour for each thing, on every chart. The hues are from Okabe and Ito's and Paul Tol's colour-blind-safe sets."""
+
+from itertools import cycle
+
+from fairloop.core.groups import UNLABELLED
+from fairloop.report.view import View
+
+INK, GREY, PALE = "#222222", "#767676", "#d0d0d0"
+REST = "all other groups"
+_GROUPS = ("#762a83", "#e69f00", "#009e73", "#8c510a", "#f0e442", "#004d40")
+_GENDERS = dict(zip(("female", "male", "non-binary", "other", "mixed"), _GROUPS, strict=False))
+_STRATEGIES = ("#d55e00", "#44aa99", "#661100", "#999933", "#117733", "#ddcc77", "#8a8a8a")
+_SHAPES = (
+    "circle",
+    "square",
+    "triangle-up",
+    "diamond",
+    "triangle-down",
+    "cross",
+    "triangle-right",
+    "triangle-left",
+)
+
+
+def group_colours(view: View) -> dict[str, str]:
+    """The promoted groups first. Past six groups, colours cannot be told apart, and the smallest share one."""
+    names = [name for name in view.groups if name != UNLABELLED]
+    names.sort(
+        key=lambda name: (
+            not view.groups[name]["labelled"],
+            not view.groups[name]["promoted"],
+            -view.groups[name]["items"],
+        )
+    )
+    if view.data["attribute"] == "gender":
+        colours = {name: _GENDERS[name] for name in names}
+    else:
+        colours = dict(zip(names, _GROUPS, strict=False)) | (
+            {REST: GREY} if len(names) > len(_GROUPS) else {}
+        )
+    return colours | ({UNLABELLED: PALE} if view.groups[UNLABELLED]["items"] else {})
+
+
+def strategy_colours(view: View) -> dict[str, str]:
+    return {"none": INK} | dict(zip(view.strategies[1:], cycle(_STRATEGIES)))
+
+
+def strategy_shapes(view: View) -> dict[str, str]:
+    """Shapes repeat what the colours say, for print in grey."""
+    return dict(zip(view.strategies, cycle(_SHAPES)))

@@ -1,0 +1,232 @@
+"""The plain sentences at the top of a report, computed from the results."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from fairloop.core.groups import ALL, PROMOTED
+from fairloop.report.view import Estimate, View, percent, signed
+
+
+def _start(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _points(change: Estimate) -> str:
+    interval = (
+        signed(f" (95% interval {100 * change.low:+.1f} to {100 * change.high:+.1f})") if change.sign else ""
+    )
+    return f"{abs(100 * change.value):.1f} points {'more' if change.value > 0 else 'less'}{interval}"
+
+
+def _subjects(view: View) -> dict[str, list[str]]:
+    """Who is spoken of: women by themselves wherever gender is known, then the promoted groups."""
+    subjects = {"women": view.parts("female")} if "gender" in view.data["attribute"].split(",") else {}
+    if (promoted := view.members(PROMOTED)) and promoted != subjects.get("women"):
+        subjects[view.people(PROMOTED)] = promoted
+    return subjects
+
+
+def who_gets_exposure(view: View) -> Iterator[str]:
+    if view.get("exposure", PROMOTED) is None:
+        yield f"No labelled artist is in anybody's top {view.shown}, so no share can be given. Add labels from to-label.csv."
+        return
+    labelled = [name for name, group in view.groups.items() if group["labelled"]]
+    unknown = view.total("exposure_of_all", [name for name in view.groups if name not in labelled])
+    subjects, items = _subjects(view), f"{view.data['level']}s"
+    if not subjects:
+        yield "No promoted group is in the catalogue."
+    for number, (who, groups) in enumerate(subjects.items()):
+        exposure, of_all = (view.total(metric, groups) for metric in ("exposure", "exposure_of_all"))
+        if who == "the promoted groups":
+            who += f" ({', '.join(groups[:6])}{', …' if len(groups) > 6 else ''})"
+        among = f" among labelled artists, which is {percent(of_all)} of all exposure" if unknown else ""
+        if number:
+            yield f"{_start(who)} get {percent(exposure)}{among}."
+            continue
+        men = view.total("exposure", view.parts("male")) if who == "women" and view.parts("male") else np.nan
+        yield f"{_start(who)} get {percent(exposure)} of the exposure in the top {view.shown}{among}."
+        if men == men:
+            verdict = ": among labelled artists, women are ahead here" if exposure > men else ""
+            yield f"Men get {percent(men)}{verdict}."
+        shares = {
+            key: sum(view.groups[g][key] for g in groups)
+            / (sum(view.groups[g][key] for g in labelled) or np.nan)
+            for key in ("items", "plays")
+        }
+        played = (
+            f" and {percent(shares['plays'])} of their plays" if shares["plays"] == shares["plays"] else ""
+        )
+        yield f"{_start(who)} have {percent(shares['items'])} of the labelled {items} in the catalogue{played}."
+    if unknown and subjects:
+        who, groups = next(iter(subjects.items()))
+        least = view.total("exposure_of_all", groups)
+        lead_in = "Most of the exposure" if unknown > 0.5 else "Part of the exposure"
+        yield (
+            f"{lead_in}, {percent(unknown)}, goes to {items} that count as unlabelled. With every label known, the share "
+            f"of {who} could be anywhere from {percent(least)} to {percent(least + unknown)}."
+        )
+
+
+def amplification(view: View) -> Iterator[str]:
+    disparity, who = view.get("bias_disparity", view.lead), view.people(view.lead)
+    if disparity is None:
+        yield f"This cannot be told: it takes listeners whose history holds {who}."
+        return
+    listed, heard = view.value("share", view.lead), view.value("history_share", view.lead)
+    facts = f"{who} make up {percent(listed)} of the labelled items in an average top {view.shown}, and {percent(heard)} of those in an average history, each item counted once"
+    if not disparity.sign:
+        yield f"Not measurably: {facts}. That difference is within the noise."
+    elif view.lead != "female" or "male" not in view.groups:
+        yield f"It lists {who} {'more' if disparity.sign > 0 else 'less'} than people listen to them: {facts}."
+    else:
+        ahead, listed_ahead = (
+            view.value(metric, "female") > view.value(metric, "male") for metric in ("history_share", "share")
+        )
+        if ahead != listed_ahead:
+            verdict = f"It favours {'women' if listed_ahead else 'men'}"
+        elif ahead:
+            verdict = (
+                f"Women lead in listening, and it {'widens' if disparity.sign > 0 else 'narrows'} their lead"
+            )
+        else:
+            verdict = "No, it narrows the gap" if disparity.sign > 0 else "Yes, it widens the gap"
+        yield f"{verdict}: {facts}."
+
+
+def goal_notes(outcome: Mapping[str, Any]) -> Iterator[str]:
+    """What was reached beside what was asked. Also for `recommend` and `rerank`."""
+    for group, asked in outcome["asked"].items():
+        reached, whose = outcome["reached"][group], "" if group == PROMOTED else f" for {group}"
+        if outcome["goal"] == "share":
+            yield f"It asked for {percent(asked)} of the labelled places{whose}; exposure came to {percent(reached)}."
+        elif reached < asked - 1e-9:
+            yield f"The target of {percent(asked)}{whose} is out of reach with these candidates: it got to {percent(reached)}."
+        elif not outcome["changed"]:
+            yield f"The target of {percent(asked)}{whose} is already met, at {percent(reached)}."
+        elif whose:
+            yield f"It reached {percent(reached)}{whose}, for a target of {percent(asked)}."
+    if outcome["short"]:
+        yield f"In {outcome['short']:,} of {outcome['lists']:,} lists the candidates ran short, and the rest filled in."
+
+
+def _cost(view: View, strategy: str) -> str:
+    if ndcg := view.change("ndcg", ALL, strategy, view.round, relative=True):
+        if not ndcg.sign:
+            return signed(f"Its change in accuracy (nDCG {ndcg.value:+.1%}) is within the noise.")
+        ends = sorted(abs(end) for end in (ndcg.low, ndcg.high))
+        verb = "costs" if ndcg.sign < 0 else "gains"
+        return f"It {verb} {percent(abs(ndcg.value))} of accuracy (nDCG; 95% interval {percent(ends[0])} to {percent(ends[1])})."
+    if view.outcomes(strategy, view.round)[0]["trains"]:
+        return "Without held-out plays, its cost cannot be measured."
+    return f"It gives up {percent(view.value('score_loss', ALL, strategy, view.round))} of the lists' weighted score; accuracy was not measured."
+
+
+def _idle(view: View, strategy: str) -> bool:
+    return not any(outcome["changed"] or outcome["trains"] for outcome in view.outcomes(strategy, view.round))
+
+
+def strategy_notes(view: View, strategy: str) -> list[str]:
+    """What a table of figures would not show, for the seed that got least far."""
+    outcome = min(
+        view.outcomes(strategy, view.round), key=lambda one: (sum(one["reached"].values()), -one["short"])
+    )
+    notes = [f"It changed no list in the top {view.shown}."] if _idle(view, strategy) else []
+    notes += goal_notes({**outcome, "changed": not notes})
+    if view.settings.get("ramp") and not outcome["ramps"]:
+        notes.append("It has no strength to set, so it was not ramped.")
+    return notes
+
+
+def strategy_effect(view: View, strategy: str) -> str:
+    notes = strategy_notes(view, strategy)
+    if _idle(view, strategy):
+        return " ".join([strategy + notes[0].removeprefix("It"), *notes[1:]])
+    moves = []
+    for who, groups in _subjects(view).items():
+        before, after, of_all = (
+            view.total(m, groups, s, view.round)
+            for m, s in (("exposure", "none"), ("exposure", strategy), ("exposure_of_all", strategy))
+        )
+        whole = f" ({percent(of_all)} of all exposure)" if abs(of_all - after) > 1e-9 else ""
+        moves.append(f"{who} from {percent(before)} to {percent(after)}{whole}")
+    change = view.change("exposure", view.lead, strategy, view.round)
+    remark = (
+        ""
+        if change is None or change.sign > 0
+        else " That lowers their share."
+        if change.sign
+        else " That change is within the noise."
+    )
+    return " ".join(
+        [
+            f"{strategy} takes {', and '.join(moves) or 'nobody anywhere'}.{remark}",
+            _cost(view, strategy),
+            *notes,
+        ]
+    )
+
+
+def lasting_effect(view: View, strategy: str) -> str:
+    who, last = view.people(view.lead), view.last_round
+
+    def repetition(round: int) -> str:
+        repeated = view.value("repeated", ALL, strategy, round, "organic")
+        return (
+            f" But {percent(repeated)} of those lists had been heard before: this is repetition, not a change of taste."
+            if repeated > 0.5
+            else ""
+        )
+
+    during = view.change("exposure", view.lead, strategy, view.last_applied, "organic")
+    if view.outcomes(strategy, 0)[0]["trains"]:
+        text = f"{strategy} changes training itself, so the model has no lists of its own to compare while it is on."
+    elif during is None:
+        text = f"{strategy} ran only in round {view.last_applied}."
+    elif not during.sign:
+        text = (
+            f"By round {view.last_applied}, {strategy} has not moved the model's own lists beyond the noise."
+        )
+    else:
+        text = f"By round {view.last_applied} of {strategy}, the model's own lists give {who} {_points(during)} than with no strategy.{repetition(view.last_applied)}"
+    if view.last_applied < last and (after := view.change("exposure", view.lead, strategy, last)):
+        since = f"In round {last}, {last - view.last_applied} after its withdrawal,"
+        if not after.sign:
+            text += f" {since} the difference is within the noise: no lasting effect was found."
+        elif after.sign < 0:
+            text += f" {since} {who} get {_points(after)}: no gain outlasted it."
+        else:
+            text += f" {since} {who} get {_points(after)}.{repetition(last) or ' So some of the effect outlasted it.'}"
+    return text
+
+
+def loop_effects(view: View) -> Iterator[str]:
+    first, last = (view.get("exposure", view.lead, "none", round) for round in (0, view.last_round))
+    if first and last:
+        noise = "" if last.low > first.high or last.high < first.low else ", which is within the noise"
+        of_all = view.value("exposure_of_all", view.lead, "none", view.last_round)
+        whole = f" ({percent(of_all)} of all exposure)" if abs(of_all - last.value) > 1e-9 else ""
+        yield f"With no strategy, {view.people(view.lead)} go from {percent(first.value)} to {percent(last.value)}{whole} in {view.last_round} rounds{noise}."
+    yield from (lasting_effect(view, strategy) for strategy in view.strategies[1:])
+    changes = (view.change("exposure", view.lead, s, view.last_round, "organic") for s in view.strategies[1:])
+    if view.settings["exclude"] == "heard" and any(change and change.sign < 0 for change in changes):
+        yield "Heard items are not listed again, so a strategy can use up a group's best matches and leave it weaker ones."
+    if view.last_applied == view.last_round and len(view.strategies) > 1:
+        yield "No strategy was withdrawn, so this run cannot tell whether an effect would last. --stop-after shows that."
+    if view.settings["seeds"] == 1:
+        yield "With one seed, the noise of training is unknown, and it can be several times these intervals."
+
+
+def summary(view: View) -> dict[str, list[str]]:
+    """Questions, each with the paragraphs that answer it."""
+    when = f" in round {view.round}" if view.loop else ""
+    answers = {
+        "Who gets the exposure?": [" ".join(who_gets_exposure(view))],
+        "Does the recommender amplify the gap?": list(amplification(view)),
+        f"What does each strategy reach{when}, and at what cost?": [
+            strategy_effect(view, s) for s in view.strategies[1:]
+        ],
+        "Does the effect last?": list(loop_effects(view)) if view.last_round else [],
+    }
+    return {question: paragraphs for question, paragraphs in answers.items() if paragraphs}

@@ -1,0 +1,69 @@
+"""From MusicBrainz's artists to labels. Nothing is guessed: what is not stated stays blank."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from fairloop.data.catalogue import MBID
+from fairloop.sources.musicbrainz import Artist, Directory
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of a labels file. `source` says where the gender came from, or why there is none."""
+
+    artist: str
+    name: str = ""
+    mbid: str = ""
+    gender: str = ""
+    source: str = ""
+
+
+def label(entries: Sequence[Entry], directory: Directory, by_name: bool, bands: bool) -> list[Entry]:
+    mbids = {
+        entry.artist: entry.mbid.strip().lower()
+        for entry in entries
+        if re.fullmatch(MBID, entry.mbid.strip().lower())
+    }
+    named = directory.by_name(
+        sorted({entry.name for entry in entries if by_name and entry.name and entry.artist not in mbids})
+    )
+    single = {matches[0].mbid: matches[0] for matches in named.values() if len(matches) == 1}
+    wanted = [*mbids.values(), *(mbid for mbid, artist in single.items() if bands and artist.is_band)]
+    artists = single | directory.by_id(list(dict.fromkeys(wanted)), bands)
+    people = directory.by_id(
+        sorted(
+            {
+                member
+                for artist in artists.values()
+                if bands and artist.is_band
+                for member in artist.members or ()
+            }
+        )
+    )
+
+    def labelled(entry: Entry) -> Entry:
+        if entry.artist in mbids:
+            artist, source = artists.get(mbids[entry.artist]), "musicbrainz id"
+        elif entry.name not in named:
+            return replace(entry, source="no id")
+        elif len(matches := named[entry.name]) > 1:
+            return replace(entry, source="ambiguous name")
+        else:
+            artist, source = artists[matches[0].mbid] if matches else None, "musicbrainz name"
+        if artist is None:
+            return replace(entry, source="not found")
+        gender = "" if artist.is_band else artist.gender
+        if artist.is_band:
+            gender, source = (
+                (_of_members(artist, people), f"{source}, members") if bands else ("", f"{source}, band")
+            )
+        return Entry(entry.artist, entry.name or artist.name, artist.mbid, gender, source)
+
+    return [labelled(entry) for entry in entries]
+
+
+def _of_members(band: Artist, people: Mapping[str, Artist]) -> str:
+    """Past members count too. One gender takes every member's to be known; `mixed` takes two that differ."""
+    genders = {people[member].gender if member in people else "" for member in band.members or ()}
+    return "mixed" if len(genders - {""}) > 1 else genders.pop() if len(genders) == 1 else ""

@@ -1,0 +1,198 @@
+"""The loops behind every re-ranker. Rows are listeners; a code or an item of -1 ends a row.
+
+A rule sorts groups into classes: first those it lifts, and last the other labelled groups.
+"""
+
+import numpy as np
+
+from fairloop.jit import kernel
+
+
+@kernel
+def take_labelled(
+    items: np.ndarray, item_codes: np.ndarray, columns: np.ndarray, codes: np.ndarray, counts: np.ndarray
+) -> None:
+    """Find the labelled candidates: their columns, groups and count. `item_codes` is -1 for the others."""
+    for row in range(len(items)):
+        count = 0
+        for column in range(items.shape[1]):
+            if items[row, column] < 0:
+                break
+            code = item_codes[items[row, column]]
+            columns[row, count], codes[row, count] = column, code
+            count += code >= 0
+        counts[row] = count
+        columns[row, count:] = items.shape[1]
+        codes[row, count:] = -1
+
+
+@kernel
+def places_within(columns: np.ndarray, length: int, places: np.ndarray) -> None:
+    """How many of the first `length` places are labelled."""
+    for row in range(len(columns)):
+        count = 0
+        for place in range(min(length, columns.shape[1])):
+            count += columns[row, place] < length
+        places[row] = count
+
+
+@kernel
+def put_back(columns: np.ndarray, places: np.ndarray, chosen: np.ndarray, order: np.ndarray) -> None:
+    """Fill the labelled places with the chosen labelled candidates; all others stay where they were."""
+    for row in range(len(order)):
+        for column in range(order.shape[1]):
+            order[row, column] = column
+        for place in range(places[row]):
+            order[row, columns[row, place]] = columns[row, chosen[row, place]]
+
+
+@kernel
+def _link(
+    codes: np.ndarray, row: int, count: int, classes: np.ndarray, heads: np.ndarray, following: np.ndarray
+) -> None:
+    """Chain each class's candidates; `count` marks the end of a chain."""
+    for kind in range(len(heads)):
+        heads[kind] = count
+    for place in range(count - 1, -1, -1):
+        kind = classes[codes[row, place]]
+        following[place] = heads[kind]
+        heads[kind] = place
+
+
+@kernel
+def merge(
+    rows: np.ndarray,
+    codes: np.ndarray,
+    scores: np.ndarray,
+    columns: np.ndarray,
+    counts: np.ndarray,
+    places: np.ndarray,
+    classes: np.ndarray,
+    offsets: np.ndarray,
+    chosen: np.ndarray,
+) -> None:
+    """Choose by score plus the class's offset, the earlier candidate on a tie.
+
+    Candidate j has the score `scores[row, columns[row, j]]`. `scores`, `columns` and `offsets` may have one row for all.
+    """
+    kinds = offsets.shape[1]
+    heads, following = np.empty(kinds, np.int32), np.empty(codes.shape[1], np.int32)
+    lifted = np.empty(codes.shape[1] + 1)
+    for out in range(len(rows)):
+        row = rows[out]
+        count, own = counts[row], min(row, len(offsets) - 1)
+        scored, placed = min(row, len(scores) - 1), min(row, len(columns) - 1)
+        _link(codes, row, count, classes, heads, following)
+        for place in range(count):
+            lifted[place] = scores[scored, columns[placed, place]] + offsets[own, classes[codes[row, place]]]
+        lifted[count] = -np.inf
+        for place in range(places[row]):
+            best, first = 0, heads[0]
+            for kind in range(1, kinds):
+                head = heads[kind]
+                wins = (lifted[head] > lifted[first]) | ((lifted[head] == lifted[first]) & (head < first))
+                best, first = (kind if wins else best), (head if wins else first)
+            chosen[out, place] = first
+            heads[best] = following[first]
+
+
+@kernel
+def meet_minimums(
+    codes: np.ndarray,
+    counts: np.ndarray,
+    places: np.ndarray,
+    listed: np.ndarray,
+    classes: np.ndarray,
+    minimums: np.ndarray,
+    chosen: np.ndarray,
+    met: np.ndarray,
+) -> None:
+    """Choose the earliest candidate that leaves every later prefix able to hold its minimums.
+
+    `minimums[row or 0, class, r]` is for the prefix of length r + 1; a class with too few candidates gives
+    what it has. The last class needs a minimum only where it is to take turns. Of the `listed`
+    places, the first `places` are filled. `met` counts the places before the first that fell short.
+    """
+    lifted, width = minimums.shape[1], minimums.shape[2]
+    heads, following = np.empty(lifted + 1, np.int32), np.empty(codes.shape[1], np.int32)
+    have, taken = np.empty(lifted + 1, np.int64), np.empty(lifted + 1, np.int64)
+    for row in range(len(codes)):
+        count, own = counts[row], min(row, len(minimums) - 1)
+        _link(codes, row, count, classes, heads, following)
+        have[:], taken[:] = 0, 0
+        for place in range(count):
+            have[classes[codes[row, place]]] += 1
+        met[row] = places[row]
+        for kind in range(lifted):
+            if places[row] and minimums[own, kind, places[row] - 1] > have[kind]:
+                place = 0
+                while minimums[own, kind, place] <= have[kind]:
+                    place += 1
+                met[row] = min(met[row], place)
+        for place in range(places[row]):
+            # The first prefix with no place to spare decides: this place goes to a class that it lacks.
+            tight = -1
+            for last in range(place, min(width, listed[row])):
+                spare = last + 1 - place
+                for kind in range(lifted):
+                    spare -= max(0, min(minimums[own, kind, last], have[kind]) - taken[kind])
+                tight = last if spare <= 0 else -1
+                # Minimums that add up to 1 at most can never use up as many spare places as there are classes.
+                if spare <= 0 or spare >= lifted:
+                    break
+            best, first = lifted, heads[lifted] if tight < 0 else count
+            for kind in range(lifted):
+                wins = (heads[kind] < first) & (
+                    (tight < 0) | (minimums[own, kind, max(tight, 0)] > taken[kind])
+                )
+                best, first = (kind if wins else best), (heads[kind] if wins else first)
+            chosen[row, place] = first
+            heads[best] = following[first]
+            taken[best] += 1
+
+
+@kernel
+def keep_contenders(
+    codes: np.ndarray,
+    scores: np.ndarray,
+    columns: np.ndarray,
+    counts: np.ndarray,
+    places: np.ndarray,
+    classes: np.ndarray,
+    kept_codes: np.ndarray,
+    kept_scores: np.ndarray,
+    kept_counts: np.ndarray,
+) -> None:
+    """Keep of each class as many candidates as the listener has places: no offset can bring in another."""
+    seen = np.empty(classes.max() + 1, np.int64)
+    for row in range(len(codes)):
+        seen[:] = 0
+        kept = 0
+        for place in range(counts[row]):
+            if kept == kept_codes.shape[1]:
+                break
+            kind = classes[codes[row, place]]
+            kept_codes[row, kept] = codes[row, place]
+            kept_scores[row, kept] = scores[min(row, len(scores) - 1), columns[row, place]]
+            kept += seen[kind] < places[row]
+            seen[kind] += 1
+        kept_counts[row] = kept
+
+
+@kernel
+def weigh(
+    rows: np.ndarray,
+    codes: np.ndarray,
+    columns: np.ndarray,
+    places: np.ndarray,
+    chosen: np.ndarray,
+    wanted: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """The summed weight of the places that went to the wanted groups."""
+    for out in range(len(rows)):
+        row, total = rows[out], 0.0
+        for place in range(places[row]):
+            total += weights[columns[row, place]] * wanted[codes[row, chosen[out, place]]]
+        sums[out] = total

@@ -1,0 +1,89 @@
+"""The labelled part of a list. Every re-ranker works on it alone, so unlabelled items keep their places."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from fairloop.core.block import Block, rank_weights
+from fairloop.core.errors import FairloopError
+from fairloop.core.groups import PROMOTED, Groups
+from fairloop.data.catalogue import belongs, canonical
+from fairloop.strategies import kernels
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What a strategy knows of the run."""
+
+    groups: Groups
+    shown: int
+    seed: int = 0
+    round: int = 0
+    popularity: np.ndarray | None = None
+
+    @cached_property
+    def item_codes(self) -> np.ndarray:
+        return np.where(self.groups.item_labelled, self.groups.codes, -1).astype(np.int16)
+
+    @cached_property
+    def _classes(self) -> dict[tuple[str, ...], np.ndarray]:
+        return {}
+
+    def classes(self, names: tuple[str, ...]) -> np.ndarray:
+        """For each group, the place in `names` of the one that covers it, or else len(names)."""
+        if names not in self._classes:
+            self._classes[names] = classes_of(self.groups, names)
+        return self._classes[names]
+
+
+def members(groups: Groups, name: str) -> np.ndarray:
+    if name == PROMOTED:
+        return groups.promoted
+    name = canonical(name, "gender" in groups.attribute.split(","))
+    return np.array([belongs(group, name, groups.attribute) for group in groups.names]) & groups.labelled
+
+
+def classes_of(groups: Groups, names: Sequence[str]) -> np.ndarray:
+    covers = np.array([*(members(groups, name) for name in names), np.ones(len(groups.names), bool)])
+    if (covers.sum(axis=0) > 2).any():
+        raise FairloopError(f"The groups {', '.join(names)} overlap. Name each group once.")
+    return covers.argmax(axis=0)
+
+
+@lru_cache(maxsize=64)
+def weights_row(width: int) -> np.ndarray:
+    return rank_weights(width)[None]
+
+
+class Labelled:
+    """Each listener's labelled candidates, in their order."""
+
+    def __init__(self, block: Block, context: Context) -> None:
+        self.block, self.context = block, context
+        listeners, width = block.items.shape
+        self.columns = np.empty((listeners, width), np.int32)  # among all candidates
+        self.codes = np.empty((listeners, width), np.int16)
+        self.counts = np.empty(listeners, np.int32)
+        kernels.take_labelled(block.items, context.item_codes, self.columns, self.codes, self.counts)
+        self._places: dict[int, np.ndarray] = {}
+
+    def places(self, length: int) -> np.ndarray:
+        """How many of the first `length` places of each list are labelled."""
+        length = min(length, self.block.length, self.columns.shape[1])
+        if length not in self._places:
+            self._places[length] = np.empty(len(self.counts), np.int32)
+            kernels.places_within(self.columns, length, self._places[length])
+        return self._places[length]
+
+    def scores(self, by_score: bool = True) -> np.ndarray:
+        """All candidates' scores, or one row of rank weights for everybody."""
+        scores = self.block.scores
+        return scores if by_score and scores is not None else weights_row(self.columns.shape[1])
+
+    def put_back(self, chosen: np.ndarray, length: int) -> np.ndarray:
+        """For each of the first `length` places, the column of the candidate that goes there."""
+        order = np.empty((len(chosen), min(length, self.block.length, self.columns.shape[1])), np.int32)
+        kernels.put_back(self.columns, self.places(length), chosen, order)
+        return order

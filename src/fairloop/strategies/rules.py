@@ -1,0 +1,206 @@
+"""Re-ranking rules: what a fitted strategy does to a list, and what a saved policy holds."""
+
+import hashlib
+from collections.abc import Iterable
+from fractions import Fraction
+from functools import lru_cache
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from fairloop.core.errors import FairloopError
+from fairloop.core.groups import PROMOTED
+from fairloop.core.options import Options
+from fairloop.strategies import kernels
+from fairloop.strategies.labelled import Labelled
+
+
+class Choice(NamedTuple):
+    chosen: np.ndarray  # for each labelled place, the labelled candidate that fills it
+    met: np.ndarray | None = None  # how many labelled places were filled before the candidates ran short
+
+
+class Rule(Options):
+    def lifts(self) -> tuple[str, ...]:
+        """The groups whose best candidates it may bring in from below the list."""
+        return (PROMOTED,)
+
+    def choose(self, view: Labelled, length: int) -> Choice:
+        raise NotImplementedError
+
+
+class Keep(Rule):
+    kind: Literal["none"] = "none"
+
+    def lifts(self) -> tuple[str, ...]:
+        return ()
+
+    def choose(self, view: Labelled, length: int) -> Choice:
+        return Choice(np.tile(_counting(min(length, view.codes.shape[1])), (len(view.codes), 1)))
+
+
+@lru_cache(maxsize=64)
+def _counting(width: int) -> np.ndarray:
+    return np.arange(width, dtype=np.int32)[None]
+
+
+def _merged(
+    view: Labelled,
+    length: int,
+    names: tuple[str, ...],
+    offsets: np.ndarray,
+    scores: np.ndarray,
+    columns: np.ndarray,
+    counts: np.ndarray,
+) -> np.ndarray:
+    chosen = np.empty((len(counts), min(length, view.codes.shape[1])), np.int32)
+    rows, classes = np.arange(len(counts)), view.context.classes(names)
+    kernels.merge(rows, view.codes, scores, columns, counts, view.places(length), classes, offsets, chosen)
+    return chosen
+
+
+class Shift(Rule):
+    """Add `places` to the place of each item that is not promoted, and sort stably (Ferraro et al., 2021)."""
+
+    kind: Literal["shift"] = "shift"
+    places: float = Field(ge=0)
+
+    def lifts(self) -> tuple[str, ...]:
+        return ()
+
+    def choose(self, view: Labelled, length: int) -> Choice:
+        places, offsets = _counting(view.codes.shape[1]), np.array([[self.places, 0.0]])
+        listed = view.places(view.block.length)
+        return Choice(_merged(view, length, (PROMOTED,), offsets, -1.0 * places, places, listed))
+
+
+class Balanced(Rule):
+    """Promoted and other items alternate, promoted first (Bauer and Ferraro, 2023)."""
+
+    kind: Literal["balanced"] = "balanced"
+
+    def choose(self, view: Labelled, length: int) -> Choice:
+        places = _counting(view.codes.shape[1])[0]
+        turns = np.stack([places // 2 + 1, (places + 1) // 2])[None].astype(np.int64)
+        return _with_minimums(view, length, (PROMOTED,), turns)
+
+
+def listener_hashes(seed: int, group: str, users: Iterable[str]) -> np.ndarray:
+    """A number in [0, 1) for each listener: the first 13 hex digits of md5("seed:group:user") / 16^13."""
+    digests = (hashlib.md5(f"{seed}:{group}:{user}".encode(), usedforsecurity=False) for user in users)
+    return np.array([int(digest.hexdigest()[:13], 16) for digest in digests]) / 16.0**13
+
+
+class Offset(Options):
+    group: str
+    offset: float = Field(ge=0)
+    fraction: float = Field(1.0, ge=0, le=1)
+    """The listeners whose hash is below this get `offset`."""
+    otherwise: float = Field(0.0, ge=0)
+    """The offset of the others: just too little to win the tie that `offset` wins."""
+
+
+class Offsets(Rule):
+    """Sort by score plus the group's offset."""
+
+    kind: Literal["offsets"] = "offsets"
+    offsets: tuple[Offset, ...] = Field(min_length=1)
+    by_score: bool
+    """False where the lists had no scores, and the offsets are added to rank weights."""
+    seed: int
+
+    def lifts(self) -> tuple[str, ...]:
+        return tuple(offset.group for offset in self.offsets)
+
+    def choose(self, view: Labelled, length: int) -> Choice:
+        if self.by_score and view.block.scores is None:
+            raise FairloopError(
+                "The policy was fitted on scores, and these lists have none that follow their order. Give scores, or fit again."
+            )
+        offsets = np.zeros((len(view.counts), len(self.offsets) + 1))
+        for place, one in enumerate(self.offsets):
+            offsets[:, place] = one.offset
+            if one.fraction < 1:
+                hashes = listener_hashes(self.seed, one.group, view.block.user_ids())
+                offsets[hashes >= one.fraction, place] = one.otherwise
+        return Choice(
+            _merged(
+                view, length, self.lifts(), offsets, view.scores(self.by_score), view.columns, view.counts
+            )
+        )
+
+
+def _with_minimums(view: Labelled, length: int, names: tuple[str, ...], minimums: np.ndarray) -> Choice:
+    chosen = np.empty((len(view.counts), min(length, view.codes.shape[1])), np.int32)
+    met = np.empty(len(chosen), np.int32)
+    places = view.places(length), view.places(view.block.length)
+    kernels.meet_minimums(
+        view.codes, view.counts, *places, view.context.classes(names), minimums, chosen, met
+    )
+    return Choice(chosen, met)
+
+
+class Minimums(Rule):
+    """The first r labelled places hold at least `minimums[r - 1]` promoted items; the last entry holds on."""
+
+    kind: Literal["minimums"] = "minimums"
+    minimums: tuple[int, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _rise_by_one_at_most(self) -> "Minimums":
+        if not set(np.diff([0, *self.minimums])) <= {0, 1}:
+            raise ValueError("minimums must start at 0 or 1 and rise by 1 at most")
+        return self
+
+    def choose(self, view: Labelled, length: int) -> Choice:
+        table = np.array(self.minimums).take(_counting(view.codes.shape[1])[None], mode="clip")
+        return _with_minimums(view, length, (PROMOTED,), table)
+
+
+class Quota(Rule):
+    """Every prefix of r labelled places holds floor(share * r) of a group (Geyik et al., 2019)."""
+
+    kind: Literal["quota"] = "quota"
+    shares: dict[str, Fraction] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _fit_in_one(self) -> "Quota":
+        if min(self.shares.values()) < 0 or sum(self.shares.values()) > 1:
+            raise ValueError("shares must not be negative, nor add up to more than 1")
+        return self
+
+    def lifts(self) -> tuple[str, ...]:
+        return tuple(self.shares)
+
+    def choose(self, view: Labelled, length: int) -> Choice:
+        ratios = tuple(share.as_integer_ratio() for share in self.shares.values())
+        return _with_minimums(view, length, self.lifts(), _floors(ratios, view.codes.shape[1]))
+
+
+@lru_cache(maxsize=256)
+def _floors(ratios: tuple[tuple[int, int], ...], width: int) -> np.ndarray:
+    return np.array([[[top * r // bottom for r in range(1, width + 1)] for top, bottom in ratios]])
+
+
+class Calibrated(Rule):
+    """A quota of each listener's own promoted share of labelled history (after Steck, 2018)."""
+
+    kind: Literal["calibrated"] = "calibrated"
+
+    def choose(self, view: Labelled, length: int) -> Choice:
+        history, groups = view.block.history, view.context.groups
+        if history is None:
+            raise FairloopError("calibrated needs the listeners' history. Give their plays.")
+        promoted, labelled = (
+            np.diff(np.append(0, np.cumsum(flags[history.indices]))[history.indptr])[:, None, None]
+            for flags in (groups.item_promoted, groups.item_labelled)
+        )
+        prefixes = np.arange(1.0, min(length, view.codes.shape[1]) + 1)
+        floors = (promoted * prefixes / np.maximum(1, labelled)).astype(np.int64)  # whole quotients are exact
+        return _with_minimums(view, length, (PROMOTED,), floors)
+
+
+SavedRule = Annotated[
+    Keep | Shift | Balanced | Offsets | Minimums | Quota | Calibrated, Field(discriminator="kind")
+]

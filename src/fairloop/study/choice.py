@@ -1,0 +1,96 @@
+"""Choice models: which of the shown items a listener plays."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fairloop.core.errors import FairloopError
+from fairloop.core.plugins import is_own, load_own, name_of, own_code, parameters_of
+from fairloop.metrics.tally import Shown
+from fairloop.models.scorers import Factors
+
+
+def _from_the_top(shown: Shown, rng: np.random.Generator, chance: Any, leave: float) -> np.ndarray:
+    """Every place has its own two draws, so that all strategies meet the same listener."""
+    plays, leaves = rng.random((2, *shown.items.shape))
+    present = np.ones(plays.shape, bool)
+    present[:, 1:] = np.logical_and.accumulate(leaves[:, :-1] >= leave, axis=1)
+    return present & (plays < chance)
+
+
+def cascade(shown: Shown, rng: np.random.Generator, *, play: float = 0.5, leave: float = 0.3) -> np.ndarray:
+    return _from_the_top(shown, rng, play, leave)
+
+
+def everything(shown: Shown, rng: np.random.Generator) -> np.ndarray:
+    return shown.items >= 0
+
+
+def at_random(shown: Shown, rng: np.random.Generator, *, play: float = 0.5) -> np.ndarray:
+    return _from_the_top(shown, rng, play, 0)
+
+
+def biased(
+    shown: Shown, rng: np.random.Generator, *, play: float = 0.5, leave: float = 0.3, promoted: float = 0.25
+) -> np.ndarray:
+    """`promoted` is the chance of playing a promoted item, in place of `play`."""
+    return _from_the_top(shown, rng, np.where(shown.promoted, promoted, play), leave)
+
+
+def taste(
+    shown: Shown, rng: np.random.Generator, model: Factors, *, play: float = 1.0, leave: float = 0.3
+) -> np.ndarray:
+    """The chance is `play` times the preference, between 0 and 1, that a model of all real plays predicts."""
+    preference = np.einsum("uf,ukf->uk", model.user_factors[shown.rows], model.item_factors[shown.items])
+    return _from_the_top(shown, rng, play * np.clip(preference, 0, 1), leave)
+
+
+_CHOICES: dict[str, Callable[..., np.ndarray]] = {
+    "cascade": cascade,
+    "all": everything,
+    "random": at_random,
+    "biased": biased,
+    "taste": taste,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ChoiceModel:
+    name: str
+    function: Callable[..., Any]
+    needs_taste: bool = False
+
+    def with_taste(self, model: Factors) -> "ChoiceModel":
+        return replace(self, function=partial(self.function, model=model))
+
+    def __call__(self, shown: Shown, rng: np.random.Generator) -> np.ndarray:
+        real = shown.items >= 0
+        with own_code(self.name):
+            played = np.asarray(self.function(shown, rng))
+        if played.shape != real.shape or played.dtype != bool:
+            raise FairloopError(
+                f"The choice model {self.name} must return true or false for each of shown.items."
+            )
+        return played & real
+
+
+def parse_choice(spec: Any) -> ChoiceModel:
+    if is_own(spec):
+        return ChoiceModel(name_of(spec), load_own(spec))
+    name, _, text = spec.partition(":")
+    if not (function := _CHOICES.get(name.strip().lower())):
+        raise FairloopError(
+            f"There is no choice model {spec!r}. Choose {', '.join(_CHOICES)} or file.py:name."
+        )
+    known = inspect.getfullargspec(function).kwonlyargs
+    parameters = parameters_of(text, spec)
+    for key, value in parameters.items():
+        if key not in known or not isinstance(value, int | float) or not 0 <= value <= 1:
+            raise FairloopError(
+                f"--choice {spec}: {name} takes {' and '.join(known) or 'no parameters'}, each from 0 to 1."
+            )
+    return ChoiceModel(spec, partial(function, **parameters), function is taste)

@@ -1,0 +1,42 @@
+"""The trade-off: `target` and `shift` at many strengths, from one set of lists."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from fairloop.core.dataset import Catalogue
+from fairloop.core.groups import PROMOTED
+from fairloop.metrics.price import changes
+from fairloop.metrics.tally import Tally
+from fairloop.strategies.rules import Rule, Shift
+from fairloop.strategies.target import Survey
+
+_SHIFTS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50)
+
+
+def sweep(survey: Survey, longest: int) -> dict[str, Rule]:
+    """From no change up to the most that the candidates allow."""
+    now, most = survey.exposure(0), survey.most(0)
+    targets = [step / 20 for step in range(1, 20) if now < step / 20 < most and (step < 12 or step % 2 == 0)]
+    rules: dict[str, Rule] = {f"target:{goal:g}": survey.fit({PROMOTED: goal}) for goal in (0, *targets, 1)}
+    return rules | {
+        f"shift:{places}": Shift(places=places) for places in (0, *_SHIFTS, longest) if places <= longest
+    }
+
+
+def frontier_rows(tallies: Mapping[str, Tally], catalogue: Catalogue) -> Iterator[dict[str, Any]]:
+    for strategy, tally in tallies.items():
+        values = {(row.metric, row.group): row.value for row in tally.rows(catalogue)}
+        paired = changes(tally.headline(), tallies["shift:0"].headline(), tally.gauge.shown)
+        ndcg: dict[str, Any] = next((change for change in paired if change["metric"] == "ndcg"), {})
+        family, parameter = strategy.split(":")
+        yield {
+            "strategy": strategy,
+            "family": family,
+            "parameter": float(parameter),
+            "k": tally.gauge.shown,
+            "exposure": values.get(("exposure", PROMOTED)),
+            "exposure_of_all": values.get(("exposure_of_all", PROMOTED)),
+            "score_loss": values.get(("score_loss", "all")),
+            "ndcg": ndcg.get("value"),
+            **{f"ndcg_{key}": ndcg.get(key) for key in ("change", "low", "high", "relative")},
+        }
