@@ -34,7 +34,7 @@ app = App(
         negative_iterable=(), consume_multiple=False, json_list=False, json_dict=False
     ),
 )
-Flat = Parameter(name="*")
+Flat = Parameter(name="*", short_alias=lambda field, used: "-n" if field.name == "n" else None)
 Folder = Annotated[Path, Parameter(name=["--output", "-o"], help="The run folder to write.")]
 ListFile = Annotated[
     Path,

@@ -81,7 +81,7 @@ def read_lists(path: Path) -> Any:
         zip(LIST_COLUMNS, (pa.string(), pa.string(), pa.int32(), pa.string(), pa.float64()), strict=True)
     )
     parse, convert = (
-        pyarrow.csv.ParseOptions(kind, newlines_in_values=True),
+        pyarrow.csv.ParseOptions(delimiter=kind, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(column_types=types),
     )
     table = pyarrow.csv.read_csv(path, parse_options=parse, convert_options=convert)
@@ -116,7 +116,7 @@ def encode(table: pa.Table, kind: str) -> Any:
         sink = pa.BufferOutputStream()
         try:
             pyarrow.csv.write_csv(
-                table, sink, pyarrow.csv.WriteOptions(False, 8192, kind, quoting_style=quoting)
+                table, sink, pyarrow.csv.WriteOptions(include_header=False, batch_size=8192, delimiter=kind, quoting_style=quoting)
             )
             break
         except pa.ArrowInvalid:

@@ -60,7 +60,7 @@ def shares(view: View, of_all: bool) -> Chart:
     caption = f"Items in the catalogue, plays, and exposure in the top {view.shown}."
     if of_all:
         return chart(
-            "groups-of-all", "The same, with the unlabelled", caption, rows, layers, 27 * len(amounts)
+            "groups-of-all", "Everything, the unlabelled included", caption, rows, layers, 27 * len(amounts)
         )
     return chart("groups", "Catalogue, listening and exposure", caption, rows, layers, 27 * len(amounts))
 
@@ -175,7 +175,7 @@ def trade_off(view: View) -> Iterator[Chart]:
     place = {
         "x": number("exposure", "Exposure of the promoted groups, among labelled", ".0%", zero=False),
         "y": number(
-            "change", f"Change in nDCG@{view.shown}" if accuracy else "Change in weighted score", "+.1~%"
+            "change", f"Change in nDCG@{view.shown}" if accuracy else "Change in weighted score", ".1~%"
         ),
     }
     colour, marked = (

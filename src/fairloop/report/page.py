@@ -24,13 +24,19 @@ _COLUMN = 330  # pixels; scaled to a paper's column of 3.3 inches, the text is a
 _IN_NOTEBOOK = ("groups", "trade-off", "exposure-female-by-round", "exposure-promoted-by-round")
 
 
+def _around(paragraph: str, strategies: Sequence[str]) -> tuple[str, str, str]:
+    """A paragraph cut at the strategy that it speaks of, which the page sets in bold."""
+    named = max((name for name in strategies if name in paragraph), key=len, default=None)
+    return paragraph.partition(named) if named else (paragraph, "", "")
+
+
 @cache
 def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("fairloop.report")
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"count": "{:,}".format, "percent": percent}
+    environment.filters |= {"count": "{:,}".format, "percent": percent, "around": _around}
     return environment
 
 

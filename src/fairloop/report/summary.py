@@ -28,44 +28,38 @@ def _subjects(view: View) -> dict[str, list[str]]:
     return subjects
 
 
+def _share(view: View, groups: list[str]) -> str:
+    exposure, of_all = (view.total(metric, groups) for metric in ("exposure", "exposure_of_all"))
+    text = f"{percent(exposure)} of the exposure in the top {view.shown}"
+    return text if abs(exposure - of_all) < 1e-9 else f"{text} among labelled artists, which is {percent(of_all)} of all exposure"
+
+
 def who_gets_exposure(view: View) -> Iterator[str]:
+    subjects, items = _subjects(view), f"{view.data['level']}s"
     if view.get("exposure", PROMOTED) is None:
         yield f"No labelled artist is in anybody's top {view.shown}, so no share can be given. Add labels from to-label.csv."
         return
-    labelled = [name for name, group in view.groups.items() if group["labelled"]]
-    unknown = view.total("exposure_of_all", [name for name in view.groups if name not in labelled])
-    subjects, items = _subjects(view), f"{view.data['level']}s"
     if not subjects:
         yield "No promoted group is in the catalogue."
-    for number, (who, groups) in enumerate(subjects.items()):
-        exposure, of_all = (view.total(metric, groups) for metric in ("exposure", "exposure_of_all"))
-        if who == "the promoted groups":
-            who += f" ({', '.join(groups[:6])}{', …' if len(groups) > 6 else ''})"
-        among = f" among labelled artists, which is {percent(of_all)} of all exposure" if unknown else ""
-        if number:
-            yield f"{_start(who)} get {percent(exposure)}{among}."
-            continue
-        men = view.total("exposure", view.parts("male")) if who == "women" and view.parts("male") else np.nan
-        yield f"{_start(who)} get {percent(exposure)} of the exposure in the top {view.shown}{among}."
-        if men == men:
-            verdict = ": among labelled artists, women are ahead here" if exposure > men else ""
-            yield f"Men get {percent(men)}{verdict}."
-        shares = {
-            key: sum(view.groups[g][key] for g in groups)
-            / (sum(view.groups[g][key] for g in labelled) or np.nan)
-            for key in ("items", "plays")
-        }
-        played = (
-            f" and {percent(shares['plays'])} of their plays" if shares["plays"] == shares["plays"] else ""
-        )
-        yield f"{_start(who)} have {percent(shares['items'])} of the labelled {items} in the catalogue{played}."
-    if unknown and subjects:
-        who, groups = next(iter(subjects.items()))
+        return
+    (who, groups), *others = subjects.items()
+    text = f"{_start(who)} get {_share(view, groups)}."
+    if who == "women" and view.parts("male"):
+        men = view.total("exposure", view.parts("male"))
+        text += f" Men get {percent(men)}" + (": among labelled artists, women are ahead here." if view.total("exposure", groups) > men else ".")
+    yield text
+    labelled = [name for name, group in view.groups.items() if group["labelled"]]
+    catalogue, plays = (sum(view.groups[g][key] for g in groups) / (sum(view.groups[g][key] for g in labelled) or np.nan) for key in ("items", "plays"))
+    played = f", and {percent(plays)} of the plays of labelled {items}" if plays == plays else ""
+    yield f"{_start(who)} have {percent(catalogue)} of the labelled {items} in the catalogue{played}."
+    for name, members in others:
+        listed = f" ({', '.join(members[:6])}{', …' * (len(members) > 6)})" if len(members) > 1 else ""
+        yield f"{_start(name)}{listed} get {_share(view, members)}."
+    if unknown := view.total("exposure_of_all", [name for name in view.groups if name not in labelled]):
         least = view.total("exposure_of_all", groups)
-        lead_in = "Most of the exposure" if unknown > 0.5 else "Part of the exposure"
         yield (
-            f"{lead_in}, {percent(unknown)}, goes to {items} that count as unlabelled. With every label known, the share "
-            f"of {who} could be anywhere from {percent(least)} to {percent(least + unknown)}."
+            f"{'Most' if unknown > 0.5 else 'Part'} of the exposure, {percent(unknown)}, goes to {items} that count as unlabelled. "
+            f"With every label known, the share of {who} could be anywhere from {percent(least)} to {percent(least + unknown)}."
         )
 
 
@@ -222,7 +216,7 @@ def summary(view: View) -> dict[str, list[str]]:
     """Questions, each with the paragraphs that answer it."""
     when = f" in round {view.round}" if view.loop else ""
     answers = {
-        "Who gets the exposure?": [" ".join(who_gets_exposure(view))],
+        "Who gets the exposure?": list(who_gets_exposure(view)),
         "Does the recommender amplify the gap?": list(amplification(view)),
         f"What does each strategy reach{when}, and at what cost?": [
             strategy_effect(view, s) for s in view.strategies[1:]

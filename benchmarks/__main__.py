@@ -1,0 +1,57 @@
+"""Prints the tables of docs/performance.md. All inputs but those of `quality` are generated."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import fairloop
+from benchmarks import features, kernels, quality, rerankers, scale
+from benchmarks.measure import SEED
+
+# These would slow down one side's matrix products more than the other's.
+_UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+_AVX2 = {
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+SUITES = {
+    "kernels": lambda folder: kernels.large(),
+    "fits": lambda folder: kernels.fits(),
+    "round": lambda folder: kernels.whole_round(),
+    "rerankers": lambda folder: rerankers.run(),
+    "features": features.run,
+    "page": features.page,
+    "lists": scale.lists,
+    "events": scale.events,
+    "growth": scale.growth,
+    "studies": scale.studies,
+}
+if os.environ.get("FAIRLOOP_TEST_DATA"):
+    SUITES["quality"] = lambda folder: quality.report(Path(os.environ["FAIRLOOP_TEST_DATA"]))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all")
+    parser.add_argument("--no-avx512", action="store_true", help="hold both sides to AVX2, as on most laptops")
+    parser.add_argument("--ready", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - SUITES.keys():
+        parser.error(f"there is no suite {unknown.pop()}; quality needs FAIRLOOP_TEST_DATA")
+    if not arguments.ready:  # the libraries read these variables once, as they load
+        environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
+        environment |= _AVX2 if arguments.no_avx512 else {}
+        sys.exit(subprocess.run([sys.executable, "-m", "benchmarks", "--ready", *sys.argv[1:]], env=environment).returncode)
+    print(f"Generated data, seed {SEED}, {os.cpu_count()} cores.")
+    fairloop.demo(rounds=1, seeds=1, model=("als", "pop", "random"))  # compiles the kernels
+    for name in arguments.suites or SUITES:
+        with tempfile.TemporaryDirectory() as folder:
+            SUITES[name](Path(folder))
+
+
+main()

@@ -1,0 +1,63 @@
+"""Timing a call or a command, and printing what was found."""
+
+import json
+import secrets
+import subprocess
+import sys
+import time
+
+import fairloop
+
+FIRST = (220_000, 12_900, 3_500_000)
+SECOND = (112_000, 33_000, 15_000_000)
+HETREC = (1_892, 17_632, 92_834)
+SEED = secrets.randbelow(10**6)  # fresh in every run, so that nothing is tuned to one input
+
+# A child's peak memory counts its parent's at the fork, so a small process stands between.
+_WATCH = """
+import json, resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(json.dumps([time.perf_counter() - start, peak / 1e9]))
+"""
+
+
+def generated(size, unlabelled=0.2):
+    return fairloop.generate(*size, unlabelled=unlabelled, seed=SEED)
+
+
+def timed(function, *arguments, repeats=1, **options):
+    """The least time of some calls, and the last result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function(*arguments, **options)
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def process(*arguments):
+    """The seconds and the peak gigabytes of a Python process."""
+    done = subprocess.run([sys.executable, "-c", _WATCH, sys.executable, *map(str, arguments)], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return json.loads(done.stdout)
+
+
+def command(*arguments):
+    return process("-m", "fairloop", *arguments)
+
+
+def show(*cells):
+    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+
+
+def table(title, *header):
+    print(f"\n{title}\n")
+    show(*header)
+    show(*["---"] * len(header))
+
+
+def name(size):
+    return f"{size[0]:,} x {size[1]:,}"

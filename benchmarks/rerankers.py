@@ -1,0 +1,71 @@
+"""Re-rankers and metrics against the time of our own top 100, and a saved policy on one list."""
+
+from timeit import repeat
+
+import numpy as np
+import pyarrow as pa
+
+import fairloop
+from benchmarks.kernels import PAPERS
+from benchmarks.measure import FIRST, generated, show, table, timed
+from fairloop.core.block import Lists, block_ranges
+from fairloop.core.read_options import SplitOptions
+from fairloop.core.runner import Runner
+from fairloop.data.prepare import split
+from fairloop.metrics.facts import Gauge
+from fairloop.models.baselines import popularity
+from fairloop.models.scorers import make_lister
+from fairloop.strategies.labelled import Context, Labelled
+from fairloop.strategies.table import Fitting, parse_strategy
+from fairloop.study.blocks import Audience, SuppliedSource
+from fairloop.study.evaluate import Job, evaluate, surveyor
+
+STRATEGIES = ("shift:7", "move-first", "balanced", "target:0.5", "quota:0.5", "fair:0.5", "calibrated")
+SEVERAL = ("target:female=0.45,non-binary=0.05", "quota:female=0.45,non-binary=0.05")
+
+
+class InMemory:
+    longest, scores_fall = 100, True
+
+    def __init__(self, model, plays):
+        lister = make_lister(model, np.zeros(plays.shape[1], int), 100)
+        lists = {rows.start: lister.top(rows, plays[rows.start : rows.stop]) for rows in block_ranges(plays.shape[0])}
+        self.blocks = {start: Lists(one.items, one.scores.astype(float)) for start, one in lists.items()}
+
+    def block(self, rows):
+        return self.blocks[rows.start]
+
+
+def run():
+    made = generated((*FIRST[:2], FIRST[2] * 5 // 4))
+    data = fairloop.load(made.plays_table(), labels=made.labels_table())
+    plays, held_out, _ = split(data.plays, None, SplitOptions(), np.random.default_rng(0))
+    model = fairloop.ALS(factors=200, epochs=4, **PAPERS).fit(plays)
+    top = timed(model.top, 100, plays, repeats=3)[0]
+    source, runner = SuppliedSource(Audience(data.users, plays, held_out), InMemory(model, plays)), Runner()
+    context, gauge = Context(data.groups, 10), Gauge(data.groups, (1, 10, 100), 10, popularity(plays))
+
+    def fit(strategy):
+        return strategy.fit(Fitting(context, surveyor(source, context, runner), goals=strategy.goals))
+
+    def reorder(rule, rows):
+        view = Labelled(source.read(rows)[0], context)
+        return view.put_back(rule.choose(view, 100).chosen, 100)
+
+    def rerank(strategy):
+        rule = fit(strategy)
+        return list(runner.map(reorder, ((rule, rows) for rows in block_ranges(len(data.users)))))
+
+    def measure(strategy):
+        result = evaluate(Job(source, context, gauge, {"": fit(strategy)}), runner)
+        return result.organic.rows(data.catalogue), result.shown[""].tally.rows(data.catalogue)
+
+    table(f"220,000 lists of 100; the top 100 takes {top:.2f} s", "strategy", "fit and re-rank s", "of top 100", "with all metrics s", "of top 100", "one list of 200, µs")
+    items, scores = [str(item) for item in range(200)], np.linspace(1, 0, 200).tolist()
+    sample = {"user": ["a"] * 200, "item": items, "score": scores}
+    for name in (*STRATEGIES, *SEVERAL):
+        alone, whole = (timed(job, parse_strategy(name), repeats=3)[0] for job in (rerank, measure))
+        saved = fairloop.rerank(pa.table(sample), labels=made.labels_table(), history=pa.table(sample), strategy=name).policy
+        policy, history = fairloop.Policy(saved, made.labels_table()), items[:50] if name == "calibrated" else None
+        one = min(repeat(lambda policy=policy, history=history: policy.rerank("a", items, scores, history=history), number=1000, repeat=5)) * 1000
+        show(name, alone, alone / top, whole, whole / top, one)
