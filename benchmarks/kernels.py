@@ -43,7 +43,7 @@ def large():
         limits = f"{work / epoch / flops:.0%} of the products, {2 * plays.nnz * factors * 4 / epoch / bandwidth:.0%} of the bandwidth"
         show(f"ALS epoch, {name(size)}, {factors} factors", epoch, their_epoch, their_epoch / epoch, f"loss within {apart:.5%}", limits)
         seconds, lists = timed(Factors(other.user_factors, other.item_factors).top, 100, plays, repeats=2)
-        their_seconds, their_lists = timed(peer.top, other, plays.astype(np.float32))
+        their_seconds, their_lists = peer.fastest_top(other, plays.astype(np.float32))
         limits = f"{2 * size[0] * size[1] * factors / seconds / flops:.0%} of the products"
         show(f"Top 100, {name(size)}", seconds, their_seconds, their_seconds / seconds, f"{(lists == their_lists).mean():.3%} of places", limits)
 

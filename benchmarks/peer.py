@@ -4,6 +4,8 @@ import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
+from benchmarks.measure import timed
+
 
 def fit(confidence, factors, epochs, regularization, start=None, callback=None):
     with threadpool_limits(1, "blas"):  # as its documentation asks
@@ -14,9 +16,17 @@ def fit(confidence, factors, epochs, regularization, start=None, callback=None):
     return model
 
 
-def top(model, known, n=100, exclude=True):
-    """BLAS keeps all its threads here, which is the faster way for `implicit`."""
-    return model.recommend(np.arange(known.shape[0]), known, N=n, filter_already_liked_items=exclude)[0]
+def top(model, known, exclude=True, blas_threads=1, batch=1000):
+    with threadpool_limits(blas_threads, "blas"):
+        batches = (np.arange(at, min(at + batch, known.shape[0])) for at in range(0, known.shape[0], batch))
+        return np.vstack([model.recommend(users, known[users], N=100, filter_already_liked_items=exclude)[0] for users in batches])
+
+
+def fastest_top(model, known):
+    """The seconds and the lists of `top`, with whichever threads and batches were fastest on a sample."""
+    ways = [{"blas_threads": threads, "batch": batch} for threads in (1, None) for batch in (1000, 10_000)]
+    best = min(ways, key=lambda way: timed(top, model, known[:10_000], **way)[0])
+    return timed(top, model, known, **best)
 
 
 def loss(confidence, model, regularization):

@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 from fairloop.core.errors import FairloopError
 
+_ZERO = pa.scalar(0, pa.int32())  # a plain 0 would make Arrow widen the whole column
+
 
 @dataclass(eq=False)
 class Batch:
@@ -46,6 +48,8 @@ class Batch:
 
 
 def flags(mask: pa.Array) -> np.ndarray:
+    if not mask.true_count:
+        return np.zeros(len(mask), bool)
     return mask.fill_null(False).to_numpy(zero_copy_only=False)
 
 
@@ -54,12 +58,9 @@ def is_text(column: pa.Array) -> bool:
 
 
 def blank(column: pa.Array) -> np.ndarray:
-    missing = pc.is_null(column, nan_is_null=True)
-    if is_text(column):
-        missing = pc.or_kleene(
-            missing, pc.or_(pc.equal(pc.binary_length(column), 0), pc.ascii_is_space(column))
-        )
-    return flags(missing)
+    if not is_text(column):
+        return flags(pc.is_null(column, nan_is_null=True))
+    return flags(pc.or_(pc.equal(pc.binary_length(column), _ZERO), pc.ascii_is_space(column)).fill_null(True))
 
 
 def as_text(column: pa.Array) -> pa.Array:

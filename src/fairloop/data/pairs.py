@@ -5,12 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import csr_matrix
 
 from fairloop.core.vocabulary import Vocabulary
-from fairloop.data.batch import as_text
+from fairloop.data.batch import as_text, is_text
 
 _LEAST_MERGE = 1 << 23
+
+# Some distinct ids and each row's place among them; or None, and ids that are small numbers themselves.
+Side = tuple[pa.Array | None, np.ndarray]
 
 
 def encoded(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
@@ -19,54 +23,74 @@ def encoded(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
     return as_text(codes.dictionary), np.asarray(codes.indices)
 
 
+def _side(column: pa.Array) -> Side:
+    """Ids that are plain numbers need no hashing until the rows have been counted. `007` is not one."""
+    if is_text(column) and len(column) and pc.all(pc.ascii_is_decimal(column)).as_py():
+        lengths = pc.binary_length(column)
+        zeros = pc.max(lengths.filter(pc.starts_with(column, "0"))).as_py() or 1
+        if zeros == 1 and pc.max(lengths).as_py() <= 9:
+            return None, np.asarray(column.cast(pa.int32()))
+    return encoded(column)
+
+
+def _with_ids(side: Side) -> tuple[pa.Array, np.ndarray]:
+    return encoded(pa.array(side[1])) if side[0] is None else side
+
+
+def _united(sides: Sequence[Side]) -> Side:
+    if all(ids is None for ids, _ in sides):
+        return None, np.concatenate([numbers for _, numbers in sides])
+    ids, places = zip(*map(_with_ids, sides), strict=True)
+    united, numbers = encoded(pa.concat_arrays(ids))
+    starts = np.cumsum([0, *map(len, ids)])
+    return united, np.concatenate([numbers[start:][place] for start, place in zip(starts, places, strict=False)])
+
+
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Pair n is (left[rows[n]], right[columns[n]]), with the sum of its counts and its least time."""
+    """Pair n is (left[rows[n]], right[columns[n]]), with the sum of its counts and its least time.
+
+    Until a PairCounter has totalled them, `left` and `right` may be None, as in Side.
+    """
 
     left: pa.Array
     right: pa.Array
     rows: np.ndarray
     columns: np.ndarray
-    counts: np.ndarray
+    counts: np.ndarray  # int64
     times: np.ndarray | None
 
     @classmethod
     def of(cls, left: pa.Array, right: pa.Array, counts: pa.Array | None, times: pa.Array | None) -> "Pairs":
-        (lefts, rows), (rights, columns) = encoded(left), encoded(right)
-        amounts = np.ones(len(rows)) if counts is None else np.asarray(counts)
-        return cls(
-            lefts, rights, rows, columns, amounts, None if times is None else np.asarray(times)
-        ).distinct()
+        (lefts, rows), (rights, columns) = _side(left), _side(right)
+        amounts = np.ones(len(rows), np.int64) if counts is None else np.asarray(counts).astype(np.int64)
+        return cls(lefts, rights, rows, columns, amounts, None if times is None else np.asarray(times)).distinct()
 
     def distinct(self) -> "Pairs":
         """Each pair once, in order."""
         if not len(self.rows):
             return self
-        column_bits = len(self.right).bit_length()
-        count_bits = int(self.counts.max()).bit_length()
-        keys = self.rows.astype(np.int64)
-        keys <<= column_bits
+        row_bits, column_bits, count_bits = (int(part.max()).bit_length() for part in (self.rows, self.columns, self.counts))
+        keys = np.left_shift(self.rows, column_bits, dtype=np.int64)
         keys |= self.columns
         times = self.times
-        if times is None and len(self.left).bit_length() + column_bits + count_bits < 64:
+        if times is None and row_bits + column_bits + count_bits < 64:
             # Sorting values is several times faster than sorting indices, so the count rides in the key.
             keys <<= count_bits
-            keys |= self.counts.astype(np.int64)
+            keys |= self.counts
             keys.sort()
             counts = keys & ((1 << count_bits) - 1)
             keys >>= count_bits
         else:
             order = np.argsort(keys)
             keys, counts, times = keys[order], self.counts[order], None if times is None else times[order]
-        starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-        if len(starts) < len(keys):
-            keys, counts = keys[starts], np.add.reduceat(counts, starts)
-            times = None if times is None else np.minimum.reduceat(times, starts)
-        rows, columns = (
-            (keys >> column_bits).astype(np.int32),
-            (keys & ((1 << column_bits) - 1)).astype(np.int32),
-        )
-        return Pairs(self.left, self.right, rows, columns, counts, times)
+        ends = np.flatnonzero(np.append(keys[1:] != keys[:-1], True))
+        if len(ends) < len(keys):
+            keys, counts = keys[ends], np.diff(np.cumsum(counts, out=counts)[ends], prepend=0)
+            times = None if times is None else np.minimum.reduceat(times, np.append(0, ends[:-1] + 1))
+        columns = keys.astype(np.int32) & np.int32((1 << column_bits) - 1)
+        keys >>= column_bits
+        return Pairs(self.left, self.right, keys.astype(np.int32), columns, counts, times)
 
     def renumbered(self, left: Vocabulary, right: Vocabulary) -> "Pairs":
         rows, columns = left.index(self.left)[self.rows], right.index(self.right)[self.columns]
@@ -79,7 +103,7 @@ class Pairs:
 
 
 class PairCounter:
-    """Adds up Pairs. It merges once the new rival the old in number, so each is sorted only a few times."""
+    """Adds up Pairs. It merges once the new outnumber the old, so each is sorted only a few times."""
 
     def __init__(self) -> None:
         self._parts: list[Pairs] = []
@@ -88,27 +112,19 @@ class PairCounter:
     def add(self, pairs: Pairs) -> None:
         self._parts.append(pairs)
         self._new += len(pairs.rows)
-        if self._new > max(_LEAST_MERGE, len(self._parts[0].rows)):
-            self.total()
+        if self._new > max(_LEAST_MERGE, 2 * len(self._parts[0].rows)):
+            self._parts, self._new = [self._joined().distinct()], 0
+
+    def _joined(self) -> Pairs:
+        parts, self._parts = self._parts, []
+        left, rows = _united([(part.left, part.rows) for part in parts])
+        right, columns = _united([(part.right, part.columns) for part in parts])
+        counts = np.concatenate([part.counts for part in parts])
+        times = [part.times for part in parts if part.times is not None]
+        return Pairs(left, right, rows, columns, counts, np.concatenate(times) if times else None)
 
     def total(self) -> Pairs:
-        parts, self._parts, self._new = self._parts, [], 0
-        if len(parts) > 1:
-            left, rows = _united([part.left for part in parts], [part.rows for part in parts])
-            right, columns = _united([part.right for part in parts], [part.columns for part in parts])
-            counts = np.concatenate([part.counts for part in parts])
-            times = [part.times for part in parts if part.times is not None]
-            parts.clear()
-            parts.append(
-                Pairs(left, right, rows, columns, counts, np.concatenate(times) if times else None).distinct()
-            )
-        self._parts = parts
-        return parts[0]
-
-
-def _united(ids: Sequence[pa.Array], places: Sequence[np.ndarray]) -> tuple[pa.Array, np.ndarray]:
-    united, numbers = encoded(pa.concat_arrays(ids))
-    starts = np.cumsum([0, *map(len, ids)])
-    return united, np.concatenate(
-        [numbers[start:][place] for start, place in zip(starts, places, strict=False)]
-    )
+        """Call it once, at the end."""
+        pairs = self._joined().distinct()
+        (left, rows), (right, columns) = _with_ids((pairs.left, pairs.rows)), _with_ids((pairs.right, pairs.columns))
+        return Pairs(left, right, rows, columns, pairs.counts, pairs.times)

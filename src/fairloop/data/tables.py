@@ -4,10 +4,12 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from threading import Thread
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -97,6 +99,7 @@ class Table:
                         f"reading {self.shape.role}", sizes[:number].sum() + done * sizes[number], sizes.sum()
                     )
 
+                hashing = _checksum_meanwhile(part) if self.path else None
                 for sheet in self._sheets(part, report):
                     if differing := sheet.found.keys() ^ self.columns.keys():
                         raise FairloopError(
@@ -106,8 +109,8 @@ class Table:
                     yield from _guarded(
                         sheet.where, sheet.rows({f: sheet.found[f] for f in fields if f in sheet.found})
                     )
-                if self.path:
-                    yield partial(_checksum_only, part, account.checksums)
+                if hashing:
+                    account.checksums.append(hashing.result())
                 report(1)
 
         def work(parse: text.Parse) -> tuple[Batch, list[R]]:
@@ -314,15 +317,23 @@ def _typed_batch(where: str, columns: Mapping[str, Any], first: int) -> Batch:
     return Batch(where, plain, np.arange(first, first + len(column)))
 
 
-def _checksum_only(file: Path, checksums: list[str]) -> Batch:
-    """A task without rows, so that hashing runs beside the parsing."""
-    checksums.append(file_checksum(file))
-    return Batch(str(file), {}, np.empty(0, int))
+def _checksum_meanwhile(file: Path) -> Future[str]:
+    """On a daemon thread, so that the refusal of a bad row need not wait for it."""
+    checksum: Future[str] = Future()
+
+    def work() -> None:
+        try:
+            checksum.set_result(file_checksum(file))
+        except OSError as error:
+            checksum.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    return checksum
 
 
-def file_checksum(file: Path, algorithm: str = "sha256") -> str:
+def file_checksum(file: Path) -> str:
     with file.open("rb") as raw:
-        return hashlib.file_digest(raw, algorithm).hexdigest()
+        return hashlib.file_digest(raw, "sha256").hexdigest()
 
 
 def _guarded(where: str, tasks: Iterator[text.Parse]) -> Iterator[text.Parse]:

@@ -173,9 +173,9 @@ def _parse(text: Text, dialect: Dialect, found: Mapping[str, int], piece: bytes,
         columns = {field: _unwrapped(column) for field, column in columns.items()}
     starts = np.delete(starts, [row.number - 1 for row in ragged]) if ragged else starts
     batch = Batch(f"{text.where}, line", columns, starts, text.dirty, dropped=dropped)
-    if dialect.header[found[next(iter(found))]].encode() in piece and not text.dirty:
-        repeats = [flags(pc.equal(columns[field], dialect.header[place])) for field, place in found.items()]
-        batch.drop(np.all(repeats, axis=0), "repeated header")
+    repeats = (flags(pc.equal(columns[field], dialect.header[place])) for field, place in found.items())
+    if (first := next(repeats)).any():
+        batch.drop(np.all([first, *repeats], axis=0), "repeated header")
     return batch
 
 

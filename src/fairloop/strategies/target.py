@@ -18,7 +18,7 @@ from fairloop.strategies.rules import Offset, Offsets, listener_hashes
 
 _PRECISION = 2.0**-40  # of an offset, against the range of the scores
 _SWEEPS = 60
-_MARGIN = 0.0005  # groups that compete for places aim this much higher, so that each turn makes headway
+_MARGIN = 0.001  # groups that compete for places aim this much higher, so that each turn makes headway
 _CHUNK = 16_384
 
 
@@ -81,7 +81,8 @@ class Survey:
         self._weights = rank_weights(self._all.columns.shape[1])
         self._everybody = np.arange(len(users))
         self._none = np.zeros((1, len(names) + 1))
-        self._known: dict[tuple[int, bytes], np.ndarray] = {}
+        self._ends: dict[tuple[int, float], np.ndarray] = {}
+        self._hashed: dict[str, np.ndarray] = {}
         self.total = float(
             self._sum(self._none, self._everybody, np.ones(len(self._classes)), self._weights).sum()
         )
@@ -115,21 +116,23 @@ class Survey:
                 pool.run(add_up, range(0, len(rows), _CHUNK))
         return sums
 
-    def _gain(self, kind: int, offsets: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    def _gain(self, kind: int, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The weight of a class in each of these lists."""
-        wanted = (self._classes == kind).astype(float)
-        if rows is not None or len(offsets) > 1 or not set(offsets[0]) <= {0, 2 * self._spread}:
-            return self._sum(offsets, self._everybody if rows is None else rows, wanted, self._weights)
-        if (key := (kind, offsets.tobytes())) not in self._known:  # both ends of a search serve every target
-            self._known[key] = self._sum(offsets, self._everybody, wanted, self._weights)
-        return self._known[key]
+        return self._sum(offsets, rows, (self._classes == kind).astype(float), self._weights)
 
-    def exposure(self, kind: int, offsets: np.ndarray | None = None) -> float:
-        return float(self._gain(kind, self._none if offsets is None else offsets).sum() / (self.total or 1))
+    def _at_end(self, kind: int, offset: float) -> np.ndarray:
+        """With only this class lifted. The two ends serve every target, so they are kept."""
+        if (kind, offset) not in self._ends:
+            offsets = np.eye(len(self.names) + 1)[[kind]] * offset
+            self._ends[kind, offset] = self._gain(kind, offsets, self._everybody)
+        return self._ends[kind, offset]
+
+    def exposure(self, kind: int) -> float:
+        return float(self._at_end(kind, 0).sum() / (self.total or 1))
 
     def most(self, kind: int) -> float:
         """The exposure with all of a class's candidates first."""
-        return self.exposure(kind, np.eye(len(self.names) + 1)[[kind]] * 2 * self._spread)
+        return float(self._at_end(kind, 2 * self._spread).sum() / (self.total or 1))
 
     def share(self, kind: int) -> float:
         places, wanted = self._all.places, (self._classes == kind).astype(float)
@@ -141,16 +144,19 @@ class Survey:
         fitted = {name: Offset(group=name, offset=0) for name in self.names}
         offsets = self._none
         goals = [min(floors[name], self.most(kind)) for kind, name in enumerate(self.names)]
-        for sweep in range(_SWEEPS):
-            raised = False
-            for kind, name in enumerate(self.names):
-                if self.exposure(kind, offsets) < goals[kind] - 1e-12:
-                    # Two groups can outbid each other for ever in tiny steps, so the steps grow.
-                    step = self._spread * (_PRECISION if sweep < 3 else min(2.0**-8, 2.0 ** (sweep - 23)))
-                    goal = goals[kind] + (min(_MARGIN, (1 - sum(goals)) / len(goals)) if sweep else 0)
-                    fitted[name] = self._lift(kind, offsets, fitted[name], goal, step)
-                    offsets, raised = self._with(offsets, kind, fitted[name]), True
-            if not raised or len(self.names) == 1:
+        margin = max(0, min(_MARGIN, (1 - sum(goals)) / len(goals))) if len(goals) > 1 else 0
+        holding = 0  # the groups seen in a row whose floors hold
+        for turn in range(_SWEEPS * len(goals)):
+            sweep, kind = divmod(turn, len(goals))
+            name = self.names[kind]
+            now = self._gain(kind, offsets, self._everybody) if offsets.any() else self._at_end(kind, 0)
+            if now.sum() < (goals[kind] - 1e-12) * self.total:
+                # Two groups can outbid each other for ever in tiny steps, so the steps grow.
+                step = self._spread * (_PRECISION if sweep < 3 else min(2.0**-8, 2.0 ** (sweep - 23)))
+                fitted[name] = self._lift(kind, offsets, now, fitted[name], goals[kind] + margin, step)
+                offsets, holding = self._with(offsets, kind, fitted[name]), 0
+            holding += 1
+            if holding == len(goals):
                 break
         return Offsets(offsets=tuple(fitted.values()), by_score=self._by_score, seed=self._seed)
 
@@ -163,35 +169,33 @@ class Survey:
         return offsets
 
     def _hashes(self, group: str, rows: np.ndarray) -> np.ndarray:
-        if (key := (-1, group.encode())) not in self._known:
-            self._known[key] = np.full(len(self._users), np.nan)
-        known = self._known[key]
+        if group not in self._hashed:
+            self._hashed[group] = np.full(len(self._users), np.nan)
+        known = self._hashed[group]
         new = rows[np.isnan(known[rows])]
         known[new] = listener_hashes(self._seed, group, self._users.take(new).to_pylist())
         return known[rows]
 
-    def _lift(self, kind: int, offsets: np.ndarray, last: Offset, goal: float, step: float) -> Offset:
-        """Bisect. A listener whose list is the same at both ends is settled, so the work shrinks as it goes."""
-        offsets = offsets.copy()
+    def _lift(self, kind: int, offsets: np.ndarray, now: np.ndarray, last: Offset, goal: float, step: float) -> Offset:
+        """Reach out, then bisect. A list that is the same at both ends is settled, so the work soon shrinks."""
+        offsets, rows = offsets.copy(), self._everybody
 
-        def gain(offset: float, rows: np.ndarray | None = None) -> np.ndarray:
+        def gain(offset: float) -> np.ndarray:
             offsets[:, kind] = offset
             return self._gain(kind, offsets, rows)
 
-        low = last.offset if last.fraction == 1 else last.otherwise
-        high = float(offsets.max()) + 2 * self._spread
-        rows, below, above = self._everybody, gain(low), gain(high)
-        lacking = min(goal * self.total, above.sum()) - below.sum() - 1e-13 * self.total
-        if lacking <= 0:
-            return last
+        low, below = (last.offset, now) if last.fraction == 1 else (last.otherwise, gain(last.otherwise))
+        wanted = min(goal * self.total, self._at_end(kind, 2 * self._spread).sum()) - 1e-13 * self.total
+        ceiling, reach = float(offsets.max()) + 2 * self._spread, max(low / 8 or self._spread / 16, step)
+        while (above := gain(high := low + reach)).sum() < wanted and high < ceiling:
+            low, below, reach = high, above, 3 * reach
+        lacking = wanted - below.sum()
         while True:
-            open_ = above > below
-            rows, below, above = rows[open_], below[open_], above[open_]
+            unsettled = above > below
+            rows, below, above = rows[unsettled], below[unsettled], above[unsettled]
             if high - low <= step:
                 break
-            # Most offsets are a small part of the range, so the first cuts go near its low end.
-            middle = low + (high - low) / (8 if high - low > self._spread / 4 else 2)
-            between = gain(middle, rows)
+            between = gain(middle := (low + high) / 2)
             if (gained := (between - below).sum()) >= lacking:
                 high, above = middle, between
             else:
