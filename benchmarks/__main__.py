@@ -46,7 +46,9 @@ def main():
     if not arguments.ready:  # the libraries read these variables once, as they load
         environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
         environment |= _AVX2 if arguments.no_avx512 else {}
-        sys.exit(subprocess.run([sys.executable, "-m", "benchmarks", "--ready", *sys.argv[1:]], env=environment).returncode)
+        sys.exit(
+            subprocess.run([sys.executable, "-m", "benchmarks", "--ready", *sys.argv[1:]], env=environment).returncode
+        )
     print(f"Generated data, seed {SEED}, {os.cpu_count()} cores.")
     fairloop.demo(rounds=1, seeds=1, model=("als", "pop", "random"))  # compiles the kernels
     for name in arguments.suites or SUITES:

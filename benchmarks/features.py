@@ -1,6 +1,5 @@
 """Every feature, through the command line and through Python, on a small and a large input."""
 
-
 import pyarrow.csv
 
 import fairloop
@@ -46,10 +45,31 @@ def run(folder):
         }
         for title, (job, first, options) in jobs.items():
             words = [word for option, value in options.items() for word in (flag(option), value)]
-            seconds, peak = command(job, first, "--labels", labels, *words, *(["-o", out, "--overwrite"] if job in ("audit", "simulate") else []))
+            seconds, peak = command(
+                job,
+                first,
+                "--labels",
+                labels,
+                *words,
+                *(["-o", out, "--overwrite"] if job in ("audit", "simulate") else []),
+            )
             theirs = process("-c", _PEER, plays, folder / "peer.parquet")[0] if job == "recommend" else ""
-            show(name(size), title, seconds, timed(getattr(fairloop, job), first, labels=labels, **options)[0], peak, theirs)
-        show(name(size), "report", command("report", out)[0], timed(lambda out=out: fairloop.open_run(out).write_report())[0], "", "")
+            show(
+                name(size),
+                title,
+                seconds,
+                timed(getattr(fairloop, job), first, labels=labels, **options)[0],
+                peak,
+                theirs,
+            )
+        show(
+            name(size),
+            "report",
+            command("report", out)[0],
+            timed(lambda out=out: fairloop.open_run(out).write_report())[0],
+            "",
+            "",
+        )
 
 
 def page(folder):

@@ -39,7 +39,9 @@ def timed(function, *arguments, repeats=1, **options):
 
 def process(*arguments):
     """The seconds and the peak gigabytes of a Python process."""
-    done = subprocess.run([sys.executable, "-c", _WATCH, sys.executable, *map(str, arguments)], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", _WATCH, sys.executable, *map(str, arguments)], capture_output=True, text=True
+    )
     if done.returncode:
         raise RuntimeError(done.stderr)
     return json.loads(done.stdout)
@@ -50,7 +52,9 @@ def command(*arguments):
 
 
 def show(*cells):
-    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
 
 
 def table(title, *header):

@@ -9,7 +9,9 @@ from benchmarks.measure import timed
 
 def fit(confidence, factors, epochs, regularization, start=None, callback=None):
     with threadpool_limits(1, "blas"):  # as its documentation asks
-        model = AlternatingLeastSquares(factors=factors, iterations=epochs, regularization=regularization, random_state=0)
+        model = AlternatingLeastSquares(
+            factors=factors, iterations=epochs, regularization=regularization, random_state=0
+        )
         if start:
             model.user_factors, model.item_factors = (side.copy() for side in start)
         model.fit(confidence.astype(np.float32), show_progress=False, callback=callback)
@@ -19,7 +21,9 @@ def fit(confidence, factors, epochs, regularization, start=None, callback=None):
 def top(model, known, exclude=True, blas_threads=1, batch=1000):
     with threadpool_limits(blas_threads, "blas"):
         batches = (np.arange(at, min(at + batch, known.shape[0])) for at in range(0, known.shape[0], batch))
-        return np.vstack([model.recommend(users, known[users], N=100, filter_already_liked_items=exclude)[0] for users in batches])
+        return np.vstack(
+            [model.recommend(users, known[users], N=100, filter_already_liked_items=exclude)[0] for users in batches]
+        )
 
 
 def fastest_top(model, known):

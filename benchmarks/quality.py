@@ -12,7 +12,11 @@ def real_sets(folder):
     hetrec, tracks = folder / "data/hetrec", folder / "data/lfm2b-tracks"
     return {
         "hetrec": {"plays": hetrec / "user_artists.dat", "labels": hetrec / "labels.tsv"},
-        "tracks": {"plays": tracks / "interactions.tsv", "labels": tracks / "labels.tsv", "items": tracks / "tracks.tsv"},
+        "tracks": {
+            "plays": tracks / "interactions.tsv",
+            "labels": tracks / "labels.tsv",
+            "items": tracks / "tracks.tsv",
+        },
     }
 
 
@@ -38,16 +42,25 @@ def losses_at_the_exposure_of_shift(inputs):
         shifted = _audit(inputs, "shift:7", labelled_only=True, seed=seed)
         target = f"target:{value(shifted, 'exposure', 'promoted', 'shift:7'):.8f}"
         reached, none = _audit(inputs, target, labelled_only=True, seed=seed), value(shifted, "ndcg")
-        losses.append([1 - value(reached, "ndcg", strategy=target) / none, 1 - value(shifted, "ndcg", strategy="shift:7") / none])
+        losses.append(
+            [1 - value(reached, "ndcg", strategy=target) / none, 1 - value(shifted, "ndcg", strategy="shift:7") / none]
+        )
     return np.mean(losses, axis=0)
 
 
 def loop_against_reference(folder, strategies, rounds):
     """Each figure of the authors' own loop, with our distance from it as a share of its tolerance."""
-    files = {name: folder / f"reference/{file}.csv" for name, file in (("plays", "train"), ("test", "test"), ("labels", "labels"))}
-    ours = fairloop.simulate(**files, protocol="chiir2021", strategy=strategies, seeds=1, rounds=rounds, frontier=False).metrics
+    files = {
+        name: folder / f"reference/{file}.csv"
+        for name, file in (("plays", "train"), ("test", "test"), ("labels", "labels"))
+    }
+    ours = fairloop.simulate(
+        **files, protocol="chiir2021", strategy=strategies, seeds=1, rounds=rounds, frontier=False
+    ).metrics
     both = pd.read_csv(folder / "reference/loop-expected.csv").merge(ours[ours.stage == "shown"])
-    within = both.metric.map({"share": 0.01, "hellinger_test": 0.01, "gini": 0.01, "first_position": 0.3, "ndcg": 0.005})
+    within = both.metric.map(
+        {"share": 0.01, "hellinger_test": 0.01, "gini": 0.01, "first_position": 0.3, "ndcg": 0.005}
+    )
     return both.assign(off=(both.value - both["mean"]).abs() / within.fillna(0.04 * both["mean"]))
 
 
@@ -60,4 +73,7 @@ def report(folder):
     gain = gain_over_papers_als(sets["tracks"], "target:0.5", labelled_only=True)
     print(f"labelled tracks: target:0.5 has {gain:.2f} times the nDCG@10 of the papers' ALS with no strategy")
     loop = loop_against_reference(folder, ("shift:7", "shift:20"), 20)
-    print(f"the authors' loop: {(loop.off <= 1).sum()} of {len(loop)} figures within tolerance, the worst at {loop.off.max():.2f} of it")
+    print(
+        f"the authors' loop: {(loop.off <= 1).sum()} of {len(loop)} figures within tolerance, "
+        f"the worst at {loop.off.max():.2f} of it"
+    )

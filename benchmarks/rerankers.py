@@ -60,12 +60,31 @@ def run():
         result = evaluate(Job(source, context, gauge, {"": fit(strategy)}), runner)
         return result.organic.rows(data.catalogue), result.shown[""].tally.rows(data.catalogue)
 
-    table(f"220,000 lists of 100; the top 100 takes {top:.2f} s", "strategy", "fit and re-rank s", "of top 100", "with all metrics s", "of top 100", "one list of 200, µs")
+    table(
+        f"220,000 lists of 100; the top 100 takes {top:.2f} s",
+        "strategy",
+        "fit and re-rank s",
+        "of top 100",
+        "with all metrics s",
+        "of top 100",
+        "one list of 200, µs",
+    )
     items, scores = [str(item) for item in range(200)], np.linspace(1, 0, 200).tolist()
     sample = {"user": ["a"] * 200, "item": items, "score": scores}
     for name in (*STRATEGIES, *SEVERAL):
         alone, whole = (timed(job, parse_strategy(name), repeats=3)[0] for job in (rerank, measure))
-        saved = fairloop.rerank(pa.table(sample), labels=made.labels_table(), history=pa.table(sample), strategy=name).policy
-        policy, history = fairloop.Policy(saved, made.labels_table()), items[:50] if name == "calibrated" else None
-        one = min(repeat(lambda policy=policy, history=history: policy.rerank("a", items, scores, history=history), number=1000, repeat=5)) * 1000
+        saved = fairloop.rerank(
+            pa.table(sample), labels=made.labels_table(), history=pa.table(sample), strategy=name
+        ).policy
+        policy, history = (fairloop.Policy(saved, made.labels_table()), items[:50] if name == "calibrated" else None)
+        one = (
+            min(
+                repeat(
+                    lambda policy=policy, history=history: policy.rerank("a", items, scores, history=history),
+                    number=1000,
+                    repeat=5,
+                )
+            )
+            * 1000
+        )
         show(name, alone, alone / top, whole, whole / top, one)

@@ -32,7 +32,15 @@ def events(folder):
         file = files.lfm_1b(folder / "lfm", data, count, shuffle=shuffle) / "LFM-1b_LEs.txt"
         ours, peak = min(command("inspect", file, "--labels", file.with_name("lfm-gender.json")) for _ in range(2))
         theirs = min(process("-c", _DUCKDB, file)[0] for _ in range(2))
-        show(f"{count:,}", f"{data.plays.nnz:,}", "shuffled" if shuffle else "by listener", ours, peak, theirs, ours / theirs)
+        show(
+            f"{count:,}",
+            f"{data.plays.nnz:,}",
+            "shuffled" if shuffle else "by listener",
+            ours,
+            peak,
+            theirs,
+            ours / theirs,
+        )
 
 
 def growth(folder):
@@ -47,14 +55,29 @@ def growth(folder):
         if task == "simulating":
             ends.setdefault(done, time.perf_counter())
 
-    fairloop.simulate(data.plays_table(), labels=data.labels_table(), strategy=(), seeds=1, choice="all", frontier=False, progress=progress)
+    fairloop.simulate(
+        data.plays_table(),
+        labels=data.labels_table(),
+        strategy=(),
+        seeds=1,
+        choice="all",
+        frontier=False,
+        progress=progress,
+    )
     table("50,000 listeners who play all ten items each round", "round", "pairs", "seconds")
     for round in 1, 10, 20:
         show(round, f"{800_000 + round * 500_000:,}", ends[round + 1] - ends[round])
 
 
 def studies(folder):
-    table("The studies on generated files of the published sizes", "study", "rows", "listeners x items", "seconds", "peak GB")
+    table(
+        "The studies on generated files of the published sizes",
+        "study",
+        "rows",
+        "listeners x items",
+        "seconds",
+        "peak GB",
+    )
 
     def study(name, data, *options):
         seconds, peak = command("reproduce", name, "--data", data, "--seeds", 1, *options, "-o", folder / name)

@@ -1,10 +1,16 @@
 import os
+import shlex
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+import fairloop
+from fairloop.cli.main import run
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("quick")
 
 
@@ -15,3 +21,48 @@ def real():
     if not folder:
         pytest.skip("FAIRLOOP_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("FAIRLOOP_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Keywords for a quick run on generated data."""
+    data = fairloop.generate(300, 200, 6000)
+    return {
+        "plays": data.plays_table().to_pandas(),
+        "labels": data.labels_table().to_pandas(),
+        "factors": 8,
+        "epochs": 3,
+        "regularization": 5,
+    }
+
+
+@pytest.fixture
+def files(here, small):
+    small["plays"].to_csv("plays.csv", index=False)
+    small["labels"].to_csv("labels.csv", index=False)
+    return "plays.csv --labels labels.csv --factors 8 --epochs 3"
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command line in this process, and checks its exit status."""
+
+    def call(line, fails=False):
+        capsys.readouterr()
+        status = run(shlex.split(line))
+        out, err = capsys.readouterr()
+        assert bool(status) == fails, err
+        return err if fails else out
+
+    return call

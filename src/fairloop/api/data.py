@@ -34,7 +34,8 @@ def settled(kind: type[S], plays: Any, options: Mapping[str, Any]) -> tuple[Any,
     if isinstance(plays, Dataset):
         if again := settings.model_fields_set & {*ReadOptions.model_fields, "test", "recs"} - {"threads"}:
             raise FairloopError(
-                f"The data is loaded already, so {min(again)} comes too late. Give it to fairloop.load, or give the plays themselves."
+                f"The data is loaded already, so {min(again)} comes too late. Give it to fairloop.load, "
+                "or give the plays themselves."
             )
         if not any(reading.role == "labels" for reading in plays.readings):
             raise FairloopError("The data was loaded without labels. Give labels= to fairloop.load.")
@@ -47,10 +48,7 @@ def inputs_of(plays: Any, settings: Settings) -> list[Any]:
     if isinstance(plays, Dataset):
         return [reading.name for reading in plays.readings]
     given = [
-        one
-        for name in (*PATHS, "config")
-        if name != "save_policy"
-        for one in as_tuple(getattr(settings, name, None))
+        one for name in (*PATHS, "config") if name != "save_policy" for one in as_tuple(getattr(settings, name, None))
     ]
     return [
         plays,
@@ -80,11 +78,7 @@ def inspect(plays: Any, *, progress: Progress = silent, **options: Any) -> dict[
 
     def by_group(weights: np.ndarray | None) -> dict[str, int]:
         return dict(
-            zip(
-                groups.names,
-                np.bincount(groups.codes, weights, len(groups.names)).astype(int).tolist(),
-                strict=True,
-            )
+            zip(groups.names, np.bincount(groups.codes, weights, len(groups.names)).astype(int).tolist(), strict=True)
         )
 
     return {

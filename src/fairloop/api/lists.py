@@ -50,9 +50,7 @@ class Ranked:
         return self.summary
 
 
-def recommend(
-    plays: Any, *, output: str | Path | None = None, progress: Progress = silent, **options: Any
-) -> Ranked:
+def recommend(plays: Any, *, output: str | Path | None = None, progress: Progress = silent, **options: Any) -> Ranked:
     """Train on all the plays and give every listener a list. The options are those of `fairloop recommend`."""
     plays, settings = settled(RecommendSettings, plays, options)
     strategy, model = parse_strategy(settings.strategy or "none"), prepare_model(settings.model)
@@ -66,9 +64,7 @@ def recommend(
     return _write(settings, inputs_of(plays, settings), read, model, strategy, output, progress)
 
 
-def rerank(
-    recs: Any, *, output: str | Path | None = None, progress: Progress = silent, **options: Any
-) -> Ranked:
+def rerank(recs: Any, *, output: str | Path | None = None, progress: Progress = silent, **options: Any) -> Ranked:
     """Apply a `strategy`, or a saved `policy`, to lists from any recommender. The options are those of `fairloop rerank`."""
     _, settings = settled(RerankSettings, None, options)
     if (settings.strategy is None) == (settings.policy is None):
@@ -78,13 +74,9 @@ def rerank(
     else:
         saved = SavedPolicy.open(settings.policy)
         settings = saved.settings_for(settings)
-        strategy = Strategy(
-            saved.strategy, lambda fitting: saved.rule, needs_history=saved.rule.kind == "calibrated"
-        )
+        strategy = Strategy(saved.strategy, lambda fitting: saved.rule, needs_history=saved.rule.kind == "calibrated")
     if strategy.train:
-        raise FairloopError(
-            f"{strategy.name} changes training, so it cannot re-rank lists. Use `fairloop recommend`."
-        )
+        raise FairloopError(f"{strategy.name} changes training, so it cannot re-rank lists. Use `fairloop recommend`.")
     if strategy.needs_history and settings.history is None:
         raise FairloopError(f"{strategy.name} needs the listeners' plays. Give them with --history.")
 
@@ -114,9 +106,7 @@ def _write(
             refuse_inputs(path, inputs)
             check_list_output(path, settings.overwrite)
         runner = stack.enter_context(
-            open_runner(
-                getattr(settings, "scheduler", None), settings.threads, path.parent if output else Path()
-            )
+            open_runner(getattr(settings, "scheduler", None), settings.threads, path.parent if output else Path())
         )
         data = read(runner)
         require_labelled_items(data)
@@ -133,32 +123,23 @@ def _write(
             policy.save(settings.save_policy)
     rows = [(stage, *row) for stage, some in served.rows.items() for row in some]
     return Ranked(
-        pd.DataFrame(rows, columns=["stage", *Row._fields]),
-        policy,
-        _summary(strategy.name, served, data),
-        lists,
+        pd.DataFrame(rows, columns=["stage", *Row._fields]), policy, _summary(strategy.name, served, data), lists
     )
 
 
 def _check_policy_output(path: Path, settings: ListSettings, strategy: Strategy, others: list[Any]) -> None:
     if strategy.train or strategy.own:
-        raise FairloopError(
-            f"{strategy.name} trains a model or runs your code, so it cannot be saved as a policy."
-        )
+        raise FairloopError(f"{strategy.name} trains a model or runs your code, so it cannot be saved as a policy.")
     refuse_inputs(path, others)
     if path.exists() and not settings.overwrite:
         try:
             SavedPolicy.open(path)
         except FairloopError:
-            raise FairloopError(
-                f"{path} exists, and is no policy. Choose another name, or add --overwrite."
-            ) from None
+            raise FairloopError(f"{path} exists, and is no policy. Choose another name, or add --overwrite.") from None
 
 
 def _summary(name: str, served: Served, data: Dataset) -> str:
-    values = {
-        (stage, row.metric, row.group): row.value for stage, rows in served.rows.items() for row in rows
-    }
+    values = {(stage, row.metric, row.group): row.value for stage, rows in served.rows.items() for row in rows}
     outcome, lines = served.outcome, list(data.notes)
     lines += [
         f"{count:,} rows of {r.name} dropped: {why}."
@@ -171,19 +152,17 @@ def _summary(name: str, served: Served, data: Dataset) -> str:
         if ("shown", "exposure", group) in values:
             before, after, of_all = (
                 percent(values[stage, metric, group])
-                for stage, metric in (
-                    ("organic", "exposure"),
-                    ("shown", "exposure"),
-                    ("shown", "exposure_of_all"),
-                )
+                for stage, metric in (("organic", "exposure"), ("shown", "exposure"), ("shown", "exposure_of_all"))
             )
             was = f", from {before}" if outcome["changed"] else ""
             lines.append(
-                f"Exposure of {who} in the top {outcome['shown']}: {after} among labelled artists{was}; {of_all} of all."
+                f"Exposure of {who} in the top {outcome['shown']}: {after} among labelled artists{was}; "
+                f"{of_all} of all."
             )
     if outcome["changed"]:
         lines.append(
-            f"{name} changed {percent(outcome['changed'])} of the lists, for {percent(values.get(('shown', 'score_loss', 'all'), 0))} of their weighted score."
+            f"{name} changed {percent(outcome['changed'])} of the lists, "
+            f"for {percent(values.get(('shown', 'score_loss', 'all'), 0))} of their weighted score."
         )
     elif name != "none" and not outcome["trains"]:
         lines.append(f"{name} changed no list in the top {outcome['shown']}.")

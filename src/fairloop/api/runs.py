@@ -45,9 +45,7 @@ def simulate(plays: Any, *, output: Output = None, progress: Progress = silent, 
 def demo(*, output: Output = None, progress: Progress = silent, **options: Any) -> Result:
     """A short simulation on generated data."""
     data = generate(2000, 1500, 60_000)
-    words = [
-        word for name, value in options.items() if name == "strategy" for word in option_words(name, value)
-    ]
+    words = [word for name, value in options.items() if name == "strategy" for word in option_words(name, value)]
     extra = {"generated": True, "command_line": shlex.join(["fairloop", "demo", *words])}
     return execute(
         SimulateSettings,
@@ -76,9 +74,7 @@ def execute(
         raise FairloopError("export writes into the run folder. Give one with output=.")
     with ExitStack() as stack:
         # Without an output, a cluster's workers still need a folder that they can see.
-        place = (
-            {"dir": ".", "prefix": ".partial-fairloop-"} if settings.scheduler not in (None, "local") else {}
-        )
+        place = {"dir": ".", "prefix": ".partial-fairloop-"} if settings.scheduler not in (None, "local") else {}
         path = Path(output or stack.enter_context(tempfile.TemporaryDirectory(**place))).expanduser()  # type: ignore[call-overload]
         stack.enter_context(locked(path))
         folder = RunFolder(path, settings.overwrite, inputs_of(plays, settings))

@@ -72,13 +72,12 @@ def _earlier(output: Path) -> dict[str, Entry]:
         if header == _COLUMNS:
             entries = [Entry(*row) for row in rows if row]
             names = unescaped(pa.array([entry.name for entry in entries], pa.string())).to_pylist()
-            return {
-                entry.artist: replace(entry, name=name) for entry, name in zip(entries, names, strict=True)
-            }
+            return {entry.artist: replace(entry, name=name) for entry, name in zip(entries, names, strict=True)}
     except (ValueError, TypeError, csv.Error):
         pass
     raise FairloopError(
-        f"{output} exists, and is not as `fairloop labels` writes it. Give it with --labels and choose another output, or add --overwrite."
+        f"{output} exists, and is not as `fairloop labels` writes it. "
+        "Give it with --labels and choose another output, or add --overwrite."
     )
 
 
@@ -92,18 +91,14 @@ def find_labels(
     """Gender from MusicBrainz, for the artists of a plays file or of to-label.csv. The options are those of `fairloop labels`."""
     source, settings = settled(LabelSettings, source, options)
     if "labels" not in options and not settings.config:
-        settings = settings.model_copy(
-            update={"labels": None}
-        )  # a fetched set's labels are nobody's corrections
+        settings = settings.model_copy(update={"labels": None})  # a fetched set's labels are nobody's corrections
     if not settings.dump and "musicbrainz.org" in (settings.musicbrainz or ADDRESS):
         if not settings.contact:
             raise FairloopError(
                 "MusicBrainz requires a contact. Add --contact with your e-mail address, or work offline with --dump."
             )
         if settings.rate > 1:
-            raise FairloopError(
-                "MusicBrainz allows one request a second. --rate is for a mirror of your own."
-            )
+            raise FairloopError("MusicBrainz allows one request a second. --rate is for a mirror of your own.")
     rows: dict[str, Entry] = {}
     if output is not None:
         output = Path(output).expanduser()
@@ -127,9 +122,7 @@ def find_labels(
         if entry.artist not in rows or not (rows[entry.artist].gender or rows[entry.artist].source == "user")
     ]
     if wanted and not settings.by_name and not any(entry.mbid for entry in entries.values()):
-        raise FairloopError(
-            "No artist here has a MusicBrainz id. Add an mbid column, or look names up with --by-name."
-        )
+        raise FairloopError("No artist here has a MusicBrainz id. Add an mbid column, or look names up with --by-name.")
     with _directory(settings, progress) as directory:
         rows |= {entry.artist: entry for entry in label(wanted, directory, settings.by_name, settings.bands)}
     ordered = [rows[artist] for artist in dict.fromkeys([*entries, *rows]) if artist in rows]
@@ -141,8 +134,5 @@ def find_labels(
     plays = artists["plays"].to_numpy()
     table = pd.DataFrame([astuple(entry) for entry in ordered], columns=_COLUMNS)
     return FoundLabels(
-        table,
-        len(entries),
-        float(labelled.mean()),
-        float(plays[labelled].sum() / plays.sum()) if plays.sum() else None,
+        table, len(entries), float(labelled.mean()), float(plays[labelled].sum() / plays.sum()) if plays.sum() else None
     )

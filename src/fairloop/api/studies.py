@@ -12,7 +12,8 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import AuditSettings, RunSettings, SimulateSettings
 from fairloop.data.layouts import LAYOUTS, PAPER_LABELS, bare_name, recognise
-from fairloop.report import claims, published
+from fairloop.report import published
+from fairloop.report.claims import CLAIMS_2021, CLAIMS_2023, Claim
 from fairloop.report.comparison import COLUMNS, compare, write_comparison
 from fairloop.report.published import LFM_1B, LFM_360K, Figures
 from fairloop.sources.datasets import cache_folder
@@ -32,27 +33,17 @@ class Study:
     options: Mapping[str, Any]
     layouts: Sequence[str]  # that it can run on, the paper's first
     numbers: Sequence[published.Number]
-    claims: Sequence[claims.Claim] = ()
+    claims: Sequence[Claim] = ()
 
 
 STUDIES = {
     "chiir2021-artists": Study(AuditSettings, _TABLES_ONLY, (LFM_1B, LFM_360K), published.ARTISTS_2021),
-    "chiir2021-tracks": Study(
-        AuditSettings, {**_TABLES_ONLY, "level": "track"}, (LFM_1B,), published.TRACKS_2021
-    ),
+    "chiir2021-tracks": Study(AuditSettings, {**_TABLES_ONLY, "level": "track"}, (LFM_1B,), published.TRACKS_2021),
     "chiir2021-loop": Study(
-        SimulateSettings,
-        {"protocol": "chiir2021"},
-        (LFM_1B, LFM_360K),
-        published.LOOP_2021,
-        claims.CLAIMS_2021,
+        SimulateSettings, {"protocol": "chiir2021"}, (LFM_1B, LFM_360K), published.LOOP_2021, CLAIMS_2021
     ),
     "bauer2023": Study(
-        SimulateSettings,
-        {"protocol": "bauer2023"},
-        (LFM_360K, LFM_1B),
-        published.LOOP_2023,
-        claims.CLAIMS_2023,
+        SimulateSettings, {"protocol": "bauer2023"}, (LFM_360K, LFM_1B), published.LOOP_2023, CLAIMS_2023
     ),
 }
 
@@ -72,9 +63,7 @@ def _find(data: Any) -> dict[str, Path]:
         [*files, *(cache_folder() / "gender").glob("*")], key=lambda file: file.name.lower() in _ARCHIVES
     ):
         known = recognise(file.name)
-        found.setdefault(
-            known[0].name if known else _ARCHIVES.get(file.name.lower(), bare_name(file.name)), file
-        )
+        found.setdefault(known[0].name if known else _ARCHIVES.get(file.name.lower(), bare_name(file.name)), file)
     return found
 
 
@@ -87,12 +76,7 @@ def _is_real(run: Run, layout: str) -> bool:
 
 
 def reproduce(
-    study: str,
-    *,
-    output: str | Path,
-    data: str | Path | None = None,
-    progress: Progress = silent,
-    **options: Any,
+    study: str, *, output: str | Path, data: str | Path | None = None, progress: Progress = silent, **options: Any
 ) -> Result:
     """Run a paper's study with three seeds, and write comparison.md, .csv and .tex into its run folder.
 
@@ -102,9 +86,9 @@ def reproduce(
         raise FairloopError(f"There is no study {study!r}. Choose {', '.join(STUDIES)}.")
     plan, found = STUDIES[study], _find(data)
     paper_sets = {number.layout for number in plan.numbers}
-    layouts = [
-        layout for layout in plan.layouts if layout in found and options.get("layout") in (None, layout)
-    ][: len(paper_sets)]
+    layouts = [layout for layout in plan.layouts if layout in found and options.get("layout") in (None, layout)][
+        : len(paper_sets)
+    ]
     if not layouts:
         advice = (
             "Run `fairloop fetch lastfm-360k`, or give"
@@ -112,7 +96,8 @@ def reproduce(
             else "LFM-1b was withdrawn; if you have a copy, give"
         )
         raise FairloopError(
-            f"{study} needs {' or '.join(plan.layouts)}, which {data or 'the cache'} does not hold. {advice} its folder with --data."
+            f"{study} needs {' or '.join(plan.layouts)}, which {data or 'the cache'} does not hold. "
+            f"{advice} its folder with --data."
         )
     for name in (str(LAYOUTS[layout].labels) for layout in layouts):
         if name not in found and "labels" not in options:
@@ -128,13 +113,7 @@ def reproduce(
 
     def run_on(layout: str, folder: str | Path, *more: Any) -> Result:
         factors = {"factors": _FACTORS[layout]} if study.startswith("chiir") else {}
-        given = {
-            "labels": found.get(str(LAYOUTS[layout].labels)),
-            "seeds": 3,
-            **factors,
-            **plan.options,
-            **options,
-        }
+        given = {"labels": found.get(str(LAYOUTS[layout].labels)), "seeds": 3, **factors, **plan.options, **options}
         return execute(plan.kind, found[layout], given, folder, progress, *more)
 
     def conclude(run: Run, folder: Path) -> dict[str, Any]:
@@ -150,9 +129,7 @@ def reproduce(
             for layout, is_real in real.items()
         ]
         notes += [f"The protocol was changed by {shlex.join(changed)}."] if changed else []
-        rows = list(
-            compare(plan.numbers, plan.claims, {layout: Figures(run) for layout, run in runs.items()}, real)
-        )
+        rows = list(compare(plan.numbers, plan.claims, {layout: Figures(run) for layout, run in runs.items()}, real))
         comparison = {"name": study, "note": " ".join(notes), "columns": list(COLUMNS), "rows": rows}
         write_comparison(comparison, folder)
         return {"study": comparison}

@@ -30,17 +30,12 @@ app = App(
     help="Audit which artists a music recommender exposes, simulate its feedback loop, and mitigate the imbalance.",
     help_format="plaintext",
     version=lambda: fairloop.__version__,
-    default_parameter=Parameter(
-        negative_iterable=(), consume_multiple=False, json_list=False, json_dict=False
-    ),
+    default_parameter=Parameter(negative_iterable=(), consume_multiple=False, json_list=False, json_dict=False),
 )
 Flat = Parameter(name="*", short_alias=lambda field, used: "-n" if field.name == "n" else None)
 Folder = Annotated[Path, Parameter(name=["--output", "-o"], help="The run folder to write.")]
 ListFile = Annotated[
-    Path,
-    Parameter(
-        name=["--output", "-o"], help="The lists to write: .csv, .tsv, .csv.gz, .parquet, or a folder."
-    ),
+    Path, Parameter(name=["--output", "-o"], help="The lists to write: .csv, .tsv, .csv.gz, .parquet, or a folder.")
 ]
 Plays = Annotated[str, Parameter(help="A file or folder of plays, or the name of a fetched data set.")]
 
@@ -55,9 +50,7 @@ def _call(name: str, first: Any, settings: Options | None, **more: Any) -> Any:
 
 
 @app.command(sort_key=0)
-def demo(
-    *, output: Folder = Path("out/demo"), strategy: tuple[str, ...] = (), overwrite: bool = False
-) -> None:
+def demo(*, output: Folder = Path("out/demo"), strategy: tuple[str, ...] = (), overwrite: bool = False) -> None:
     """Run a short simulation on generated data, and write its report.
 
     Args:
@@ -66,10 +59,7 @@ def demo(
     """
     with watching() as progress:
         result = fairloop.demo(
-            output=output,
-            progress=progress,
-            overwrite=overwrite,
-            **({"strategy": strategy} if strategy else {}),
+            output=output, progress=progress, overwrite=overwrite, **({"strategy": strategy} if strategy else {})
         )
     show_result(result)
 
@@ -99,17 +89,13 @@ def audit(
 
 
 @app.command(sort_key=3)
-def simulate(
-    plays: Plays, /, *, output: Folder, settings: Annotated[SimulateSettings | None, Flat] = None
-) -> None:
+def simulate(plays: Plays, /, *, output: Folder, settings: Annotated[SimulateSettings | None, Flat] = None) -> None:
     """Run the feedback loop. After an interruption, the same command goes on."""
     show_result(_call("simulate", plays, settings, output=output))
 
 
 @app.command(sort_key=4)
-def recommend(
-    plays: Plays, /, *, output: ListFile, settings: Annotated[RecommendSettings | None, Flat] = None
-) -> None:
+def recommend(plays: Plays, /, *, output: ListFile, settings: Annotated[RecommendSettings | None, Flat] = None) -> None:
     """Train on all the plays, and write a list for every listener."""
     say(f"{_call('recommend', plays, settings, output=output).summary}\nLists: {output}")
 
@@ -169,9 +155,7 @@ def fetch(name: str, /, *, mirror: str | None = None) -> None:
 
 @app.command(sort_key=9)
 def reproduce(
-    study: Annotated[
-        str, Parameter(help="chiir2021-artists, chiir2021-tracks, chiir2021-loop or bauer2023.")
-    ],
+    study: Annotated[str, Parameter(help="chiir2021-artists, chiir2021-tracks, chiir2021-loop or bauer2023.")],
     /,
     *,
     output: Folder,
@@ -183,9 +167,7 @@ def reproduce(
     """Run a paper's study, and set our figures beside the published ones. Options change its protocol."""
     found = _call("reproduce", study, settings, data=data, output=output).info["study"]
     show_table(found["columns"], found["rows"], 3)
-    say(
-        f"{found['note']}\nTables: {output / 'comparison.md'}, .csv and .tex\nReport: {output / 'report.html'}"
-    )
+    say(f"{found['note']}\nTables: {output / 'comparison.md'}, .csv and .tex\nReport: {output / 'report.html'}")
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -195,10 +177,7 @@ def run(arguments: Sequence[str]) -> int:
         return 0
     except CycloptsError as error:
         cause = error.__cause__ or error.__context__
-        problem, status = (
-            problem_with(cause) if isinstance(cause, ValidationError) else f"{error} See --help.",
-            2,
-        )
+        problem, status = (problem_with(cause) if isinstance(cause, ValidationError) else f"{error} See --help.", 2)
     except FairloopError as error:
         problem, status = str(error), 1
     except KeyboardInterrupt:

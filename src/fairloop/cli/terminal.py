@@ -19,9 +19,7 @@ _LOG_EVERY = 15  # seconds, where the progress goes to a file
 
 
 def _text(value: object, style: str = "") -> Text:
-    return Text(
-        re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(value)), style
-    )
+    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(value)), style)
 
 
 def say(text: object, style: str = "", error: bool = False) -> None:
@@ -44,12 +42,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], texts: i
 def watching() -> Iterator[Progress]:
     """Bars with the time left on a terminal; elsewhere a line now and then."""
     console = Console(stderr=True)
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-    )
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     tasks: dict[str, Any] = {}
     logged = monotonic()
     with Bars(
@@ -87,23 +80,15 @@ def show_result(result: Any) -> None:
     for number, view in enumerate(views(result.run)):
         say(f"\nRecommender: {view.model}", "bold")
         answers = list(summary(view).values())
-        for paragraph in (
-            [*answers[0], *answers[1], *(answers[-1] if view.last_round else ())] if number == 0 else ()
-        ):
+        for paragraph in [*answers[0], *answers[1], *(answers[-1] if view.last_round else ())] if number == 0 else ():
             say(paragraph)
         for strategy in view.strategies[1:]:
             if notes := strategy_notes(view, strategy):
                 say(f"{strategy}: {' '.join(notes)}")
         lines = [line for line in comparison(view) if line.brief]
-        rows = (
-            [strategy, *(line.cells[place][0] for line in lines)]
-            for place, strategy in enumerate(view.strategies)
-        )
+        rows = ([strategy, *(line.cells[place][0] for line in lines)] for place, strategy in enumerate(view.strategies))
         show_table(
-            [
-                f"top {view.shown}" + (f",\nround {view.round}" if view.loop else ""),
-                *(line.brief for line in lines),
-            ],
+            [f"top {view.shown}" + (f",\nround {view.round}" if view.loop else ""), *(line.brief for line in lines)],
             rows,
         )
     say(f"Report: {result.folder / 'report.html'}")
@@ -111,14 +96,16 @@ def show_result(result: Any) -> None:
 
 def show_inspection(found: Mapping[str, Any]) -> None:
     say(
-        f"{found['users']:,} listeners, {found['items']:,} {found['level']}s, {found['pairs']:,} pairs, {found['plays']:,} plays",
+        f"{found['users']:,} listeners, {found['items']:,} {found['level']}s, {found['pairs']:,} pairs, "
+        f"{found['plays']:,} plays",
         "bold",
     )
     for reading in found["inputs"]:
         columns = ", ".join(f"{field} from {name}" for field, name in reading["columns"].items())
         dropped = "".join(f"; {count:,} dropped: {reason}" for reason, count in reading["dropped"].items())
         say(
-            f"{reading['role']}: {reading['name']} ({columns}); {reading['used']:,} of {reading['rows']:,} rows used{dropped}"
+            f"{reading['role']}: {reading['name']} ({columns}); {reading['used']:,} of "
+            f"{reading['rows']:,} rows used{dropped}"
         )
     for note in found["notes"]:
         say(note)

@@ -27,9 +27,7 @@ def name_of(spec: Any) -> str:
     if isinstance(spec, str):
         return spec
     if isinstance(spec, partial):
-        return ":".join([name_of(spec.func), ",".join(f"{k}={v}" for k, v in spec.keywords.items())]).rstrip(
-            ":"
-        )
+        return ":".join([name_of(spec.func), ",".join(f"{k}={v}" for k, v in spec.keywords.items())]).rstrip(":")
     return str(getattr(spec, "name", None) or getattr(spec, "__name__", type(spec).__name__))
 
 

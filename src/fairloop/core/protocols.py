@@ -13,11 +13,7 @@ _SHARED = {
     "choice": "all",
 }
 _PROTOCOLS: dict[str, dict[str, Any]] = {
-    "chiir2021": {
-        **_SHARED,
-        "factors": 300,
-        "strategy": ("shift:5", "shift:7", "shift:10", "shift:20"),
-    },
+    "chiir2021": {**_SHARED, "factors": 300, "strategy": ("shift:5", "shift:7", "shift:10", "shift:20")},
     "bauer2023": {
         **_SHARED,
         "factors": 200,

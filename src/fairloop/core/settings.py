@@ -181,8 +181,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     for name in values.keys() & set(PATHS):
         value = values[name]
         places = [
-            str(path.parent / Path(str(one)).expanduser())
-            for one in (value if isinstance(value, list) else [value])
+            str(path.parent / Path(str(one)).expanduser()) for one in (value if isinstance(value, list) else [value])
         ]
         values[name] = places if isinstance(value, list) else places[0]
     return values

@@ -37,17 +37,9 @@ def artists_of(source: Any, options: ReadOptions, progress: Progress) -> pd.Data
     frame = pa.table(
         {"artist": artists.ids.ids, "name": artists.names, "mbid": artists.mbids, "plays": plays}
     ).to_pandas()
-    if (
-        table.layout
-        and table.layout.artists
-        and (beside := table.parts[0].with_name(table.layout.artists)).exists()
-    ):
+    if table.layout and table.layout.artists and (beside := table.parts[0].with_name(table.layout.artists)).exists():
         names = _listed(
-            Table(
-                beside,
-                _ARTISTS,
-                options.model_copy(update={"header": table.layout.artists_header, "layout": None}),
-            )
+            Table(beside, _ARTISTS, options.model_copy(update={"header": table.layout.artists_header, "layout": None}))
         )
         frame["name"] = frame["artist"].map(names.set_index("artist")["name"]).fillna("")
     return _named(frame).assign(gender="").sort_values("plays", ascending=False, kind="stable")
@@ -67,9 +59,7 @@ def _listed(table: Table) -> pd.DataFrame:
         }
         if TO_LABEL_MARK in table.ignored:
             texts = {name: unescaped(column) for name, column in texts.items()}
-        texts["mbid"] = pc.if_else(
-            pc.match_substring_regex(texts["artist"], MBID), texts["artist"], texts["mbid"]
-        )
+        texts["mbid"] = pc.if_else(pc.match_substring_regex(texts["artist"], MBID), texts["artist"], texts["mbid"])
         genders = [gender_of(text) for text in texts.pop("gender").to_pylist()]
         batch.refuse(np.array([gender is None for gender in genders]), "gender", "is no known spelling")
         plays = np.nan_to_num(numbers(batch, "plays", whole=True)) if "plays" in batch.columns else 0.0
@@ -88,16 +78,14 @@ def _named(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def own_labels(options: ReadOptions, artists: Sequence[str]) -> dict[str, str]:
-    """A user's labels for these artists. A blank is no correction; `unknown`, written out, takes a label away."""
+    """All of a user's labels, by the ids that these artists have. `unknown` counts as a label; a blank does not."""
     if options.labels is None:
         return {}
-    labels, ids = read_labels(*open_labels(options.labels, options)), Vocabulary.of(list(artists))
-    join = LabelJoin(
-        labels, [key for key in labels.keys if key != "track"] or ["track"], ids, "artist", "the input"
-    )
-    written = labels.rows.columns["gender"].to_pylist()
-    return {
-        artist: labels.names[code]
-        for artist, row, code in zip(ids.ids.to_pylist(), join.rows, join.codes, strict=True)
-        if row >= 0 and written[row].strip()
-    }
+    labels = read_labels(*open_labels(options.labels, options))
+    if not (keys := [key for key in labels.keys if key != "track"]):
+        raise FairloopError(f"{labels.reading.name} labels tracks. Give labels for artists.")
+    key = LabelJoin.best_key(labels, keys, Vocabulary.of(list(artists)))
+    ids = Vocabulary.of(labels.keys[key].filter(pc.not_equal(labels.keys[key], "")))
+    join, written = LabelJoin(labels, [key], ids, "artist", "the labels"), labels.rows.columns["gender"].to_pylist()
+    found = zip(ids.ids.to_pylist(), join.rows, join.codes, strict=True)
+    return {artist: labels.names[code] for artist, row, code in found if row >= 0 and written[row].strip()}

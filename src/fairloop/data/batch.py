@@ -34,9 +34,7 @@ class Batch:
             self.lines = self.lines[~rows]
             self.columns = {name: column.filter(pa.array(~rows)) for name, column in self.columns.items()}
 
-    def refuse(
-        self, rows: np.ndarray, name: str, problem: str, advice: str = "Correct or delete the row."
-    ) -> None:
+    def refuse(self, rows: np.ndarray, name: str, problem: str, advice: str = "Correct or delete the row.") -> None:
         """Stop at the first of these rows; or, in a layout that is known to be dirty, skip and count them."""
         if self.dirty:
             self.drop(rows, f"{name} {problem}")

@@ -42,11 +42,10 @@ class LabelJoin:
     """The labels of some ids, through whichever of the allowed key columns matches most of them."""
 
     def __init__(self, labels: Labels, keys: Sequence[str], ids: Vocabulary, what: str, where: str) -> None:
-        places = {key: ids.index(labels.keys[key]) for key in keys}
-        self.key = max(keys, key=lambda key: len(np.unique(places[key][places[key] >= 0])))
+        self.key = self.best_key(labels, keys, ids)
         self.notes = check_join(what, ids.ids, where, pc.unique(labels.keys[self.key]), labels.reading.name)
         self._labels = labels
-        place = places[self.key]
+        place = ids.index(labels.keys[self.key])
         self.unused = int((place < 0).sum())
         has_label = np.array([bool(name) for name in labels.names])[labels.codes]
         rows = np.flatnonzero(place >= 0)
@@ -72,6 +71,10 @@ class LabelJoin:
                 f"{labels.names[labels.codes[first]]} in line {labels.rows.lines[first]}. Keep one label.",
             )
 
+    @staticmethod
+    def best_key(labels: Labels, keys: Sequence[str], ids: Vocabulary) -> str:
+        return max(keys, key=lambda key: pc.is_in(ids.ids, value_set=labels.keys[key]).true_count)
+
     def column(self, key: str) -> pa.Array | None:
         column = self._labels.keys.get(key)
         return None if column is None else column.take(pa.array(self.rows, mask=self.rows < 0))
@@ -82,21 +85,15 @@ def make_groups(names: Sequence[str], codes: np.ndarray, options: ReadOptions) -
     present = sorted({names[code] for code in np.unique(codes[codes >= 0])} - {""})
     attribute = ",".join(field.removeprefix("=") for field in label_fields(options))
     if len(present) > MAX_GROUPS:
-        raise FairloopError(
-            f"{attribute} has {len(present):,} groups, past the limit of {MAX_GROUPS}. Merge some."
-        )
+        raise FairloopError(f"{attribute} has {len(present):,} groups, past the limit of {MAX_GROUPS}. Merge some.")
     gendered = "gender" in label_fields(options)
     if not options.promote and not gendered:
         raise FairloopError(f"Say which {attribute} to lift with --promote, among {', '.join(present[:20])}.")
     promote = tuple(canonical(name, gendered) for name in options.promote) or _PROMOTED_GENDERS
     for given, name in zip(options.promote, promote, strict=False):
         if not any(belongs(group, name, attribute) for group in names) and name not in _PROMOTED_GENDERS:
-            raise FairloopError(
-                f"--promote {given}: the labels have no such group, only {', '.join(present[:20])}."
-            )
-    promoted = np.array(
-        [any(belongs(group, name, attribute) for name in promote) for group in present] + [False]
-    )
+            raise FairloopError(f"--promote {given}: the labels have no such group, only {', '.join(present[:20])}.")
+    promoted = np.array([any(belongs(group, name, attribute) for name in promote) for group in present] + [False])
     mixed = np.array([gendered and belongs(group, "mixed", attribute) for group in present] + [True])
     number = {name: code for code, name in enumerate(present)}
     recode = np.array([number.get(name, len(present)) for name in [*names, ""]], np.int16)
@@ -140,9 +137,7 @@ def make_catalogue(
         item_codes, artist_codes = groups.codes, np.full(len(artists), unlabelled, np.int16)
         first = pairs.data == 1
         artist_codes[pairs.col[first]] = item_codes[pairs.row[first]]
-        artist_codes[pairs.col[first][artist_codes[pairs.col[first]] != item_codes[pairs.row[first]]]] = (
-            unlabelled
-        )
+        artist_codes[pairs.col[first][artist_codes[pairs.col[first]] != item_codes[pairs.row[first]]]] = unlabelled
     nothing = pa.repeat("", len(artists))
     own_mbids = pc.if_else(pa.array(flags(pc.match_substring_regex(artists.ids, MBID))), artists.ids, None)
     known = {key: join.column(key) if join and of_artists else None for key in ("name", "mbid")}
@@ -152,10 +147,7 @@ def make_catalogue(
         "track" if level == "track" else "artist",
         replace(groups, codes=item_codes),
         Artists(
-            artists,
-            _first(known["name"], played, nothing),
-            _first(own_mbids, known["mbid"], nothing),
-            artist_codes,
+            artists, _first(known["name"], played, nothing), _first(own_mbids, known["mbid"], nothing), artist_codes
         ),
         credits.sign().astype(np.float64),
     )

@@ -97,16 +97,12 @@ class Shape:
         if not matches[best]:
             example = ",".join(need[0].removeprefix("=") for need in self.needs)
             advice += f"; if the file has no header, give one with --header {self.role}={example}"
-        raise FairloopError(
-            f"{where}, line {line}: no {lacking.removeprefix('=')} column among {seen}. {advice}."
-        )
+        raise FairloopError(f"{where}, line {line}: no {lacking.removeprefix('=')} column among {seen}. {advice}.")
 
 
 def label_fields(options: ReadOptions) -> list[str]:
     """`gender`, which has usual names of its own, or `=` and the name of another attribute."""
-    return [
-        "gender" if plain(name) in USUAL_NAMES["gender"].split() else f"={name}" for name in options.attribute
-    ]
+    return ["gender" if plain(name) in USUAL_NAMES["gender"].split() else f"={name}" for name in options.attribute]
 
 
 ITEM_KEYS = ("item", "track", *ARTIST_KEYS)

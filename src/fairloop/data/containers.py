@@ -16,15 +16,7 @@ import pyarrow as pa
 from fairloop.core.errors import FairloopError
 from fairloop.data.layouts import recognise
 
-DAMAGED = (
-    EOFError,
-    zlib.error,
-    lzma.LZMAError,
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    pa.ArrowException,
-    OSError,
-)
+DAMAGED = (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, pa.ArrowException, OSError)
 _DECOMPRESS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -93,9 +85,7 @@ def members(file: Path, raw: IO[bytes]) -> Iterator[tuple[str | None, IO[bytes]]
         found = True
         yield None, content
     if not found:
-        raise FairloopError(
-            f"{file} is an archive with no published plays file. Unpack it and name the file."
-        )
+        raise FairloopError(f"{file} is an archive with no published plays file. Unpack it and name the file.")
 
 
 class _Unseekable(io.RawIOBase):

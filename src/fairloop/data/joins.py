@@ -28,9 +28,7 @@ def _near(these: pa.Array, those: pa.Array, zeros: bool) -> tuple[int, str, str]
     return (len(near), these[near[0]].as_py(), those[places[near[0]]].as_py()) if len(near) else None
 
 
-def check_join(
-    what: str, these: pa.Array, here: str, those: pa.Array, there: str, apart: bool = False
-) -> list[str]:
+def check_join(what: str, these: pa.Array, here: str, those: pa.Array, there: str, apart: bool = False) -> list[str]:
     """Refuse two sets of ids that share none, or that miss each other only by their spelling.
 
     Where the nearly equal id has an exact partner too, they may really be two, and a note says so.

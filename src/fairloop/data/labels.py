@@ -79,9 +79,7 @@ def _json_entries(source: Any, options: ReadOptions) -> list[tuple[Any, Any]] | 
             encoding = for_input("labels", options.encoding, INPUTS) or "utf-8"
             return json.loads(content.read().decode(encoding).removeprefix("\ufeff"), object_pairs_hook=list)
     except json.JSONDecodeError as error:
-        raise FairloopError(
-            f"{source}, line {error.lineno}: not a JSON map of ids to genders ({error.msg})."
-        ) from None
+        raise FairloopError(f"{source}, line {error.lineno}: not a JSON map of ids to genders ({error.msg}).") from None
     except (UnicodeError, LookupError) as error:
         raise FairloopError(f"{source}: {error}. Name its encoding with --encoding labels=NAME.") from None
     except DAMAGED as error:
@@ -98,26 +96,20 @@ def read_labels(table: Table, json_checksum: str | None) -> Labels:
 
     batches = list(table.read([*keys, *fields], check))
     reading = table.reading([*keys, *fields])
-    columns = {
-        name: pa.concat_arrays([as_text(b.columns[name]) for b in batches]) for name in [*keys, *fields]
-    }
+    columns = {name: pa.concat_arrays([as_text(b.columns[name]) for b in batches]) for name in [*keys, *fields]}
     if TO_LABEL_MARK in table.ignored:
         columns = {name: unescaped(column) for name, column in columns.items()}
     rows = Batch(batches[0].where, columns, np.concatenate([batch.lines for batch in batches]))
     parts = [_column(rows, field) for field in fields]
     distinct, codes = np.unique(np.stack([codes for _, codes in parts]), axis=1, return_inverse=True)
     crossed = [[parts[n][0][code] for n, code in enumerate(row)] for row in distinct.T]
-    names, merged = np.unique(
-        [CROSS.join(labels) if all(labels) else "" for labels in crossed], return_inverse=True
-    )
+    names, merged = np.unique([CROSS.join(labels) if all(labels) else "" for labels in crossed], return_inverse=True)
     paper_file = None
     if json_checksum:
         known = {name: name for name in PAPER_LABELS.values()} | PAPER_LABELS
         paper_file = known.get(json_checksum) or known.get(bare_name(table.name))
         reading = replace(reading, checksum=json_checksum)
-    return Labels(
-        {key: columns[key] for key in keys}, names.tolist(), merged[codes.ravel()], rows, reading, paper_file
-    )
+    return Labels({key: columns[key] for key in keys}, names.tolist(), merged[codes.ravel()], rows, reading, paper_file)
 
 
 def _column(rows: Batch, field: str) -> tuple[list[str], np.ndarray]:
@@ -127,9 +119,7 @@ def _column(rows: Batch, field: str) -> tuple[list[str], np.ndarray]:
     if field == "gender":
         genders = [gender_of(text) for text in texts]
         advice = "Write female, male, non-binary, other or mixed, or leave it blank."
-        rows.refuse(
-            np.array([gender is None for gender in genders])[codes], field, "is no known spelling", advice
-        )
+        rows.refuse(np.array([gender is None for gender in genders])[codes], field, "is no known spelling", advice)
         return [gender or "" for gender in genders], codes
     if reserved := [place for place, text in enumerate(texts) if text.casefold() in (ALL, PROMOTED)]:
         cause = f"the label {texts[reserved[0]]!r} is taken by the results. Call that group something else."

@@ -124,9 +124,7 @@ class ListReader:
         lengths = np.zeros(len(users), np.int64)
         for side, vocabulary in ("users", users), ("items", items):
             for runs, ids in self._together(side, vocabulary.__len__):
-                places = np.split(
-                    vocabulary.index(pa.chunked_array(ids)), np.cumsum([len(part) for part in ids])
-                )
+                places = np.split(vocabulary.index(pa.chunked_array(ids)), np.cumsum([len(part) for part in ids]))
                 for run, place in zip(runs, places, strict=False):
                     run.save(side, place.astype(np.int32))
                     if side == "users":
@@ -200,15 +198,11 @@ def _gather_block(
     folder: Path, rows: range, stretches: Iterable[tuple[_Run, int, int]], ranked: bool, scored: bool
 ) -> bool | _Fault:
     """Store one block; return whether its scores fall along every list, or what is wrong with a list."""
-    parts: dict[str, list[np.ndarray]] = {
-        name: [np.empty(0, np.int32)] for name in ("user", "item", "rank", "score")
-    }
+    parts: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int32)] for name in ("user", "item", "rank", "score")}
     for run, first, count in stretches:
         starts = run.load("starts", np.int64, first, count + 1)
         span = int(starts[0]), int(starts[-1] - starts[0])
-        parts["user"].append(
-            np.repeat(run.load("users", np.int32, first, count) - rows.start, np.diff(starts))
-        )
+        parts["user"].append(np.repeat(run.load("users", np.int32, first, count) - rows.start, np.diff(starts)))
         parts["item"].append(np.memmap(f"{run.stem}.items", np.int32, "r")[run.load("item", np.int32, *span)])
         for name in ["rank"] * ranked + ["score"] * scored:
             parts[name].append(run.load(name, np.float64, *span))
@@ -225,9 +219,7 @@ def _gather_block(
     items = np.full(filled.shape, -1, np.int32)
     items[filled] = item[order]
     sorted_items = np.sort(items, axis=1)
-    for row, place in np.argwhere((sorted_items[:, 1:] == sorted_items[:, :-1]) & (sorted_items[:, 1:] >= 0))[
-        :1
-    ]:
+    for row, place in np.argwhere((sorted_items[:, 1:] == sorted_items[:, :-1]) & (sorted_items[:, 1:] >= 0))[:1]:
         return _Fault(rows[row], sorted_items[row, place], "has the item ITEM twice. List it once.", 2)
     for at in np.flatnonzero(same_list & (key[1:] == key[:-1]))[:1] if ranked else ():
         cause = f"has two items at rank {key[at]:g}. Give one list a listener, each rank once."

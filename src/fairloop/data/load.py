@@ -42,9 +42,7 @@ def list_names(recs: Sequence[Any]) -> dict[str, Any]:
         )
         for name, table in source.items() if isinstance(source, Mapping) else [(default, source)]:
             if name in named:
-                raise FairloopError(
-                    f"Two list files are called {name}, which names them in the results. Rename one."
-                )
+                raise FairloopError(f"Two list files are called {name}, which names them in the results. Rename one.")
             named[str(name)] = table
     return named
 
@@ -56,9 +54,7 @@ class _Joiner:
         self.options = options
         self.notes: list[str] = []
         self.readings: list[Reading] = []
-        self.played = [
-            Table(s, shape, options) for s, shape in ((plays, PLAYS), (test, TEST)) if s is not None
-        ]
+        self.played = [Table(s, shape, options) for s, shape in ((plays, PLAYS), (test, TEST)) if s is not None]
         self.recs = {name: Table(source, RECS, options) for name, source in recs.items()}
         self.main = [*self.played, *self.recs.values()]
         self.layout = self.main[0].layout if self.main else None
@@ -67,18 +63,14 @@ class _Joiner:
         tables = [*self.main, *filter(None, [self.map, labels and labels[0]])]
         for field, name in named_columns(options).items():
             if not any(plain(table.columns.get(field)) == plain(name) for table in tables):
-                raise FairloopError(
-                    f"--columns {field}={name}: no input that takes a {field} has that column."
-                )
+                raise FairloopError(f"--columns {field}={name}: no input that takes a {field} has that column.")
         self.labels: Labels | None = read_labels(*labels) if labels else None
         if self.labels and self.layout and self.labels.paper_file not in (None, self.layout.labels):
             raise FairloopError(
                 f"{self.labels.reading.name} is the papers' {self.labels.paper_file}, whose ids are not those "
                 f"of {self.layout.name}: matches would be coincidences. Use labels made for this data set."
             )
-        wanted = options.level or (
-            "track" if self.map or (self.labels and "track" in self.labels.keys) else None
-        )
+        wanted = options.level or ("track" if self.map or (self.labels and "track" in self.labels.keys) else None)
         self.keys = {table: Keys.of(table, wanted) for table in self.main}
         self.level = self._level()
         self.label_keys, self.by_artist = self._label_keys() if self.labels else ([], True)
@@ -93,9 +85,8 @@ class _Joiner:
     def _level(self) -> str | None:
         """Also sets `summed`: the tables that name tracks, whose plays are added up by artist."""
         asked = self.options.level
-        self.summed = [
-            t for t in self.played if self.map and asked == "artist" and self.keys[t].level != "artist"
-        ]
+        self.summed = [t for t in self.played if self.map and asked == "artist" and self.keys[t].level != "artist"]
+        level: str | None
         level, source = asked or ("track" if self.map else None), "--level" if asked else "--items"
         for table in self.main:
             own = self.keys[table].level
@@ -186,9 +177,7 @@ def load(
     played = {t: read_plays(t, joiner.keys[t], timed and t.shape is PLAYS, progress) for t in joiner.played}
     runner = runner or Runner(options.threads)
     readers = {name: ListReader(t, joiner.keys[t], runner, progress) for name, t in joiner.recs.items()}
-    joiner.readings += [read.reading for read in played.values()] + [
-        read.reading for read in readers.values()
-    ]
+    joiner.readings += [read.reading for read in played.values()] + [read.reading for read in readers.values()]
     notes += [note for table in joiner.main for note in _ignored_columns(table)]
     credits = joiner.credits(list(played.values()))
     pairs = {table: read.pairs for table, read in played.items()}
@@ -198,9 +187,7 @@ def load(
         pairs[table], lost = _by_artist(pairs[table], credits, options.credit == "any")
         if lost:
             counts[f"{table.shape.role}: pairs whose track has no artist"] = lost
-            notes.append(
-                f"{lost:,} pairs in {table.name} were left out: their track has no artist in the map."
-            )
+            notes.append(f"{lost:,} pairs in {table.name} were left out: their track has no artist in the map.")
     ids = [(table, read.left, read.right) for table, read in pairs.items()]
     ids += [(reader.table, reader.users, reader.items) for reader in readers.values()]
     for table, *theirs in ids[1:]:
@@ -223,9 +210,7 @@ def load(
             counts[f"{name}: listeners without history"] = cold
             notes.append(f"{cold:,} of {listed.sum():,} users in {reader.table.name} are not in the history.")
         if lists[name].scored and not lists[name].scores_fall:
-            notes.append(
-                f"The scores in {reader.table.name} do not follow its ranks, so only the ranks are used."
-            )
+            notes.append(f"The scores in {reader.table.name} do not follow its ranks, so only the ranks are used.")
     sizes: dict[str, Any] = {
         "rows": joiner.readings[0].rows,
         "users": len(users),
@@ -259,13 +244,12 @@ def _ignored_columns(table: Table) -> list[str]:
     if table.layout or not table.ignored or not lacks.isdisjoint(table.columns):
         return []
     meaning, field = (
-        ("Lists are ordered as written", "rank")
-        if table.shape is RECS
-        else ("Each row is one listen", "plays")
+        ("Lists are ordered as written", "rank") if table.shape is RECS else ("Each row is one listen", "plays")
     )
     ignored = ", ".join(table.ignored[:5])
     return [
-        f"{meaning} in {table.name}. If one of its other columns ({ignored}) holds the {field}, add --columns {field}=NAME."
+        f"{meaning} in {table.name}. If one of its other columns ({ignored}) holds the {field}, "
+        f"add --columns {field}=NAME."
     ]
 
 

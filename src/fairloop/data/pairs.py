@@ -70,7 +70,9 @@ class Pairs:
         """Each pair once, in order."""
         if not len(self.rows):
             return self
-        row_bits, column_bits, count_bits = (int(part.max()).bit_length() for part in (self.rows, self.columns, self.counts))
+        row_bits, column_bits, count_bits = (
+            int(part.max()).bit_length() for part in (self.rows, self.columns, self.counts)
+        )
         keys = np.left_shift(self.rows, column_bits, dtype=np.int64)
         keys |= self.columns
         times = self.times
@@ -126,5 +128,5 @@ class PairCounter:
     def total(self) -> Pairs:
         """Call it once, at the end."""
         pairs = self._joined().distinct()
-        (left, rows), (right, columns) = _with_ids((pairs.left, pairs.rows)), _with_ids((pairs.right, pairs.columns))
+        (left, rows), (right, columns) = (_with_ids((pairs.left, pairs.rows)), _with_ids((pairs.right, pairs.columns)))
         return Pairs(left, right, rows, columns, pairs.counts, pairs.times)

@@ -71,9 +71,7 @@ def _or_named(ids: pa.Array, names: pa.Array) -> pa.Array:
     unnumbered = blank(ids) & ~blank(names)
     if not unnumbered.any():
         return ids
-    return pc.if_else(
-        pa.array(unnumbered), pc.binary_join_element_wise(BY_NAME, as_text(names), ""), as_text(ids)
-    )
+    return pc.if_else(pa.array(unnumbered), pc.binary_join_element_wise(BY_NAME, as_text(names), ""), as_text(ids))
 
 
 def id_fields(table: Table, keys: Keys) -> list[str]:

@@ -36,26 +36,16 @@ def filtered(data: Dataset, options: FilterOptions, seed: int) -> Dataset:
     if options.labelled_only:
         keep(data.groups.item_labelled[plays.indices], "unlabelled items", "Leave out --labelled-only")
     common = plays.getnnz(axis=0) >= options.min_item_users
-    keep(
-        common[plays.indices],
-        f"items with under {options.min_item_users} listeners",
-        "Lower --min-item-users",
-    )
+    keep(common[plays.indices], f"items with under {options.min_item_users} listeners", "Lower --min-item-users")
     users = _only(plays, kept).getnnz(axis=1) >= max(1, options.min_user_items)
-    keep(
-        np.repeat(users, lengths),
-        f"listeners with under {options.min_user_items} items",
-        "Lower --min-user-items",
-    )
+    keep(np.repeat(users, lengths), f"listeners with under {options.min_user_items} items", "Lower --min-user-items")
     if options.sample_users and options.sample_users < users.sum():
         users[stream(seed, "sample").permutation(np.flatnonzero(users))[options.sample_users :]] = False
         keep(np.repeat(users, lengths), "listeners outside the sample", "Raise --sample-users")
     plays = _only(plays, kept)
     items = plays.getnnz(axis=0) > 0
     if not data.groups.item_labelled[items].any():
-        raise FairloopError(
-            "No labelled item is left after the filter. Lower --min-item-users, or add labels."
-        )
+        raise FairloopError("No labelled item is left after the filter. Lower --min-item-users, or add labels.")
     indices = (np.cumsum(items, dtype=np.int32) - 1)[plays.indices]
     indptr = np.append(plays.indptr[:-1][users], plays.nnz)
     return replace(
@@ -76,12 +66,7 @@ def _with_items(catalogue: Catalogue, items: np.ndarray) -> Catalogue:
         catalogue.items.keep(items),
         catalogue.level,
         replace(catalogue.groups, codes=catalogue.groups.codes[items]),
-        Artists(
-            artists.ids.keep(kept),
-            artists.names.filter(mask),
-            artists.mbids.filter(mask),
-            artists.codes[kept],
-        ),
+        Artists(artists.ids.keep(kept), artists.names.filter(mask), artists.mbids.filter(mask), artists.codes[kept]),
         credits[:, kept],
     )
 

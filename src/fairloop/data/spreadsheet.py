@@ -25,9 +25,7 @@ def unescaped(column: pa.Array) -> pa.Array:
 
 
 def _cell(value: object) -> object:
-    return (
-        escaped(value) if isinstance(value, str) else f"{value:.12g}" if isinstance(value, float) else value
-    )
+    return escaped(value) if isinstance(value, str) else f"{value:.12g}" if isinstance(value, float) else value
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

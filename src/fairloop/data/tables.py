@@ -73,9 +73,7 @@ class Table:
         with closing(self._sheets(self.parts[0])) as sheets:
             first = next(sheets)
         self.columns = {name: str(first.header[place]) for name, place in first.found.items()}
-        self.ignored = [
-            str(name) for place, name in enumerate(first.header) if place not in first.found.values()
-        ]
+        self.ignored = [str(name) for place, name in enumerate(first.header) if place not in first.found.values()]
         self.layout = first.layout or (LAYOUTS["hetrec"] if first.header == HETREC_HEADER else None)
 
     def read(
@@ -95,9 +93,7 @@ class Table:
             for number, part in enumerate(parts):
 
                 def report(done: float, number: int = number) -> None:
-                    progress(
-                        f"reading {self.shape.role}", sizes[:number].sum() + done * sizes[number], sizes.sum()
-                    )
+                    progress(f"reading {self.shape.role}", sizes[:number].sum() + done * sizes[number], sizes.sum())
 
                 hashing = _checksum_meanwhile(part) if self.path else None
                 for sheet in self._sheets(part, report):
@@ -131,9 +127,7 @@ class Table:
         if not self.path:
             account.checksums.append(in_memory.hexdigest())
 
-    def fail_at(
-        self, fields: Sequence[str], rows: Callable[[Batch], np.ndarray], cause: str, nth: int = 1
-    ) -> NoReturn:
+    def fail_at(self, fields: Sequence[str], rows: Callable[[Batch], np.ndarray], cause: str, nth: int = 1) -> NoReturn:
         """Read again to name the line of the nth of some rows, whose fault showed only after a join."""
         for batch, found in self.read(fields, lambda batch: (batch, np.flatnonzero(rows(batch)))):
             if len(found) >= nth:
@@ -146,18 +140,10 @@ class Table:
         if not used:
             reasons = "".join(f"; {count:,} dropped: {reason}" for reason, count in dropped.items())
             raise FairloopError(f"{self.name} has no rows to use{reasons}.")
-        checksum = (
-            checksums[0] if len(checksums) == 1 else hashlib.sha256("".join(checksums).encode()).hexdigest()
-        )
+        checksum = checksums[0] if len(checksums) == 1 else hashlib.sha256("".join(checksums).encode()).hexdigest()
         columns = {name.removeprefix("="): self.columns[name] for name in fields if name in self.columns}
         return Reading(
-            self.shape.role,
-            self.name,
-            checksum,
-            used + dropped.total(),
-            used,
-            dict(sorted(dropped.items())),
-            columns,
+            self.shape.role, self.name, checksum, used + dropped.total(), used, dict(sorted(dropped.items())), columns
         )
 
     def _sheets(self, part: Any, report: Callable[[float], None] = lambda done: None) -> Any:
@@ -195,11 +181,7 @@ class Table:
                 else:
                     given = (layout and layout.header) or for_input(role, options.header, ("plays", "test"))
                     dialect = text.read_header(content, self.shape, named_columns(options), given)
-                    header, found, parse = (
-                        dialect.header,
-                        dialect.found,
-                        partial(text.delimited, content, dialect),
-                    )
+                    header, found, parse = (dialect.header, dialect.found, partial(text.delimited, content, dialect))
 
                 def rows(wanted: Mapping[str, int], parse: Any = parse) -> Iterator[text.Parse]:
                     for task in parse(wanted):
@@ -208,9 +190,7 @@ class Table:
 
                 yield _Sheet(where, header, found, rows, layout)
 
-    def _typed(
-        self, where: str, header: Sequence[Any], batches: Callable[[list[Any]], Iterator[Any]]
-    ) -> _Sheet:
+    def _typed(self, where: str, header: Sequence[Any], batches: Callable[[list[Any]], Iterator[Any]]) -> _Sheet:
         """A sheet of Arrow batches; `batches` takes the names of the columns to read."""
         try:
             found = self.shape.choose(where, [(1, header)], named_columns(self.options))[1]
@@ -240,9 +220,7 @@ class Table:
 
     def _frame(self, frame: Any) -> _Sheet:
         if hasattr(frame, "reset_index"):  # pandas, where a column may mix numbers and text
-            frame = frame.reset_index(
-                [n for n in frame.index.names if n is not None and n not in frame.columns]
-            )
+            frame = frame.reset_index([n for n in frame.index.names if n is not None and n not in frame.columns])
             header = list(frame.columns)
 
             def select(names: list[Any]) -> pa.Table:
@@ -254,9 +232,7 @@ class Table:
             header, select = table.column_names, table.select
         else:
             kind = type(frame).__name__
-            raise FairloopError(
-                f"{self.shape.role} is a {kind}; give a path, or a pandas, Polars or Arrow table."
-            )
+            raise FairloopError(f"{self.shape.role} is a {kind}; give a path, or a pandas, Polars or Arrow table.")
 
         def batches(names: list[Any]) -> Iterator[pa.Table]:
             chosen = select(names)
@@ -270,7 +246,10 @@ class Table:
         try:
             with file.open("rb") as raw:
                 book = python_calamine.CalamineWorkbook.from_filelike(raw)
-            sheets = {name: book.get_sheet_by_name(name).to_python(False) for name in book.sheet_names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(False)
+                for name in book.sheet_names
+            }
         except python_calamine.CalamineError as error:
             raise _damaged(str(file), error) from None
         named = named_columns(self.options)
@@ -278,22 +257,16 @@ class Table:
             tops: Any = [(name, 0, given.split(",")) for name, cells in sheets.items() if cells]
         else:
             tops = [
-                (name, n, row)
-                for name, cells in sheets.items()
-                for n, row in enumerate(cells[: text.HEADER_LINES], 1)
+                (name, n, row) for name, cells in sheets.items() for n, row in enumerate(cells[: text.HEADER_LINES], 1)
             ]
         place, found = self.shape.choose(str(file), [top[1:] for top in tops], named)
         name, above, header = tops[place]
-        if others := [
-            n for n, _, row in tops if n != name and not self.shape.missing(self.shape.match(row, named))
-        ]:
+        if others := [n for n, _, row in tops if n != name and not self.shape.missing(self.shape.match(row, named))]:
             raise FairloopError(f"{file}: the sheets {name} and {others[0]} both fit. Keep one of them.")
 
         def rows(wanted: Mapping[str, int]) -> Iterator[text.Parse]:
             cells = sheets[name][above:]
-            columns = {
-                f: pa.array([cell_text(row[at]) for row in cells], pa.string()) for f, at in wanted.items()
-            }
+            columns = {f: pa.array([cell_text(row[at]) for row in cells], pa.string()) for f, at in wanted.items()}
             yield partial(Batch, f"{file}, row", columns, np.arange(len(cells)) + above + 1)
 
         return _Sheet(str(file), header, found, rows)
@@ -310,9 +283,7 @@ def _typed_batch(where: str, columns: Mapping[str, Any], first: int) -> Batch:
             try:
                 column = column.cast(pa.string())
             except pa.ArrowException:
-                raise FairloopError(
-                    f"{where} {first}: {name} holds {kind}; give one text or number a row."
-                ) from None
+                raise FairloopError(f"{where} {first}: {name} holds {kind}; give one text or number a row.") from None
         plain[name] = column
     return Batch(where, plain, np.arange(first, first + len(column)))
 

@@ -57,9 +57,7 @@ class Text:
             ) from None
         self._ahead = b""
         if (at := piece.find(b"\0")) >= 0 and not self.dirty:
-            self.fail(
-                piece, at, "a zero byte. The file is damaged or no text, or it needs --encoding utf-16-le."
-            )
+            self.fail(piece, at, "a zero byte. The file is damaged or no text, or it needs --encoding utf-16-le.")
         at = 0
         while len(piece) - at > MAX_LINE_BYTES:
             if (end := piece.rfind(b"\n", at, at + MAX_LINE_BYTES + 1)) < 0:
@@ -101,28 +99,30 @@ class Dialect:
     spaced: bool  # typed as "user, item, plays"
 
 
-def _fields(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
+def _row_at(lines: list[str], start: int, separator: str) -> tuple[list[str], int]:
+    """The fields of the row that starts on this line, and the number of its last line."""
+    following = lines[start : start + 1 if separator == "\t" else None]
+    reader = csv.reader(following, delimiter=separator, skipinitialspace=True)
+    return next(reader, []), start + reader.line_num
 
 
 def read_header(text: Text, shape: Shape, named: Mapping[str, str], given: str | None) -> Dialect:
     """Find the header and leave `text` below it; or take the header given, for a file that has none."""
     head = text.read(1 << 16)
-    lines = head.decode().split("\n")[:HEADER_LINES]
-    cuts = [(n, s) for n, line in enumerate(lines) if line.strip() for s in _SEPARATORS]
+    lines = head.decode()[:100_000].split("\n")[:HEADER_LINES]
+    cuts = [(n, s, *_row_at(lines, n, s)) for n, line in enumerate(lines) if line.strip() for s in _SEPARATORS]
     if given and cuts:
         header = given.split(",")
         found = shape.choose("--header", [(1, header)], named)[1]
-        fitting = [s for n, s in cuts if len(_fields(lines[n], s)) == len(header)]
+        fitting = [separator for _, separator, fields, _ in cuts if len(fields) == len(header)]
         text.unread(head)
         return Dialect("\t" if text.dirty or not fitting else fitting[0], header, found, False)
-    rows = [(n + 1, _fields(lines[n], s)) for n, s in cuts]
-    place, found = shape.choose(text.where, rows, named)
-    number, separator = cuts[place]
-    text.unread(head.split(b"\n", number + 1)[-1])
-    text.line += number + 1
-    spaced = lines[number].count(separator) == lines[number].count(separator + " ")
-    return Dialect(separator, rows[place][1], found, spaced and not lines[number].startswith(" "))
+    place, found = shape.choose(text.where, [(start + 1, fields) for start, _, fields, _ in cuts], named)
+    start, separator, header, last = cuts[place]
+    text.unread(head.split(b"\n", last)[-1])
+    text.line += last
+    spaced = 0 < lines[start].count(separator) == lines[start].count(separator + " ")
+    return Dialect(separator, header, found, spaced and not lines[start].startswith(" "))
 
 
 def delimited(text: Text, dialect: Dialect, found: Mapping[str, int]) -> Iterator[Parse]:

@@ -32,17 +32,13 @@ def numbers(batch: Batch, name: str, whole: bool = False) -> np.ndarray:
             return _floats(column)
         except pa.ArrowInvalid:
             pass
-    column = pc.replace_substring_regex(
-        pc.utf8_trim_whitespace(column), r"(\d)[ '\x{a0}\x{202f}](\d{3})", r"\1\2"
-    )
+    column = pc.replace_substring_regex(pc.utf8_trim_whitespace(column), r"(\d)[ '\x{a0}\x{202f}](\d{3})", r"\1\2")
     column = pc.replace_substring_regex(column, r"(\d{4})[ '\x{a0}\x{202f}](\d{3})", r"\1\2")
     column = pc.replace_substring(column, "\N{MINUS SIGN}", "-")
     mark = "point" if batch.dirty else batch.decimal or _decimal_mark(batch, name, column, whole)
     decimal, thousands = (".", ",") if mark == "point" else (",", ".")
     grouped = rf"^[+-]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{decimal}]\d*)?$"
-    sound = pc.or_(
-        pc.match_substring_regex(column, grouped), pc.invert(pc.match_substring(column, thousands))
-    )
+    sound = pc.or_(pc.match_substring_regex(column, grouped), pc.invert(pc.match_substring(column, thousands)))
     column = pc.replace_substring(pc.replace_substring(column, thousands, ""), decimal, ".")
     return _floats(pc.if_else(pc.and_(sound, pc.match_substring_regex(column, _NUMBER)), column, None))
 
@@ -133,9 +129,7 @@ def _dates(batch: Batch, column: pa.Array, order: str | None) -> np.ndarray:
     distinct = column.dictionary_encode()
     texts = distinct.dictionary.to_pandas()
     with warnings.catch_warnings(action="ignore"):
-        parsed = pd.to_datetime(texts, utc=True, errors="coerce").dt.as_unit(
-            "us"
-        )  # fast, by the first one's format
+        parsed = pd.to_datetime(texts, utc=True, errors="coerce").dt.as_unit("us")  # fast, by the first one's format
         rest = parsed.isna()
         parsed[rest] = pd.to_datetime(texts[rest], utc=True, errors="coerce", format="mixed").dt.as_unit("us")
     return _seconds(pa.array(parsed))[np.asarray(distinct.indices)]

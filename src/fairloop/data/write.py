@@ -33,9 +33,7 @@ def refuse_inputs(output: Path, inputs: Iterable[Any]) -> None:
             or place.is_relative_to(other)
             or (place.exists() and other.exists() and place.samefile(other))
         ):
-            raise FairloopError(
-                f"Writing {output} would change the input {source}. Choose another place with -o."
-            )
+            raise FairloopError(f"Writing {output} would change the input {source}. Choose another place with -o.")
 
 
 def format_of(path: Path) -> str:
@@ -58,9 +56,7 @@ def check_list_output(path: Path, overwrite: bool) -> None:
         if not all(part.match("part-*.parquet") and _holds_lists(part, "parquet") for part in path.iterdir()):
             raise FairloopError(f"The folder {path} holds other files than lists. Choose another with -o.")
     elif path.exists() and not (overwrite or _holds_lists(path, kind)):
-        raise FairloopError(
-            f"{path} exists, and fairloop did not write it. Choose another name, or add --overwrite."
-        )
+        raise FairloopError(f"{path} exists, and fairloop did not write it. Choose another name, or add --overwrite.")
 
 
 def _holds_lists(file: Path, kind: str) -> bool:
@@ -77,9 +73,7 @@ def read_lists(path: Path) -> Any:
     """Lists that fairloop wrote, as a pandas frame."""
     if (kind := format_of(path)) in ("parts", "parquet"):
         return pyarrow.parquet.read_table(path).to_pandas()
-    types = dict(
-        zip(LIST_COLUMNS, (pa.string(), pa.string(), pa.int32(), pa.string(), pa.float64()), strict=True)
-    )
+    types = dict(zip(LIST_COLUMNS, (pa.string(), pa.string(), pa.int32(), pa.string(), pa.float64()), strict=True))
     parse, convert = (
         pyarrow.csv.ParseOptions(delimiter=kind, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(column_types=types),
@@ -95,9 +89,7 @@ def list_table(
     rows, places = np.nonzero(real)
     listed, groups = items[real], catalogue.groups
     names = pa.array([escaped(name) for name in groups.names] if text else groups.names)
-    model_score = (
-        pa.nulls(len(rows), pa.float64()) if scores is None else pa.array(scores[real], from_pandas=True)
-    )
+    model_score = pa.nulls(len(rows), pa.float64()) if scores is None else pa.array(scores[real], from_pandas=True)
     columns = (
         users.take(rows),
         catalogue.items.ids.take(listed),
@@ -116,7 +108,9 @@ def encode(table: pa.Table, kind: str) -> Any:
         sink = pa.BufferOutputStream()
         try:
             pyarrow.csv.write_csv(
-                table, sink, pyarrow.csv.WriteOptions(include_header=False, batch_size=8192, delimiter=kind, quoting_style=quoting)
+                table,
+                sink,
+                pyarrow.csv.WriteOptions(include_header=False, batch_size=8192, delimiter=kind, quoting_style=quoting),
             )
             break
         except pa.ArrowInvalid:

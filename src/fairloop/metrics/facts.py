@@ -31,7 +31,8 @@ class Gauge:
     drop_heard: bool = False  # a held-out item that was heard can no longer be listed, so it no longer counts
     only: tuple[str, ...] | None = None  # measure these metrics alone, and count no items
     own: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    keep_listeners: bool = False
+    paired: tuple[str, ...] = ("ndcg", "precision", "score_loss", "discovered", "exposure")  # kept by listener
+    keep_listeners: bool = False  # of every metric, for --export
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -84,9 +85,9 @@ class Listeners:
         sums = np.bincount(cells, matrix.data if weighted else None, len(groups.names) * listeners).reshape(
             -1, listeners
         )
-        return np.vstack(
-            [sums, *(sums[wanted].sum(axis=0) for wanted in self.gauge.columns[PROMOTED_COLUMN:])]
-        )[None].astype(float)
+        return np.vstack([sums, *(sums[wanted].sum(axis=0) for wanted in self.gauge.columns[PROMOTED_COLUMN:])])[
+            None
+        ].astype(float)
 
     @cached_property
     def history(self) -> np.ndarray:
@@ -138,9 +139,7 @@ class Facts:
         catalogue = gauge.groups.codes, gauge.columns, gauge.item_plays
         kernels.scan(*lists, *catalogue, listeners.marked, self.items, by_group, by_list)
         self.count, self.weight, self.plays, self.hits, self.gain, self.first = by_group[..., :count]
-        self.precisions, self.score, self.own_score, self.changed, self.moved, self.repeated = by_list[
-            ..., :count
-        ]
+        self.precisions, self.score, self.own_score, self.changed, self.moved, self.repeated = by_list[..., :count]
 
     def shares(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each listener's share of each column, and a flag for where that is defined."""

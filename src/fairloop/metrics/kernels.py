@@ -74,9 +74,7 @@ def scan(
                         found, gain = found + sums[group, HITS], gain + sums[group, GAIN]
                 for stat, value in enumerate((count, weight, plays, found, gain, first)):
                     by_group[stat, cut, target, row] = value
-            for stat, value in enumerate(
-                (precisions, score, own_score, 1.0 * changed, 1.0 * moved, 1.0 * repeated)
-            ):
+            for stat, value in enumerate((precisions, score, own_score, 1.0 * changed, 1.0 * moved, 1.0 * repeated)):
                 by_list[stat, cut, 0, row] = value
         items[row, place:] = -1
         for j in range(held_rows[row], held_rows[row + 1]):

@@ -54,9 +54,7 @@ class Moments:
         return cls(totals, products, np.broadcast_to((values[1] != 0).sum(axis=-1), shape))
 
     def __add__(self, other: "Moments") -> "Moments":
-        return Moments(
-            self.totals + other.totals, self.products + other.products, self.listeners + other.listeners
-        )
+        return Moments(self.totals + other.totals, self.products + other.products, self.listeners + other.listeners)
 
     def estimate(self, estimator: Estimator = ratio) -> tuple[np.ndarray, np.ndarray]:
         """The value and half the width of its interval; NaN where either is undefined."""

@@ -18,9 +18,7 @@ def _plain(value: Any) -> float | None:
     return float(value) + 0.0 if np.isfinite(value) else None
 
 
-def changes(
-    own: Mapping[str, np.ndarray], none: Mapping[str, np.ndarray], shown: int
-) -> Iterator[dict[str, Any]]:
+def changes(own: Mapping[str, np.ndarray], none: Mapping[str, np.ndarray], shown: int) -> Iterator[dict[str, Any]]:
     """`worst_tenth` is the mean change of the tenth of listeners who lose most."""
     for name in own:
         metric, group = name.split("/")
@@ -46,9 +44,7 @@ def changes(
             "worst_tenth": worst,
         }
         k = shown if METRICS[metric].has_k else None
-        yield {"metric": metric, "k": k, "group": group} | {
-            key: _plain(value) for key, value in numbers.items()
-        }
+        yield {"metric": metric, "k": k, "group": group} | {key: _plain(value) for key, value in numbers.items()}
 
 
 def artist_exposure(item_exposure: np.ndarray, catalogue: Catalogue) -> np.ndarray:
@@ -90,7 +86,5 @@ def concentration(tally: Tally) -> Iterator[dict[str, Any]]:
     for code, group in enumerate(groups.names):
         held = np.append(0, np.cumsum(-np.sort(-tally.exposure[groups.codes == code])))
         items = len(held) - 1
-        for top in (
-            np.unique(np.round(np.linspace(0, 1, _POINTS) ** 2 * items).astype(int)) if held[-1] else ()
-        ):
+        for top in np.unique(np.round(np.linspace(0, 1, _POINTS) ** 2 * items).astype(int)) if held[-1] else ():
             yield {"group": group, "items": float(top / items), "exposure": float(held[top] / held[-1])}

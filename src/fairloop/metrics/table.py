@@ -99,9 +99,7 @@ _TEST, _HISTORY, _LOOP = ("held_out",), ("history",), ("heard",)
 _ANY, _POSITIVE = (-np.inf, np.inf), (0, np.inf)
 
 METRICS = {
-    "precision": Metric(
-        precision, "The share of listed items that the listener had held out.", "both", _TEST
-    ),
+    "precision": Metric(precision, "The share of listed items that the listener had held out.", "both", _TEST),
     "group_precision": Metric(
         group_precision, "Precision for a group, over listeners who hold out one of its items.", "each", _TEST
     ),
@@ -118,20 +116,13 @@ METRICS = {
         lambda f: f.share, "The group's share of the labelled items in a list, whatever their rank.", "each"
     ),
     "exposure": Metric(
-        exposure,
-        "The group's share of the attention that labelled items get; higher places count more.",
-        "each",
+        exposure, "The group's share of the attention that labelled items get; higher places count more.", "each"
     ),
     "exposure_of_all": Metric(
-        lambda f: (f.weight, _all(f.weight)),
-        "The group's share of all attention, unlabelled items included.",
-        "each",
+        lambda f: (f.weight, _all(f.weight)), "The group's share of all attention, unlabelled items included.", "each"
     ),
     "first_position": Metric(
-        first_position,
-        "The place of the group's first item, from 0; k + 1 if there is none.",
-        "each",
-        bounds=_POSITIVE,
+        first_position, "The place of the group's first item, from 0; k + 1 if there is none.", "each", bounds=_POSITIVE
     ),
     "absent": Metric(
         lambda f: ((f.count == 0) * f.of.listed, f.of.listed), "The share of lists without the group.", "each"
@@ -157,10 +148,7 @@ METRICS = {
         _HISTORY,
     ),
     "hellinger_test": Metric(
-        lambda f: _hellinger(f, f.of.test),
-        "How far a list's mix of groups is from the held-out items.",
-        "all",
-        _TEST,
+        lambda f: _hellinger(f, f.of.test), "How far a list's mix of groups is from the held-out items.", "all", _TEST
     ),
     "bias_disparity": Metric(
         lambda f: (*f.share, *f.shares(f.of.history)),
@@ -196,11 +184,7 @@ METRICS = {
         _LOOP,
     ),
     "discovered": Metric(
-        discovered,
-        "The share of held-out items heard so far in the simulation.",
-        "all",
-        (*_LOOP, *_TEST),
-        False,
+        discovered, "The share of held-out items heard so far in the simulation.", "all", (*_LOOP, *_TEST), False
     ),
 }
 OVER_ITEMS = {

@@ -17,15 +17,6 @@ from fairloop.metrics.moments import Moments
 from fairloop.metrics.table import METRICS, Metric, Values
 
 _PLACES = 100  # whose groups are counted for the report
-# Kept for each listener, at the shown cut-off, so that a strategy can be compared with `none` in pairs.
-HEADLINE = (
-    ("ndcg", ALL),
-    ("precision", ALL),
-    ("score_loss", ALL),
-    ("discovered", ALL),
-    ("exposure", PROMOTED),
-    ("exposure", "female"),
-)
 
 
 class Row(NamedTuple):
@@ -80,9 +71,7 @@ class Measured:
 def _own_metric(name: str, gauge: Gauge) -> Metric:
     def values(f: Facts) -> Values:
         with own_code(name):
-            results = [
-                np.asarray(gauge.own[name](Shown.of(f.of, f.items[:, :k])), float) for k in gauge.cutoffs
-            ]
+            results = [np.asarray(gauge.own[name](Shown.of(f.of, f.items[:, :k])), float) for k in gauge.cutoffs]
         if any(result.shape != (len(f.items),) for result in results):
             raise FairloopError(f"The metric {name} must return one number for each row of lists.items.")
         stacked = np.array(results)[:, None]
@@ -113,11 +102,10 @@ def measure(listeners: Listeners, order: np.ndarray) -> Measured:
         measured.moments[name] = Moments.of(values)
         cut = gauge.cutoffs.index(gauge.shown) if metric.has_k else 0
         for column, group in _columns(metric, gauge):
-            if (name, group) in HEADLINE or (gauge.keep_listeners and len(values) == 2):
-                top, bottom = (
-                    value[min(cut, len(value) - 1), min(column, value.shape[1] - 1)] for value in values
-                )
-                if (name, group) in HEADLINE:
+            paired = name in gauge.paired and group in (("female", PROMOTED) if name == "exposure" else (ALL,))
+            if paired or (gauge.keep_listeners and len(values) == 2):
+                top, bottom = (value[min(cut, len(value) - 1), min(column, value.shape[1] - 1)] for value in values)
+                if paired:
                     measured.headline[f"{name}/{group}"] = np.array([top, bottom], np.float32)
                 if gauge.keep_listeners:
                     measured.listeners[f"{name}/{group}"] = top / np.where(bottom, bottom, np.nan)
@@ -160,11 +148,7 @@ class Tally:
         for name, metric in _metrics(self.gauge).items():
             if name in self.moments:
                 cuts = enumerate(self.gauge.cutoffs if metric.has_k else [None])
-                yield (
-                    name,
-                    metric,
-                    [(cut, k, *column) for cut, k in cuts for column in _columns(metric, self.gauge)],
-                )
+                yield (name, metric, [(cut, k, *column) for cut, k in cuts for column in _columns(metric, self.gauge)])
 
     def rows(self, catalogue: Catalogue) -> list[Row]:
         """Every metric that is defined for somebody."""
@@ -198,10 +182,7 @@ class Tally:
                 yield Row("coverage", k, group, int(np.count_nonzero(own)))
                 if artists is not None and catalogue.artists.ids is not catalogue.items:
                     yield Row(
-                        "artist_coverage",
-                        k,
-                        group,
-                        int(np.count_nonzero(artists[wanted[catalogue.artists.codes]])),
+                        "artist_coverage", k, group, int(np.count_nonzero(artists[wanted[catalogue.artists.codes]]))
                     )
                 if own.any():
                     yield Row("gini", k, group, gini(own))

@@ -33,9 +33,7 @@ def implicit_model(spec: str, seed: int) -> Any:
         target = getattr(__import__(f"implicit.{module}", fromlist=[kind]), kind)
     except ImportError:
         raise FairloopError(f'--model {spec} needs the implicit extra: pip install ".[implicit]".') from None
-    defaults = (
-        {"random_state": seed % 2**32} if "random_state" in inspect.signature(target).parameters else {}
-    )
+    defaults = {"random_state": seed % 2**32} if "random_state" in inspect.signature(target).parameters else {}
     if name.lower() in ("bpr", "lmf"):
         defaults["num_threads"] = 1  # their threads race, and one seed would give different lists
     with workers(1), own_code(spec):
@@ -75,18 +73,14 @@ def as_scorer(fitted: Any, shape: tuple[int, int], name: str) -> Scorer:
     elif callable(scores := getattr(fitted, "scores", fitted)):
         return _OwnScorer(name, scores)
     elif hasattr(fitted, "user_factors") and hasattr(fitted, "item_factors"):
-        scorer = Factors(
-            np.asarray(fitted.user_factors, np.float32), np.asarray(fitted.item_factors, np.float32)
-        )
+        scorer = Factors(np.asarray(fitted.user_factors, np.float32), np.asarray(fitted.item_factors, np.float32))
     else:
         raise FairloopError(
             f"{name} must return an object with scores(users, items), or with user_factors and item_factors."
         )
     users, items = scorer.user_factors.shape, scorer.item_factors.shape
     if len(users) != 2 or (users, items) != ((shape[0], users[1]), (shape[1], users[1])):
-        raise FairloopError(
-            f"{name} gave factors of the shapes {users} and {items}, for plays of the shape {shape}."
-        )
+        raise FairloopError(f"{name} gave factors of the shapes {users} and {items}, for plays of the shape {shape}.")
     return scorer
 
 

@@ -152,9 +152,7 @@ def _half_step(
         free.rotate(rows, rotation)
         indptr = free.indptr[rows.start : rows.stop + 1]
         scratch = aligned(3, width)
-        solve_rows(
-            free.factors[rows], fixed.factors, diagonal, indptr, free.indices, free.confidence, scratch
-        )
+        solve_rows(free.factors[rows], fixed.factors, diagonal, indptr, free.indices, free.confidence, scratch)
         return free.gram(rows)
 
     gram = sum(pool.map(solve, free.blocks), start=np.zeros_like(gram))

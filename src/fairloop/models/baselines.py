@@ -19,9 +19,7 @@ class Popular:
     """Everybody gets the most played items."""
 
     def fit(self, plays: csr_matrix) -> Factors:
-        return Factors(
-            np.ones((plays.shape[0], 1), np.float32), popularity(plays)[:, None].astype(np.float32)
-        )
+        return Factors(np.ones((plays.shape[0], 1), np.float32), popularity(plays)[:, None].astype(np.float32))
 
 
 @dataclass(frozen=True)

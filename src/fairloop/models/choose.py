@@ -15,19 +15,13 @@ from fairloop.models.scorers import Model
 def prepare_model(spec: Any) -> Any:
     """Check a model before any long work. A user's own is loaded; one of ours stays a name."""
     model = (
-        Foreign(name_of(spec), load_own(spec))
-        if is_own(spec)
-        else spec.strip().lower()
-        if ":" not in spec
-        else spec
+        Foreign(name_of(spec), load_own(spec)) if is_own(spec) else spec.strip().lower() if ":" not in spec else spec
     )
     make_model(model, ALSOptions(), 0, None)
     return model
 
 
-def make_model(
-    model: Any, options: ALSOptions, seed: int, threads: int | None, progress: Progress = silent
-) -> Model:
+def make_model(model: Any, options: ALSOptions, seed: int, threads: int | None, progress: Progress = silent) -> Model:
     if isinstance(model, Foreign):
         return model
     if model == "als":
@@ -39,6 +33,4 @@ def make_model(
         return Random(seed)
     if model.startswith("implicit"):
         return Foreign(model, implicit_model(model, seed))
-    raise FairloopError(
-        f"There is no model {model!r}. Choose als, pop, random, implicit:NAME or file.py:name."
-    )
+    raise FairloopError(f"There is no model {model!r}. Choose als, pop, random, implicit:NAME or file.py:name.")

@@ -67,9 +67,7 @@ def blend(parts: Sequence[tuple[Scorer, np.ndarray]]) -> Scorer:
         return _Blend(parts)
     return Factors(
         np.hstack([scorer.user_factors for scorer, _ in factored]),
-        np.hstack(
-            [scorer.item_factors * weights[:, None].astype(np.float32) for scorer, weights in factored]
-        ),
+        np.hstack([scorer.item_factors * weights[:, None].astype(np.float32) for scorer, weights in factored]),
     )
 
 

@@ -18,8 +18,8 @@ from numba.core import cgutils
 from fairloop.jit import kernel
 from fairloop.models.simd import I32, aligned, call, instruction, padded, read, repeat, write
 
-_HOST = binding.get_host_cpu_features().flatten()
-_FEATURES = (_HOST if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES).split(",")
+_CHOSEN = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = (binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN).split(",")
 _VNNI = "+avx512vnni" in _FEATURES
 AVAILABLE = _VNNI or "+avx2" in _FEATURES
 
@@ -88,9 +88,7 @@ def _add_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
 
 
 @instruction(types.void(*[types.int64] * 6))
-def _bound_corner(
-    builder: Any, users: Any, facts: Any, quads: Any, panel: Any, out: Any, stride: Any
-) -> None:
+def _bound_corner(builder: Any, users: Any, facts: Any, quads: Any, panel: Any, out: Any, stride: Any) -> None:
     """Write the bounds of ROWS listeners by _COLUMNS vectors of items."""
     ints, floats = ir.VectorType(I32, _LANES), ir.VectorType(ir.FloatType(), _LANES)
 
@@ -102,13 +100,9 @@ def _bound_corner(
         return repeat(builder, read(builder, address, kind.element), _LANES)
 
     cells = list(product(range(ROWS), range(_COLUMNS)))
-    sums = {
-        cell: cgutils.alloca_once_value(builder, spread(at(facts, 4 * cell[0] + 3), ints)) for cell in cells
-    }
+    sums = {cell: cgutils.alloca_once_value(builder, spread(at(facts, 4 * cell[0] + 3), ints)) for cell in cells}
     with cgutils.for_range(builder, quads) as loop:
-        items = [
-            read(builder, at(panel, 3 * PANEL + c * _LANES, loop.index, PANEL), ints) for c in range(_COLUMNS)
-        ]
+        items = [read(builder, at(panel, 3 * PANEL + c * _LANES, loop.index, PANEL), ints) for c in range(_COLUMNS)]
         for row in range(ROWS):
             user = spread(at(at(users, 0, loop.index, 1), 0, quads, row), ints)
             for column, item in enumerate(items):
@@ -116,12 +110,8 @@ def _bound_corner(
                 builder.store(_add_products(builder, builder.load(cell), item, user), cell)
     for row, column in cells:
         step, length, error = (spread(at(facts, 4 * row + fact), floats) for fact in range(3))
-        steps, lengths, errors = (
-            read(builder, at(panel, f * PANEL + column * _LANES), floats) for f in range(3)
-        )
-        bound = builder.fmul(
-            builder.fmul(builder.sitofp(builder.load(sums[row, column]), floats), steps), step
-        )
+        steps, lengths, errors = (read(builder, at(panel, f * PANEL + column * _LANES), floats) for f in range(3))
+        bound = builder.fmul(builder.fmul(builder.sitofp(builder.load(sums[row, column]), floats), steps), step)
         for a, b in (error, lengths), (length, errors):
             bound = call(builder, f"llvm.fmuladd.v{_LANES}f32", floats, a, b, bound)
         write(builder, at(out, column * _LANES, stride, row), bound)

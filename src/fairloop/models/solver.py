@@ -29,11 +29,7 @@ def solve_rows(
     plus the regularization, a diagonal in the basis that the caller has rotated both sides into.
     """
     size = free.shape[1] * 4
-    ys, d, columns = (
-        np.int64(fixed.ctypes.data),
-        np.int64(diagonal.ctypes.data),
-        np.int64(indices.ctypes.data),
-    )
+    ys, d, columns = (np.int64(fixed.ctypes.data), np.int64(diagonal.ctypes.data), np.int64(indices.ctypes.data))
     r = np.int64(scratch.ctypes.data)
     p, product = r + size, r + 2 * size
     ahead, final = 0, indptr[-1] - 1
@@ -64,9 +60,7 @@ def solve_rows(
                 # Memory never idles: fetch what this pass needs next, or else what the next row needs.
                 coming = ahead if cached else max(0, j + 2 * stride)
                 ahead += cached
-                z0, z1, z2, z3 = four_rows(
-                    ys, size, columns, coming, min(ahead - 1, final) if cached else final
-                )
+                z0, z1, z2, z3 = four_rows(ys, size, columns, coming, min(ahead - 1, final) if cached else final)
                 a0 = a1 = a2 = a3 = splat(0)
                 for at in range(0, size, LINE):
                     prefetch(z0 + at)

@@ -34,9 +34,7 @@ def shares(view: View, of_all: bool) -> Chart:
         "title": None,
         "axis": {"labelLimit": 105, "ticks": False, "domain": False, "labelPadding": 6},
     }
-    x = number(
-        "start", "Share of everything" if of_all else "Share of what is labelled", ".0%", domain=[0, 1]
-    )
+    x = number("start", "Share of everything" if of_all else "Share of what is labelled", ".0%", domain=[0, 1])
     legend = {name: colour for name, colour in colours.items() if name in set(rows["group"])}
     bars = {
         "y": y,
@@ -59,18 +57,14 @@ def shares(view: View, of_all: bool) -> Chart:
     ]
     caption = f"Items in the catalogue, plays, and exposure in the top {view.shown}."
     if of_all:
-        return chart(
-            "groups-of-all", "Everything, the unlabelled included", caption, rows, layers, 27 * len(amounts)
-        )
+        return chart("groups-of-all", "Everything, the unlabelled included", caption, rows, layers, 27 * len(amounts))
     return chart("groups", "Catalogue, listening and exposure", caption, rows, layers, 27 * len(amounts))
 
 
 def by_place(view: View) -> Iterator[Chart]:
     table = view.table("places").groupby(["strategy", "group", "place"], as_index=False)["share"].mean()
     colours = {
-        name: colour
-        for name, colour in group_colours(view).items()
-        if name != REST and view.groups[name]["labelled"]
+        name: colour for name, colour in group_colours(view).items() if name != REST and view.groups[name]["labelled"]
     }
     own = table[(table["strategy"] == "none") & table["group"].isin(list(colours))]
     lead = table[(table["group"] == view.lead) & (table["place"] <= 2 * view.shown)]
@@ -92,19 +86,10 @@ def by_place(view: View) -> Iterator[Chart]:
     ):
         x = number("place", "Place in the list", "d", nice=False, zero=False)
         x["axis"]["tickMinStep"] = 1
-        encoding = {
-            "x": x,
-            "y": number("share", "Share", ".0%", domain=[0, 1]),
-            "color": colour,
-            "opacity": faded(),
-        }
+        encoding = {"x": x, "y": number("share", "Share", ".0%", domain=[0, 1]), "color": colour, "opacity": faded()}
         hover = layer(
             "circle",
-            {
-                **encoding,
-                "opacity": {"value": 0},
-                "tooltip": tooltip(colour["field"], place="d", share=".1%"),
-            },
+            {**encoding, "opacity": {"value": 0}, "tooltip": tooltip(colour["field"], place="d", share=".1%")},
             size=80,
         )
         if len(rows) and (name == "places" or len(view.strategies) > 1):
@@ -115,9 +100,7 @@ def concentration(view: View) -> Chart:
     colours = {name: colour for name, colour in group_colours(view).items() if name != REST}
     table = view.table("concentration")
     rows = table[
-        (table["strategy"] == "none")
-        & (table["seed"] == view.settings["seed"])
-        & table["group"].isin(list(colours))
+        (table["strategy"] == "none") & (table["seed"] == view.settings["seed"]) & table["group"].isin(list(colours))
     ]
     encoding = {
         "x": number("items", "The group's items, most exposed first", ".0%", domain=[0, 1]),
@@ -174,14 +157,9 @@ def trade_off(view: View) -> Iterator[Chart]:
     rows = pd.concat([curves, pd.DataFrame(marks)])
     place = {
         "x": number("exposure", "Exposure of the promoted groups, among labelled", ".0%", zero=False),
-        "y": number(
-            "change", f"Change in nDCG@{view.shown}" if accuracy else "Change in weighted score", ".1~%"
-        ),
+        "y": number("change", f"Change in nDCG@{view.shown}" if accuracy else "Change in weighted score", ".1~%"),
     }
-    colour, marked = (
-        {"color": keyed("strategy", strategy_colours(view)), "opacity": faded()},
-        equal("family", ""),
-    )
+    colour, marked = ({"color": keyed("strategy", strategy_colours(view)), "opacity": faded()}, equal("family", ""))
     swept = {"not": marked}
     dashes = keyed(
         "family",
@@ -209,14 +187,12 @@ def trade_off(view: View) -> Iterator[Chart]:
         ),
         layer("line", {**place, "strokeDash": dashes}, swept, color=GREY, strokeWidth=1.5),
         layer("circle", {**place, "tooltip": tooltip("setting", **numbers)}, swept, color=GREY, size=14),
-        layer(
-            "rule", {**place, **colour, "y": {**place["y"], "field": "low"}, "y2": {"field": "high"}}, marked
-        ),
     ]
-    caption = (
-        "The curves sweep target and shift in round 0; further up and to the right is better."
-        + " Bars are 95% intervals." * bool(accuracy)
-    )
+    caption = "The curves sweep target and shift in round 0; further up and to the right is better."
+    if rows["low"].notna().any():
+        interval = {"y": {**place["y"], "field": "low"}, "y2": {"field": "high"}}
+        layers.append(layer("rule", {**place, **colour, **interval}, marked))
+        caption += " Bars are 95% intervals."
     yield chart("trade-off", "The price of exposure", caption, rows, layers, 220)
 
 

@@ -96,17 +96,12 @@ CLAIMS_2023 = (
         "combined then loses ground against balanced",
         lambda f: all(_rise(_ahead(f, m)) < 0 for m in _RANKING),
     ),
-    Claim(
-        "Figure 3",
-        "move-first costs hardly any P@10 (under 3%)",
-        lambda f: f.loss("precision", "move-first") < 3,
-    ),
+    Claim("Figure 3", "move-first costs hardly any P@10 (under 3%)", lambda f: f.loss("precision", "move-first") < 3),
     Claim(
         "Figure 3",
         "P@10 stays level but for combined (within 10%)",
         lambda f: all(
-            (abs(_rise(c := f.curve("precision", 10, ALL, s))) <= 0.1 * c[0]) == (s != "combined")
-            for s in _MAIN
+            (abs(_rise(c := f.curve("precision", 10, ALL, s))) <= 0.1 * c[0]) == (s != "combined") for s in _MAIN
         ),
     ),
     Claim(
@@ -150,16 +145,13 @@ CLAIMS_2023 = (
     Claim(
         "Figure 7",
         "Every strategy brings the first woman forward",
-        lambda f: all(
-            _women(f, "first_position", s) < _women(f, "first_position", "none") for s in _EVERY[1:]
-        ),
+        lambda f: all(_women(f, "first_position", s) < _women(f, "first_position", "none") for s in _EVERY[1:]),
     ),
     Claim(
         "Figure 8",
         "The first man comes earliest with no strategy",
         lambda f: all(
-            f.mean("first_position", 100, "male") < f.mean("first_position", 100, "male", s)
-            for s in _EVERY[1:]
+            f.mean("first_position", 100, "male") < f.mean("first_position", 100, "male", s) for s in _EVERY[1:]
         ),
     ),
     Claim(

@@ -76,9 +76,7 @@ def _markdown(text: str) -> str:
 
 def write_comparison(study: Mapping[str, Any], folder: Path) -> None:
     table = [study["columns"], *study["rows"]]
-    cells = (
-        [float(cell) if re.fullmatch(r"[+-]?[\d.]+", cell) else cell for cell in row] for row in study["rows"]
-    )
+    cells = ([float(cell) if re.fullmatch(r"[+-]?[\d.]+", cell) else cell for cell in row] for row in study["rows"])
     write_table(folder / "comparison.csv", study["columns"], cells)
     lines = ["| " + " | ".join(map(_markdown, row)) + " |" for row in table]
     head = [

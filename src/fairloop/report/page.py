@@ -21,6 +21,7 @@ from fairloop.study.run import Run
 from fairloop.study.step import slug
 
 _COLUMN = 330  # pixels; scaled to a paper's column of 3.3 inches, the text is about 8 points
+_EXPORTS = "window.vegaEmbed = vegaEmbed;"
 _IN_NOTEBOOK = ("groups", "trade-off", "exposure-female-by-round", "exposure-promoted-by-round")
 
 
@@ -70,7 +71,7 @@ def write_report(run: Run, folder: Path, figures: bool = True, progress: Progres
             sections=sections,
             assumptions=list(tables.assumptions(run.info)),
             apply_command=tables.apply_command(sections[0]["view"]),
-            bundle=vl_convert.javascript_bundle().replace("</script", r"<\/script"),
+            bundle=vl_convert.javascript_bundle(_EXPORTS).replace("</script", r"<\/script"),
         )
     )
     write_text(folder / "report.html", page)
@@ -79,11 +80,7 @@ def write_report(run: Run, folder: Path, figures: bool = True, progress: Progres
 
 
 def _write_figures(run: Run, sections: Sequence[dict[str, Any]], folder: Path, progress: Progress) -> None:
-    charts = [
-        (section["view"].model, chart)
-        for section in sections
-        for chart in section["charts"] + section["rounds"]
-    ]
+    charts = [(section["view"].model, chart) for section in sections for chart in section["charts"] + section["rounds"]]
     for done, (model, chart) in enumerate(charts, 1):
         svg = _svg(chart, run.info["generated"])
         for suffix, content in (

@@ -10,16 +10,7 @@ REST = "all other groups"
 _GROUPS = ("#762a83", "#e69f00", "#009e73", "#8c510a", "#f0e442", "#004d40")
 _GENDERS = dict(zip(("female", "male", "non-binary", "other", "mixed"), _GROUPS, strict=False))
 _STRATEGIES = ("#d55e00", "#44aa99", "#661100", "#999933", "#117733", "#ddcc77", "#8a8a8a")
-_SHAPES = (
-    "circle",
-    "square",
-    "triangle-up",
-    "diamond",
-    "triangle-down",
-    "cross",
-    "triangle-right",
-    "triangle-left",
-)
+_SHAPES = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "triangle-right", "triangle-left")
 
 
 def group_colours(view: View) -> dict[str, str]:
@@ -35,9 +26,7 @@ def group_colours(view: View) -> dict[str, str]:
     if view.data["attribute"] == "gender":
         colours = {name: _GENDERS[name] for name in names}
     else:
-        colours = dict(zip(names, _GROUPS, strict=False)) | (
-            {REST: GREY} if len(names) > len(_GROUPS) else {}
-        )
+        colours = dict(zip(names, _GROUPS, strict=False)) | ({REST: GREY} if len(names) > len(_GROUPS) else {})
     return colours | ({UNLABELLED: PALE} if view.groups[UNLABELLED]["items"] else {})
 
 

@@ -25,27 +25,17 @@ class Figures:
         self._views = {model: View(run, model) for model in run.info["models"]}
 
     def curve(
-        self,
-        metric: str,
-        k: int,
-        group: str = ALL,
-        strategy: str = "none",
-        model: str = "als",
-        stage: str = "shown",
+        self, metric: str, k: int, group: str = ALL, strategy: str = "none", model: str = "als", stage: str = "shown"
     ) -> pd.Series:
         """By round. It raises KeyError where the run did not measure this."""
         view = self._views[model]
         rows = view.rows(metric, group, min(k, view.deepest))
-        curve = (
-            rows[(rows["strategy"] == strategy) & (rows["stage"] == stage)].groupby("round")["value"].mean()
-        )
+        curve = rows[(rows["strategy"] == strategy) & (rows["stage"] == stage)].groupby("round")["value"].mean()
         if curve.empty:
             raise KeyError(metric)
         return curve
 
-    def mean(
-        self, metric: str, k: int, group: str = ALL, strategy: str = "none", model: str = "als"
-    ) -> float:
+    def mean(self, metric: str, k: int, group: str = ALL, strategy: str = "none", model: str = "als") -> float:
         return float(self.curve(metric, k, group, strategy, model).mean())
 
     def loss(self, metric: str, strategy: str) -> float:
@@ -82,18 +72,12 @@ _COLUMNS = {
 }
 _BY_GENDER = {
     f"{title}, {group}": (metric, k, group)
-    for title, metric, k in (
-        ("P@1", "group_precision", 1),
-        ("P@10", "group_precision", 10),
-        ("nDCG@100", "ndcg", 100),
-    )
+    for title, metric, k in (("P@1", "group_precision", 1), ("P@10", "group_precision", 10), ("nDCG@100", "ndcg", 100))
     for group in ("female", "male")
 }
 
 
-def _table(
-    where: str, layout: str, columns: dict[str, tuple[str, int, str]], **models: str
-) -> Iterator[Number]:
+def _table(where: str, layout: str, columns: dict[str, tuple[str, int, str]], **models: str) -> Iterator[Number]:
     for model, printed in models.items():
         for (title, spec), theirs in zip(columns.items(), printed.split(), strict=True):
             yield Number(
@@ -122,9 +106,7 @@ def _sizes(layout: str, **printed: str) -> Iterator[Number]:
         "artists": ("artists", lambda f: f.data["artists"]),
         "tracks": ("tracks", lambda f: f.data["items"]),
     }
-    return (
-        Number("Data", sizes[name][0], layout, theirs, sizes[name][1]) for name, theirs in printed.items()
-    )
+    return (Number("Data", sizes[name][0], layout, theirs, sizes[name][1]) for name, theirs in printed.items())
 
 
 _1B = {
@@ -194,11 +176,7 @@ TRACKS_2021 = (
 
 def _loss(where: str, layout: str, strategy: str, theirs: str) -> Number:
     return Number(
-        where,
-        f"{strategy}: % of nDCG@10 lost",
-        layout,
-        theirs,
-        lambda figures: figures.loss("ndcg", strategy),
+        where, f"{strategy}: % of nDCG@10 lost", layout, theirs, lambda figures: figures.loss("ndcg", strategy)
     )
 
 
@@ -240,11 +218,7 @@ LOOP_2023 = (
     _loss("Section 3.1", LFM_360K, "move-first", "13.0"),
     *(
         Number(
-            "Section 3.3",
-            f"{strategy}: first {who}",
-            LFM_360K,
-            theirs,
-            _metric("first_position", 100, group, strategy),
+            "Section 3.3", f"{strategy}: first {who}", LFM_360K, theirs, _metric("first_position", 100, group, strategy)
         )
         for who, group, printed in (
             ("woman", "female", {"move-first": "0.00", "balanced": "0.00"}),
@@ -253,10 +227,6 @@ LOOP_2023 = (
         for strategy, theirs in printed.items()
     ),
     Number(
-        "Section 3.4",
-        "balanced: % women",
-        LFM_360K,
-        "50.0",
-        _metric("share", 100, "female", "balanced", scale=100),
+        "Section 3.4", "balanced: % women", LFM_360K, "50.0", _metric("share", 100, "female", "balanced", scale=100)
     ),
 )

@@ -38,10 +38,7 @@ def by_round(
     series = {"x": x, "y": y, "color": keyed("strategy", strategy_colours(view)), "opacity": faded()}
     legend = {"symbolType": "stroke", "symbolStrokeColor": GREY, "symbolSize": 300} if both else None
     details = tooltip(
-        "strategy",
-        "stage",
-        round="d",
-        **dict.fromkeys(("value", "least", "greatest"), style.replace(".1~%", ".1%")),
+        "strategy", "stage", round="d", **dict.fromkeys(("value", "least", "greatest"), style.replace(".1~%", ".1%"))
     )
     layers = [
         layer(
@@ -92,13 +89,7 @@ def loop_charts(view: View) -> Iterator[Chart]:
     k, deep, lead, who = view.shown, view.deepest, view.lead, view.people(view.lead)
 
     def plain(
-        metric: str,
-        group: str,
-        at: int,
-        title: str,
-        axis: str,
-        style: str,
-        level: tuple[str, float] | None = None,
+        metric: str, group: str, at: int, title: str, axis: str, style: str, level: tuple[str, float] | None = None
     ) -> Iterator[Chart]:
         about = METRICS[metric].about if metric in METRICS else OVER_ITEMS[metric]
         name = "-".join([metric.replace("_", "-"), *([group] if group != ALL else []), "by-round"])
@@ -109,9 +100,7 @@ def loop_charts(view: View) -> Iterator[Chart]:
     yield from plain("ndcg", ALL, k, "Accuracy", f"nDCG@{k}", ".3f")
     yield from plain("listened_share", lead, k, f"Listening to {who}", "Share of labelled plays", ".1~%")
     listened = "listened", view.value("history_share", lead)
-    yield from plain(
-        "share", lead, deep, f"Share of {who}", f"Share@{deep}, among labelled", ".1~%", listened
-    )
+    yield from plain("share", lead, deep, f"Share of {who}", f"Share@{deep}, among labelled", ".1~%", listened)
     yield from plain("first_position", lead, deep, f"First position of {who}", "Place, from 0", ".1f")
     if lead == "female" and "male" in view.groups:
         yield from plain("first_position", "male", deep, "First position of men", "Place, from 0", ".1f")

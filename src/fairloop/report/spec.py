@@ -23,9 +23,7 @@ class Chart:
     spec: Spec
 
 
-def chart(
-    name: str, title: str, caption: str, rows: pd.DataFrame, layers: list[Spec], height: Any = 200
-) -> Chart:
+def chart(name: str, title: str, caption: str, rows: pd.DataFrame, layers: list[Spec], height: Any = 200) -> Chart:
     """The first layer's colour legend hides and shows its series, in every layer that has `faded`."""
     field = layers[0]["encoding"]["color"]["field"]
     layers[0]["params"] = [

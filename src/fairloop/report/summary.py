@@ -14,9 +14,7 @@ def _start(text: str) -> str:
 
 
 def _points(change: Estimate) -> str:
-    interval = (
-        signed(f" (95% interval {100 * change.low:+.1f} to {100 * change.high:+.1f})") if change.sign else ""
-    )
+    interval = signed(f" (95% interval {100 * change.low:+.1f} to {100 * change.high:+.1f})") if change.sign else ""
     return f"{abs(100 * change.value):.1f} points {'more' if change.value > 0 else 'less'}{interval}"
 
 
@@ -31,13 +29,20 @@ def _subjects(view: View) -> dict[str, list[str]]:
 def _share(view: View, groups: list[str]) -> str:
     exposure, of_all = (view.total(metric, groups) for metric in ("exposure", "exposure_of_all"))
     text = f"{percent(exposure)} of the exposure in the top {view.shown}"
-    return text if abs(exposure - of_all) < 1e-9 else f"{text} among labelled artists, which is {percent(of_all)} of all exposure"
+    return (
+        text
+        if abs(exposure - of_all) < 1e-9
+        else f"{text} among labelled artists, which is {percent(of_all)} of all exposure"
+    )
 
 
 def who_gets_exposure(view: View) -> Iterator[str]:
     subjects, items = _subjects(view), f"{view.data['level']}s"
     if view.get("exposure", PROMOTED) is None:
-        yield f"No labelled artist is in anybody's top {view.shown}, so no share can be given. Add labels from to-label.csv."
+        yield (
+            f"No labelled artist is in anybody's top {view.shown}, so no share can be given. "
+            "Add labels from to-label.csv."
+        )
         return
     if not subjects:
         yield "No promoted group is in the catalogue."
@@ -46,10 +51,15 @@ def who_gets_exposure(view: View) -> Iterator[str]:
     text = f"{_start(who)} get {_share(view, groups)}."
     if who == "women" and view.parts("male"):
         men = view.total("exposure", view.parts("male"))
-        text += f" Men get {percent(men)}" + (": among labelled artists, women are ahead here." if view.total("exposure", groups) > men else ".")
+        text += f" Men get {percent(men)}" + (
+            ": among labelled artists, women are ahead here." if view.total("exposure", groups) > men else "."
+        )
     yield text
     labelled = [name for name, group in view.groups.items() if group["labelled"]]
-    catalogue, plays = (sum(view.groups[g][key] for g in groups) / (sum(view.groups[g][key] for g in labelled) or np.nan) for key in ("items", "plays"))
+    catalogue, plays = (
+        sum(view.groups[g][key] for g in groups) / (sum(view.groups[g][key] for g in labelled) or np.nan)
+        for key in ("items", "plays")
+    )
     played = f", and {percent(plays)} of the plays of labelled {items}" if plays == plays else ""
     yield f"{_start(who)} have {percent(catalogue)} of the labelled {items} in the catalogue{played}."
     for name, members in others:
@@ -58,8 +68,10 @@ def who_gets_exposure(view: View) -> Iterator[str]:
     if unknown := view.total("exposure_of_all", [name for name in view.groups if name not in labelled]):
         least = view.total("exposure_of_all", groups)
         yield (
-            f"{'Most' if unknown > 0.5 else 'Part'} of the exposure, {percent(unknown)}, goes to {items} that count as unlabelled. "
-            f"With every label known, the share of {who} could be anywhere from {percent(least)} to {percent(least + unknown)}."
+            f"{'Most' if unknown > 0.5 else 'Part'} of the exposure, {percent(unknown)}, "
+            f"goes to {items} that count as unlabelled. "
+            f"With every label known, the share of {who} could be anywhere from {percent(least)} to "
+            f"{percent(least + unknown)}."
         )
 
 
@@ -69,7 +81,10 @@ def amplification(view: View) -> Iterator[str]:
         yield f"This cannot be told: it takes listeners whose history holds {who}."
         return
     listed, heard = view.value("share", view.lead), view.value("history_share", view.lead)
-    facts = f"{who} make up {percent(listed)} of the labelled items in an average top {view.shown}, and {percent(heard)} of those in an average history, each item counted once"
+    facts = (
+        f"{who} make up {percent(listed)} of the labelled items in an average top {view.shown}, "
+        f"and {percent(heard)} of those in an average history, each item counted once"
+    )
     if not disparity.sign:
         yield f"Not measurably: {facts}. That difference is within the noise."
     elif view.lead != "female" or "male" not in view.groups:
@@ -81,9 +96,7 @@ def amplification(view: View) -> Iterator[str]:
         if ahead != listed_ahead:
             verdict = f"It favours {'women' if listed_ahead else 'men'}"
         elif ahead:
-            verdict = (
-                f"Women lead in listening, and it {'widens' if disparity.sign > 0 else 'narrows'} their lead"
-            )
+            verdict = f"Women lead in listening, and it {'widens' if disparity.sign > 0 else 'narrows'} their lead"
         else:
             verdict = "No, it narrows the gap" if disparity.sign > 0 else "Yes, it widens the gap"
         yield f"{verdict}: {facts}."
@@ -96,7 +109,10 @@ def goal_notes(outcome: Mapping[str, Any]) -> Iterator[str]:
         if outcome["goal"] == "share":
             yield f"It asked for {percent(asked)} of the labelled places{whose}; exposure came to {percent(reached)}."
         elif reached < asked - 1e-9:
-            yield f"The target of {percent(asked)}{whose} is out of reach with these candidates: it got to {percent(reached)}."
+            yield (
+                f"The target of {percent(asked)}{whose} is out of reach with these candidates: "
+                f"it got to {percent(reached)}."
+            )
         elif not outcome["changed"]:
             yield f"The target of {percent(asked)}{whose} is already met, at {percent(reached)}."
         elif whose:
@@ -111,10 +127,16 @@ def _cost(view: View, strategy: str) -> str:
             return signed(f"Its change in accuracy (nDCG {ndcg.value:+.1%}) is within the noise.")
         ends = sorted(abs(end) for end in (ndcg.low, ndcg.high))
         verb = "costs" if ndcg.sign < 0 else "gains"
-        return f"It {verb} {percent(abs(ndcg.value))} of accuracy (nDCG; 95% interval {percent(ends[0])} to {percent(ends[1])})."
+        return (
+            f"It {verb} {percent(abs(ndcg.value))} of accuracy (nDCG; "
+            f"95% interval {percent(ends[0])} to {percent(ends[1])})."
+        )
     if view.outcomes(strategy, view.round)[0]["trains"]:
         return "Without held-out plays, its cost cannot be measured."
-    return f"It gives up {percent(view.value('score_loss', ALL, strategy, view.round))} of the lists' weighted score; accuracy was not measured."
+    return (
+        f"It gives up {percent(view.value('score_loss', ALL, strategy, view.round))} of the lists' weighted score; "
+        "accuracy was not measured."
+    )
 
 
 def _idle(view: View, strategy: str) -> bool:
@@ -123,9 +145,7 @@ def _idle(view: View, strategy: str) -> bool:
 
 def strategy_notes(view: View, strategy: str) -> list[str]:
     """What a table of figures would not show, for the seed that got least far."""
-    outcome = min(
-        view.outcomes(strategy, view.round), key=lambda one: (sum(one["reached"].values()), -one["short"])
-    )
+    outcome = min(view.outcomes(strategy, view.round), key=lambda one: (sum(one["reached"].values()), -one["short"]))
     notes = [f"It changed no list in the top {view.shown}."] if _idle(view, strategy) else []
     notes += goal_notes({**outcome, "changed": not notes})
     if view.settings.get("ramp") and not outcome["ramps"]:
@@ -154,11 +174,7 @@ def strategy_effect(view: View, strategy: str) -> str:
         else " That change is within the noise."
     )
     return " ".join(
-        [
-            f"{strategy} takes {', and '.join(moves) or 'nobody anywhere'}.{remark}",
-            _cost(view, strategy),
-            *notes,
-        ]
+        [f"{strategy} takes {', and '.join(moves) or 'nobody anywhere'}.{remark}", _cost(view, strategy), *notes]
     )
 
 
@@ -179,11 +195,12 @@ def lasting_effect(view: View, strategy: str) -> str:
     elif during is None:
         text = f"{strategy} ran only in round {view.last_applied}."
     elif not during.sign:
-        text = (
-            f"By round {view.last_applied}, {strategy} has not moved the model's own lists beyond the noise."
-        )
+        text = f"By round {view.last_applied}, {strategy} has not moved the model's own lists beyond the noise."
     else:
-        text = f"By round {view.last_applied} of {strategy}, the model's own lists give {who} {_points(during)} than with no strategy.{repetition(view.last_applied)}"
+        text = (
+            f"By round {view.last_applied} of {strategy}, the model's own lists give {who} {_points(during)} than "
+            f"with no strategy.{repetition(view.last_applied)}"
+        )
     if view.last_applied < last and (after := view.change("exposure", view.lead, strategy, last)):
         since = f"In round {last}, {last - view.last_applied} after its withdrawal,"
         if not after.sign:
@@ -201,13 +218,21 @@ def loop_effects(view: View) -> Iterator[str]:
         noise = "" if last.low > first.high or last.high < first.low else ", which is within the noise"
         of_all = view.value("exposure_of_all", view.lead, "none", view.last_round)
         whole = f" ({percent(of_all)} of all exposure)" if abs(of_all - last.value) > 1e-9 else ""
-        yield f"With no strategy, {view.people(view.lead)} go from {percent(first.value)} to {percent(last.value)}{whole} in {view.last_round} rounds{noise}."
+        yield (
+            f"With no strategy, {view.people(view.lead)} go from {percent(first.value)} to "
+            f"{percent(last.value)}{whole} in {view.last_round} rounds{noise}."
+        )
     yield from (lasting_effect(view, strategy) for strategy in view.strategies[1:])
     changes = (view.change("exposure", view.lead, s, view.last_round, "organic") for s in view.strategies[1:])
     if view.settings["exclude"] == "heard" and any(change and change.sign < 0 for change in changes):
-        yield "Heard items are not listed again, so a strategy can use up a group's best matches and leave it weaker ones."
+        yield (
+            "Heard items are not listed again, so a strategy can use up a group's best matches and "
+            "leave it weaker ones."
+        )
     if view.last_applied == view.last_round and len(view.strategies) > 1:
-        yield "No strategy was withdrawn, so this run cannot tell whether an effect would last. --stop-after shows that."
+        yield (
+            "No strategy was withdrawn, so this run cannot tell whether an effect would last. --stop-after shows that."
+        )
     if view.settings["seeds"] == 1:
         yield "With one seed, the noise of training is unknown, and it can be several times these intervals."
 

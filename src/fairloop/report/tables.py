@@ -25,15 +25,11 @@ class Line:
     brief: str = ""  # its title in the terminal, if it is shown there
 
 
-def _cell(
-    estimate: Estimate | None, style: str, bounds: tuple[float, float] = (-np.inf, np.inf)
-) -> tuple[str, str]:
+def _cell(estimate: Estimate | None, style: str, bounds: tuple[float, float] = (-np.inf, np.inf)) -> tuple[str, str]:
     if estimate is None or estimate.value != estimate.value:
         return "", ""
     low, high = np.clip([estimate.low, estimate.high], *bounds)
-    return signed(format(estimate.value, style)), signed(
-        f"{low:{style}} to {high:{style}}"
-    ) if low < high else ""
+    return signed(format(estimate.value, style)), signed(f"{low:{style}} to {high:{style}}") if low < high else ""
 
 
 def comparison(view: View) -> list[Line]:
@@ -55,43 +51,29 @@ def comparison(view: View) -> list[Line]:
     def lines() -> Iterator[Line]:
         yield line(f"Exposure of {who}", "exposure", view.lead, ".1%", f"{view.lead}\nexposure")
         yield line(
-            f"{who[:1].upper()}{who[1:]}, of all exposure",
-            "exposure_of_all",
-            view.lead,
-            ".1%",
-            "of all\nexposure",
+            f"{who[:1].upper()}{who[1:]}, of all exposure", "exposure_of_all", view.lead, ".1%", "of all\nexposure"
         )
         if view.members(PROMOTED) != view.members(view.lead):
             yield line("Exposure of the promoted groups", "exposure", PROMOTED, ".1%", "promoted\nexposure")
         yield line(f"Share of {who}", "share", view.lead, ".1%")
         yield line(f"First position of {who}, in the top {deep}", "first_position", view.lead, ".2f", k=deep)
         yield line(f"nDCG@{k}", "ndcg", ALL, ".4f", f"nDCG@{k}")
-        paired = [
-            _cell(view.change("ndcg", ALL, s, view.round, relative=True), "+.1%") for s in view.strategies
-        ]
+        paired = [_cell(view.change("ndcg", ALL, s, view.round, relative=True), "+.1%") for s in view.strategies]
         yield Line("Change in nDCG", "Against no strategy, on the same listeners.", paired, "nDCG\nchange")
         worst = [_cell(Estimate(view.worst_tenth("ndcg", s)), "+.4f") for s in view.strategies]
-        yield Line(
-            "Worst-hit tenth, nDCG",
-            "The mean change in nDCG for the tenth of listeners who lose most.",
-            worst,
-        )
+        yield Line("Worst-hit tenth, nDCG", "The mean change in nDCG for the tenth of listeners who lose most.", worst)
         yield line(f"Precision@{k}", "precision", ALL, ".4f")
         yield line("Score given up", "score_loss", ALL, ".2%", "" if view.get("ndcg") else "score\nloss")
         worst = [_cell(Estimate(view.worst_tenth("score_loss", s)), ".2%") for s in view.strategies]
         yield Line(
-            "Worst-hit tenth, score",
-            "The mean score given up by the tenth of listeners who give up most.",
-            worst,
+            "Worst-hit tenth, score", "The mean score given up by the tenth of listeners who give up most.", worst
         )
         yield line("Lists changed", "changed", ALL, ".1%", "lists\nchanged")
         yield line("Distance from history", "hellinger", ALL, ".3f")
         yield line("Items covered", "coverage", ALL, ",.0f")
         yield line(f"Items covered, {who}", "coverage", view.lead, ",.0f")
         yield line("Gini index", "gini", ALL, ".3f")
-        for metric in sorted(
-            set(view.table("metrics")["metric"].unique()) - METRICS.keys() - OVER_ITEMS.keys()
-        ):
+        for metric in sorted(set(view.table("metrics")["metric"].unique()) - METRICS.keys() - OVER_ITEMS.keys()):
             yield line(metric, metric, ALL, ".4g")
         if view.last_round:
             for title, metric, group, stage, brief in (
@@ -99,8 +81,7 @@ def comparison(view: View) -> list[Line]:
                 ("Discovered", "discovered", ALL, "shown", ""),
             ):
                 cells = [
-                    _cell(view.get(metric, group, s, view.last_round, stage), ".1%", (0, 1))
-                    for s in view.strategies
+                    _cell(view.get(metric, group, s, view.last_round, stage), ".1%", (0, 1)) for s in view.strategies
                 ]
                 about = METRICS[metric].about if metric == "discovered" else "Before any re-ranking."
                 yield Line(f"{title}, round {view.last_round}", about, cells, brief)
@@ -129,26 +110,43 @@ def movers(view: View) -> Iterator[dict[str, Any]]:
 
 def assumptions(info: Mapping[str, Any]) -> Iterator[str]:
     s, data = info["settings"], info["data"]
-    yield f"Exposure weighs place r, from 0, by 1 / log2(r + 2), in the top {s['shown']}. It stands in for attention, which was not observed."
-    yield f"The labels are taken as given, and none is guessed. Promoted: {', '.join(s['promote'])}. Unlabelled items keep their places under every re-ranker."
-    yield "An interval is the wider of the 95% intervals over listeners and over seeds. It says nothing about missing or wrong labels."
+    yield (
+        f"Exposure weighs place r, from 0, by 1 / log2(r + 2), in the top {s['shown']}. It stands in for attention, "
+        "which was not observed."
+    )
+    yield (
+        f"The labels are taken as given, and none is guessed. Promoted: {', '.join(s['promote'])}. "
+        "Unlabelled items keep their places under every re-ranker."
+    )
+    yield (
+        "An interval is the wider of the 95% intervals over listeners and over seeds. "
+        "It says nothing about missing or wrong labels."
+    )
     if data["split"]:
         yield (
-            f"Kept: items with at least {s['min_item_users']} listeners, then listeners with at least {s['min_user_items']} items. "
+            f"Kept: items with at least {s['min_item_users']} listeners, "
+            f"then listeners with at least {s['min_user_items']} items. "
             f"A {s['split']} split holds out {s['test_share']:.0%} of each listener's items. Seeds: {s['seeds']}."
         )
     if "als" in s["model"]:
         for seed, tuned in info["tuned"].items():
-            yield f"Tuned on a validation split, seed {seed}: {', '.join(f'{key} {value:g}' for key, value in tuned['settings'].items())}."
+            yield (
+                f"Tuned on a validation split, seed {seed}: "
+                f"{', '.join(f'{key} {value:g}' for key, value in tuned['settings'].items())}."
+            )
         names = ("factors", "epochs", "regularization", "alpha", "confidence", "init")
         yield f"ALS{', before tuning' if info['tuned'] else ''}: {', '.join(f'{name} {s[name]}' for name in names)}."
     if info["command"] == "simulate":
         yield (
-            f"The listeners are simulated, not observed. They choose by “{s['choice']}”, a listen adds {s['plays_per_listen']} plays, and the "
+            f"The listeners are simulated, not observed. They choose by “{s['choice']}”, "
+            f"a listen adds {s['plays_per_listen']} plays, and the "
             f"model is retrained {'from scratch' if s['retrain'] == 'cold' else 'from its last factors'} each round."
         )
         if s["exclude"] == "heard":
-            yield "A held-out item that has been heard stops counting, so accuracy falls by itself. Compare it only within a round."
+            yield (
+                "A held-out item that has been heard stops counting, so accuracy falls by itself. "
+                "Compare it only within a round."
+            )
 
 
 def chosen_strategy(view: View) -> str:
@@ -156,8 +154,7 @@ def chosen_strategy(view: View) -> str:
     outcomes = {strategy: view.outcomes(strategy, 0)[0] for strategy in view.strategies[1:]}
     rerankers = [strategy for strategy, outcome in outcomes.items() if not outcome["trains"]]
     return next(
-        (s for s in rerankers if outcomes[s]["goal"] == "exposure"),
-        rerankers[0] if rerankers else "target:0.5",
+        (s for s in rerankers if outcomes[s]["goal"] == "exposure"), rerankers[0] if rerankers else "target:0.5"
     )
 
 
@@ -190,8 +187,5 @@ def apply_command(view: View) -> str:
             words += option_words(name, s[name])
     rule = view.outcomes(strategy, 0)[0]["rule"] if strategy in view.strategies else {"kind": "offsets"}
     if not rule or rule["kind"] == "calibrated":
-        words += [
-            "--history",
-            next((r["name"] for r in view.info["inputs"] if r["role"] == "plays"), "PLAYS.csv"),
-        ]
+        words += ["--history", next((r["name"] for r in view.info["inputs"] if r["role"] == "plays"), "PLAYS.csv")]
     return shlex.join([*words, *(["--save-policy", "policy.json"] if rule else []), "-o", "reranked.csv"])

@@ -38,9 +38,7 @@ def over_seeds(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> Estimat
     """The mean, with the wider of the listeners' interval and Student's interval over the seeds."""
     mean, seeds = values.mean(), len(values)
     half = stdtrit(seeds - 1, 0.975) * values.std(ddof=1) / np.sqrt(seeds) if seeds > 1 else np.nan
-    return Estimate(
-        float(mean), float(np.fmin(low.mean(), mean - half)), float(np.fmax(high.mean(), mean + half))
-    )
+    return Estimate(float(mean), float(np.fmin(low.mean(), mean - half)), float(np.fmax(high.mean(), mean + half)))
 
 
 class View:
@@ -71,14 +69,10 @@ class View:
 
     def outcomes(self, strategy: str, round: int) -> list[Mapping[str, Any]]:
         return [
-            o
-            for o in self.info["outcomes"]
-            if (o["model"], o["strategy"], o["round"]) == (self.model, strategy, round)
+            o for o in self.info["outcomes"] if (o["model"], o["strategy"], o["round"]) == (self.model, strategy, round)
         ]
 
-    def rows(
-        self, metric: str, group: str = ALL, k: int | None = None, table: str = "metrics"
-    ) -> pd.DataFrame:
+    def rows(self, metric: str, group: str = ALL, k: int | None = None, table: str = "metrics") -> pd.DataFrame:
         """At the shown cut-off, unless another is given."""
         if (table, "") not in self._rows:
             own = self.table(table)
@@ -113,14 +107,10 @@ class View:
         """Against `none` in the same round, paired by listener and by seed."""
         rows = self._at(self.rows(metric, group, table="changes"), strategy, round, stage)
         scale = abs(rows["none"].mean()) if relative else 1
-        return (
-            over_seeds(*rows[["change", "low", "high"]].to_numpy().T / scale) if len(rows) and scale else None
-        )
+        return over_seeds(*rows[["change", "low", "high"]].to_numpy().T / scale) if len(rows) and scale else None
 
     def worst_tenth(self, metric: str, strategy: str) -> float:
-        return float(
-            self._at(self.rows(metric, table="changes"), strategy, self.round, "shown")["worst_tenth"].mean()
-        )
+        return float(self._at(self.rows(metric, table="changes"), strategy, self.round, "shown")["worst_tenth"].mean())
 
     def parts(self, name: str) -> list[str]:
         """The groups that a gender is made of: itself, or where attributes are crossed, several."""
@@ -132,9 +122,7 @@ class View:
         return float(np.sum([self.value(metric, group, *where) for group in groups]))
 
     def members(self, group: str) -> list[str]:
-        return (
-            [name for name, one in self.groups.items() if one["promoted"]] if group == PROMOTED else [group]
-        )
+        return [name for name, one in self.groups.items() if one["promoted"]] if group == PROMOTED else [group]
 
     def people(self, group: str) -> str:
         """A group as the subject of a sentence; always a plural."""
@@ -154,13 +142,7 @@ def percent(share: float) -> str:
     """Never rounds something to nothing, nor nearly all to all."""
     if share != share:
         return "an unknown share"
-    return (
-        "under 0.1%"
-        if 0 < abs(share) < 0.0005
-        else "over 99.9%"
-        if 0.9995 <= share < 1 - 1e-9
-        else f"{share:.1%}"
-    )
+    return "under 0.1%" if 0 < abs(share) < 0.0005 else "over 99.9%" if 0.9995 <= share < 1 - 1e-9 else f"{share:.1%}"
 
 
 def signed(text: str) -> str:

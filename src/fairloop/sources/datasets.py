@@ -60,9 +60,7 @@ def cache_folder() -> Path:
 def set_name(name: str) -> str:
     known = _OTHER_NAMES.get(name.lower(), name.lower())
     if known in ("lfm-1b", "lfm-2b"):
-        raise FairloopError(
-            f"{name} was withdrawn by its publisher. If you have a copy, give its folder as PLAYS."
-        )
+        raise FairloopError(f"{name} was withdrawn by its publisher. If you have a copy, give its folder as PLAYS.")
     if known not in DATA_SETS:
         raise FairloopError(f"There is no data set {name!r}. Choose {', '.join(DATA_SETS)}.")
     return known

@@ -56,11 +56,7 @@ def _downloads(known: DataSet, url: str, http: Http) -> list[tuple[str, str, str
     try:
         files = (http.json(url) or {})["files"]
         return [
-            (
-                file["key"],
-                f"{url}/files/{quote(file['key'], safe='')}/content",
-                file["checksum"].removeprefix("md5:"),
-            )
+            (file["key"], f"{url}/files/{quote(file['key'], safe='')}/content", file["checksum"].removeprefix("md5:"))
             for file in files
         ]
     except (LookupError, TypeError, AttributeError):
@@ -81,23 +77,17 @@ def _download(http: Http, url: str, md5: str, file: Path, task: str, progress: P
     if found is None:
         raise FairloopError(f"{url} is no longer there. If you know a mirror, give it with --mirror.")
     if found != md5:
-        raise FairloopError(
-            f"{url} has the checksum {found}, not the published {md5}. Nothing was kept; try again."
-        )
+        raise FairloopError(f"{url} has the checksum {found}, not the published {md5}. Nothing was kept; try again.")
 
 
 def _contents(download: Path, name: str) -> Iterator[tuple[str, IO[bytes]]]:
     if zipfile.is_zipfile(download):
         with zipfile.ZipFile(download) as zipped:
-            yield from (
-                (member.filename, zipped.open(member)) for member in zipped.infolist() if not member.is_dir()
-            )
+            yield from ((member.filename, zipped.open(member)) for member in zipped.infolist() if not member.is_dir())
     elif tarfile.is_tarfile(download):
         with tarfile.open(download, "r|*") as tar:
             yield from (
-                (member.name, content)
-                for member in tar
-                if member.isfile() and (content := tar.extractfile(member))
+                (member.name, content) for member in tar if member.isfile() and (content := tar.extractfile(member))
             )
     else:
         with download.open("rb", buffering=0) as raw:

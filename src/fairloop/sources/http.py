@@ -39,9 +39,7 @@ class Http:
     def _note(self, response: httpx.Response | None = None) -> None:
         self._last = time.monotonic()
 
-    def get(
-        self, url: str, read: Callable[[httpx.Response], R], params: dict[str, Any] | None = None
-    ) -> R | None:
+    def get(self, url: str, read: Callable[[httpx.Response], R], params: dict[str, Any] | None = None) -> R | None:
         """What `read` makes of the answer, or None where the server has no such thing."""
         for attempt in range(ATTEMPTS):
             pause = FIRST_PAUSE * 2**attempt
@@ -62,9 +60,7 @@ class Http:
                 problem = str(error) or type(error).__name__
             if attempt < ATTEMPTS - 1:
                 time.sleep(pause)
-        raise FairloopError(
-            f"{url} failed {ATTEMPTS} times ({problem}). Try again later; what was finished is kept."
-        )
+        raise FairloopError(f"{url} failed {ATTEMPTS} times ({problem}). Try again later; what was finished is kept.")
 
     def json(self, url: str, params: dict[str, Any] | None = None) -> dict[str, Any] | None:
         def read(response: httpx.Response) -> dict[str, Any]:

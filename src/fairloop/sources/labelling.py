@@ -21,9 +21,7 @@ class Entry:
 
 def label(entries: Sequence[Entry], directory: Directory, by_name: bool, bands: bool) -> list[Entry]:
     mbids = {
-        entry.artist: entry.mbid.strip().lower()
-        for entry in entries
-        if re.fullmatch(MBID, entry.mbid.strip().lower())
+        entry.artist: entry.mbid.strip().lower() for entry in entries if re.fullmatch(MBID, entry.mbid.strip().lower())
     }
     named = directory.by_name(
         sorted({entry.name for entry in entries if by_name and entry.name and entry.artist not in mbids})
@@ -32,14 +30,7 @@ def label(entries: Sequence[Entry], directory: Directory, by_name: bool, bands: 
     wanted = [*mbids.values(), *(mbid for mbid, artist in single.items() if bands and artist.is_band)]
     artists = single | directory.by_id(list(dict.fromkeys(wanted)), bands)
     people = directory.by_id(
-        sorted(
-            {
-                member
-                for artist in artists.values()
-                if bands and artist.is_band
-                for member in artist.members or ()
-            }
-        )
+        sorted({member for artist in artists.values() if bands and artist.is_band for member in artist.members or ()})
     )
 
     def labelled(entry: Entry) -> Entry:
@@ -55,9 +46,7 @@ def label(entries: Sequence[Entry], directory: Directory, by_name: bool, bands: 
             return replace(entry, source="not found")
         gender = "" if artist.is_band else artist.gender
         if artist.is_band:
-            gender, source = (
-                (_of_members(artist, people), f"{source}, members") if bands else ("", f"{source}, band")
-            )
+            gender, source = (_of_members(artist, people), f"{source}, members") if bands else ("", f"{source}, band")
         return Entry(entry.artist, entry.name or artist.name, artist.mbid, gender, source)
 
     return [labelled(entry) for entry in entries]

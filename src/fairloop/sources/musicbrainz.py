@@ -67,9 +67,7 @@ class Cache:
         self._address = address
         try:
             self._db = sqlite3.connect(file, timeout=60)
-            check_format(
-                file, self._db.execute("PRAGMA user_version").fetchone()[0] or CACHE_FORMAT, CACHE_FORMAT
-            )
+            check_format(file, self._db.execute("PRAGMA user_version").fetchone()[0] or CACHE_FORMAT, CACHE_FORMAT)
             self._db.execute(
                 "CREATE TABLE IF NOT EXISTS answers (address, question, artists, PRIMARY KEY (address, question))"
             )
@@ -97,9 +95,7 @@ class Cache:
             with self._db:
                 self._db.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?, ?)", rows)
         except sqlite3.OperationalError as error:
-            raise FairloopError(
-                f"The label cache cannot be written ({error}). What it holds is kept."
-            ) from None
+            raise FairloopError(f"The label cache cannot be written ({error}). What it holds is kept.") from None
 
 
 class Service:
@@ -111,12 +107,8 @@ class Service:
             f"{self._address}/artist", {"query": query, "limit": _BATCH, "offset": offset, "fmt": "json"}
         )
         if answer is None or "count" not in answer:
-            raise FairloopError(
-                f"{self._address} has no artist search. Give the address up to and including /ws/2."
-            )
-        return [Artist.of(entry) for entry in answer.get("artists") or answer.get("artist") or ()], answer[
-            "count"
-        ]
+            raise FairloopError(f"{self._address} has no artist search. Give the address up to and including /ws/2.")
+        return [Artist.of(entry) for entry in answer.get("artists") or answer.get("artist") or ()], answer["count"]
 
     def _look_up(self, mbid: str) -> None:
         """A merged id redirects to the artist that it now stands for."""
@@ -134,9 +126,7 @@ class Service:
                     self._look_up(mbid)
             self._progress("looking up ids", start + len(batch), len(new))
         artists = {mbid: known[0] for mbid in mbids if (known := self._cache.get(f"id:{mbid}"))}
-        bands = [
-            mbid for mbid, artist in artists.items() if members and artist.is_band and artist.members is None
-        ]
+        bands = [mbid for mbid, artist in artists.items() if members and artist.is_band and artist.members is None]
         for done, mbid in enumerate(bands, 1):
             self._look_up(mbid)
             self._progress("looking up bands", done, len(bands))

@@ -142,9 +142,7 @@ def meet_minimums(
                     break
             best, first = lifted, heads[lifted] if tight < 0 else count
             for kind in range(lifted):
-                wins = (heads[kind] < first) & (
-                    (tight < 0) | (minimums[own, kind, max(tight, 0)] > taken[kind])
-                )
+                wins = (heads[kind] < first) & ((tight < 0) | (minimums[own, kind, max(tight, 0)] > taken[kind]))
                 best, first = (kind if wins else best), (heads[kind] if wins else first)
             chosen[row, place] = first
             heads[best] = following[first]

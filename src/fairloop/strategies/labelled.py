@@ -1,6 +1,7 @@
 """The labelled part of a list. Every re-ranker works on it alone, so unlabelled items keep their places."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -57,6 +58,12 @@ def weights_row(width: int) -> np.ndarray:
     return rank_weights(width)[None]
 
 
+def listener_hashes(seed: int, group: str, users: Iterable[str]) -> np.ndarray:
+    """A number in [0, 1) for each listener: the first 13 hex digits of md5("seed:group:user") / 16^13."""
+    digests = [hashlib.md5(f"{seed}:{group}:{user}".encode(), usedforsecurity=False).digest() for user in users]
+    return (np.frombuffer(b"".join(digests), ">u8")[::2] >> 12) / 16.0**13
+
+
 class Labelled:
     """Each listener's labelled candidates, in their order."""
 
@@ -68,6 +75,12 @@ class Labelled:
         self.counts = np.empty(listeners, np.int32)
         kernels.take_labelled(block.items, context.item_codes, self.columns, self.codes, self.counts)
         self._places: dict[int, np.ndarray] = {}
+        self._hashes: dict[tuple[int, str], np.ndarray] = {}
+
+    def hashes(self, seed: int, group: str) -> np.ndarray:
+        if (seed, group) not in self._hashes:
+            self._hashes[seed, group] = listener_hashes(seed, group, self.block.user_ids())
+        return self._hashes[seed, group]
 
     def places(self, length: int) -> np.ndarray:
         """How many of the first `length` places of each list are labelled."""

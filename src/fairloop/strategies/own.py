@@ -53,8 +53,6 @@ class OwnRule(Rule):
         with own_code(self.name):
             scores = np.asarray(self.function(candidates), float)
         if scores.shape != real.shape or np.isnan(scores[real]).any():
-            raise FairloopError(
-                f"{self.name} must return new scores without NaN, shaped like candidates.scores."
-            )
+            raise FairloopError(f"{self.name} must return new scores without NaN, shaped like candidates.scores.")
         order = np.argsort(np.where(real, -scores, np.inf), axis=1, kind="stable")
         return Choice(np.ascontiguousarray(order[:, :length], np.int32))

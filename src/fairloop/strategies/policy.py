@@ -60,9 +60,7 @@ class SavedPolicy(Options):
                 raise FairloopError(
                     f"The policy was fitted with another {flag(name)}. Leave the option out, or fit again."
                 )
-        return settings.model_copy(
-            update=own if "shown" in settings.model_fields_set else {**own, "shown": self.shown}
-        )
+        return settings.model_copy(update=own if "shown" in settings.model_fields_set else {**own, "shown": self.shown})
 
 
 class _History(NamedTuple):
@@ -85,9 +83,7 @@ class Policy:
         self._codes = dict(zip(catalogue.items.ids.to_pylist(), groups.codes.tolist(), strict=True))
         self._unlabelled = len(groups.names) - 1
         # A rule needs only an item's group, so each group stands in for its items.
-        self._context = Context(
-            replace(groups, codes=np.arange(len(groups.names), dtype=np.int16)), self.saved.shown
-        )
+        self._context = Context(replace(groups, codes=np.arange(len(groups.names), dtype=np.int16)), self.saved.shown)
         self.rerank("", [""], [0.0], history=[])  # compiles now, not in the first request
 
     def _groups(self, ids: Iterable[str]) -> np.ndarray:
@@ -125,11 +121,9 @@ class Policy:
             codes = self._groups(set(map(str, history)))
             played = _History(codes, np.array([0, len(codes)]))
         view = Labelled(
-            Block(range(1), [str(user)], self._groups(map(str, given))[None], row, len(given), played),
-            self._context,
+            Block(range(1), [str(user)], self._groups(map(str, given))[None], row, len(given), played), self._context
         )
         length = n or len(given)
         return [
-            given[place]
-            for place in view.put_back(self.saved.rule.choose(view, length).chosen, length)[0].tolist()
+            given[place] for place in view.put_back(self.saved.rule.choose(view, length).chosen, length)[0].tolist()
         ]

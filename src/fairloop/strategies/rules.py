@@ -1,7 +1,5 @@
 """Re-ranking rules: what a fitted strategy does to a list, and what a saved policy holds."""
 
-import hashlib
-from collections.abc import Iterable
 from fractions import Fraction
 from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple
@@ -86,12 +84,6 @@ class Balanced(Rule):
         return _with_minimums(view, length, (PROMOTED,), turns)
 
 
-def listener_hashes(seed: int, group: str, users: Iterable[str]) -> np.ndarray:
-    """A number in [0, 1) for each listener: the first 13 hex digits of md5("seed:group:user") / 16^13."""
-    digests = (hashlib.md5(f"{seed}:{group}:{user}".encode(), usedforsecurity=False) for user in users)
-    return np.array([int(digest.hexdigest()[:13], 16) for digest in digests]) / 16.0**13
-
-
 class Offset(Options):
     group: str
     offset: float = Field(ge=0)
@@ -116,18 +108,17 @@ class Offsets(Rule):
     def choose(self, view: Labelled, length: int) -> Choice:
         if self.by_score and view.block.scores is None:
             raise FairloopError(
-                "The policy was fitted on scores, and these lists have none that follow their order. Give scores, or fit again."
+                "The policy was fitted on scores, and these lists have none that follow their order. "
+                "Give scores, or fit again."
             )
         offsets = np.zeros((len(view.counts), len(self.offsets) + 1))
         for place, one in enumerate(self.offsets):
             offsets[:, place] = one.offset
             if one.fraction < 1:
-                hashes = listener_hashes(self.seed, one.group, view.block.user_ids())
+                hashes = view.hashes(self.seed, one.group)
                 offsets[hashes >= one.fraction, place] = one.otherwise
         return Choice(
-            _merged(
-                view, length, self.lifts(), offsets, view.scores(self.by_score), view.columns, view.counts
-            )
+            _merged(view, length, self.lifts(), offsets, view.scores(self.by_score), view.columns, view.counts)
         )
 
 
@@ -135,9 +126,7 @@ def _with_minimums(view: Labelled, length: int, names: tuple[str, ...], minimums
     chosen = np.empty((len(view.counts), min(length, view.codes.shape[1])), np.int32)
     met = np.empty(len(chosen), np.int32)
     places = view.places(length), view.places(view.block.length)
-    kernels.meet_minimums(
-        view.codes, view.counts, *places, view.context.classes(names), minimums, chosen, met
-    )
+    kernels.meet_minimums(view.codes, view.counts, *places, view.context.classes(names), minimums, chosen, met)
     return Choice(chosen, met)
 
 
@@ -201,6 +190,4 @@ class Calibrated(Rule):
         return _with_minimums(view, length, (PROMOTED,), floors)
 
 
-SavedRule = Annotated[
-    Keep | Shift | Balanced | Offsets | Minimums | Quota | Calibrated, Field(discriminator="kind")
-]
+SavedRule = Annotated[Keep | Shift | Balanced | Offsets | Minimums | Quota | Calibrated, Field(discriminator="kind")]

@@ -47,15 +47,11 @@ class Strategy:
     def check(self, groups: Groups, history: bool) -> None:
         for name in self.goals:
             if name != PROMOTED and not members(groups, name).any():
-                known = ", ".join(
-                    n for n, labelled in zip(groups.names, groups.labelled, strict=True) if labelled
-                )
+                known = ", ".join(n for n, labelled in zip(groups.names, groups.labelled, strict=True) if labelled)
                 raise FairloopError(f"{self.name}: there is no labelled group {name!r}, only {known}.")
         classes_of(groups, self.lifts)
         if self.needs_history and not history:
-            raise FairloopError(
-                f"{self.name} needs the listeners' history: give PLAYS, or --history to rerank."
-            )
+            raise FairloopError(f"{self.name} needs the listeners' history: give PLAYS, or --history to rerank.")
 
 
 def _number(text: str, name: str, most: int | None = 1) -> Fraction:
@@ -77,9 +73,7 @@ def _shares(text: str, name: str) -> Shares:
     if len(shares) < len(entries) or "" in shares:
         raise FairloopError(f"{name}: name each group once, as in female=0.45,non-binary=0.05.")
     if sum(shares.values()) > 1:
-        raise FairloopError(
-            f"{name}: the shares add up to {float(sum(shares.values())):g}, which is more than 1."
-        )
+        raise FairloopError(f"{name}: the shares add up to {float(sum(shares.values())):g}, which is more than 1.")
     return shares
 
 
@@ -154,9 +148,7 @@ def _own(name: str, code: Any) -> Strategy:
         if not issparse(result):
             return Trained(as_scorer(result, training.plays.shape, name))
         if result.shape != training.plays.shape:
-            raise FairloopError(
-                f"{name} returned plays of the shape {result.shape}, not {training.plays.shape}."
-            )
+            raise FairloopError(f"{name} returned plays of the shape {result.shape}, not {training.plays.shape}.")
         return Trained(training.fit(csr_matrix(result)))
 
     def fit(fitting: Fitting) -> Rule:
@@ -166,6 +158,4 @@ def _own(name: str, code: Any) -> Strategy:
         return OwnRule(name=name, function=function) if function else Keep()
 
     reranks = apply or hasattr(code, "fit")
-    return Strategy(
-        name, fit, train if hasattr(code, "train") else None, (PROMOTED,) if reranks else (), own=True
-    )
+    return Strategy(name, fit, train if hasattr(code, "train") else None, (PROMOTED,) if reranks else (), own=True)

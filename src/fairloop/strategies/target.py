@@ -4,7 +4,7 @@ Adding an offset to a group's scores maximises sum(w * score) + offset * exposur
 lists with as much exposure have a higher weighted score.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +13,8 @@ import pyarrow as pa
 from fairloop.core.block import rank_weights
 from fairloop.core.threads import workers
 from fairloop.strategies import kernels
-from fairloop.strategies.labelled import Context, Labelled
-from fairloop.strategies.rules import Offset, Offsets, listener_hashes
+from fairloop.strategies.labelled import Context, Labelled, listener_hashes
+from fairloop.strategies.rules import Offset, Offsets
 
 _PRECISION = 2.0**-40  # of an offset, against the range of the scores
 _SWEEPS = 60
@@ -75,21 +75,15 @@ class Survey:
             real = np.arange(part.scores.shape[1]) < part.counts[:, None]
             low, high = part.scores.min(initial=low, where=real), part.scores.max(initial=high, where=real)
         self._all = Contenders(**whole)
-        self._spread = (
-            float(high - low + 1e-9 * abs(high)) if high > low else max(1.0, abs(high) if high == low else 0)
-        )
+        self._spread = float(high - low + 1e-9 * abs(high)) if high > low else max(1.0, abs(high) if high == low else 0)
         self._weights = rank_weights(self._all.columns.shape[1])
         self._everybody = np.arange(len(users))
         self._none = np.zeros((1, len(names) + 1))
         self._ends: dict[tuple[int, float], np.ndarray] = {}
         self._hashed: dict[str, np.ndarray] = {}
-        self.total = float(
-            self._sum(self._none, self._everybody, np.ones(len(self._classes)), self._weights).sum()
-        )
+        self.total = float(self._sum(self._none, self._everybody, np.ones(len(self._classes)), self._weights).sum())
 
-    def _sum(
-        self, offsets: np.ndarray, rows: np.ndarray, wanted: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
+    def _sum(self, offsets: np.ndarray, rows: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
         data, sums = self._all, np.empty(len(rows))
         in_turn = np.arange(data.codes.shape[1], dtype=np.int32)[None]
 
@@ -97,15 +91,7 @@ class Survey:
             some = rows[start : start + _CHUNK]
             chosen = np.empty((len(some), data.columns.shape[1]), np.int32)
             kernels.merge(
-                some,
-                data.codes,
-                data.scores,
-                in_turn,
-                data.counts,
-                data.places,
-                self._classes,
-                offsets,
-                chosen,
+                some, data.codes, data.scores, in_turn, data.counts, data.places, self._classes, offsets, chosen
             )
             kernels.weigh(some, data.codes, data.columns, data.places, chosen, wanted, weights, sums[start:])
 
@@ -177,33 +163,59 @@ class Survey:
         return known[rows]
 
     def _lift(self, kind: int, offsets: np.ndarray, now: np.ndarray, last: Offset, goal: float, step: float) -> Offset:
-        """Reach out, then bisect. A list that is the same at both ends is settled, so the work soon shrinks."""
+        """Reach out until an offset is enough, narrow it down, and give it to just enough of those who tie."""
         offsets, rows = offsets.copy(), self._everybody
 
-        def gain(offset: float) -> np.ndarray:
+        def gain(offset: float, rows: np.ndarray) -> np.ndarray:
             offsets[:, kind] = offset
             return self._gain(kind, offsets, rows)
 
-        low, below = (last.offset, now) if last.fraction == 1 else (last.otherwise, gain(last.otherwise))
+        low, below = (last.offset, now) if last.fraction == 1 else (last.otherwise, gain(last.otherwise, rows))
         wanted = min(goal * self.total, self._at_end(kind, 2 * self._spread).sum()) - 1e-13 * self.total
         ceiling, reach = float(offsets.max()) + 2 * self._spread, max(low / 8 or self._spread / 16, step)
-        while (above := gain(high := low + reach)).sum() < wanted and high < ceiling:
+        while (above := gain(high := low + reach, rows)).sum() < wanted and high < ceiling:
             low, below, reach = high, above, 3 * reach
-        lacking = wanted - below.sum()
-        while True:
-            unsettled = above > below
-            rows, below, above = rows[unsettled], below[unsettled], above[unsettled]
-            if high - low <= step:
-                break
-            between = gain(middle := (low + high) / 2)
-            if (gained := (between - below).sum()) >= lacking:
-                high, above = middle, between
-            else:
-                low, below, lacking = middle, between, lacking - gained
-        hashes = self._hashes(last.group, rows)
+        found = _Bracket(low, high, rows, below, above, wanted - below.sum()).narrowed(gain, step)
+        hashes = self._hashes(last.group, found.rows)
         order = np.argsort(hashes)
-        enough = int(np.searchsorted(np.cumsum((above - below)[order]), lacking)) + 1
-        fraction = float(hashes[order[enough - 1 : enough + 1]].mean()) if enough < len(rows) else 1.0
-        return Offset(
-            group=last.group, offset=high, fraction=fraction, otherwise=low if fraction < 1 else high
-        )
+        enough = int(np.searchsorted(np.cumsum((found.above - found.below)[order]), found.lacking)) + 1
+        if enough >= len(order):
+            return Offset(group=last.group, offset=found.high, otherwise=found.high)
+        fraction = float(hashes[order[enough - 1 : enough + 1]].mean())
+        return Offset(group=last.group, offset=found.high, fraction=fraction, otherwise=found.low)
+
+
+@dataclass(frozen=True, eq=False)
+class _Bracket:
+    """Two offsets, of which `high` gains what `low` is `lacking`; and the weight of some lists at each."""
+
+    low: float
+    high: float
+    rows: np.ndarray
+    below: np.ndarray
+    above: np.ndarray
+    lacking: float
+
+    def _of(self, some: np.ndarray | slice, lacking: float) -> "_Bracket":
+        return _Bracket(self.low, self.high, self.rows[some], self.below[some], self.above[some], lacking)
+
+    def _cut(self, offset: float, between: np.ndarray) -> "_Bracket":
+        """A list that is the same at both ends is settled and left out, so the work soon shrinks."""
+        if (gained := (between - self.below).sum()) >= self.lacking:
+            cut = _Bracket(self.low, offset, self.rows, self.below, between, self.lacking)
+        else:
+            cut = _Bracket(offset, self.high, self.rows, between, self.above, self.lacking - gained)
+        return cut._of(cut.above > cut.below, cut.lacking)
+
+    def narrowed(self, gain: Callable[[float, np.ndarray], np.ndarray], step: float) -> "_Bracket":
+        bracket, stuck = self._of(self.above > self.below, self.lacking), False
+        while bracket.high - bracket.low > step:
+            count, cuts = len(bracket.rows), [(bracket.low + bracket.high) / 2]
+            if stuck:  # many lists turn at one offset, as under `pop`; one of them finds it for all
+                one = bracket._of(slice(count // 2, count // 2 + 1), 1e-9).narrowed(gain, step)
+                cuts = [one.low, one.high, *cuts]
+            for offset in cuts:
+                if bracket.low < offset < bracket.high:
+                    bracket = bracket._cut(offset, gain(offset, bracket.rows))
+            stuck = len(bracket.rows) > max(1000, 0.9 * count)
+        return bracket

@@ -33,9 +33,7 @@ class Trained:
 def divided(training: Training, half: int) -> Trained:
     """Train without the other half of the labelled items that are not promoted (Bauer and Ferraro, 2023)."""
     groups = training.groups
-    others = stream(training.seed, "halves").permutation(
-        np.flatnonzero(groups.item_labelled & ~groups.item_promoted)
-    )
+    others = stream(training.seed, "halves").permutation(np.flatnonzero(groups.item_labelled & ~groups.item_promoted))
     kept = np.ones(len(groups.codes), bool)
     kept[others[1 - half :: 2]] = False
     plays = training.plays.copy()
@@ -48,6 +46,4 @@ def combined(training: Training, weight: float) -> Trained:
     """A weighted sum of both halves' scores, where an item that a half lacks scores 0 in it."""
     first, second = divided(training, 0), divided(training, 1)
     assert first.listable is not None and second.listable is not None
-    return Trained(
-        blend([(first.scorer, weight * first.listable), (second.scorer, (1 - weight) * second.listable)])
-    )
+    return Trained(blend([(first.scorer, weight * first.listable), (second.scorer, (1 - weight) * second.listable)]))

@@ -72,9 +72,7 @@ class ChoiceModel:
         with own_code(self.name):
             played = np.asarray(self.function(shown, rng))
         if played.shape != real.shape or played.dtype != bool:
-            raise FairloopError(
-                f"The choice model {self.name} must return true or false for each of shown.items."
-            )
+            raise FairloopError(f"The choice model {self.name} must return true or false for each of shown.items.")
         return played & real
 
 
@@ -83,9 +81,7 @@ def parse_choice(spec: Any) -> ChoiceModel:
         return ChoiceModel(name_of(spec), load_own(spec))
     name, _, text = spec.partition(":")
     if not (function := _CHOICES.get(name.strip().lower())):
-        raise FairloopError(
-            f"There is no choice model {spec!r}. Choose {', '.join(_CHOICES)} or file.py:name."
-        )
+        raise FairloopError(f"There is no choice model {spec!r}. Choose {', '.join(_CHOICES)} or file.py:name.")
     known = inspect.getfullargspec(function).kwonlyargs
     parameters = parameters_of(text, spec)
     for key, value in parameters.items():

@@ -44,18 +44,14 @@ class ClusterRunner(Runner):
             try:
                 value = running.popleft().result()
             except KilledWorker as error:
-                raise FairloopError(
-                    f"A task killed every worker that took it, probably for memory: {error}"
-                ) from None
+                raise FairloopError(f"A task killed every worker that took it, probably for memory: {error}") from None
             if isinstance(value, FairloopError):
                 raise value
             return value
 
         for task in tasks:
             shared = {place: part for place, part in enumerate(task) if isinstance(part, Future)}
-            own = _Sealed(
-                [None if place in shared else part for place, part in enumerate(task)], list(shared)
-            )
+            own = _Sealed([None if place in shared else part for place, part in enumerate(task)], list(shared))
             running.append(self._submit(_call, function, own, *shared.values()))
             if len(running) > ahead:
                 yield result()

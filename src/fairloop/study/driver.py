@@ -31,10 +31,7 @@ class Driver:
     def run(self) -> None:
         plan, runner = self.plan, self.runner
         self.prepare_seeds()
-        left = {
-            round: sum(not self.folder.has(self.name(*arm, round)) for arm in self.arms)
-            for round in plan.rounds
-        }
+        left = {round: sum(not self.folder.has(self.name(*arm, round)) for arm in self.arms) for round in plan.rounds}
         task, total, finished = "simulating" if plan.parts.choice else "auditing", sum(left.values()), 0
         shared = runner.share(plan) if plan.parts.models else None
         watched = silent if runner.scratch else self.progress
@@ -62,9 +59,7 @@ class Driver:
             if plan.settings.tune:
                 if not folder.has(f"tuned-{seed}"):
                     plays, _, times = plan.split(seed)
-                    folder.save(
-                        f"tuned-{seed}", tune(plan.data, plays, times, plan.settings, seed, self.progress)
-                    )
+                    folder.save(f"tuned-{seed}", tune(plan.data, plays, times, plan.settings, seed, self.progress))
                 self.tuned[seed] = folder.record(f"tuned-{seed}")
             for name, plays in zip(("train", "test"), plan.split(seed) if self.export else (), strict=False):
                 if plays is not None and self.export:
@@ -75,13 +70,11 @@ class Driver:
         for seed, model in product(self.plan.seeds, self.plan.models):
             alike = defaultdict(list)
             for strategy in self.strategies:
-                alike[
-                    round and self.folder.record(self.name(model, strategy, seed, round - 1))["digest"]
-                ].append(strategy)
+                alike[round and self.folder.record(self.name(model, strategy, seed, round - 1))["digest"]].append(
+                    strategy
+                )
             for strategies in alike.values():
-                if not all(
-                    self.folder.has(self.name(model, strategy, seed, round)) for strategy in strategies
-                ):
+                if not all(self.folder.has(self.name(model, strategy, seed, round)) for strategy in strategies):
                     yield model, strategies, seed
 
     def step(self, model: str, strategies: list[str], seed: int, round: int) -> Step:
@@ -133,9 +126,7 @@ class Driver:
             for (model, strategy, seed), round in product(self.arms, self.plan.rounds):
                 record = self.folder.record(self.name(model, strategy, seed, round))
                 key = {"model": model, "strategy": strategy, "seed": seed, "round": round}
-                yield from (
-                    (*key.values(), stage, *row) for stage, some in record["rows"].items() for row in some
-                )
+                yield from ((*key.values(), stage, *row) for stage, some in record["rows"].items() for row in some)
                 for table, some in record["tables"].items():
                     rows[table] += [key | row for row in some]
                 outcomes.append(key | record["outcome"])
@@ -156,8 +147,4 @@ class Driver:
 
 
 def _stage(headline: Arrays, stage: str) -> Arrays:
-    return {
-        key.removeprefix(f"{stage}/"): values
-        for key, values in headline.items()
-        if key.startswith(f"{stage}/")
-    }
+    return {key.removeprefix(f"{stage}/"): values for key, values in headline.items() if key.startswith(f"{stage}/")}

@@ -28,7 +28,7 @@ _PRICE = ("ndcg", "precision", "score_loss", "exposure", "exposure_of_all", "sha
 
 def price_gauge(gauge: Gauge) -> Gauge:
     """Only what says what a rule reached and what it cost."""
-    return replace(gauge, cutoffs=(gauge.shown,), only=_PRICE, keep_listeners=False)
+    return replace(gauge, cutoffs=(gauge.shown,), only=_PRICE, paired=("ndcg",), keep_listeners=False)
 
 
 def surveyor(
@@ -41,9 +41,7 @@ def surveyor(
         shared, blocks = runner.share((source, context)), block_ranges(len(source.audience.users))
 
         def parts() -> Any:
-            for done, part in enumerate(
-                runner.map(_contenders, ((shared, names, rows) for rows in blocks)), 1
-            ):
+            for done, part in enumerate(runner.map(_contenders, ((shared, names, rows) for rows in blocks)), 1):
                 progress("fitting target", done, len(blocks))
                 yield part
 
@@ -139,29 +137,19 @@ def _encoded(
     assert items is not None
     tables = [list_table(block.users, items, scores, job.catalogue, len(job.write_as) == 1)]
     if measured.listeners:
-        columns = {
-            escaped(name): pa.array(values, from_pandas=True) for name, values in measured.listeners.items()
-        }
+        columns = {escaped(name): pa.array(values, from_pandas=True) for name, values in measured.listeners.items()}
         tables.append(pa.table({"user": block.users, **columns}))
     return tuple(encode(table, job.write_as) for table in tables)
 
 
 def evaluate(
-    job: Job,
-    runner: Runner,
-    write: Callable[[str, tuple[Any, ...]], None] | None = None,
-    progress: Progress = silent,
+    job: Job, runner: Runner, write: Callable[[str, tuple[Any, ...]], None] | None = None, progress: Progress = silent
 ) -> Evaluation:
     organic = Tally(job.gauge)
-    shown = {
-        name: Outcome(organic if isinstance(rule, Keep) else Tally(job.gauge))
-        for name, rule in job.rules.items()
-    }
+    shown = {name: Outcome(organic if isinstance(rule, Keep) else Tally(job.gauge)) for name, rule in job.rules.items()}
     sweep = {name: Tally(job.sweep_gauge) for name in job.sweep}
     shared, blocks = runner.share(job), block_ranges(len(job.source.audience.users))
-    for done, (listed, results, swept) in enumerate(
-        runner.map(_block, ((shared, rows) for rows in blocks)), 1
-    ):
+    for done, (listed, results, swept) in enumerate(runner.map(_block, ((shared, rows) for rows in blocks)), 1):
         organic.add(listed)
         for name, result in results.items():
             outcome = shown[name]

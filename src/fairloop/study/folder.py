@@ -18,15 +18,7 @@ from fairloop.study.run import TABLES, read_info
 
 SECOND_RUN = "second-run"  # of a study that has two data sets
 _STUDY = ("comparison.md", "comparison.csv", "comparison.tex", SECOND_RUN)
-OUTPUTS = (
-    *(f"{name}.csv" for name in TABLES),
-    "report.html",
-    "figures",
-    "export",
-    "progress",
-    *_STUDY,
-    "run.json",
-)
+OUTPUTS = (*(f"{name}.csv" for name in TABLES), "report.html", "figures", "export", "progress", *_STUDY, "run.json")
 _LOCK = ".lock"
 
 
@@ -68,16 +60,8 @@ class RunFolder:
             )
         self._earlier = read_info(path) if present and not overwrite else None
         if self._earlier and self._earlier.get("finished"):
-            raise FairloopError(
-                f"{path} holds a finished run. Choose another folder with -o, or add --overwrite."
-            )
-        for folder in (
-            path,
-            path / "progress",
-            path / "figures",
-            *path.glob("export/*"),
-            *path.glob("export/*/*/"),
-        ):
+            raise FairloopError(f"{path} holds a finished run. Choose another folder with -o, or add --overwrite.")
+        for folder in (path, path / "progress", path / "figures", *path.glob("export/*"), *path.glob("export/*/*/")):
             for leftover in folder.glob(f"{PARTIAL}*"):
                 remove(leftover)
 
@@ -129,17 +113,11 @@ class RunFolder:
         try:
             yield file
         except (FileNotFoundError, ValueError, EOFError, BadZipFile) as error:
-            raise FairloopError(
-                f"{file} is missing or damaged ({error}). Add --overwrite to start again."
-            ) from None
+            raise FairloopError(f"{file} is missing or damaged ({error}). Add --overwrite to start again.") from None
 
 
 def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    found = [
-        f"{name} was {then[name]}, now {now[name]}"
-        for name in ("command", "fairloop")
-        if then[name] != now[name]
-    ]
+    found = [f"{name} was {then[name]}, now {now[name]}" for name in ("command", "fairloop") if then[name] != now[name]]
     if found:
         return found
     for name, value in now["settings"].items():
@@ -151,6 +129,4 @@ def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
         for name in inputs
         if then["inputs"].get(name, {}).get("checksum") != now["inputs"].get(name, {}).get("checksum")
     ]
-    return found + [
-        f"the {name} ({(then['inputs'] | now['inputs'])[name]['name']}) changed" for name in changed
-    ]
+    return found + [f"the {name} ({(then['inputs'] | now['inputs'])[name]['name']}) changed" for name in changed]

@@ -18,9 +18,7 @@ def sweep(survey: Survey, longest: int) -> dict[str, Rule]:
     now, most = survey.exposure(0), survey.most(0)
     targets = [step / 20 for step in range(1, 20) if now < step / 20 < most and (step < 12 or step % 2 == 0)]
     rules: dict[str, Rule] = {f"target:{goal:g}": survey.fit({PROMOTED: goal}) for goal in (0, *targets, 1)}
-    return rules | {
-        f"shift:{places}": Shift(places=places) for places in (0, *_SHIFTS, longest) if places <= longest
-    }
+    return rules | {f"shift:{places}": Shift(places=places) for places in (0, *_SHIFTS, longest) if places <= longest}
 
 
 def frontier_rows(tallies: Mapping[str, Tally], catalogue: Catalogue) -> Iterator[dict[str, Any]]:

@@ -40,9 +40,7 @@ def describe(
     }
 
 
-def to_label(
-    exposure: np.ndarray, item_plays: np.ndarray | None, catalogue: Catalogue
-) -> list[dict[str, Any]]:
+def to_label(exposure: np.ndarray, item_plays: np.ndarray | None, catalogue: Catalogue) -> list[dict[str, Any]]:
     """The unlabelled artists by exposure, then by plays."""
     artists = catalogue.artists
     plays = np.zeros(len(exposure)) if item_plays is None else catalogue.credits.T @ item_plays

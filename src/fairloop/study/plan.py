@@ -20,8 +20,8 @@ from fairloop.core.threads import thread_count
 from fairloop.data.load import list_names, load
 from fairloop.data.prepare import filtered, split
 from fairloop.metrics.table import METRICS, OVER_ITEMS
-from fairloop.models.choose import prepare_model
 from fairloop.models.als import ALS
+from fairloop.models.choose import prepare_model
 from fairloop.strategies.table import Strategy, parse_strategy
 from fairloop.study.choice import ChoiceModel, parse_choice
 from fairloop.study.memory import check_memory, training_bytes
@@ -50,23 +50,16 @@ class Parts:
         if clash := models.keys() & recs.keys():
             raise FairloopError(f"A list file and a model are both called {clash.pop()}. Rename the file.")
         strategies = {
-            s.name: s
-            for s in map(parse_strategy, _named(("none", *settings.strategy), "strategies").values())
+            s.name: s for s in map(parse_strategy, _named(("none", *settings.strategy), "strategies").values())
         }
         if recs and (training := [name for name, strategy in strategies.items() if strategy.train]):
             raise FairloopError(f"{training[0]} changes training, so it cannot act on lists given by --recs.")
         metrics = {_metric_name(spec): load_own(spec) for spec in settings.metric}
         for name, metric in metrics.items():
             if not callable(metric) or name in METRICS | OVER_ITEMS or len(metrics) < len(settings.metric):
-                raise FairloopError(
-                    f"--metric {name}: give a function, as file.py:name, with a name of its own."
-                )
+                raise FairloopError(f"--metric {name}: give a function, as file.py:name, with a name of its own.")
         check_training(settings, models.values())
-        if (
-            isinstance(settings, SimulateSettings)
-            and settings.retrain == "warm"
-            and list(models.values()) != ["als"]
-        ):
+        if isinstance(settings, SimulateSettings) and settings.retrain == "warm" and list(models.values()) != ["als"]:
             raise FairloopError("--retrain warm continues from ALS factors, so it needs --model als alone.")
         return cls(
             models,
@@ -84,9 +77,7 @@ def _named(specs: Iterable[Any], what: str) -> dict[str, Any]:
     named: dict[str, Any] = {}
     for spec in specs:
         if named.setdefault(name_of(spec), spec) != spec:
-            raise FairloopError(
-                f"Two {what} are called {name_of(spec)}. Give each a `name` attribute of its own."
-            )
+            raise FairloopError(f"Two {what} are called {name_of(spec)}. Give each a `name` attribute of its own.")
     return named
 
 
@@ -98,16 +89,12 @@ def require_labels(settings: ReadOptions) -> None:
 def require_labelled_items(data: Dataset) -> None:
     if not data.groups.item_labelled.any():
         labels = next(reading.name for reading in data.readings if reading.role == "labels")
-        raise FairloopError(
-            f"{labels} gives no item here a label. Fill some in; `fairloop labels` can look them up."
-        )
+        raise FairloopError(f"{labels} gives no item here a label. Fill some in; `fairloop labels` can look them up.")
 
 
 def check_training(settings: Any, models: Iterable[Any]) -> None:
     if models and settings.shown > settings.depth:
-        raise FairloopError(
-            f"{settings.shown} items are to be shown from lists of {settings.depth}. Raise --depth."
-        )
+        raise FairloopError(f"{settings.shown} items are to be shown from lists of {settings.depth}. Raise --depth.")
     if settings.tune and ("als" not in models or not tunable(settings)):
         raise FairloopError(
             f"--tune needs the model als, and one of {', '.join(GRID)} that no option or protocol sets."
@@ -118,9 +105,7 @@ def check_room(settings: Any, data: Dataset, models: Iterable[Any], strategies: 
     if models and data.plays is not None and getattr(settings, "scheduler", None) in (None, "local"):
         factors = max(GRID["factors"][-1] * settings.tune, settings.factors) if "als" in models else 1
         copies = 5 if any(strategy.train for strategy in strategies) else 1
-        check_memory(
-            training_bytes(data.plays, int(factors), copies, settings.depth, thread_count(settings.threads))
-        )
+        check_memory(training_bytes(data.plays, int(factors), copies, settings.depth, thread_count(settings.threads)))
 
 
 def dataset_of(plays: Any, settings: Any, runner: Runner, progress: Progress) -> Dataset:
@@ -130,9 +115,7 @@ def dataset_of(plays: Any, settings: Any, runner: Runner, progress: Progress) ->
     if not isinstance(plays, Dataset):
         timed = timed and test is None and not recs
         repeats = settings.exclude == "none"
-        return load(
-            settings, plays, test, recs, timed=timed, repeats=repeats, runner=runner, progress=progress
-        )
+        return load(settings, plays, test, recs, timed=timed, repeats=repeats, runner=runner, progress=progress)
     if timed and plays.times is None:
         raise FairloopError('A temporal split needs times: give split="temporal" to fairloop.load too.')
     return plays
@@ -193,9 +176,7 @@ class Plan:
         if (parts := self._splits.get(seed)) is None:
             if len(self._splits) >= _SPLITS_KEPT:
                 self._splits.clear()
-            parts = self._splits[seed] = split(
-                self.data.plays, self.data.times, self.settings, stream(seed, "split")
-            )
+            parts = self._splits[seed] = split(self.data.plays, self.data.times, self.settings, stream(seed, "split"))
         return parts
 
     def with_taste(self, progress: Progress) -> "Plan":

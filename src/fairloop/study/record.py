@@ -51,11 +51,7 @@ def option_words(name: str, value: Any) -> list[str]:
     if name == "strategy" and not value:
         value = ["none"]
     values = as_tuple(value) if name in _REPEATED else [",".join(map(str, as_tuple(value)))]
-    return [
-        word
-        for one in values
-        for word in ([f"{flag(name)}={one}"] if one.startswith("-") else [flag(name), one])
-    ]
+    return [word for one in values for word in ([f"{flag(name)}={one}"] if one.startswith("-") else [flag(name), one])]
 
 
 def describe_data(data: Dataset) -> dict[str, Any]:
@@ -96,9 +92,7 @@ def describe_data(data: Dataset) -> dict[str, Any]:
 
 
 def describe_run(plays: Any, settings: RunSettings, plan: Plan, extra: Mapping[str, Any]) -> dict[str, Any]:
-    plain = {name: plain_setting(name, value) for name, value in settings} | {
-        "model": list(plan.parts.models)
-    }
+    plain = {name: plain_setting(name, value) for name, value in settings} | {"model": list(plan.parts.models)}
     plain["promote"] = list(plan.data.groups.promote)
     lists = iter(plan.data.lists)
     inputs = {

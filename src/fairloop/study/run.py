@@ -16,7 +16,10 @@ FORMAT = 1
 TABLES = {
     "metrics": "model strategy seed round stage metric k group value low high",
     "changes": "model strategy seed round stage metric k group none value change low high relative worst_tenth",
-    "frontier": "model seed strategy family parameter k exposure exposure_of_all score_loss ndcg ndcg_change ndcg_low ndcg_high ndcg_relative",
+    "frontier": (
+        "model seed strategy family parameter k exposure exposure_of_all score_loss ndcg ndcg_change ndcg_low "
+        "ndcg_high ndcg_relative"
+    ),
     "artists": "model strategy seed artist name group none value change part",
     "places": "model strategy seed place group share",
     "concentration": "model strategy seed group items exposure",
@@ -49,8 +52,7 @@ class Run:
         if "outcomes" not in info:
             raise FairloopError(f"The run in {folder} was interrupted. Repeat its command to finish it.")
         return cls(
-            info,
-            {name: _read_table(folder / f"{name}.csv", columns.split()) for name, columns in TABLES.items()},
+            info, {name: _read_table(folder / f"{name}.csv", columns.split()) for name, columns in TABLES.items()}
         )
 
 

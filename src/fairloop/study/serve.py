@@ -29,13 +29,7 @@ class Served:
 
 
 def serve(
-    data: Dataset,
-    settings: Any,
-    model: Any,
-    strategy: Strategy,
-    output: Path,
-    runner: Runner,
-    progress: Progress,
+    data: Dataset, settings: Any, model: Any, strategy: Strategy, output: Path, runner: Runner, progress: Progress
 ) -> Served:
     """List by `model`, or where that is None, re-rank the data's one set of lists."""
     audience = Audience(data.users, data.plays)
@@ -52,21 +46,13 @@ def serve(
             )
         trained = Trainer(model, settings, data.plays, context, {}, progress).train(strategy)[0]
         twice = strategy.goal_metric == "exposure"
-        source = ModelSource(
-            audience, trained, data.groups, strategy.lifts, settings.depth, settings.exclude, twice
-        )
+        source = ModelSource(audience, trained, data.groups, strategy.lifts, settings.depth, settings.exclude, twice)
     rule = strategy.fit(Fitting(context, surveyor(source, context, runner, progress), goals=strategy.goals))
     length = min(settings.n or source.longest, source.longest)
     shown = min(settings.shown, length)
     gauge = price_gauge(Gauge(data.groups, (shown,), shown))
     job = Job(
-        source,
-        context,
-        gauge,
-        {"": rule},
-        catalogue=data.catalogue,
-        write_as=format_of(output),
-        write_length=length,
+        source, context, gauge, {"": rule}, catalogue=data.catalogue, write_as=format_of(output), write_length=length
     )
     with table_writer(output) as write:
         evaluation = evaluate(job, runner, lambda _, pieces: write(*pieces), progress)

@@ -68,13 +68,7 @@ class Trainer:
     """Fits the model of one step, each set of plays once."""
 
     def __init__(
-        self,
-        model: Any,
-        settings: Any,
-        plays: csr_matrix,
-        context: Context,
-        start: Arrays,
-        progress: Progress,
+        self, model: Any, settings: Any, plays: csr_matrix, context: Context, start: Arrays, progress: Progress
     ) -> None:
         seed = int(stream(context.seed, "model", context.round).integers(1 << 62))
         self._make = lambda: make_model(model, settings, seed, settings.threads, progress)
@@ -116,9 +110,7 @@ class Trainer:
         }
 
 
-def take_step(
-    plan: Plan, step: Step, runner: Runner | None = None, progress: Progress = silent
-) -> dict[str, Done]:
+def take_step(plan: Plan, step: Step, runner: Runner | None = None, progress: Progress = silent) -> dict[str, Done]:
     return _Round(plan, step, runner or Runner(plan.settings.threads), progress).run()
 
 
@@ -131,17 +123,13 @@ class _Round:
         self.per_listen = getattr(settings, "plays_per_listen", 0)
         if plan.parts.choice and history is not None:
             parts = tuple(step.state.get(f"heard/{name}") for name in ("data", "indices", "indptr"))
-            heard = (
-                csr_matrix(parts, history.shape) if step.state else csr_matrix(history.shape, dtype=np.int32)
-            )
+            heard = csr_matrix(parts, history.shape) if step.state else csr_matrix(history.shape, dtype=np.int32)
             self.plays = history + heard * float(self.per_listen)
         self.audience = Audience(plan.data.users, history, held_out, heard)
         plays = None if self.plays is None else popularity(self.plays)
         self.context = Context(plan.data.groups, settings.shown, step.seed, step.round, plays)
         withdrawn = getattr(settings, "stop_after", None) is not None and step.round > settings.stop_after
-        self.strategies = {
-            name: _NONE if withdrawn else plan.parts.strategies[name] for name in step.strategies
-        }
+        self.strategies = {name: _NONE if withdrawn else plan.parts.strategies[name] for name in step.strategies}
         self.ramp = getattr(settings, "ramp", None)
         self.origins = {name: dict(step.origins.get(name, {})) for name in step.strategies}
         self.seconds = dict.fromkeys(("training", "listing"), 0.0)
@@ -157,10 +145,7 @@ class _Round:
         """The re-rankers share one source of lists; a strategy that trains has its own."""
         plan, step, settings = self.plan, self.step, self.settings
         rerankers = {name: strategy for name, strategy in self.strategies.items() if not strategy.train}
-        sets = [
-            rerankers,
-            *({name: strategy} for name, strategy in self.strategies.items() if strategy.train),
-        ]
+        sets = [rerankers, *({name: strategy} for name, strategy in self.strategies.items() if strategy.train)]
         done: dict[str, Done] = {}
         if step.model in plan.data.lists:
             done = self.measure(SuppliedSource(self.audience, plan.data.lists[step.model]), rerankers, {})
@@ -172,10 +157,7 @@ class _Round:
                 with self.timed("training"):
                     trained, factors = trainer.train(next(iter(strategies.values())))
                 sweeps = self.sweeps(strategies)
-                lifts = [
-                    *(name for strategy in strategies.values() for name in strategy.lifts),
-                    *[PROMOTED] * sweeps,
-                ]
+                lifts = [*(name for strategy in strategies.values() for name in strategy.lifts), *[PROMOTED] * sweeps]
                 twice = sweeps or any(self.surveys(strategy) for strategy in strategies.values())
                 source = ModelSource(
                     self.audience, trained, plan.data.groups, lifts, settings.depth, settings.exclude, twice
@@ -190,12 +172,10 @@ class _Round:
         return self.settings.frontier and self.step.round == 0 and "none" in strategies
 
     def surveys(self, strategy: Strategy) -> bool:
-        return strategy.goal_metric == "exposure" or bool(
-            strategy.goals and self.ramp and self.step.round == 0
-        )
+        return strategy.goal_metric == "exposure" or bool(strategy.goals and self.ramp and self.step.round == 0)
 
     def fitting(self, name: str, strategy: Strategy, survey: Any) -> Fitting:
-        strength = min(1, Fraction(self.step.round + 1, self.ramp or 1))
+        strength = min(Fraction(1), Fraction(self.step.round + 1, self.ramp or 1))
         goals = dict(strategy.goals)
         for kind, (group, goal) in enumerate(strategy.goals.items() if strength < 1 else ()):
             if self.step.round == 0:
@@ -231,10 +211,7 @@ class _Round:
                 job, self.runner, self.exporter(files, list(rules)) if exported else None, self.progress
             )
         organic = evaluation.organic.rows(plan.data.catalogue)
-        return {
-            name: self.conclude(name, fittings[name], rules[name], evaluation, organic, factors)
-            for name in rules
-        }
+        return {name: self.conclude(name, fittings[name], rules[name], evaluation, organic, factors) for name in rules}
 
     def exporter(self, files: ExitStack, names: Sequence[str]) -> Any:
         step, writers = self.step, {}
@@ -254,13 +231,7 @@ class _Round:
         return write
 
     def conclude(
-        self,
-        name: str,
-        fitting: Fitting,
-        rule: Rule,
-        evaluation: Evaluation,
-        organic: list[Any],
-        factors: Arrays,
+        self, name: str, fitting: Fitting, rule: Rule, evaluation: Evaluation, organic: list[Any], factors: Arrays
     ) -> Done:
         catalogue, outcome = self.plan.data.catalogue, evaluation.shown[name]
         rows = organic if isinstance(rule, Keep) else outcome.tally.rows(catalogue)
@@ -274,14 +245,10 @@ class _Round:
             record["left_out"] = outcome.tally.left_out(len(self.audience.users))
             record["outcome"]["rule"] = None if isinstance(rule, OwnRule) else rule.model_dump(mode="json")
         stages = (
-            {"shown": outcome.tally, "organic": evaluation.organic}
-            if self.step.round
-            else {"shown": outcome.tally}
+            {"shown": outcome.tally, "organic": evaluation.organic} if self.step.round else {"shown": outcome.tally}
         )
         headline = {
-            f"{stage}/{key}": values
-            for stage, tally in stages.items()
-            for key, values in tally.headline().items()
+            f"{stage}/{key}": values for stage, tally in stages.items() for key, values in tally.headline().items()
         }
         state: Arrays = {}
         if outcome.played and self.audience.heard is not None:
@@ -289,9 +256,7 @@ class _Round:
             heard = self.audience.heard + csr_matrix(
                 (np.ones(played.shape[1], np.int32), played), self.audience.heard.shape
             )
-            state = {
-                f"heard/{part}": getattr(heard, part) for part in ("data", "indices", "indptr")
-            } | factors
+            state = {f"heard/{part}": getattr(heard, part) for part in ("data", "indices", "indptr")} | factors
             record["digest"] = hashlib.sha256(
                 repr((self.step.digest, sorted(factors))).encode() + played.tobytes()
             ).hexdigest()

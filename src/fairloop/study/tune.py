@@ -48,9 +48,9 @@ def tune(
     def quality(**values: Any) -> float:
         scorer = make_model("als", settings.model_copy(update=values), seed, settings.threads).fit(training)
         source = ModelSource(audience, Trained(scorer), data.groups, (), shown, "history", False)
-        rows = evaluate(
-            Job(source, Context(data.groups, shown), gauge, {}), Runner(settings.threads)
-        ).organic.rows(data.catalogue)
+        rows = evaluate(Job(source, Context(data.groups, shown), gauge, {}), Runner(settings.threads)).organic.rows(
+            data.catalogue
+        )
         return next(row.value for row in rows if row.group == "all")
 
     names = tunable(settings)

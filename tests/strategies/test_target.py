@@ -1,0 +1,92 @@
+from itertools import permutations, product
+from math import log2
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fairloop
+from tests.helpers import audit, rerank, some_lists, value
+
+
+def weighed(order, scores, shown):
+    """The weight of the promoted items, that of the labelled ones, and the weighted score."""
+    top = [(1 / log2(place + 2), item) for place, item in enumerate(order[:shown])]
+    return (
+        sum(w for w, i in top if i[0] in "FN"),
+        sum(w for w, i in top if i[0] in "FNM"),
+        sum(w * scores[i] for w, i in top),
+    )
+
+
+@given(some_lists(longest=5, users=3), st.integers(0, 20), st.integers(1, 3))
+def test_no_lists_with_as_much_exposure_score_higher(lists, twentieths, shown):
+    after = rerank(lists, f"target:{twentieths}/20", shown=shown)
+    exposure, labelled, score = map(
+        sum, zip(*(weighed(after[user], lists[user], shown) for user in lists), strict=True)
+    )
+    choices = [
+        {
+            weighed(order, scores, shown)
+            for order in permutations(scores)
+            if all(a == b for a, b in zip(order, scores, strict=True) if b[0] in "UX")
+        }
+        for scores in lists.values()
+    ]
+    totals = [tuple(map(sum, zip(*choice, strict=True))) for choice in product(*choices)]
+    assert not any(other >= exposure - 1e-9 and better > score + 1e-9 for other, _, better in totals)
+    assert exposure >= min(twentieths / 20 * labelled, max(total[0] for total in totals)) - 1e-9
+
+
+@pytest.fixture(scope="module")
+def wide():
+    data = fairloop.generate(5000, 400, 60_000)
+    return {"plays": data.plays_table(), "labels": data.labels_table(), "factors": 8, "epochs": 3, "regularization": 5}
+
+
+@pytest.mark.parametrize("model", ["als", "pop", "random"])
+def test_it_overshoots_by_no_more_than_two_thousandths(wide, model):
+    several = "target:female=0.45,non-binary=0.1"
+    result = fairloop.audit(**wide, model=model, strategy=["target:0.5", "target:0.83", several], frontier=False)
+    for strategy, group, goal in (
+        ("target:0.5", "promoted", 0.5),
+        ("target:0.83", "promoted", 0.83),
+        (several, "female", 0.45),
+        (several, "non-binary", 0.1),
+    ):
+        assert goal - 1e-9 <= value(result, "exposure", group, 10, strategy) <= goal + 0.002
+
+
+def test_equal_lists_without_scores_are_split_by_a_seeded_hash():
+    lists = {f"u{n}": "M1 M2 F1 M3 N1 F2" for n in range(3000)}
+    several = "target:female=0.35,non-binary=0.3"
+    result = audit(lists, strategy=["target:0.4", several], shown=3)
+    assert 0.4 <= value(result, "exposure", "promoted", 3, "target:0.4") <= 0.401
+    assert 0.35 <= value(result, "exposure", "female", 3, several) <= 0.352
+    assert 0.3 <= value(result, "exposure", "non-binary", 3, several) <= 0.302
+    assert rerank(lists, "target:0.4", shown=3) != rerank(lists, "target:0.4", shown=3, seed=1)
+
+
+def test_it_says_when_the_target_is_out_of_reach_or_already_met():
+    assert (
+        "out of reach with these candidates: it got to 46.9%" in audit({"a": "M1 M2 F1"}, strategy="target:0.9").summary
+    )
+    assert (
+        "changed no list in the top 2. The target of 50.0% is already met, at 61.3%"
+        in audit({"a": "F1 M1"}, strategy="target:0.5").summary
+    )
+
+
+def test_the_frontier_runs_from_no_change_to_the_most_that_candidates_allow():
+    result = audit(
+        {
+            user: dict(zip(["M1", "M2", "F1", "F2", "M3"], [9, 7, n, 0, -1], strict=True))
+            for n, user in enumerate("abcdef", 1)
+        },
+        shown=3,
+        frontier=True,
+    )
+    for _, curve in result.frontier.groupby("family"):
+        assert curve.exposure.is_monotonic_increasing
+        assert curve.score_loss.is_monotonic_increasing
+        assert curve.exposure.iloc[[0, -1]].tolist() == pytest.approx([0.5 / 2.13093, 1.63093 / 2.13093], abs=1e-5)
