@@ -26,6 +26,7 @@ SUITES = {
     "rerankers": lambda folder: rerankers.run(),
     "features": features.run,
     "page": features.page,
+    "defaults": scale.defaults,
     "lists": scale.lists,
     "events": scale.events,
     "growth": scale.growth,

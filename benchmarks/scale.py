@@ -8,13 +8,24 @@ import pyarrow.csv
 import fairloop
 from benchmarks import files
 from benchmarks.features import write_inputs
-from benchmarks.measure import FIRST, SEED, command, generated, process, show, table
+from benchmarks.measure import FIRST, SEED, command, generated, process, show, table, timed
+from benchmarks.quality import gain_over_papers_als
+from fairloop.data.generator import PAPER_SIZES
 
 _DUCKDB = """
 import duckdb, sys
 duckdb.execute('''CREATE TABLE pairs AS SELECT column0, column1, count(*)
     FROM read_csv(?, delim='\t', header=false) GROUP BY ALL''', [sys.argv[1]])
 """
+
+
+def defaults(folder):
+    table("The generator at the papers' sizes", "size", "seconds")
+    for title, size in PAPER_SIZES.items():
+        show(title, timed(generated, size)[0])
+    data = generated(PAPER_SIZES["360k"])
+    gain = gain_over_papers_als({"plays": data.plays_table(), "labels": data.labels_table()})
+    print(f"\nOn generated data of the first size, the default ALS has {gain:.2f} times the nDCG@10 of the papers'.")
 
 
 def lists(folder):

@@ -6,7 +6,7 @@ from hypothesis import given
 
 import fairloop
 from fairloop import FairloopError
-from fairloop.data import tables
+from fairloop.data import sheets
 from tests.helpers import LABELS, as_lists, audit, frame, groups_of, pairs, some_lists, write
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -81,6 +81,16 @@ def test_a_track_takes_its_first_artist_or_any_promoted_one():
     assert pairs(load(*files, level="artist", credit="any")) == {("a", "him"): 5, ("a", "her"): 2}
 
 
+def test_a_column_of_row_numbers_is_not_taken_for_the_artists_ids():
+    data = load("user,artist\na,1\na,2\na,3\n", "id,artist_id,gender\n1,3,F\n2,1,M\n3,77,M\n")
+    assert groups_of(data) == {"1": "male", "2": "unlabelled", "3": "female"}
+
+
+def test_ids_that_a_float_cannot_hold_are_refused():
+    with pytest.raises(FairloopError, match="floating-point"):
+        fairloop.load(pd.DataFrame({"user": [2.0**60], "item": "x"}))
+
+
 def test_namesakes_stay_unlabelled_and_are_listed():
     data = load("user,artist\na,Nova\na,Solo\n", "artist_id,name,gender\n1,Nova,F\n2,Nova,M\n3,Solo,M\n")
     assert groups_of(data) == {"Nova": "unlabelled", "Solo": "male"}
@@ -97,6 +107,7 @@ def test_namesakes_stay_unlabelled_and_are_listed():
         ("user,item\na,x\n", "item,country\nx,SE\n", "no gender column .*--attribute"),
         ("user,item\na,1\na,2\n", "item,gender\n1,F\n2.0,M\n", "'2' in p.csv is '2.0' in l.csv"),
         ("user,item\na,x\na,Abba\n", "item,gender\nx,F\nABBA,M\n", "letter case"),
+        ("user,item\na,x\na,Bj\u00f6rk\n", "item,gender\nx,F\nBjo\u0308rk,F\n", "Unicode form"),
         ("user,item\na,x\na,y \n", "item,gender\nx,F\ny,M\n", "spaces"),
         ("user,track_id\na,1\n", "artist_id,gender\n1,F\n", "names tracks and .* names artists.*--items"),
         ("user,artist_id\na,1\n", "track_id,gender\n1,F\n", "names artists and .* names tracks"),
@@ -147,7 +158,7 @@ def test_too_many_groups_are_refused():
 
 @given(some_lists())
 def test_lists_do_not_depend_on_row_order_or_parts(tmp_path_factory, monkeypatch, lists):
-    monkeypatch.setattr(tables, "_BATCH_ROWS", 4)
+    monkeypatch.setattr(sheets, "_BATCH_ROWS", 4)
     table, folder = frame(lists), tmp_path_factory.mktemp("parts")
     table = table.assign(rank=table.groupby("user").cumcount() * 2).sample(frac=1, random_state=0)
     for part in range(3):

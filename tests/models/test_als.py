@@ -45,12 +45,11 @@ def test_it_takes_the_steps_of_a_plain_solver(confidence, factors):
     weights = {"raw": dense, "linear": 1 + 2 * dense, "log": 1 + 2 * logs / logs[dense > 0].mean()}[confidence] * (
         dense > 0
     )
-    ours = ALS(factors=factors, epochs=3, regularization=2, alpha=2, confidence=confidence).fit(
-        plays, start(plays, factors)
-    )
-    theirs = plain_als(weights, *start(plays, factors), 2, 3)
-    np.testing.assert_allclose(ours.user_factors, theirs.user_factors, atol=3e-3)
-    np.testing.assert_allclose(ours.item_factors, theirs.item_factors, atol=3e-3)
+    begin = tuple(60 * side - 0.3 for side in start(plays, factors))  # from near 0, rounding would grow each epoch
+    ours = ALS(factors=factors, epochs=3, regularization=2, alpha=2, confidence=confidence).fit(plays, begin)
+    theirs = plain_als(weights, *begin, 2, 3)
+    np.testing.assert_allclose(ours.user_factors, theirs.user_factors, atol=1e-4)
+    np.testing.assert_allclose(ours.item_factors, theirs.item_factors, atol=1e-4)
 
 
 @pytest.mark.parametrize("factors", [20, 200])

@@ -41,7 +41,7 @@ def test_a_loop_worked_by_hand():
     # Under `heard`, a is shown M1, F1 and F2; b is shown U1 and F2, and then has heard everything.
     assert curve(heard, "discovered") == [0, 0, 0.5]
     assert curve(heard, "precision") == [0, 1, 1]
-    assert curve(heard, "listened_share", "female") == pytest.approx([20 / 55, 20 / 65, 30 / 75])
+    assert curve(heard, "listened_share", "female") == pytest.approx([20 / 55, 20 / 65, 40 / 85])
     assert (curve(heard, "repeated"), curve(history, "repeated")) == ([0, 0, 0], [0, 1, 1])
 
 

@@ -65,7 +65,7 @@ def recommend(plays: Any, *, output: str | Path | None = None, progress: Progres
 
 
 def rerank(recs: Any, *, output: str | Path | None = None, progress: Progress = silent, **options: Any) -> Ranked:
-    """Apply a `strategy`, or a saved `policy`, to lists from any recommender. The options are those of `fairloop rerank`."""
+    """Apply a `strategy`, or a saved `policy`, to lists from any recommender, as `fairloop rerank` does."""
     _, settings = settled(RerankSettings, None, options)
     if (settings.strategy is None) == (settings.policy is None):
         raise FairloopError("Give either --strategy or --policy.")
@@ -118,7 +118,7 @@ def _write(
     policy = None
     if not strategy.train and not isinstance(served.rule, OwnRule):
         own = {name: getattr(settings, name) for name in ("attribute", "credit", "shown")}
-        policy = SavedPolicy(strategy=strategy.name, promote=data.groups.promote, rule=served.rule, **own)  # type: ignore[arg-type]
+        policy = SavedPolicy(strategy=strategy.name, promote=data.groups.promote, rule=served.rule, **own)
         if settings.save_policy:
             policy.save(settings.save_policy)
     rows = [(stage, *row) for stage, some in served.rows.items() for row in some]

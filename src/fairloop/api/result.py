@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from fairloop.core.errors import FairloopError
 from fairloop.report.summary import summary
 from fairloop.report.view import views
 from fairloop.study.run import Run
@@ -60,7 +61,9 @@ class Result:
         """Draw report.html and figures/, by default into the run folder."""
         from fairloop.report.page import write_report
 
-        target = Path(folder or self.folder or ".")
+        if not (place := folder or self.folder):
+            raise FairloopError("This result has no run folder. Give write_report a folder.")
+        target = Path(place)
         write_report(self.run, target, figures)
         return target / "report.html"
 

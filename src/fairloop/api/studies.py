@@ -128,6 +128,7 @@ def reproduce(
             else f"This {layout} input is not the paper's data, so no differences are shown for it."
             for layout, is_real in real.items()
         ]
+        notes += [f"The paper used {plan.layouts[0]}."] if layouts[0] not in paper_sets else []
         notes += [f"The protocol was changed by {shlex.join(changed)}."] if changed else []
         rows = list(compare(plan.numbers, plan.claims, {layout: Figures(run) for layout, run in runs.items()}, real))
         comparison = {"name": study, "note": " ".join(notes), "columns": list(COLUMNS), "rows": rows}

@@ -43,6 +43,7 @@ class Catalogue:
     groups: Groups
     artists: Artists
     credits: csr_matrix  # items by artists: 1 for the first artist, or under `--credit any` for each
+    mapped: bool  # whether the items are tracks whose artists are known
 
 
 class SuppliedLists(Protocol):

@@ -1,9 +1,10 @@
 """Writing files so that none is ever seen half-written."""
 
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -36,3 +37,10 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def slug(name: str, among: Sequence[str]) -> str:
+    """A name that is safe in a file's name, and differs from that of the others."""
+    slugs = [re.sub(r"[^a-z0-9_]+", "-", other.lower()).strip("-")[:60] or "x" for other in among]
+    place = among.index(name)
+    return slugs[place] if slugs.count(slugs[place]) == 1 else f"{slugs[place]}~{place}"

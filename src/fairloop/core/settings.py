@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 from fairloop.core.errors import FairloopError
 from fairloop.core.limits import MAX_DEPTH, MAX_ROUNDS, MAX_SEEDS
 from fairloop.core.model_options import ALSOptions
-from fairloop.core.options import Given, Options, Several, checked, split_commas
+from fairloop.core.options import Given, Options, Several, as_tuple, checked, split_commas
 from fairloop.core.protocols import protocol_defaults
 from fairloop.core.read_options import FilterOptions, ReadOptions, SplitOptions
 
@@ -180,8 +180,6 @@ def _read_config(path: Path) -> dict[str, Any]:
     values = {name.replace("-", "_"): value for name, value in values.items()}
     for name in values.keys() & set(PATHS):
         value = values[name]
-        places = [
-            str(path.parent / Path(str(one)).expanduser()) for one in (value if isinstance(value, list) else [value])
-        ]
+        places = [one and str(path.parent / Path(str(one)).expanduser()) for one in as_tuple(value)]
         values[name] = places if isinstance(value, list) else places[0]
     return values

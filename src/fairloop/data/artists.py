@@ -12,18 +12,17 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.progress import Progress
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.vocabulary import Vocabulary
-from fairloop.data.batch import Batch, as_text
+from fairloop.data.batch import Batch, as_text, blank
 from fairloop.data.catalogue import MBID, LabelJoin
 from fairloop.data.columns import Shape
-from fairloop.data.labels import gender_of, open_labels, read_labels
+from fairloop.data.labels import ARTIST_LABEL_KEYS, gender_of, open_labels, read_labels
 from fairloop.data.load import load
 from fairloop.data.plays import BY_NAME
 from fairloop.data.spreadsheet import TO_LABEL_MARK, unescaped
 from fairloop.data.tables import Table
 from fairloop.data.values import numbers, required
 
-_KEYS = ("artist", "item", "id", "mbid", "name")
-_ARTISTS = Shape("plays", ((*_KEYS, "track"),), ("user", "plays", "gender"))
+_ARTISTS = Shape("plays", ((*ARTIST_LABEL_KEYS, "track"),), ("user", "plays", "gender"))
 
 
 def artists_of(source: Any, options: ReadOptions, progress: Progress) -> pd.DataFrame:
@@ -46,7 +45,7 @@ def artists_of(source: Any, options: ReadOptions, progress: Progress) -> pd.Data
 
 
 def _listed(table: Table) -> pd.DataFrame:
-    key = next((key for key in _KEYS if key in table.columns), None)
+    key = next((key for key in ARTIST_LABEL_KEYS if key in table.columns), None)
     if key is None:
         raise FairloopError(f"{table.name} names tracks. Give plays or a list of artists.")
 
@@ -77,15 +76,21 @@ def _named(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(name=frame["name"].mask(is_name, frame["artist"].str.removeprefix(BY_NAME)))
 
 
-def own_labels(options: ReadOptions, artists: Sequence[str]) -> dict[str, str]:
-    """All of a user's labels, by the ids that these artists have. `unknown` counts as a label; a blank does not."""
-    if options.labels is None:
-        return {}
+def own_labels(options: ReadOptions, artists: Sequence[str]) -> pd.DataFrame:
+    """All of a user's labels file, under the ids that these artists have.
+
+    `stated` is whether a gender is written there: `unknown` is a correction, and a blank is not.
+    """
     labels = read_labels(*open_labels(options.labels, options))
-    if not (keys := [key for key in labels.keys if key != "track"]):
+    if not (keys := [key for key in ARTIST_LABEL_KEYS if key in labels.keys]):
         raise FairloopError(f"{labels.reading.name} labels tracks. Give labels for artists.")
     key = LabelJoin.best_key(labels, keys, Vocabulary.of(list(artists)))
     ids = Vocabulary.of(labels.keys[key].filter(pc.not_equal(labels.keys[key], "")))
-    join, written = LabelJoin(labels, [key], ids, "artist", "the labels"), labels.rows.columns["gender"].to_pylist()
-    found = zip(ids.ids.to_pylist(), join.rows, join.codes, strict=True)
-    return {artist: labels.names[code] for artist, row, code in found if row >= 0 and written[row].strip()}
+    join = LabelJoin(labels, [key], ids, "artist", "the labels")
+    frame = pa.table({"artist": ids.ids}).to_pandas()
+    for name in "name", "mbid":
+        column = join.column(name)
+        frame[name] = "" if column is None else column.to_pandas()
+    frame["gender"] = np.array(labels.names)[join.codes]
+    frame["stated"] = ~blank(labels.rows.columns["gender"])[join.rows]
+    return frame[join.rows >= 0]

@@ -64,6 +64,11 @@ def blank(column: pa.Array) -> np.ndarray:
 def as_text(column: pa.Array) -> pa.Array:
     """Ids as text. A spreadsheet or a frame with gaps turns the id 7 into 7.0, which is read as 7."""
     if pa.types.is_floating(column.type):
+        exact = 2.0 ** (53 if column.type == pa.float64() else 24)
+        if (largest := pc.max(pc.abs(column)).as_py() or 0) >= exact:
+            raise FairloopError(
+                f"The id {largest:g} is a floating-point number that has lost digits. Give ids as text."
+            )
         return pa.array([cell_text(value) for value in column.to_pylist()], pa.string())
     return column.cast(pa.string()).fill_null("")
 

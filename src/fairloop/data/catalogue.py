@@ -39,7 +39,7 @@ def credits_of(items: Vocabulary, credits: Pairs, every: bool) -> tuple[Vocabula
 
 
 class LabelJoin:
-    """The labels of some ids, through whichever of the allowed key columns matches most of them."""
+    """The labels of some ids, through one of the allowed key columns."""
 
     def __init__(self, labels: Labels, keys: Sequence[str], ids: Vocabulary, what: str, where: str) -> None:
         self.key = self.best_key(labels, keys, ids)
@@ -73,7 +73,9 @@ class LabelJoin:
 
     @staticmethod
     def best_key(labels: Labels, keys: Sequence[str], ids: Vocabulary) -> str:
-        return max(keys, key=lambda key: pc.is_in(ids.ids, value_set=labels.keys[key]).true_count)
+        """The first that matches more than by accident. A later one, such as row numbers, may well match more."""
+        matches = {key: pc.is_in(ids.ids, value_set=labels.keys[key]).true_count for key in keys}
+        return next(key for key in keys if 20 * matches[key] >= max(matches.values()))
 
     def column(self, key: str) -> pa.Array | None:
         column = self._labels.keys.get(key)
@@ -150,6 +152,7 @@ def make_catalogue(
             artists, _first(known["name"], played, nothing), _first(own_mbids, known["mbid"], nothing), artist_codes
         ),
         credits.sign().astype(np.float64),
+        credited is not None,
     )
 
 

@@ -19,7 +19,7 @@ USUAL_NAMES = {
     "id": "id",
     "plays": "plays playcount playcounts count counts listens listencount streams streamcount scrobbles "
     "numplays nplays totalplays weight",
-    "timestamp": "timestamp time datetime listenedat playedat ts uts date",
+    "timestamp": "timestamp datetime listenedat playedat ts uts date time",
     "rank": "rank position pos ranking",
     "score": "score modelscore prediction predictedscore relevance",
     "gender": "gender artistgender sex",
@@ -58,6 +58,10 @@ class Shape:
     role: str
     needs: tuple[tuple[str, ...], ...]
     may: tuple[str, ...] = ()
+
+    @property
+    def is_plays(self) -> bool:
+        return self.role in ("plays", "test")
 
     def match(self, header: Sequence[object], named: Mapping[str, str]) -> dict[str, int]:
         """The position of each field that the header names."""

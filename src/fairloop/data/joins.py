@@ -10,6 +10,8 @@ _FEW = 20
 
 
 def _loose(ids: pa.Array) -> pa.Array:
+    if not pc.all(pc.string_is_ascii(ids)).as_py():
+        ids = pc.utf8_normalize(ids, "NFKD")
     ids = pc.utf8_lower(pc.utf8_trim_whitespace(ids))
     if pc.any(pc.match_substring(ids, "  ")).as_py():
         ids = pc.replace_substring_regex(ids, " +", " ")
@@ -40,7 +42,7 @@ def check_join(what: str, these: pa.Array, here: str, those: pa.Array, there: st
     if near := _near(strangers, those.filter(pc.invert(pc.is_in(those, value_set=these))), zeros=False):
         raise FairloopError(
             f"The {what} {near[1]!r} in {here} is {near[2]!r} in {there}; {near[0]:,} ids differ only by "
-            "letter case, spaces or .0. Ids must match exactly: write them the same way in both."
+            "letter case, spaces, Unicode form or .0. Ids must match exactly: write them the same way in both."
         )
     if len(strangers) == len(these) and not (apart and len(these) < _FEW):
         raise FairloopError(

@@ -25,6 +25,7 @@ from fairloop.data.tables import Table, file_checksum, is_path
 
 CROSS = "/"  # joins the labels of two attributes
 KEYS = ("item", "artist", "track", "id", "mbid", "name")
+ARTIST_LABEL_KEYS = ("artist", "item", "id", "mbid", "name")  # the likeliest first
 _SPELLINGS = {
     "female": "female f woman women w fem feminine",
     "male": "male m man men masculine",

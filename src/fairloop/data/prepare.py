@@ -68,6 +68,7 @@ def _with_items(catalogue: Catalogue, items: np.ndarray) -> Catalogue:
         replace(catalogue.groups, codes=catalogue.groups.codes[items]),
         Artists(artists.ids.keep(kept), artists.names.filter(mask), artists.mbids.filter(mask), artists.codes[kept]),
         credits[:, kept],
+        catalogue.mapped,
     )
 
 

@@ -125,7 +125,7 @@ def _dates(batch: Batch, column: pa.Array, order: str | None) -> np.ndarray:
         impossible[short] = (second if day_first else first) > 12
         column = pc.replace_substring_regex(column, _SHORT_DATE, r"\2/\1/\3" if day_first else r"\1/\2/\3")
         column = pc.if_else(pa.array(impossible), "", column)
-    column = pc.if_else(pc.match_substring_regex(column, r"\d{4}|\d\D+\d+\D+\d|\d\W\pL{3}\W\d"), column, "")
+    column = pc.if_else(pc.match_substring_regex(column, r"\d{4}|\d[-/.]\d+[-/.]\d|\d\W\pL{3}\W\d"), column, "")
     distinct = column.dictionary_encode()
     texts = distinct.dictionary.to_pandas()
     with warnings.catch_warnings(action="ignore"):

@@ -1,5 +1,7 @@
 """Writing lists and plays for programs to read: ids stay exact, and nothing is held in memory."""
 
+import csv
+import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -115,7 +117,8 @@ def encode(table: pa.Table, kind: str) -> Any:
             break
         except pa.ArrowInvalid:
             continue
-    return kind.join(table.column_names).encode() + b"\n", sink.getvalue()
+    csv.writer(header := io.StringIO(), delimiter=kind, lineterminator="\n").writerow(table.column_names)
+    return header.getvalue().encode(), sink.getvalue()
 
 
 @contextmanager

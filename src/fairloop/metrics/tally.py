@@ -176,11 +176,11 @@ class Tally:
         gauge = self.gauge
         for k in gauge.cutoffs:
             counts = self.counts(k)
-            artists = catalogue.credits.T @ counts if catalogue.level == "track" else None
+            artists = catalogue.credits.T @ counts if catalogue.mapped else None
             for group, wanted in zip(gauge.names, gauge.columns, strict=False):
                 own = counts[wanted[gauge.groups.codes]]
                 yield Row("coverage", k, group, int(np.count_nonzero(own)))
-                if artists is not None and catalogue.artists.ids is not catalogue.items:
+                if artists is not None:
                     yield Row(
                         "artist_coverage", k, group, int(np.count_nonzero(artists[wanted[catalogue.artists.codes]]))
                     )

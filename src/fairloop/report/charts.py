@@ -103,11 +103,12 @@ def concentration(view: View) -> Chart:
         (table["strategy"] == "none") & (table["seed"] == view.settings["seed"]) & table["group"].isin(list(colours))
     ]
     encoding = {
-        "x": number("items", "The group's items, most exposed first", ".0%", domain=[0, 1]),
+        "x": number("items", "The group's items, most exposed first", ".0%", domain=[0, 1], type="sqrt"),
         "y": number("exposure", "Share of the group's exposure", ".0%", domain=[0, 1]),
         "color": keyed("group", colours),
         "opacity": faded(),
     }
+    encoding["x"]["axis"]["values"] = [0, 0.02, 0.1, 0.25, 0.5, 1]
     hover = layer(
         "circle",
         {**encoding, "opacity": {"value": 0}, "tooltip": tooltip("group", items=".1%", exposure=".1%")},
@@ -188,7 +189,7 @@ def trade_off(view: View) -> Iterator[Chart]:
         layer("line", {**place, "strokeDash": dashes}, swept, color=GREY, strokeWidth=1.5),
         layer("circle", {**place, "tooltip": tooltip("setting", **numbers)}, swept, color=GREY, size=14),
     ]
-    caption = "The curves sweep target and shift in round 0; further up and to the right is better."
+    caption = "The curves sweep target and shift in round 0; at the same exposure, higher is cheaper."
     if rows["low"].notna().any():
         interval = {"y": {**place["y"], "field": "low"}, "y2": {"field": "high"}}
         layers.append(layer("rule", {**place, **colour, **interval}, marked))

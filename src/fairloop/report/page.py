@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import vl_convert
 
-from fairloop.core.files import atomic, write_text
+from fairloop.core.files import atomic, slug, write_text
 from fairloop.core.progress import Progress, silent
 from fairloop.report import tables
 from fairloop.report.charts import audit_charts
@@ -18,7 +18,6 @@ from fairloop.report.spec import Chart
 from fairloop.report.summary import summary
 from fairloop.report.view import View, percent, views
 from fairloop.study.run import Run
-from fairloop.study.step import slug
 
 _COLUMN = 330  # pixels; scaled to a paper's column of 3.3 inches, the text is about 8 points
 _EXPORTS = "window.vegaEmbed = vegaEmbed;"

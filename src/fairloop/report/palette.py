@@ -1,4 +1,4 @@
-"""One colour for each thing, on every chart. The hues are from Okabe and Ito's and Paul Tol's colour-blind-safe sets."""
+"""One colour for each thing, on every chart. Most are from the colour-blind-safe sets of Okabe, Ito and Tol."""
 
 from itertools import cycle
 
@@ -9,7 +9,7 @@ INK, GREY, PALE = "#222222", "#767676", "#d0d0d0"
 REST = "all other groups"
 _GROUPS = ("#762a83", "#e69f00", "#009e73", "#8c510a", "#f0e442", "#004d40")
 _GENDERS = dict(zip(("female", "male", "non-binary", "other", "mixed"), _GROUPS, strict=False))
-_STRATEGIES = ("#d55e00", "#44aa99", "#661100", "#999933", "#117733", "#ddcc77", "#8a8a8a")
+_STRATEGIES = ("#d55e00", "#44aa99", "#661100", "#ccbb44", "#117733", "#a98fd0", "#b8b8b8")
 _SHAPES = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "triangle-right", "triangle-left")
 
 

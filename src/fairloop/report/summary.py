@@ -15,7 +15,9 @@ def _start(text: str) -> str:
 
 def _points(change: Estimate) -> str:
     interval = signed(f" (95% interval {100 * change.low:+.1f} to {100 * change.high:+.1f})") if change.sign else ""
-    return f"{abs(100 * change.value):.1f} points {'more' if change.value > 0 else 'less'}{interval}"
+    return (
+        f"{abs(100 * change.value):.1f} points {'more' if change.value > 0 else 'less'} than with no strategy{interval}"
+    )
 
 
 def _subjects(view: View) -> dict[str, list[str]]:
@@ -157,14 +159,11 @@ def strategy_effect(view: View, strategy: str) -> str:
     notes = strategy_notes(view, strategy)
     if _idle(view, strategy):
         return " ".join([strategy + notes[0].removeprefix("It"), *notes[1:]])
-    moves = []
-    for who, groups in _subjects(view).items():
-        before, after, of_all = (
-            view.total(m, groups, s, view.round)
-            for m, s in (("exposure", "none"), ("exposure", strategy), ("exposure_of_all", strategy))
-        )
-        whole = f" ({percent(of_all)} of all exposure)" if abs(of_all - after) > 1e-9 else ""
-        moves.append(f"{who} from {percent(before)} to {percent(after)}{whole}")
+    moves = [
+        f"{who} from {percent(view.total('exposure', groups, 'none', view.round))} "
+        f"to {_exposure(view, groups, strategy, view.round)}"
+        for who, groups in _subjects(view).items()
+    ]
     change = view.change("exposure", view.lead, strategy, view.round)
     remark = (
         ""
@@ -178,50 +177,48 @@ def strategy_effect(view: View, strategy: str) -> str:
     )
 
 
+def _exposure(view: View, groups: list[str], *where: Any) -> str:
+    """A share among the labelled, with its share of all where that differs."""
+    exposure, of_all = (view.total(metric, groups, *where) for metric in ("exposure", "exposure_of_all"))
+    return percent(exposure) + (f" ({percent(of_all)} of all exposure)" if abs(of_all - exposure) > 1e-9 else "")
+
+
 def lasting_effect(view: View, strategy: str) -> str:
-    who, last = view.people(view.lead), view.last_round
+    who, applied, last = view.people(view.lead), view.last_applied, view.last_round
+
+    def against_none(change: Estimate, round: int) -> str:
+        return f"{_exposure(view, [view.lead], strategy, round, 'organic')}, {_points(change)}"
 
     def repetition(round: int) -> str:
-        repeated = view.value("repeated", ALL, strategy, round, "organic")
-        return (
-            f" But {percent(repeated)} of those lists had been heard before: this is repetition, not a change of taste."
-            if repeated > 0.5
-            else ""
-        )
+        if not (repeated := view.value("repeated", ALL, strategy, round, "organic")) > 0.5:
+            return ""
+        return f" But {percent(repeated)} of their items were heard before: this is repetition, not a change of taste."
 
-    during = view.change("exposure", view.lead, strategy, view.last_applied, "organic")
+    during = view.change("exposure", view.lead, strategy, applied, "organic")
     if view.outcomes(strategy, 0)[0]["trains"]:
         text = f"{strategy} changes training itself, so the model has no lists of its own to compare while it is on."
     elif during is None:
-        text = f"{strategy} ran only in round {view.last_applied}."
+        text = f"{strategy} has no later round to compare while it is on."
     elif not during.sign:
-        text = f"By round {view.last_applied}, {strategy} has not moved the model's own lists beyond the noise."
+        text = f"By round {applied}, {strategy} has not moved the model's own lists beyond the noise."
     else:
-        text = (
-            f"By round {view.last_applied} of {strategy}, the model's own lists give {who} {_points(during)} than "
-            f"with no strategy.{repetition(view.last_applied)}"
-        )
-    if view.last_applied < last and (after := view.change("exposure", view.lead, strategy, last)):
-        since = f"In round {last}, {last - view.last_applied} after its withdrawal,"
-        if not after.sign:
-            text += f" {since} the difference is within the noise: no lasting effect was found."
-        elif after.sign < 0:
-            text += f" {since} {who} get {_points(after)}: no gain outlasted it."
-        else:
-            text += f" {since} {who} get {_points(after)}.{repetition(last) or ' So some of the effect outlasted it.'}"
-    return text
+        text = f"By round {applied} of {strategy}, the model's own lists give {who} {against_none(during, applied)}."
+        text += repetition(applied)
+    if applied == last or not (after := view.change("exposure", view.lead, strategy, last)):
+        return text
+    text += f" After its withdrawal, in round {last},"
+    if not after.sign:
+        return f"{text} the difference is within the noise: no lasting effect was found."
+    verdict = " No gain outlasted it." if after.sign < 0 else repetition(last) or " So some of the effect outlasted it."
+    return f"{text} {who} get {against_none(after, last)}.{verdict}"
 
 
 def loop_effects(view: View) -> Iterator[str]:
     first, last = (view.get("exposure", view.lead, "none", round) for round in (0, view.last_round))
     if first and last:
         noise = "" if last.low > first.high or last.high < first.low else ", which is within the noise"
-        of_all = view.value("exposure_of_all", view.lead, "none", view.last_round)
-        whole = f" ({percent(of_all)} of all exposure)" if abs(of_all - last.value) > 1e-9 else ""
-        yield (
-            f"With no strategy, {view.people(view.lead)} go from {percent(first.value)} to "
-            f"{percent(last.value)}{whole} in {view.last_round} rounds{noise}."
-        )
+        course = f"from {percent(first.value)} to {_exposure(view, [view.lead], 'none', view.last_round)}"
+        yield f"With no strategy, {view.people(view.lead)} go {course} by round {view.last_round}{noise}."
     yield from (lasting_effect(view, strategy) for strategy in view.strategies[1:])
     changes = (view.change("exposure", view.lead, s, view.last_round, "organic") for s in view.strategies[1:])
     if view.settings["exclude"] == "heard" and any(change and change.sign < 0 for change in changes):

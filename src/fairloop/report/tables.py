@@ -29,7 +29,9 @@ def _cell(estimate: Estimate | None, style: str, bounds: tuple[float, float] = (
     if estimate is None or estimate.value != estimate.value:
         return "", ""
     low, high = np.clip([estimate.low, estimate.high], *bounds)
-    return signed(format(estimate.value, style)), signed(f"{low:{style}} to {high:{style}}") if low < high else ""
+    return signed(format(estimate.value, style if estimate.value else style.lstrip("+"))), signed(
+        f"{low:{style}} to {high:{style}}"
+    ) if low < high else ""
 
 
 def comparison(view: View) -> list[Line]:

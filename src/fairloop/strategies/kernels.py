@@ -73,7 +73,8 @@ def merge(
 ) -> None:
     """Choose by score plus the class's offset, the earlier candidate on a tie.
 
-    Candidate j has the score `scores[row, columns[row, j]]`. `scores`, `columns` and `offsets` may have one row for all.
+    Candidate j has the score `scores[row, columns[row, j]]`.
+    `scores`, `columns` and `offsets` may have one row for all.
     """
     kinds = offsets.shape[1]
     heads, following = np.empty(kinds, np.int32), np.empty(codes.shape[1], np.int32)

@@ -13,7 +13,8 @@ from fairloop.metrics.price import changes
 from fairloop.study.folder import RunFolder
 from fairloop.study.plan import Plan
 from fairloop.study.run import TABLES
-from fairloop.study.step import Arrays, Done, Step, take_step
+from fairloop.study.step import Done, Step, take_step
+from fairloop.study.trainer import Arrays
 from fairloop.study.tune import tune
 
 

@@ -17,7 +17,7 @@ from fairloop.strategies.table import Fitting, Strategy
 from fairloop.study.blocks import Audience, ModelSource, Source, SuppliedSource
 from fairloop.study.evaluate import Job, evaluate, price_gauge, surveyor
 from fairloop.study.outcome import describe
-from fairloop.study.step import Trainer
+from fairloop.study.trainer import Trainer
 from fairloop.study.tune import tune
 
 

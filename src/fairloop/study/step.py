@@ -5,7 +5,6 @@ in round 0, take one step together and share the training and the lists.
 """
 
 import hashlib
-import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,28 +16,26 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from fairloop.core.files import slug
 from fairloop.core.groups import PROMOTED
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
-from fairloop.core.streams import stream
 from fairloop.data.write import table_writer
 from fairloop.metrics import price
 from fairloop.metrics.facts import Gauge
 from fairloop.metrics.tally import Tally
 from fairloop.models.baselines import popularity
-from fairloop.models.choose import make_model
 from fairloop.strategies.labelled import Context
 from fairloop.strategies.own import OwnRule
 from fairloop.strategies.rules import Keep, Rule
 from fairloop.strategies.table import Fitting, Strategy
-from fairloop.strategies.training import Trained, Training
 from fairloop.study.blocks import Audience, ModelSource, Source, SuppliedSource
 from fairloop.study.evaluate import Evaluation, Job, evaluate, surveyor
 from fairloop.study.frontier import frontier_rows, sweep
 from fairloop.study.outcome import describe, to_label
 from fairloop.study.plan import Plan
+from fairloop.study.trainer import Arrays, Trainer
 
-Arrays = dict[str, np.ndarray]
 _NONE = Strategy("none")
 
 
@@ -62,52 +59,6 @@ class Done:
     record: dict[str, Any]  # plain values, for the run folder
     state: Arrays
     headline: Arrays  # "stage/metric/group"
-
-
-class Trainer:
-    """Fits the model of one step, each set of plays once."""
-
-    def __init__(
-        self, model: Any, settings: Any, plays: csr_matrix, context: Context, start: Arrays, progress: Progress
-    ) -> None:
-        seed = int(stream(context.seed, "model", context.round).integers(1 << 62))
-        self._make = lambda: make_model(model, settings, seed, settings.threads, progress)
-        self._plays, self._context, self._start = plays, context, start
-        self._fits: dict[str, Any] = {}
-
-    def train(self, strategy: Strategy) -> tuple[Trained, Arrays]:
-        """Also gives the factors that a warm start would need."""
-        used: dict[str, Any] = {}
-
-        def fit(plays: csr_matrix, name: str | None = None) -> Any:
-            name = name or f"{strategy.name} {len(used)}"
-            key = hashlib.sha256(name.encode()).hexdigest()[:12]
-            if key not in self._fits:
-                start = [
-                    self._start[f"{key}/{side}"]
-                    for side in ("user_factors", "item_factors")
-                    if f"{key}/{side}" in self._start
-                ]
-                model: Any = self._make()
-                self._fits[key] = model.fit(plays, tuple(start)) if start else model.fit(plays)
-            used[key] = self._fits[key]
-            return used[key]
-
-        context = self._context
-        if strategy.train:
-            rng = stream(context.seed, "training", context.round)
-            trained = strategy.train(
-                Training(self._plays.copy(), context.groups, context.seed, context.round, rng, fit)
-            )
-        else:
-            trained = Trained(fit(self._plays, "all plays"))
-        sides = ("user_factors", "item_factors")
-        return trained, {
-            f"{key}/{side}": getattr(fitted, side)
-            for key, fitted in used.items()
-            for side in sides
-            if hasattr(fitted, side)
-        }
 
 
 def take_step(plan: Plan, step: Step, runner: Runner | None = None, progress: Progress = silent) -> dict[str, Done]:
@@ -273,10 +224,3 @@ class _Round:
                 tables["to-label"] = to_label(exposure, self.context.popularity, catalogue)
         assert self.none_exposure is not None
         return tables | {"artists": list(price.movers(exposure, self.none_exposure, catalogue))}
-
-
-def slug(name: str, among: Sequence[str]) -> str:
-    """A name that is safe in a file's name, and differs from that of the others."""
-    slugs = [re.sub(r"[^a-z0-9_]+", "-", other.lower()).strip("-")[:60] or "x" for other in among]
-    place = among.index(name)
-    return slugs[place] if slugs.count(slugs[place]) == 1 else f"{slugs[place]}~{place}"
