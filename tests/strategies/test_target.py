@@ -1,12 +1,14 @@
 from itertools import permutations, product
 from math import log2
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fairloop
-from tests.helpers import audit, rerank, some_lists, value
+from tests.helpers import ITEMS, LABELS, audit, rerank, some_lists, value
 
 
 def weighed(order, scores, shown):
@@ -65,6 +67,23 @@ def test_equal_lists_without_scores_are_split_by_a_seeded_hash():
     assert 0.35 <= value(result, "exposure", "female", 3, several) <= 0.352
     assert 0.3 <= value(result, "exposure", "non-binary", 3, several) <= 0.302
     assert rerank(lists, "target:0.4", shown=3) != rerank(lists, "target:0.4", shown=3, seed=1)
+
+
+@pytest.mark.parametrize("scores", ["same lists", "none", "many ties", "wide"])
+@pytest.mark.parametrize(("women", "others"), [(0.35, 0.45), (0.55, 0.31), (0.4, 0.58)])
+def test_groups_that_compete_for_places_all_reach_their_floors(scores, women, others):
+    rng = np.random.default_rng(0)
+    items = np.array([rng.permutation(ITEMS) for _ in range(1500)])[np.arange(1500) * (scores != "same lists")]
+    lists = pd.DataFrame({"user": np.arange(1500).repeat(30), "item": items.ravel()})
+    drawn = {
+        "many ties": rng.integers(0, 4, (1500, 30)),
+        "wide": rng.normal(size=(1500, 30)) * rng.lognormal(0, 2, (1500, 1)),
+    }
+    lists = lists.assign(score=-np.sort(-drawn[scores]).ravel()) if scores in drawn else lists
+    result = fairloop.rerank(lists, labels=LABELS, strategy=f"target:female={women},non-binary={others}", shown=5)
+    reached = result.metrics.query("metric == 'exposure' and stage == 'shown'").set_index("group").value
+    for one, goal in zip(result.policy.rule.offsets, (women, others), strict=True):
+        assert goal - 1e-9 <= reached[one.group] <= (goal + 0.002 if one.offset else 1)  # a group may lead unaided
 
 
 def test_it_says_when_the_target_is_out_of_reach_or_already_met():

@@ -16,7 +16,8 @@ from fairloop.strategies.fair import fair_minimums
 from fairloop.strategies.labelled import Context, classes_of, members
 from fairloop.strategies.own import OwnRule
 from fairloop.strategies.rules import Balanced, Calibrated, Keep, Minimums, Quota, Rule, Shift
-from fairloop.strategies.target import Survey
+from fairloop.strategies.survey import Survey
+from fairloop.strategies.target import fit_target
 from fairloop.strategies.training import Trained, Training, combined, divided
 
 Shares = Mapping[str, Fraction]
@@ -92,7 +93,7 @@ def _shift(name: str, text: str) -> Strategy:
 
 def _target(name: str, text: str) -> Strategy:
     def fit(fitting: Fitting) -> Rule:
-        return fitting.survey(tuple(fitting.goals)).fit({g: float(goal) for g, goal in fitting.goals.items()})
+        return fit_target(fitting.survey(tuple(fitting.goals)), {g: float(goal) for g, goal in fitting.goals.items()})
 
     return _with_goals(name, _shares(text, name), "exposure", fit)
 

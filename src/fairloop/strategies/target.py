@@ -4,185 +4,123 @@ Adding an offset to a group's scores maximises sum(w * score) + offset * exposur
 lists with as much exposure have a higher weighted score.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
-from fairloop.core.block import rank_weights
-from fairloop.core.threads import workers
-from fairloop.strategies import kernels
-from fairloop.strategies.labelled import Context, Labelled, listener_hashes
 from fairloop.strategies.rules import Offset, Offsets
+from fairloop.strategies.survey import Survey
 
 _PRECISION = 2.0**-40  # of an offset, against the range of the scores
-_SWEEPS = 60
-_MARGIN = 0.001  # groups that compete for places aim this much higher, so that each turn makes headway
-_CHUNK = 16_384
+_SWEEPS = 200
+_MARGIN = 0.0009  # groups that compete for places end one to two of these too high, so that they soon settle
 
 
-@dataclass(frozen=True, eq=False)
-class Contenders:
-    """Of some listeners, the candidates that an offset could bring into the shown places."""
-
-    codes: np.ndarray
-    scores: np.ndarray
-    counts: np.ndarray
-    columns: np.ndarray  # of the labelled shown places
-    places: np.ndarray
-
-    @classmethod
-    def of(cls, view: Labelled, names: tuple[str, ...], longest: int) -> "Contenders":
-        shown, listeners = min(view.context.shown, longest), len(view.counts)
-        shape = listeners, (len(names) + 1) * shown
-        kept = np.zeros(shape, np.int16), np.zeros(shape), np.zeros(listeners, np.int32)
-        places, classes = view.places(shown), view.context.classes(names)
-        kernels.keep_contenders(view.codes, view.scores(), view.columns, view.counts, places, classes, *kept)
-        columns = np.zeros((listeners, shown), np.int32)
-        columns[:, : view.columns.shape[1]] = view.columns[:, :shown]
-        return cls(*kept, columns, places)
+def fit_target(survey: Survey, floors: Mapping[str, float]) -> Offsets:
+    search = _Search(survey, floors)
+    earlier: list[int] = []
+    for sweep in range(_SWEEPS):
+        # Late on, offsets only rise: floors that hold matter more than a listener's step too much.
+        may_fall = sweep < _SWEEPS // 2
+        moved = [kind for kind in range(len(floors)) if search.settle(kind, may_fall)]
+        if not moved or len(floors) == 1:
+            break
+        if sweep % 4 == 3 and len(rivals := sorted({*moved, *earlier})) > 1:
+            search.move_together(rivals, may_fall)
+        earlier = moved
+    return Offsets(offsets=tuple(search.fitted), by_score=survey.by_score, seed=survey.seed)
 
 
-class Survey:
-    """Everybody's contenders: all that is needed to know the exposure under any offsets."""
+class _Search:
+    """Sets each group's offset in turn, until all floors hold or no more can be had."""
 
-    def __init__(
-        self,
-        names: tuple[str, ...],
-        parts: Iterable[Contenders],
-        users: pa.Array,
-        context: Context,
-        by_score: bool,
-        threads: int | None,
-    ) -> None:
-        self.names, self._users, self._seed, self._by_score, self._threads = (
-            names,
-            users,
-            context.seed,
-            by_score,
-            threads,
-        )
-        self._classes = context.classes(names)
-        whole: dict[str, np.ndarray] = {}
-        start, low, high = 0, np.inf, -np.inf
-        for part in parts:
-            for name, values in vars(part).items():
-                if not start:
-                    whole[name] = np.empty((len(users), *values.shape[1:]), values.dtype)
-                whole[name][start : start + len(values)] = values
-            start += len(part.counts)
-            real = np.arange(part.scores.shape[1]) < part.counts[:, None]
-            low, high = part.scores.min(initial=low, where=real), part.scores.max(initial=high, where=real)
-        self._all = Contenders(**whole)
-        self._spread = float(high - low + 1e-9 * abs(high)) if high > low else max(1.0, abs(high) if high == low else 0)
-        self._weights = rank_weights(self._all.columns.shape[1])
-        self._everybody = np.arange(len(users))
-        self._none = np.zeros((1, len(names) + 1))
-        self._ends: dict[tuple[int, float], np.ndarray] = {}
-        self._hashed: dict[str, np.ndarray] = {}
-        self.total = float(self._sum(self._none, self._everybody, np.ones(len(self._classes)), self._weights).sum())
+    def __init__(self, survey: Survey, floors: Mapping[str, float]) -> None:
+        self.survey = survey
+        # All offsets are whole steps, so that groups which tie with each other do so the same way in every turn.
+        self.step = _PRECISION * 2.0 ** round(np.log2(survey.spread))
+        self.fitted = [Offset(group=name, offset=0) for name in survey.names]
+        self.most = [survey.most(kind) * survey.total for kind in range(len(floors))]
+        self.goals = np.minimum([floors[name] * survey.total for name in survey.names], self.most)
+        spare = max(0, survey.total - self.goals.sum()) / (2 * len(floors))
+        self.margin = min(_MARGIN * survey.total, spare) if len(floors) > 1 else 0
 
-    def _sum(self, offsets: np.ndarray, rows: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        data, sums = self._all, np.empty(len(rows))
-        in_turn = np.arange(data.codes.shape[1], dtype=np.int32)[None]
+    def _offsets(self) -> np.ndarray:
+        """A row for everybody, or where listeners differ, for each."""
+        survey = self.survey
+        columns = [
+            one.offset
+            if one.fraction == 1
+            else np.where(survey.hashes(one.group, survey.everybody) < one.fraction, one.offset, one.otherwise)
+            for one in self.fitted
+        ]
+        return np.column_stack(np.broadcast_arrays(*columns, np.zeros(1)))
 
-        def add_up(start: int) -> None:
-            some = rows[start : start + _CHUNK]
-            chosen = np.empty((len(some), data.columns.shape[1]), np.int32)
-            kernels.merge(
-                some, data.codes, data.scores, in_turn, data.counts, data.places, self._classes, offsets, chosen
-            )
-            kernels.weigh(some, data.codes, data.columns, data.places, chosen, wanted, weights, sums[start:])
+    def _now(self, kind: int) -> np.ndarray:
+        offsets, survey = self._offsets(), self.survey
+        return survey.gain([kind], offsets, survey.everybody) if offsets.any() else survey.at_end(kind, 0)
 
-        if len(rows) <= _CHUNK:
-            add_up(0)
-        else:
-            with workers(self._threads) as pool:
-                pool.run(add_up, range(0, len(rows), _CHUNK))
-        return sums
+    def settle(self, kind: int, may_fall: bool) -> bool:
+        """Bring one group just above its floor, and say whether its offset changed."""
+        last, now, rounding = self.fitted[kind], self._now(kind), 1e-12 * self.survey.total
+        excess = now.sum() - self.goals[kind]
+        if excess >= -rounding and not (may_fall and last.offset and excess > 2 * _MARGIN * self.survey.total):
+            return False
+        low = 0 if excess > 0 else last.otherwise
+        if low != last.offset:
+            self.fitted[kind] = Offset(group=last.group, offset=low, otherwise=low)
+            now = self._now(kind)
+        if now.sum() < self.goals[kind] - rounding:
+            found = self._reach([kind], now, min(self.goals[kind] + self.margin, self.most[kind]), low)
+            self.fitted[kind] = self._just_enough(last.group, found)
+        return self.fitted[kind] != last
 
-    def _gain(self, kind: int, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The weight of a class in each of these lists."""
-        return self._sum(offsets, rows, (self._classes == kind).astype(float), self._weights)
+    def move_together(self, kinds: Sequence[int], may_fall: bool) -> None:
+        """Groups that take places from each other would outbid each other for ever in tiny steps.
 
-    def _at_end(self, kind: int, offset: float) -> np.ndarray:
-        """With only this class lifted. The two ends serve every target, so they are kept."""
-        if (kind, offset) not in self._ends:
-            offsets = np.eye(len(self.names) + 1)[[kind]] * offset
-            self._ends[kind, offset] = self._gain(kind, offsets, self._everybody)
-        return self._ends[kind, offset]
+        A common change keeps their order, and brings them to where they trade places with the rest.
+        """
 
-    def exposure(self, kind: int) -> float:
-        return float(self._at_end(kind, 0).sum() / (self.total or 1))
+        def move(by: float) -> None:
+            for kind, one in ((kind, self.fitted[kind]) for kind in kinds):
+                self.fitted[kind] = one.model_copy(update={"offset": one.offset + by, "otherwise": one.otherwise + by})
 
-    def most(self, kind: int) -> float:
-        """The exposure with all of a class's candidates first."""
-        return float(self._at_end(kind, 2 * self._spread).sum() / (self.total or 1))
+        if may_fall:
+            move(-min(self.fitted[kind].otherwise for kind in kinds))
+        now = self.survey.gain(kinds, self._offsets(), self.survey.everybody)
+        wanted = max(self.goals[list(kinds)].sum() + self.margin * len(kinds), 0 if may_fall else now.sum() + 0.01)
+        if now.sum() < wanted:
+            found = self._reach(kinds, now, wanted, 0)
+            if found.lacking <= (found.above - found.below).sum():
+                move(found.high if found.excess < self.margin else found.low)
 
-    def share(self, kind: int) -> float:
-        places, wanted = self._all.places, (self._classes == kind).astype(float)
-        counts = self._sum(self._none, self._everybody, wanted, np.ones_like(self._weights))
-        return float((counts[places > 0] / places[places > 0]).mean()) if places.any() else 0.0
-
-    def fit(self, floors: Mapping[str, float]) -> Offsets:
-        """Raise each group's offset in turn until all floors hold, or no more can be had."""
-        fitted = {name: Offset(group=name, offset=0) for name in self.names}
-        offsets = self._none
-        goals = [min(floors[name], self.most(kind)) for kind, name in enumerate(self.names)]
-        margin = max(0, min(_MARGIN, (1 - sum(goals)) / len(goals))) if len(goals) > 1 else 0
-        holding = 0  # the groups seen in a row whose floors hold
-        for turn in range(_SWEEPS * len(goals)):
-            sweep, kind = divmod(turn, len(goals))
-            name = self.names[kind]
-            now = self._gain(kind, offsets, self._everybody) if offsets.any() else self._at_end(kind, 0)
-            if now.sum() < (goals[kind] - 1e-12) * self.total:
-                # Two groups can outbid each other for ever in tiny steps, so the steps grow.
-                step = self._spread * (_PRECISION if sweep < 3 else min(2.0**-8, 2.0 ** (sweep - 23)))
-                fitted[name] = self._lift(kind, offsets, now, fitted[name], goals[kind] + margin, step)
-                offsets, holding = self._with(offsets, kind, fitted[name]), 0
-            holding += 1
-            if holding == len(goals):
-                break
-        return Offsets(offsets=tuple(fitted.values()), by_score=self._by_score, seed=self._seed)
-
-    def _with(self, offsets: np.ndarray, kind: int, one: Offset) -> np.ndarray:
-        offsets = offsets.copy()
-        offsets[:, kind] = one.offset
-        if one.fraction < 1 and len(self.names) > 1:
-            offsets = np.broadcast_to(offsets, (len(self._users), offsets.shape[1])).copy()
-            offsets[self._hashes(one.group, self._everybody) >= one.fraction, kind] = one.otherwise
-        return offsets
-
-    def _hashes(self, group: str, rows: np.ndarray) -> np.ndarray:
-        if group not in self._hashed:
-            self._hashed[group] = np.full(len(self._users), np.nan)
-        known = self._hashed[group]
-        new = rows[np.isnan(known[rows])]
-        known[new] = listener_hashes(self._seed, group, self._users.take(new).to_pylist())
-        return known[rows]
-
-    def _lift(self, kind: int, offsets: np.ndarray, now: np.ndarray, last: Offset, goal: float, step: float) -> Offset:
-        """Reach out until an offset is enough, narrow it down, and give it to just enough of those who tie."""
-        offsets, rows = offsets.copy(), self._everybody
+    def _reach(self, kinds: Sequence[int], now: np.ndarray, wanted: float, start: float) -> "_Bracket":
+        """Raise these groups from `start`, by ever longer steps until it is enough, and narrow that down."""
+        survey, offsets = self.survey, self._offsets()
+        rows, base, wanted = survey.everybody, offsets[:, kinds] - start, wanted - 1e-13 * survey.total
 
         def gain(offset: float, rows: np.ndarray) -> np.ndarray:
-            offsets[:, kind] = offset
-            return self._gain(kind, offsets, rows)
+            own = rows if len(offsets) > 1 else np.zeros(1, int)
+            offsets[own[:, None], list(kinds)] = base[own] + offset
+            return survey.gain(kinds, offsets, rows)
 
-        low, below = (last.offset, now) if last.fraction == 1 else (last.otherwise, gain(last.otherwise, rows))
-        wanted = min(goal * self.total, self._at_end(kind, 2 * self._spread).sum()) - 1e-13 * self.total
-        ceiling, reach = float(offsets.max()) + 2 * self._spread, max(low / 8 or self._spread / 16, step)
+        ceiling = float(offsets.max()) + 2 * survey.spread
+        low, below, reach = start, now, self.step * math.ceil((start / 8 or survey.spread / 16) / self.step)
         while (above := gain(high := low + reach, rows)).sum() < wanted and high < ceiling:
             low, below, reach = high, above, 3 * reach
-        found = _Bracket(low, high, rows, below, above, wanted - below.sum()).narrowed(gain, step)
-        hashes = self._hashes(last.group, found.rows)
-        order = np.argsort(hashes)
-        enough = int(np.searchsorted(np.cumsum((found.above - found.below)[order]), found.lacking)) + 1
-        if enough >= len(order):
-            return Offset(group=last.group, offset=found.high, otherwise=found.high)
-        fraction = float(hashes[order[enough - 1 : enough + 1]].mean())
-        return Offset(group=last.group, offset=found.high, fraction=fraction, otherwise=found.low)
+        return _Bracket(low, high, rows, below, above, wanted - below.sum()).narrowed(gain, self.step, self.margin)
+
+    def _just_enough(self, group: str, found: "_Bracket") -> Offset:
+        """Of the listeners who tie at the offset, only as many get it as it takes."""
+        if found.excess >= self.margin:
+            hashes = self.survey.hashes(group, found.rows)
+            order = np.argsort(hashes)
+            enough = int(np.searchsorted(np.cumsum((found.above - found.below)[order]), found.lacking)) + 1
+            if enough < len(order):
+                fraction = float(hashes[order[enough - 1 : enough + 1]].mean())
+                return Offset(group=group, offset=found.high, fraction=fraction, otherwise=found.low)
+        return Offset(group=group, offset=found.high, otherwise=found.high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,6 +134,10 @@ class _Bracket:
     above: np.ndarray
     lacking: float
 
+    @property
+    def excess(self) -> float:
+        return max(0.0, float((self.above - self.below).sum() - self.lacking))
+
     def _of(self, some: np.ndarray | slice, lacking: float) -> "_Bracket":
         return _Bracket(self.low, self.high, self.rows[some], self.below[some], self.above[some], lacking)
 
@@ -207,10 +149,14 @@ class _Bracket:
             cut = _Bracket(offset, self.high, self.rows, between, self.above, self.lacking - gained)
         return cut._of(cut.above > cut.below, cut.lacking)
 
-    def narrowed(self, gain: Callable[[float, np.ndarray], np.ndarray], step: float) -> "_Bracket":
+    def narrowed(self, gain: Callable[[float, np.ndarray], np.ndarray], step: float, slack: float = 0) -> "_Bracket":
+        """Until the offsets are within `step`, or `high` gains less than `slack` too much."""
         bracket, stuck = self._of(self.above > self.below, self.lacking), False
-        while bracket.high - bracket.low > step:
-            count, cuts = len(bracket.rows), [(bracket.low + bracket.high) / 2]
+        while bracket.high - bracket.low > step and bracket.excess >= slack:
+            # Over many lists the gain is nearly a straight line, so a guess soon lands within the slack.
+            part = (bracket.lacking + slack / 2) / (bracket.lacking + bracket.excess) if slack else 0.5
+            steps = max(1, int(min(max(part, 0.1), 0.9) * (bracket.high - bracket.low) / step))
+            count, cuts = len(bracket.rows), [bracket.low + steps * step]
             if stuck:  # many lists turn at one offset, as under `pop`; one of them finds it for all
                 one = bracket._of(slice(count // 2, count // 2 + 1), 1e-9).narrowed(gain, step)
                 cuts = [one.low, one.high, *cuts]

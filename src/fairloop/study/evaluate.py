@@ -19,7 +19,7 @@ from fairloop.metrics.facts import Gauge, Listeners
 from fairloop.metrics.tally import Measured, Shown, Tally, measure
 from fairloop.strategies.labelled import Context, Labelled
 from fairloop.strategies.rules import Keep, Rule
-from fairloop.strategies.target import Contenders, Survey
+from fairloop.strategies.survey import Contenders, Survey
 from fairloop.study.blocks import Source
 from fairloop.study.choice import ChoiceModel
 

@@ -1,0 +1,121 @@
+"""Everybody's best candidates, kept so that any offsets can be tried without reading the lists again."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from fairloop.core.block import rank_weights
+from fairloop.core.threads import workers
+from fairloop.strategies import kernels
+from fairloop.strategies.labelled import Context, Labelled, listener_hashes
+
+_CHUNK = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Contenders:
+    """Of some listeners, the candidates that an offset could bring into the shown places."""
+
+    codes: np.ndarray
+    scores: np.ndarray
+    counts: np.ndarray
+    columns: np.ndarray  # of the labelled shown places
+    places: np.ndarray
+
+    @classmethod
+    def of(cls, view: Labelled, names: tuple[str, ...], longest: int) -> "Contenders":
+        shown, listeners = min(view.context.shown, longest), len(view.counts)
+        shape = listeners, (len(names) + 1) * shown
+        kept = np.zeros(shape, np.int16), np.zeros(shape), np.zeros(listeners, np.int32)
+        places, classes = view.places(shown), view.context.classes(names)
+        kernels.keep_contenders(view.codes, view.scores(), view.columns, view.counts, places, classes, *kept)
+        columns = np.zeros((listeners, shown), np.int32)
+        columns[:, : view.columns.shape[1]] = view.columns[:, :shown]
+        return cls(*kept, columns, places)
+
+
+class Survey:
+    """Everybody's contenders: all that is needed to know the exposure under any offsets."""
+
+    def __init__(
+        self,
+        names: tuple[str, ...],
+        parts: Iterable[Contenders],
+        users: pa.Array,
+        context: Context,
+        by_score: bool,
+        threads: int | None,
+    ) -> None:
+        self.names, self._users, self.seed = names, users, context.seed
+        self.by_score, self._threads = by_score, threads
+        self._classes = context.classes(names)
+        whole: dict[str, np.ndarray] = {}
+        start, low, high = 0, np.inf, -np.inf
+        for part in parts:
+            for name, values in vars(part).items():
+                if not start:
+                    whole[name] = np.empty((len(users), *values.shape[1:]), values.dtype)
+                whole[name][start : start + len(values)] = values
+            start += len(part.counts)
+            real = np.arange(part.scores.shape[1]) < part.counts[:, None]
+            low, high = part.scores.min(initial=low, where=real), part.scores.max(initial=high, where=real)
+        self._all = Contenders(**whole)
+        self.spread = float(high - low + 1e-9 * abs(high)) if high > low else max(1.0, abs(high) if high == low else 0)
+        self._weights = rank_weights(self._all.columns.shape[1])
+        self.everybody = np.arange(len(users))
+        self._none = np.zeros((1, len(names) + 1))
+        self._ends: dict[tuple[int, float], np.ndarray] = {}
+        self._hashed: dict[str, np.ndarray] = {}
+        self.total = float(self._sum(self._none, self.everybody, np.ones(len(self._classes)), self._weights).sum())
+
+    def _sum(self, offsets: np.ndarray, rows: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        data, sums = self._all, np.empty(len(rows))
+        in_turn = np.arange(data.codes.shape[1], dtype=np.int32)[None]
+
+        def add_up(start: int) -> None:
+            some = rows[start : start + _CHUNK]
+            chosen = np.empty((len(some), data.columns.shape[1]), np.int32)
+            kernels.merge(
+                some, data.codes, data.scores, in_turn, data.counts, data.places, self._classes, offsets, chosen
+            )
+            kernels.weigh(some, data.codes, data.columns, data.places, chosen, wanted, weights, sums[start:])
+
+        if len(rows) <= _CHUNK:
+            add_up(0)
+        else:
+            with workers(self._threads) as pool:
+                pool.run(add_up, range(0, len(rows), _CHUNK))
+        return sums
+
+    def gain(self, kinds: Sequence[int], offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The weight of some classes in each of these lists."""
+        return self._sum(offsets, rows, np.isin(self._classes, kinds) * 1.0, self._weights)
+
+    def at_end(self, kind: int, offset: float) -> np.ndarray:
+        """With only this class lifted. The two ends serve every target, so they are kept."""
+        if (kind, offset) not in self._ends:
+            offsets = np.eye(len(self.names) + 1)[[kind]] * offset
+            self._ends[kind, offset] = self.gain([kind], offsets, self.everybody)
+        return self._ends[kind, offset]
+
+    def exposure(self, kind: int) -> float:
+        return float(self.at_end(kind, 0).sum() / (self.total or 1))
+
+    def most(self, kind: int) -> float:
+        """The exposure with all of a class's candidates first."""
+        return float(self.at_end(kind, 2 * self.spread).sum() / (self.total or 1))
+
+    def share(self, kind: int) -> float:
+        places, wanted = self._all.places, (self._classes == kind).astype(float)
+        counts = self._sum(self._none, self.everybody, wanted, np.ones_like(self._weights))
+        return float((counts[places > 0] / places[places > 0]).mean()) if places.any() else 0.0
+
+    def hashes(self, group: str, rows: np.ndarray) -> np.ndarray:
+        if group not in self._hashed:
+            self._hashed[group] = np.full(len(self._users), np.nan)
+        known = self._hashed[group]
+        new = rows[np.isnan(known[rows])]
+        known[new] = listener_hashes(self.seed, group, self._users.take(new).to_pylist())
+        return known[rows]
