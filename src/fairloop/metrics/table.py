@@ -68,7 +68,7 @@ def _hellinger(f: Facts, counts: np.ndarray) -> Values:
 
 
 def awrf(f: Facts) -> Values:
-    """1 - the Jensen-Shannon divergence of the w-weighted promoted share from a half (Sapiezynski et al., 2019)."""
+    """1 - the Jensen-Shannon divergence of the w-weighted promoted share from one half, in bits."""
     labelled = f.weight[:, LABELLED_COLUMN, None]
     share = f.weight[:, PROMOTED_COLUMN, None] * inverse(labelled)
 

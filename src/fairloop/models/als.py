@@ -49,7 +49,7 @@ class ALS:
                 if start is None:
                     side.draw(options, self.seed, number, pool)
                 else:
-                    side.copy(start[number], options.factors)
+                    side.copy(start[number])
             gram = sum(pool.map(items.gram, items.blocks), start=items.gram(slice(0)))
             basis = np.eye(len(gram))
             for epoch in range(options.epochs):
@@ -89,6 +89,7 @@ class _Side:
     indices: np.ndarray
     confidence: np.ndarray
     blocks: list[slice]
+    used: int  # columns of `factors`; the rest pad a row to whole vectors
 
     @classmethod
     def of(cls, weights: Any, factors: int) -> "_Side":
@@ -104,29 +105,30 @@ class _Side:
         ]
         blocks = [slice(start, stop) for start, stop in pairwise([*edges, rows])]
         indices = weights.indices.astype(np.int32, copy=False)
-        return cls(aligned(rows, padded(factors)), indptr, indices, weights.data, blocks)
+        return cls(aligned(rows, padded(factors)), indptr, indices, weights.data, blocks, factors)
 
     def draw(self, options: ALSOptions, seed: int, side: int, pool: Workers) -> None:
         def draw_block(start: int) -> None:
-            block = self.factors[start : start + _BLOCK_ROWS, : options.factors]
+            block = self.factors[start : start + _BLOCK_ROWS, : self.used]
             rng = stream(seed, "start", side, start)
             draw = rng.random if options.init == "uniform" else rng.standard_normal
             np.multiply(draw(block.shape, np.float32), np.float32(0.01), out=block)
 
         pool.run(draw_block, range(0, len(self.factors), _BLOCK_ROWS))
 
-    def copy(self, start: np.ndarray, factors: int) -> None:
-        if np.shape(start) != (len(self.factors), factors):
-            raise FairloopError(f"start has the shape {np.shape(start)}, not {len(self.factors), factors}.")
-        self.factors[:, :factors] = start
+    def copy(self, start: np.ndarray) -> None:
+        if np.shape(start) != (len(self.factors), self.used):
+            raise FairloopError(f"start has the shape {np.shape(start)}, not {len(self.factors), self.used}.")
+        self.factors[:, : self.used] = start
 
     def gram(self, rows: slice) -> np.ndarray:
-        block = self.factors[rows]
+        block = self.factors[rows, : self.used]
         with np.errstate(over="ignore", invalid="ignore"):  # reported by the next half-step
             return (block.T @ block).astype(np.float64)
 
     def rotate(self, rows: slice, rotation: np.ndarray) -> None:
-        self.factors[rows] = self.factors[rows] @ rotation
+        block = self.factors[rows, : self.used]
+        block[:] = block @ rotation
 
     def rotate_all(self, rotation: np.ndarray, pool: Workers) -> None:
         pool.run(lambda rows: self.rotate(rows, rotation), self.blocks)
@@ -140,11 +142,10 @@ def _half_step(
     Conjugate gradient is unchanged by a rotation, and in the eigenbasis of the fixed side's Gram matrix
     the dense product in each of its steps is a diagonal one.
     """
-    used, width = options.factors, len(gram)
-    exact = np.eye(width)
+    width = free.factors.shape[1]
     diagonal = aligned(1, width)
-    values, exact[:used, :used] = np.linalg.eigh(gram[:used, :used])
-    diagonal[0, :used] = np.maximum(values, 0) + options.regularization
+    values, exact = np.linalg.eigh(gram)
+    diagonal[0, : free.used] = np.maximum(values, 0) + options.regularization
     rotation = exact.astype(np.float32)
     fixed.rotate_all(rotation, pool)
 

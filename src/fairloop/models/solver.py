@@ -97,6 +97,9 @@ def solve_rows(
                 length = residual / curvature
                 for at in range(0, size, LINE):
                     store(x + at, fma(splat(length), load(p + at), load(x + at)))
+                if step == STEPS:
+                    break
+                for at in range(0, size, LINE):
                     part = fma(splat(-length), load(product + at), load(r + at))
                     store(r + at, part)
                     square = fma(part, part, square)
