@@ -31,8 +31,13 @@ def launch(line, **options):
     )
 
 
+def records():
+    return len(list(Path("out/progress").glob("[0-9]*.json")))
+
+
 def wait_for_records(process, count):
-    while len(list(Path("out/progress").glob("[0-9]*.json"))) < count:
+    count = max(count, records() + 1)  # so that this process is past its start-up
+    while records() < count:
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.002)
 
@@ -45,7 +50,7 @@ def tables(folder):
 def test_a_killed_run_goes_on_to_the_same_bytes(files, cli, how, seed):
     cli(f"simulate {files} {LOOP} -o whole")
     chance = random.Random(seed)
-    for count in sorted(chance.sample(range(1, 30), 3)):
+    for count in sorted(chance.sample(range(1, 22), 3)):
         process = launch(
             f"simulate {files} {LOOP} -o out", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         )
@@ -54,7 +59,7 @@ def test_a_killed_run_goes_on_to_the_same_bytes(files, cli, how, seed):
         process.send_signal(how)
         assert "Traceback" not in process.communicate()[1]
         assert process.returncode != 0
-    kept = {file: file.stat().st_mtime_ns for file in Path("out/progress").glob("*-0.json")} if count > 6 else {}
+    kept = {file: file.stat().st_mtime_ns for file in Path("out/progress").glob("0-?-0-0.json")}
     seen = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
@@ -62,6 +67,7 @@ def test_a_killed_run_goes_on_to_the_same_bytes(files, cli, how, seed):
             lambda *_: seen.append({file: file.stat().st_mtime_ns for file in kept}),
         )
         cli(f"simulate {files} {LOOP} --threads 1 -o out")
+    assert len(kept) == 3
     assert seen == [kept]  # the finished rounds were not run again
     cli(f"simulate {files} {LOOP} -o out")  # as after a kill just before the end
     assert tables("out") == tables("whole")

@@ -5,7 +5,6 @@ import numpy as np
 from fairloop.jit import kernel
 
 COUNT, WEIGHT, PLAYS, HITS, GAIN, FIRST = range(6)  # by cut-off and group
-PRECISIONS, SCORE, OWN_SCORE, CHANGED, MOVED, REPEATED = range(6)  # by cut-off
 
 
 @kernel

@@ -28,14 +28,11 @@ def _subjects(view: View) -> dict[str, list[str]]:
     return subjects
 
 
-def _share(view: View, groups: list[str]) -> str:
+def _gets(view: View, who: str, groups: list[str]) -> str:
     exposure, of_all = (view.total(metric, groups) for metric in ("exposure", "exposure_of_all"))
-    text = f"{percent(exposure)} of the exposure in the top {view.shown}"
-    return (
-        text
-        if abs(exposure - of_all) < 1e-9
-        else f"{text} among labelled artists, which is {percent(of_all)} of all exposure"
-    )
+    listed = f" ({', '.join(groups[:6])}{', …' * (len(groups) > 6)})" if len(groups) > 1 and who != "women" else ""
+    among = f" among labelled artists, which is {percent(of_all)} of all exposure" if exposure - of_all > 1e-9 else ""
+    return f"{_start(who)}{listed} get {percent(exposure)} of the exposure in the top {view.shown}{among}."
 
 
 def who_gets_exposure(view: View) -> Iterator[str]:
@@ -50,7 +47,7 @@ def who_gets_exposure(view: View) -> Iterator[str]:
         yield "No promoted group is in the catalogue."
         return
     (who, groups), *others = subjects.items()
-    text = f"{_start(who)} get {_share(view, groups)}."
+    text = _gets(view, who, groups)
     if who == "women" and view.parts("male"):
         men = view.total("exposure", view.parts("male"))
         text += f" Men get {percent(men)}" + (
@@ -64,9 +61,7 @@ def who_gets_exposure(view: View) -> Iterator[str]:
     )
     played = f", and {percent(plays)} of the plays of labelled {items}" if plays == plays else ""
     yield f"{_start(who)} have {percent(catalogue)} of the labelled {items} in the catalogue{played}."
-    for name, members in others:
-        listed = f" ({', '.join(members[:6])}{', …' * (len(members) > 6)})" if len(members) > 1 else ""
-        yield f"{_start(name)}{listed} get {_share(view, members)}."
+    yield from (_gets(view, name, members) for name, members in others)
     if unknown := view.total("exposure_of_all", [name for name in view.groups if name not in labelled]):
         least = view.total("exposure_of_all", groups)
         yield (
@@ -146,8 +141,11 @@ def _idle(view: View, strategy: str) -> bool:
 
 
 def strategy_notes(view: View, strategy: str) -> list[str]:
-    """What a table of figures would not show, for the seed that got least far."""
-    outcome = min(view.outcomes(strategy, view.round), key=lambda one: (sum(one["reached"].values()), -one["short"]))
+    """What a table of figures would not show, averaged over the seeds."""
+    outcomes = view.outcomes(strategy, view.round)
+    outcome = {**outcomes[0], "short": round(np.mean([one["short"] for one in outcomes]))}
+    for key in "asked", "reached":
+        outcome[key] = {group: np.mean([one[key][group] for one in outcomes]) for group in outcome[key]}
     notes = [f"It changed no list in the top {view.shown}."] if _idle(view, strategy) else []
     notes += goal_notes({**outcome, "changed": not notes})
     if view.settings.get("ramp") and not outcome["ramps"]:

@@ -36,6 +36,8 @@ def _cell(estimate: Estimate | None, style: str, bounds: tuple[float, float] = (
 
 def comparison(view: View) -> list[Line]:
     k, who, deep = view.shown, view.people(view.lead), view.deepest
+    # These have no lists before re-ranking, so a change against them would be 0 and say nothing.
+    training = {s for s in view.strategies if view.outcomes(s, view.round)[0]["trains"]}
 
     def line(title: str, metric: str, group: str, style: str, brief: str = "", k: int | None = None) -> Line:
         about, bounds = (
@@ -43,12 +45,13 @@ def comparison(view: View) -> list[Line]:
             if metric in METRICS
             else (OVER_ITEMS.get(metric, "Your own metric."), (-np.inf, np.inf))
         )
-        return Line(
-            title,
-            about,
-            [_cell(view.get(metric, group, s, view.round, k=k), style, bounds) for s in view.strategies],
-            brief,
+        estimates = (
+            None
+            if metric in ("changed", "score_loss") and s in training
+            else view.get(metric, group, s, view.round, k=k)
+            for s in view.strategies
         )
+        return Line(title, about, [_cell(estimate, style, bounds) for estimate in estimates], brief)
 
     def lines() -> Iterator[Line]:
         yield line(f"Exposure of {who}", "exposure", view.lead, ".1%", f"{view.lead}\nexposure")
@@ -66,7 +69,10 @@ def comparison(view: View) -> list[Line]:
         yield Line("Worst-hit tenth, nDCG", "The mean change in nDCG for the tenth of listeners who lose most.", worst)
         yield line(f"Precision@{k}", "precision", ALL, ".4f")
         yield line("Score given up", "score_loss", ALL, ".2%", "" if view.get("ndcg") else "score\nloss")
-        worst = [_cell(Estimate(view.worst_tenth("score_loss", s)), ".2%") for s in view.strategies]
+        worst = [
+            _cell(None if s in training else Estimate(view.worst_tenth("score_loss", s)), ".2%")
+            for s in view.strategies
+        ]
         yield Line(
             "Worst-hit tenth, score", "The mean score given up by the tenth of listeners who give up most.", worst
         )

@@ -44,7 +44,7 @@ class Parts:
         loop, recs = isinstance(settings, SimulateSettings), list_names(getattr(settings, "recs", ()))
         require_labels(settings)
         if not has_plays and (settings.model or not recs):
-            raise FairloopError("Give PLAYS to train on, or lists to audit with --recs.")
+            raise FairloopError("Give PLAYS for the models to train on, or audit only lists, with --recs.")
         specs = settings.model or (() if recs else ("als",) if loop else ("als", "pop", "random"))
         models = {name: prepare_model(spec) for name, spec in _named(specs, "models").items()}
         if clash := models.keys() & recs.keys():
