@@ -9,11 +9,11 @@ import fairloop
 from benchmarks.kernels import PAPERS
 from benchmarks.measure import FIRST, generated, show, table, timed
 from fairloop.core.block import Lists, block_ranges
+from fairloop.core.dataset import popularity
 from fairloop.core.read_options import SplitOptions
 from fairloop.core.runner import Runner
 from fairloop.data.prepare import split
 from fairloop.metrics.facts import Gauge
-from fairloop.models.baselines import popularity
 from fairloop.models.scorers import make_lister
 from fairloop.strategies.labelled import Context, Labelled
 from fairloop.strategies.table import Fitting, parse_strategy

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from fairloop.core.dataset import Dataset
+from fairloop.core.dataset import Dataset, popularity
 from fairloop.core.errors import FairloopError
 from fairloop.core.options import Given, as_tuple
 from fairloop.core.progress import Progress, silent
@@ -74,7 +74,7 @@ def inspect(plays: Any, *, progress: Progress = silent, **options: Any) -> dict[
     data = plays if isinstance(plays, Dataset) else load(plays, progress=progress, **options)
     assert data.plays is not None
     catalogue, groups = data.catalogue, data.groups
-    item_plays = np.asarray(data.plays.sum(axis=0)).ravel()
+    item_plays = popularity(data.plays)
 
     def by_group(weights: np.ndarray | None) -> dict[str, int]:
         return dict(

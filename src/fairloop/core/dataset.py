@@ -13,6 +13,11 @@ from fairloop.core.groups import Groups
 from fairloop.core.vocabulary import Vocabulary
 
 
+def popularity(plays: csr_matrix) -> np.ndarray:
+    """Each item's summed plays."""
+    return np.asarray(plays.sum(axis=0)).ravel()
+
+
 @dataclass(frozen=True)
 class Reading:
     """The account of one input: `rows` is always `used` plus the sum of `dropped`."""

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairloop.core.dataset import popularity
 from fairloop.core.errors import FairloopError
 from fairloop.core.progress import Progress
 from fairloop.core.read_options import ReadOptions
@@ -32,7 +33,7 @@ def artists_of(source: Any, options: ReadOptions, progress: Progress) -> pd.Data
         return _listed(table)
     data = load(options.model_copy(update={"labels": None, "level": "artist"}), source, progress=progress)
     assert data.plays is not None
-    artists, plays = data.catalogue.artists, np.asarray(data.plays.sum(axis=0)).ravel()
+    artists, plays = data.catalogue.artists, popularity(data.plays)
     frame = pa.table(
         {"artist": artists.ids.ids, "name": artists.names, "mbid": artists.mbids, "plays": plays}
     ).to_pandas()

@@ -21,7 +21,7 @@ from fairloop.data.labels import CROSS, Labels, gender_of
 from fairloop.data.pairs import Pairs
 
 MBID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
-_PROMOTED_GENDERS = ("female", "non-binary", "other")
+PROMOTED_GENDERS = ("female", "non-binary", "other")
 
 
 def credits_of(items: Vocabulary, credits: Pairs, every: bool) -> tuple[Vocabulary, csr_matrix]:
@@ -91,9 +91,9 @@ def make_groups(names: Sequence[str], codes: np.ndarray, options: ReadOptions) -
     gendered = "gender" in label_fields(options)
     if not options.promote and not gendered:
         raise FairloopError(f"Say which {attribute} to lift with --promote, among {', '.join(present[:20])}.")
-    promote = tuple(canonical(name, gendered) for name in options.promote) or _PROMOTED_GENDERS
+    promote = tuple(canonical(name, gendered) for name in options.promote) or PROMOTED_GENDERS
     for given, name in zip(options.promote, promote, strict=False):
-        if not any(belongs(group, name, attribute) for group in names) and name not in _PROMOTED_GENDERS:
+        if not any(belongs(group, name, attribute) for group in names) and name not in PROMOTED_GENDERS:
             raise FairloopError(f"--promote {given}: the labels have no such group, only {', '.join(present[:20])}.")
     promoted = np.array([any(belongs(group, name, attribute) for name in promote) for group in present] + [False])
     mixed = np.array([gendered and belongs(group, "mixed", attribute) for group in present] + [True])

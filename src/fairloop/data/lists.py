@@ -9,7 +9,7 @@ import secrets
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -100,7 +100,7 @@ class ListReader:
             table.fail_at(self._fields, lambda batch: blank(batch.columns["score"]), cause)
         self.users, self.items = (self._distinct(side) for side in ("users", "items"))
 
-    def _together(self, side: str, least: Any) -> Iterator[tuple[list[_Run], list[pa.Array]]]:
+    def _together(self, side: str, least: Callable[[], int]) -> Iterator[tuple[list[_Run], list[pa.Array]]]:
         """The runs' ids, so many at a time that hashing the known ids again does not dominate."""
         runs, ids = [], []
         for run in self._runs:
@@ -111,10 +111,10 @@ class ListReader:
                 runs, ids = [], []
 
     def _distinct(self, side: str) -> pa.Array:
-        known = [pa.array([], pa.string())]
-        for _, ids in self._together(side, lambda: len(known[0])):
-            known[0] = pc.unique(pa.chunked_array([*known, *ids]))
-        return known[0]
+        known = pa.array([], pa.string())
+        for _, ids in self._together(side, lambda: len(known)):  # noqa: B023 (it is meant to see `known` grow)
+            known = pc.unique(pa.chunked_array([known, *ids]))
+        return known
 
     def finish(self, users: Vocabulary, items: Vocabulary) -> tuple[StoredLists, np.ndarray]:
         """The lists by blocks, and which listeners have one."""

@@ -5,14 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from fairloop.core.dataset import popularity
 from fairloop.core.streams import stream
 from fairloop.jit import kernel
 from fairloop.models.scorers import Factors
-
-
-def popularity(plays: csr_matrix) -> np.ndarray:
-    """Each item's summed plays."""
-    return np.asarray(plays.sum(axis=0)).ravel()
 
 
 class Popular:

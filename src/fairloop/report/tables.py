@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.settings import RerankSettings
+from fairloop.data.catalogue import PROMOTED_GENDERS
 from fairloop.metrics.table import METRICS, OVER_ITEMS
 from fairloop.report.view import Estimate, View, percent, signed
 from fairloop.study.record import option_words
@@ -171,13 +173,7 @@ def apply_command(view: View) -> str:
     recs = [reading["name"] for reading in view.info["inputs"] if reading["role"] == "recs"]
     own = dict(zip(view.info["models"], recs, strict=False)).get(view.model, "YOUR_LISTS.csv")
     words = ["fairloop", "rerank", own, "--labels", s["labels"], "--strategy", strategy]
-    defaults = {
-        "attribute": ["gender"],
-        "promote": ["female", "non-binary", "other"],
-        "credit": "primary",
-        "shown": 10,
-        "seed": 0,
-    }
+    defaults = RerankSettings().model_dump(mode="json") | {"promote": list(PROMOTED_GENDERS)}
     for name in (
         "items",
         "level",
@@ -191,7 +187,7 @@ def apply_command(view: View) -> str:
         "shown",
         "seed",
     ):
-        if s[name] and s[name] != defaults.get(name):
+        if s[name] and s[name] != defaults[name]:
             words += option_words(name, s[name])
     rule = view.outcomes(strategy, 0)[0]["rule"] if strategy in view.strategies else {"kind": "offsets"}
     if not rule or rule["kind"] == "calibrated":

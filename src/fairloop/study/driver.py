@@ -62,18 +62,18 @@ class Driver:
                     plays, _, times = plan.split(seed)
                     folder.save(f"tuned-{seed}", tune(plan.data, plays, times, plan.settings, seed, self.progress))
                 self.tuned[seed] = folder.record(f"tuned-{seed}")
-            for name, plays in zip(("train", "test"), plan.split(seed) if self.export else (), strict=False):
-                if plays is not None and self.export:
-                    write_plays(self.export / f"seed-{seed}" / f"{name}.csv", plays, plan.data)
+            if self.export:
+                for name, plays in zip(("train", "test"), plan.split(seed)[:2], strict=True):
+                    if plays is not None:
+                        write_plays(self.export / f"seed-{seed}" / f"{name}.csv", plays, plan.data)
 
     def groups(self, round: int) -> Iterator[tuple[str, list[str], int]]:
         """The strategies that share a step. One that was cut short is taken again whole, so its bits are the same."""
         for seed, model in product(self.plan.seeds, self.plan.models):
             alike = defaultdict(list)
             for strategy in self.strategies:
-                alike[round and self.folder.record(self.name(model, strategy, seed, round - 1))["digest"]].append(
-                    strategy
-                )
+                digest = self.folder.record(self.name(model, strategy, seed, round - 1))["digest"] if round else ""
+                alike[digest].append(strategy)
             for strategies in alike.values():
                 if not all(self.folder.has(self.name(model, strategy, seed, round)) for strategy in strategies):
                     yield model, strategies, seed

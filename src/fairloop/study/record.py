@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fairloop.core.dataset import Dataset
+from fairloop.core.dataset import Dataset, popularity
 from fairloop.core.options import as_tuple, flag
 from fairloop.core.plugins import code_checksum, is_own, name_of
 from fairloop.core.settings import PATHS, RunSettings, settle
 from fairloop.data.tables import is_path
-from fairloop.models.baselines import popularity
 from fairloop.study.plan import Plan
 from fairloop.study.run import FORMAT
 

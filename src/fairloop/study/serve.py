@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairloop.core.dataset import Dataset
+from fairloop.core.dataset import Dataset, popularity
 from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
 from fairloop.data.write import format_of, table_writer
 from fairloop.metrics.facts import Gauge
 from fairloop.metrics.tally import Row
-from fairloop.models.baselines import popularity
 from fairloop.strategies.labelled import Context
 from fairloop.strategies.rules import Rule
 from fairloop.strategies.table import Fitting, Strategy

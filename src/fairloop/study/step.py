@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from fairloop.core.dataset import popularity
 from fairloop.core.files import slug
 from fairloop.core.groups import PROMOTED
 from fairloop.core.progress import Progress, silent
@@ -24,7 +25,6 @@ from fairloop.data.write import table_writer
 from fairloop.metrics import price
 from fairloop.metrics.facts import Gauge
 from fairloop.metrics.tally import Tally
-from fairloop.models.baselines import popularity
 from fairloop.strategies.labelled import Context
 from fairloop.strategies.own import OwnRule
 from fairloop.strategies.rules import Keep, Rule

@@ -14,6 +14,7 @@ from fairloop.strategies.table import Strategy
 from fairloop.strategies.training import Trained, Training
 
 Arrays = dict[str, np.ndarray]
+_SIDES = ("user_factors", "item_factors")
 
 
 class Trainer:
@@ -35,11 +36,7 @@ class Trainer:
             name = name or f"{strategy.name} {len(used)}"
             key = hashlib.sha256(name.encode()).hexdigest()[:12]
             if key not in self._fits:
-                start = [
-                    self._start[f"{key}/{side}"]
-                    for side in ("user_factors", "item_factors")
-                    if f"{key}/{side}" in self._start
-                ]
+                start = [self._start[f"{key}/{side}"] for side in _SIDES if f"{key}/{side}" in self._start]
                 model: Any = self._make()
                 self._fits[key] = model.fit(plays, tuple(start)) if start else model.fit(plays)
             used[key] = self._fits[key]
@@ -53,10 +50,9 @@ class Trainer:
             )
         else:
             trained = Trained(fit(self._plays, "all plays"))
-        sides = ("user_factors", "item_factors")
         return trained, {
             f"{key}/{side}": getattr(fitted, side)
             for key, fitted in used.items()
-            for side in sides
+            for side in _SIDES
             if hasattr(fitted, side)
         }
