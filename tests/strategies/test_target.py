@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairloop
-from tests.helpers import ITEMS, LABELS, audit, rerank, some_lists, value
+from tests.helpers import ITEMS, LABELS, audit, frame, rerank, some_lists, value
 
 
 def weighed(order, scores, shown):
@@ -109,3 +109,10 @@ def test_the_frontier_runs_from_no_change_to_the_most_that_candidates_allow():
         assert curve.exposure.is_monotonic_increasing
         assert curve.score_loss.is_monotonic_increasing
         assert curve.exposure.iloc[[0, -1]].tolist() == pytest.approx([0.5 / 2.13093, 1.63093 / 2.13093], abs=1e-5)
+
+
+def test_a_target_met_in_the_shown_places_is_not_called_out_of_reach_when_fewer_are_written():
+    result = fairloop.rerank(frame({"a": "M1 M2 F1"}), labels=LABELS, strategy="target:0.25", shown=3, n=1)
+    assert result.lists["item"].tolist() == ["M1"]
+    assert "in the top 3: 29.6%" in result.summary
+    assert "out of reach" not in result.summary

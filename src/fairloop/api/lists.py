@@ -36,7 +36,7 @@ from fairloop.study.serve import Served, serve
 class Ranked:
     """What `recommend` and `rerank` return."""
 
-    metrics: pd.DataFrame  # of the lists written, at the shown cut-off
+    metrics: pd.DataFrame  # at the shown cut-off
     policy: SavedPolicy | None  # None for a strategy that trains, or for one of your own
     summary: str
     _read: Callable[[], pd.DataFrame]

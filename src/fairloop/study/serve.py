@@ -48,7 +48,7 @@ def serve(
         source = ModelSource(audience, trained, data.groups, strategy.lifts, settings.depth, settings.exclude, twice)
     rule = strategy.fit(Fitting(context, surveyor(source, context, runner, progress), goals=strategy.goals))
     length = min(settings.n or source.longest, source.longest)
-    shown = min(settings.shown, length)
+    shown = min(settings.shown, source.longest)
     gauge = price_gauge(Gauge(data.groups, (shown,), shown))
     job = Job(
         source, context, gauge, {"": rule}, catalogue=data.catalogue, write_as=format_of(output), write_length=length
