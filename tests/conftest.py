@@ -1,5 +1,7 @@
 import os
 import shlex
+import shutil
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 import fairloop
 from fairloop.cli.main import run
+from tests.helpers import CASES, STORED
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
@@ -32,6 +35,19 @@ def own_cache(tmp_path, monkeypatch):
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def released(here):
+    """Works among what 0.1.0 wrote: the run folders audit/ and loop/, policies/, and their inputs."""
+    with tarfile.open(STORED / "release-0.1.0.tar.xz") as archive:
+        archive.extractall(here, filter="data")
+
+
+@pytest.fixture
+def case(here):
+    """Puts the inputs of one folder of tests/cases here."""
+    return lambda name: shutil.copytree(CASES / name, here, dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 import fairloop
 
+STORED = Path(__file__).parent / "stored"
+CASES = Path(__file__).parent / "cases"
 GENDERS = {"F": "female", "M": "male", "N": "non-binary", "X": "mixed", "U": ""}
 ITEMS = [f"{letter}{number}" for letter in "FMNXU" for number in range(1, 7)]
 LABELS = pd.DataFrame({"item": ITEMS, "gender": [GENDERS[item[0]] for item in ITEMS]})

@@ -15,9 +15,8 @@ import pytest
 import fairloop
 from fairloop import FairloopError
 from fairloop.study import memory
-from tests.helpers import as_lists, write
+from tests.helpers import write
 
-STORED = Path(__file__).parents[1] / "stored"
 LOOP = "--strategy target:0.5 --strategy combined --rounds 5 --seeds 2 --ramp 3 --retrain warm --no-figures"
 
 
@@ -148,11 +147,3 @@ def test_a_newer_run_folder_is_named_as_such(files, cli):
     write("out/run.json", json.dumps({"format": 2}))
     assert "newer fairloop" in cli("report out", fails=True)
     assert "newer fairloop" in cli(f"audit {files} -o out", fails=True)
-
-
-def test_what_format_1_stored_still_opens(tmp_path):
-    result = fairloop.open_run(STORED / "run-1")
-    assert "Women get 38.7% of the exposure" in result.summary
-    assert "The price of exposure" in result.write_report(tmp_path, figures=False).read_text()
-    reranked = fairloop.rerank(STORED / "recs.csv", labels=STORED / "labels.csv", policy=STORED / "policy-1.json")
-    assert as_lists(reranked.lists) == {"a": ["F1", "M1"], "b": ["M1", "F1"]}
