@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import fairloop
 from fairloop import FairloopError
 from fairloop.data import pairs as counting
-from fairloop.data import text
+from fairloop.formats import text
 from tests.helpers import as_lists, groups_of, pairs, write
 
 pytestmark = pytest.mark.usefixtures("here")

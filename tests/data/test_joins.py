@@ -6,7 +6,7 @@ from hypothesis import given
 
 import fairloop
 from fairloop import FairloopError
-from fairloop.data import sheets
+from fairloop.formats import sheets
 from tests.helpers import LABELS, as_lists, audit, frame, groups_of, pairs, some_lists, write
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -19,7 +19,7 @@ from fairloop.core.runner import Runner
 from fairloop.core.settings import ListSettings, RecommendSettings, RerankSettings
 from fairloop.data.load import load
 from fairloop.data.prepare import filtered
-from fairloop.data.write import check_list_output, read_lists, refuse_inputs
+from fairloop.formats.write import check_list_output, read_lists, refuse_inputs
 from fairloop.metrics.tally import Row
 from fairloop.models.choose import prepare_model
 from fairloop.report.summary import goal_notes

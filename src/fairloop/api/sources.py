@@ -14,7 +14,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import LabelSettings, settle
 from fairloop.data.artists import artists_of, own_labels
-from fairloop.data.write import refuse_inputs
+from fairloop.formats.write import refuse_inputs
 from fairloop.sources.datasets import DATA_SETS, cache_folder, fetched, set_name
 from fairloop.sources.fetch import fetch_set
 from fairloop.sources.http import Http

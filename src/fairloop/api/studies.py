@@ -11,7 +11,7 @@ from fairloop.api.runs import execute
 from fairloop.core.errors import FairloopError
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import AuditSettings, RunSettings, SimulateSettings
-from fairloop.data.layouts import LAYOUTS, PAPER_LABELS, bare_name, recognise
+from fairloop.formats.layouts import LAYOUTS, PAPER_LABELS, bare_name, recognise
 from fairloop.report import published
 from fairloop.report.claims import CLAIMS_2021, CLAIMS_2023, Claim
 from fairloop.report.comparison import COLUMNS, compare, write_comparison

@@ -13,15 +13,15 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.progress import Progress
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.vocabulary import Vocabulary
-from fairloop.data.batch import Batch, as_text, blank
 from fairloop.data.catalogue import MBID, LabelJoin
-from fairloop.data.columns import Shape
 from fairloop.data.labels import ARTIST_LABEL_KEYS, gender_of, open_labels, read_labels
 from fairloop.data.load import load
 from fairloop.data.plays import BY_NAME
-from fairloop.data.spreadsheet import TO_LABEL_MARK, unescaped
-from fairloop.data.tables import Table
-from fairloop.data.values import numbers, required
+from fairloop.formats.batch import Batch, as_text, blank
+from fairloop.formats.columns import Shape
+from fairloop.formats.spreadsheet import TO_LABEL_MARK, unescaped
+from fairloop.formats.table import Table
+from fairloop.formats.values import numbers, required
 
 _ARTISTS = Shape("plays", ((*ARTIST_LABEL_KEYS, "track"),), ("user", "plays", "gender"))
 

@@ -14,11 +14,11 @@ from fairloop.core.groups import UNLABELLED, Groups
 from fairloop.core.limits import MAX_GROUPS
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.vocabulary import Vocabulary
-from fairloop.data.batch import flags
-from fairloop.data.columns import label_fields
 from fairloop.data.joins import check_join
 from fairloop.data.labels import CROSS, Labels, gender_of
 from fairloop.data.pairs import Pairs
+from fairloop.formats.batch import flags
+from fairloop.formats.columns import label_fields
 
 MBID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 PROMOTED_GENDERS = ("female", "non-binary", "other")

@@ -11,12 +11,12 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.vocabulary import Vocabulary
 from fairloop.data.catalogue import LabelJoin, credits_of, make_catalogue
-from fairloop.data.columns import ITEMS, PLAYS, RECS, TEST, named_columns, plain
 from fairloop.data.joins import check_join, refuse_levels
 from fairloop.data.labels import ARTIST_LABEL_KEYS, Labels, open_labels, read_labels
 from fairloop.data.pairs import PairCounter, Pairs
 from fairloop.data.plays import Keys, Plays, read_credits
-from fairloop.data.tables import Table
+from fairloop.formats.columns import ITEMS, PLAYS, RECS, TEST, named_columns, plain
+from fairloop.formats.table import Table
 
 
 class Inputs:

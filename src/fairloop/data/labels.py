@@ -15,13 +15,13 @@ from fairloop.core.dataset import Reading
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
 from fairloop.core.read_options import ReadOptions
-from fairloop.data.batch import Batch, as_text, blank, cell_text
-from fairloop.data.columns import INPUTS, Shape, for_input, label_fields
-from fairloop.data.containers import DAMAGED, decompressed
-from fairloop.data.layouts import PAPER_LABELS, bare_name
 from fairloop.data.pairs import encoded
-from fairloop.data.spreadsheet import TO_LABEL_MARK, unescaped
-from fairloop.data.tables import Table, file_checksum, is_path
+from fairloop.formats.batch import Batch, as_text, blank, cell_text
+from fairloop.formats.columns import INPUTS, Shape, for_input, label_fields
+from fairloop.formats.containers import DAMAGED, decompressed
+from fairloop.formats.layouts import PAPER_LABELS, bare_name
+from fairloop.formats.spreadsheet import TO_LABEL_MARK, unescaped
+from fairloop.formats.table import Table, file_checksum, is_path
 
 CROSS = "/"  # joins the labels of two attributes
 KEYS = ("item", "artist", "track", "id", "mbid", "name")

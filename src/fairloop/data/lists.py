@@ -23,11 +23,11 @@ from fairloop.core.limits import MAX_DEPTH
 from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
 from fairloop.core.vocabulary import Vocabulary
-from fairloop.data.batch import Batch, as_text, blank, flags
 from fairloop.data.pairs import encoded
 from fairloop.data.plays import Keys, id_fields, take_ids
-from fairloop.data.tables import Account, Table
-from fairloop.data.values import numbers, ranks
+from fairloop.formats.batch import Batch, as_text, blank, flags
+from fairloop.formats.table import Account, Table
+from fairloop.formats.values import numbers, ranks
 
 _IDS_AT_ONCE = 1 << 22
 

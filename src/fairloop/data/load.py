@@ -18,16 +18,16 @@ from fairloop.core.progress import Progress, silent
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.runner import Runner
 from fairloop.core.vocabulary import Vocabulary
-from fairloop.data.batch import Batch, as_text, flags
 from fairloop.data.catalogue import credits_of
-from fairloop.data.columns import PLAYS, RECS
 from fairloop.data.inputs import Inputs
 from fairloop.data.joins import check_join
-from fairloop.data.layouts import bare_name
 from fairloop.data.lists import ListReader
 from fairloop.data.pairs import Pairs
 from fairloop.data.plays import id_fields, read_plays, take_ids
-from fairloop.data.tables import Table, is_path
+from fairloop.formats.batch import Batch, as_text, flags
+from fairloop.formats.columns import PLAYS, RECS
+from fairloop.formats.layouts import bare_name
+from fairloop.formats.table import Table, is_path
 
 
 def list_names(recs: Sequence[Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_matrix
 
 from fairloop.core.vocabulary import Vocabulary
-from fairloop.data.batch import as_text, is_text
+from fairloop.formats.batch import as_text, is_text
 
 _LEAST_MERGE = 1 << 23
 

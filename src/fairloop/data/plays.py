@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from fairloop.core.dataset import Reading
 from fairloop.core.progress import Progress
-from fairloop.data.batch import Batch, as_text, blank, flags
-from fairloop.data.columns import ARTIST_KEYS
 from fairloop.data.pairs import PairCounter, Pairs
-from fairloop.data.tables import Table
-from fairloop.data.values import ranks, required, take_counts, take_times
+from fairloop.formats.batch import Batch, as_text, blank, flags
+from fairloop.formats.columns import ARTIST_KEYS
+from fairloop.formats.table import Table
+from fairloop.formats.values import ranks, required, take_counts, take_times
 
 BY_NAME = "name:"  # starts the id of an artist or a track that a published file names but does not number
 

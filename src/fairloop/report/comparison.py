@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fairloop.core.files import write_text
-from fairloop.data.spreadsheet import write_table
+from fairloop.formats.spreadsheet import write_table
 from fairloop.report.claims import Claim
 from fairloop.report.published import Figures, Number
 

@@ -16,8 +16,8 @@ from filelock import FileLock
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import PARTIAL, atomic, remove
 from fairloop.core.progress import Progress
-from fairloop.data.containers import decompressed
-from fairloop.data.layouts import bare_name
+from fairloop.formats.containers import decompressed
+from fairloop.formats.layouts import bare_name
 from fairloop.sources.datasets import DATA_SETS, DataSet, cache_folder
 from fairloop.sources.http import Http
 

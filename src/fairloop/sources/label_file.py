@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import atomic
-from fairloop.data.spreadsheet import escaped, unescaped
+from fairloop.formats.spreadsheet import escaped, unescaped
 from fairloop.sources.labelling import Entry
 
 COLUMNS = [field.name for field in fields(Entry)]

@@ -11,8 +11,8 @@ from typing import IO, Any, NamedTuple, Protocol
 
 from fairloop.core.errors import FairloopError, check_format
 from fairloop.core.progress import Progress
-from fairloop.data.containers import DAMAGED, decompressed, is_tar
 from fairloop.data.labels import gender_of
+from fairloop.formats.containers import DAMAGED, decompressed, is_tar
 from fairloop.sources.http import Http
 
 ADDRESS = "https://musicbrainz.org/ws/2"

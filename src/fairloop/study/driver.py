@@ -7,8 +7,8 @@ from typing import Any
 
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
-from fairloop.data.spreadsheet import write_table
-from fairloop.data.write import write_plays
+from fairloop.formats.spreadsheet import write_table
+from fairloop.formats.write import write_plays
 from fairloop.metrics.price import changes
 from fairloop.study.folder import RunFolder
 from fairloop.study.plan import Plan

@@ -13,8 +13,8 @@ from fairloop.core.dataset import Catalogue
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.core.streams import stream
-from fairloop.data.spreadsheet import escaped
-from fairloop.data.write import encode, list_table
+from fairloop.formats.spreadsheet import escaped
+from fairloop.formats.write import encode, list_table
 from fairloop.metrics.facts import Gauge, Listeners
 from fairloop.metrics.tally import Measured, Shown, Tally, measure
 from fairloop.strategies.labelled import Context, Labelled

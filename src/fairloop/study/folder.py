@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import PARTIAL, atomic, remove, write_text
 from fairloop.core.options import flag
-from fairloop.data.write import refuse_inputs
+from fairloop.formats.write import refuse_inputs
 from fairloop.study.run import TABLES, read_info
 
 SECOND_RUN = "second-run"  # of a study that has two data sets

@@ -13,7 +13,7 @@ from fairloop.core.dataset import Dataset, popularity
 from fairloop.core.options import as_tuple, flag
 from fairloop.core.plugins import code_checksum, is_own, name_of
 from fairloop.core.settings import PATHS, RunSettings, settle
-from fairloop.data.tables import is_path
+from fairloop.formats.table import is_path
 from fairloop.study.plan import Plan
 from fairloop.study.run import FORMAT
 

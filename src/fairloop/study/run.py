@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fairloop.core.errors import FairloopError, check_format
-from fairloop.data.spreadsheet import unescaped
+from fairloop.formats.spreadsheet import unescaped
 
 FORMAT = 1
 TABLES = {

@@ -7,7 +7,7 @@ from typing import Any
 from fairloop.core.dataset import Dataset, popularity
 from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
-from fairloop.data.write import format_of, table_writer
+from fairloop.formats.write import format_of, table_writer
 from fairloop.metrics.facts import Gauge
 from fairloop.metrics.tally import Row
 from fairloop.strategies.labelled import Context

@@ -21,7 +21,7 @@ from fairloop.core.files import slug
 from fairloop.core.groups import PROMOTED
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
-from fairloop.data.write import table_writer
+from fairloop.formats.write import table_writer
 from fairloop.metrics import price
 from fairloop.metrics.facts import Gauge
 from fairloop.metrics.tally import Tally

@@ -17,9 +17,9 @@ from fairloop.core.block import block_ranges
 from fairloop.core.dataset import Catalogue, Dataset
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import atomic, remove
-from fairloop.data.layouts import bare_name
-from fairloop.data.spreadsheet import escaped, unescaped
-from fairloop.data.tables import is_path
+from fairloop.formats.layouts import bare_name
+from fairloop.formats.spreadsheet import escaped, unescaped
+from fairloop.formats.table import is_path
 
 LIST_COLUMNS = ("user", "item", "rank", "group", "model_score")
 _PART_ROWS = 10_000_000

@@ -17,8 +17,8 @@ import pyarrow.csv
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.limits import MAX_LINE_BYTES
-from fairloop.data.batch import Batch, flags
-from fairloop.data.columns import Shape
+from fairloop.formats.batch import Batch, flags
+from fairloop.formats.columns import Shape
 
 PIECE = 1 << 24  # characters
 HEADER_LINES = 50  # how far down a header is looked for

@@ -19,12 +19,12 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.progress import Progress, silent
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.threads import in_order
-from fairloop.data import text
-from fairloop.data.batch import Batch, blank
-from fairloop.data.columns import Shape
-from fairloop.data.containers import files_of
-from fairloop.data.layouts import HETREC_HEADER, LAYOUTS
-from fairloop.data.sheets import Opener, guarded
+from fairloop.formats import text
+from fairloop.formats.batch import Batch, blank
+from fairloop.formats.columns import Shape
+from fairloop.formats.containers import files_of
+from fairloop.formats.layouts import HETREC_HEADER, LAYOUTS
+from fairloop.formats.sheets import Opener, guarded
 
 R = TypeVar("R")
 

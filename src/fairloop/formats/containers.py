@@ -14,7 +14,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from fairloop.core.errors import FairloopError
-from fairloop.data.layouts import recognise
+from fairloop.formats.layouts import recognise
 
 DAMAGED = (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, pa.ArrowException, OSError)
 _DECOMPRESS: dict[bytes, Callable[[Any], Any]] = {

@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.read_options import ReadOptions
-from fairloop.data import text
-from fairloop.data.batch import Batch, cell_text
-from fairloop.data.columns import INPUTS, Shape, for_input, named_columns
-from fairloop.data.containers import DAMAGED, kind_of, members
-from fairloop.data.layouts import Layout, layout_named, recognise
+from fairloop.formats import text
+from fairloop.formats.batch import Batch, cell_text
+from fairloop.formats.columns import INPUTS, Shape, for_input, named_columns
+from fairloop.formats.containers import DAMAGED, kind_of, members
+from fairloop.formats.layouts import Layout, layout_named, recognise
 
 _BATCH_ROWS = 1 << 20
 

@@ -1,0 +1,1 @@
+"""From bytes to typed batches of rows, and from tables to bytes."""
