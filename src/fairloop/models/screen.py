@@ -9,17 +9,15 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from fairloop.jit import kernel
+from fairloop.jit import CPU_FEATURES, kernel
 from fairloop.models.simd import I32, aligned, call, instruction, padded, read, repeat, write
 
-_CHOSEN = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
-_FEATURES = (binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN).split(",")
+_FEATURES = CPU_FEATURES.split(",")
 _VNNI = "+avx512vnni" in _FEATURES
 AVAILABLE = _VNNI or "+avx2" in _FEATURES
 

@@ -1,8 +1,7 @@
 """Vectors of 16 floats for numba kernels. LLVM maps them to whatever registers the processor has.
 
 numba's own vectoriser keeps to short vectors and cannot hold several sums in registers. Memory is named
-by its byte address, and nothing checks it. numba's cache does not notice an edit here: delete the
-`__pycache__` folders after one.
+by its byte address, and nothing checks it.
 """
 
 from collections.abc import Callable
