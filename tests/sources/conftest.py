@@ -28,6 +28,8 @@ class Handler(BaseHTTPRequestHandler):
         )
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
+        if status == 503:
+            self.send_header("Retry-After", server.retry_after)
         if status == 301:
             self.send_header("Location", answer)
         self.end_headers()
@@ -44,6 +46,7 @@ def server(monkeypatch, here):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.troubles, server.url = [], [], f"http://127.0.0.1:{server.server_port}"
+        server.retry_after = "0"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()

@@ -77,8 +77,8 @@ def test_a_zip_is_unpacked_into_its_own_folder(server, published):
     ("troubles", "content", "message"),
     [
         ([], b"other", "checksum"),
-        ([503] * 6, b"", "failed 6 times"),
-        (["cut"] * 12, b"half of it", "failed 6 times"),
+        ([503] * 16, b"", "failed 16 times"),
+        (["cut"] * 32, b"half of it", "failed 16 times"),
         ([], 404, "no longer there"),
         ([403], b"", "403"),
     ],

@@ -108,7 +108,7 @@ def test_names_need_a_single_exact_match_and_bands_all_their_members(service, cl
 
 def test_it_batches_keeps_to_its_rate_and_goes_on_after_an_interruption(server, service, cli):
     plays([mbid(number) for number in (*range(100, 350), MERGED)])
-    server.troubles = [None, *[503] * 6]
+    server.troubles = [None, *[503] * 16]
     assert "what was finished is kept" in cli(f"labels plays.csv {service} -o found.csv", fails=True)
     assert not Path("found.csv").exists()
     server.requests.clear()

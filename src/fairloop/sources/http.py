@@ -10,8 +10,10 @@ import httpx
 from fairloop.core.errors import FairloopError
 
 R = TypeVar("R")
-ATTEMPTS = 6
-FIRST_PAUSE = 1.0  # seconds; it doubles with each attempt
+# MusicBrainz at times refuses over half of all searches, so one request is tried for about ten minutes.
+ATTEMPTS = 16
+FIRST_PAUSE = 1.0  # seconds; it doubles with each attempt, up to 60 times this
+_LONGEST_ASKED = 120  # seconds
 _BUSY = (429, 500, 502, 503, 504)
 
 
@@ -42,7 +44,7 @@ class Http:
     def get(self, url: str, read: Callable[[httpx.Response], R], params: dict[str, Any] | None = None) -> R | None:
         """What `read` makes of the answer, or None where the server has no such thing."""
         for attempt in range(ATTEMPTS):
-            pause = FIRST_PAUSE * 2**attempt
+            pause = FIRST_PAUSE * min(2**attempt, 60)
             try:
                 with self._client.stream("GET", url, params=params) as response:
                     if response.status_code == 404:
@@ -53,7 +55,7 @@ class Http:
                     if response.status_code not in _BUSY:
                         raise FairloopError(f"{url} answered {problem}.")
                     if (asked := response.headers.get("Retry-After", "")).isdigit():
-                        pause = min(int(asked), 120)
+                        pause = max(pause, min(int(asked), _LONGEST_ASKED))  # MusicBrainz asks for 0
             except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects) as error:
                 raise FairloopError(f"{url} is not an address that works: {error}") from None
             except httpx.HTTPError as error:
