@@ -1,6 +1,5 @@
 """Running blocks of work on threads, with BLAS held to one thread meanwhile."""
 
-import os
 import sys
 import threading
 from collections import deque
@@ -12,15 +11,15 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from fairloop.core.machine import cores
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 def thread_count(threads: int | None) -> int:
     """The threads asked for, or else the cores that this process may use."""
-    if threads:
-        return threads
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return threads or cores()
 
 
 @lru_cache(maxsize=1)

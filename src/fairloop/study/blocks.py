@@ -9,11 +9,11 @@ from scipy.sparse import csr_matrix
 from fairloop.core.block import Block, Lists
 from fairloop.core.dataset import SuppliedLists
 from fairloop.core.groups import Groups
+from fairloop.core.machine import machine_bytes
 from fairloop.core.vocabulary import Vocabulary
 from fairloop.models.scorers import make_lister
 from fairloop.strategies.labelled import members
 from fairloop.strategies.training import Trained
-from fairloop.study.memory import machine_bytes
 
 
 def _rows_of(matrix: csr_matrix | None, rows: range) -> csr_matrix | None:

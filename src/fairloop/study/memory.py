@@ -1,23 +1,10 @@
 """Refusing a run that cannot fit in memory, before it starts."""
 
-from contextlib import suppress
-from pathlib import Path
-
-import psutil
 from scipy.sparse import csr_matrix
 
 from fairloop.core.block import BLOCK_SIZE
 from fairloop.core.errors import FairloopError
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def machine_bytes() -> int:
-    limits = [psutil.virtual_memory().total]
-    for file in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(file).read_text()))
-    return min(limits)
+from fairloop.core.machine import machine_bytes
 
 
 def training_bytes(plays: csr_matrix, factors: int, copies: int, depth: int, threads: int) -> int:

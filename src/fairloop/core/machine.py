@@ -1,0 +1,51 @@
+"""The memory and the cores that this process may use, under a container's or a batch job's limits."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def _cgroups(controller: str) -> Iterator[Path]:
+    """This process's own group, where SLURM puts its limits, and each one above it."""
+    with suppress(OSError):
+        for line in _MEMBERSHIP.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)  # in version 2, no controller is named
+            if not controllers or controller in controllers.split(","):
+                own = PurePosixPath(path.lstrip("/"))
+                yield from (_CGROUPS / controllers / group for group in (own, *own.parents))
+
+
+def _numbers(folder: Path, *files: str) -> list[int]:
+    """None at all where the files are missing, or say `max`."""
+    try:
+        return [int(word) for file in files for word in (folder / file).read_text().split()]
+    except (OSError, ValueError):
+        return []
+
+
+def machine_bytes() -> int:
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
+    for group in _cgroups("memory"):
+        limits += _numbers(group, "memory.max") + _numbers(group, "memory.limit_in_bytes")
+    return min(limits)
+
+
+@cache
+def _quota_of_cores() -> float:
+    quotas = (
+        _numbers(group, "cpu.max") or _numbers(group, "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        for group in _cgroups("cpu")
+    )
+    return min((quota / period for quota, period in filter(None, quotas) if quota > 0), default=math.inf)
+
+
+def cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(allowed, _quota_of_cores()))
