@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,9 +57,10 @@ class Foreign:
         with own_code(self.name):
             model = copy.deepcopy(self.model)
             if from_implicit:
-                with workers(1):
+                with workers(1), warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "Method expects CSR")  # its kNN models, of their own weighting
                     model.fit(plays.astype(np.float32), show_progress=False)
-                fitted = model
+                fitted = model.to_cpu() if hasattr(model, "to_cpu") else model  # under CUDA it picks a GPU model
             else:
                 fitted = getattr(model, "fit", model)(plays.copy())
                 fitted = model if fitted is None else fitted
