@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -116,3 +117,16 @@ def test_python_names_an_unknown_option(small):
     with pytest.raises(FairloopError, match="Did you mean strategy"):
         fairloop.audit(**small, strategies=["balanced"])
     assert all(getattr(fairloop, name) for name in fairloop.__all__)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_a_pipe_that_is_not_utf_8_does_not_fail_a_finished_run(files, encoding):
+    Path("plays.csv").rename("再生.csv")
+    with open("再生.csv", "a") as plays:
+        plays.write("1,1,0\n")
+    line = f"audit {files} --model als --no-figures -o out".replace("plays.csv", "再生.csv")
+    out = subprocess.check_output(
+        [sys.executable, "-m", "fairloop", *line.split()], env=os.environ | {"PYTHONIOENCODING": encoding}
+    )
+    assert b"zero plays" in out
+    assert b"Report: out" in out

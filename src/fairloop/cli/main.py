@@ -1,6 +1,7 @@
 """The commands. Each hands its options to the function of the same name, and shows what comes back."""
 
 import errno
+import io
 import json
 import os
 import signal
@@ -197,4 +198,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a pipe on Windows is cp1252
     sys.exit(run(sys.argv[1:]))

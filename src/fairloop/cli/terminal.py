@@ -19,7 +19,8 @@ _LOG_EVERY = 15  # seconds, where the progress goes to a file
 
 
 def _text(value: object, style: str = "") -> Text:
-    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], str(value)), style)
+    text = str(value).replace("\N{MINUS SIGN}", "-")  # which most code pages lack
+    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text), style)
 
 
 def say(text: object, style: str = "", error: bool = False) -> None:
