@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -70,3 +72,15 @@ def test_a_local_cluster_starts_by_itself(files, cli):
     for folder, more in ("here", ""), ("there", "--scheduler local"):
         cli(f"simulate {files} --rounds 1 --seeds 2 --no-figures {more} -o {folder}")
     assert Path("here/metrics.csv").read_bytes() == Path("there/metrics.csv").read_bytes()
+
+
+def test_a_script_without_a_main_guard_runs_once(files):
+    Path("script.py").write_text(
+        "import fairloop\n"
+        "print('started')\n"
+        "def lift(candidates): return candidates.scores + 9 * candidates.promoted\n"
+        "result = fairloop.audit('plays.csv', labels='labels.csv', factors=4, model='als', strategy=lift,"
+        " frontier=False, scheduler='local')\n"
+        "print('lift' in result.summary)\n"
+    )
+    assert subprocess.check_output([sys.executable, "script.py"], text=True) == "started\nTrue\n"

@@ -2,11 +2,13 @@
 
 import logging
 import pickle
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 from fairloop.core.errors import FairloopError
@@ -77,6 +79,21 @@ def _call(function: Callable[..., Any], own: _Sealed, *shared: Any) -> Any:
 
 
 @contextmanager
+def _main_script_hidden() -> Iterator[None]:
+    """A new worker would run the user's script again, to its end if it has no `__main__` guard.
+
+    It needs nothing from there: what the script defines is sent by value.
+    """
+    script = sys.modules["__main__"]
+    sys.modules["__main__"] = stand_in = ModuleType("__main__")
+    vars(stand_in).update({name: value for name, value in vars(script).items() if name not in ("__file__", "__spec__")})
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
+
+
+@contextmanager
 def open_runner(scheduler: str | None, threads: int | None, scratch: Path) -> Iterator[Runner]:
     if not scheduler:
         yield Runner(threads)
@@ -88,6 +105,7 @@ def open_runner(scheduler: str | None, threads: int | None, scratch: Path) -> It
     with ExitStack() as stack:
         address: Any = scheduler
         if scheduler == "local":
+            stack.enter_context(_main_script_hidden())
             count = max(1, thread_count(None) // (threads or 1))
             quiet = {"dashboard_address": None, "silence_logs": logging.ERROR, "memory_limit": 0}
             cluster = LocalCluster(
