@@ -1,6 +1,5 @@
 """`recommend` and `rerank`."""
 
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import pandas as pd
 from fairloop.api.data import inputs_of, settled
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
+from fairloop.core.files import output_path, scratch
 from fairloop.core.groups import PROMOTED
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
@@ -97,12 +97,12 @@ def _write(
 ) -> Ranked:
     require_labels(settings)
     if settings.save_policy:
-        _check_policy_output(Path(settings.save_policy), settings, strategy, [*inputs, output])
+        _check_policy_output(output_path(settings.save_policy, "--save-policy"), settings, strategy, [*inputs, output])
     with ExitStack() as stack:
         if output is None:
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "lists.parquet"
+            path = stack.enter_context(scratch()) / "lists.parquet"
         else:
-            path = Path(output).expanduser()
+            path = output_path(output)
             refuse_inputs(path, inputs)
             check_list_output(path, settings.overwrite)
         runner = stack.enter_context(
@@ -131,6 +131,8 @@ def _check_policy_output(path: Path, settings: ListSettings, strategy: Strategy,
     if strategy.train or strategy.own:
         raise FairloopError(f"{strategy.name} trains a model or runs your code, so it cannot be saved as a policy.")
     refuse_inputs(path, others)
+    if path.is_dir():
+        raise FairloopError(f"--save-policy {path} is a folder. Name a file, such as policy.json.")
     if path.exists() and not settings.overwrite:
         try:
             SavedPolicy.open(path)

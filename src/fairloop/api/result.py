@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from fairloop.core.errors import FairloopError
+from fairloop.core.files import output_path
 from fairloop.report.summary import summary
 from fairloop.report.view import views
 from fairloop.study.run import Run
@@ -63,7 +64,7 @@ class Result:
 
         if not (place := folder or self.folder):
             raise FairloopError("This result has no run folder. Give write_report a folder.")
-        target = Path(place)
+        target = output_path(place)
         write_report(self.run, target, figures)
         return target / "report.html"
 
@@ -78,4 +79,5 @@ class Result:
 
 def open_run(folder: str | Path) -> Result:
     """The result in a run folder."""
-    return Result(Run.open(Path(folder)), Path(folder))
+    path = Path(folder).expanduser()
+    return Result(Run.open(path), path)

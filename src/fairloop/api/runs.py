@@ -1,7 +1,6 @@
 """`audit`, `simulate` and `demo`."""
 
 import shlex
-import tempfile
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ from typing import Any
 from fairloop.api.data import inputs_of, settled
 from fairloop.api.result import Result
 from fairloop.core.errors import FairloopError
+from fairloop.core.files import output_path, scratch
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import AuditSettings, RunSettings, SimulateSettings
 from fairloop.data.generator import generate
@@ -74,11 +74,11 @@ def execute(
         raise FairloopError("export writes into the run folder. Give one with output=.")
     with ExitStack() as stack:
         # Without an output, a cluster's workers still need a folder that they can see.
-        place = {"dir": ".", "prefix": ".partial-fairloop-"} if settings.scheduler not in (None, "local") else {}
-        path = Path(output or stack.enter_context(tempfile.TemporaryDirectory(**place))).expanduser()  # type: ignore[call-overload]
+        remote = settings.scheduler not in (None, "local")
+        path = stack.enter_context(scratch(Path() if remote else None)) if output is None else output_path(output)
         stack.enter_context(locked(path))
         folder = RunFolder(path, settings.overwrite, inputs_of(plays, settings))
-        runner = stack.enter_context(open_runner(settings.scheduler, settings.threads, path))
+        runner = stack.enter_context(open_runner(settings.scheduler, settings.threads, path / "export"))
         plan = Plan.of(settings, parts, dataset_of(plays, settings, runner, progress))
         info = describe_run(plays, settings, plan, extra or {})
         folder.begin(info)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from fairloop.api.data import inputs_of
 from fairloop.core.errors import FairloopError
+from fairloop.core.files import output_path
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import LabelSettings, settle
 from fairloop.data.artists import artists_of, own_labels
@@ -49,7 +50,7 @@ class FoundLabels:
 @contextmanager
 def _directory(settings: LabelSettings, progress: Progress) -> Iterator[Directory]:
     if settings.dump:
-        yield Dump(Path(settings.dump), progress)
+        yield Dump(Path(settings.dump).expanduser(), progress)
         return
     address = (settings.musicbrainz or ADDRESS).rstrip("/")
     with (
@@ -90,7 +91,7 @@ def find_labels(
     _check_manners(settings)
     rows: dict[str, Entry] = {}
     if output is not None:
-        output = Path(output).expanduser()
+        output = output_path(output)
         refuse_inputs(output, inputs_of(source, settings))
         rows = read_entries(output) if output.exists() and not settings.overwrite else {}
     artists = artists_of(source, settings, progress)

@@ -197,7 +197,9 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed
+    for name in "SIGTERM", "SIGHUP":  # so that temporary files are removed; under nohup, SIGHUP stays ignored
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a pipe on Windows is cp1252

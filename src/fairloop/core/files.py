@@ -1,21 +1,72 @@
-"""Writing files so that none is ever seen half-written."""
+"""Writing files so that none is ever seen half-written, and no temporary one stays behind."""
 
+import hashlib
 import os
 import re
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+from fairloop.core.errors import FairloopError
+
 PARTIAL = ".partial-"
+_SCRATCH = f"{PARTIAL}fairloop-"
+
+
+def output_path(given: str | os.PathLike[str], option: str = "-o") -> Path:
+    """Where a user asks for something to be written."""
+    path = Path(given).expanduser()
+    if str(given) in ("", "-") or (path.exists() and not (path.is_file() or path.is_dir())):
+        raise FairloopError(f"{option} {given}: fairloop writes to files and folders, not to a stream. Give a name.")
+    return path
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Give a temporary name beside `path`; the file or folder made there becomes `path` on success."""
+def scratch(parent: Path | None = None) -> Iterator[Path]:
+    """A private folder, by default among the system's temporary ones.
+
+    It may hold listeners' ids, so those that killed processes left in the same place are removed first. The
+    system lifts a lock when its process dies, which tells them from the folders still in use.
+    """
+    parent = Path(tempfile.gettempdir()) if parent is None else parent
+    parent.mkdir(parents=True, exist_ok=True)
+    remove_abandoned(parent)
+    folder = parent.resolve() / f"{_SCRATCH}{secrets.token_hex(8)}"
+    with _held(folder):
+        folder.mkdir(mode=0o700)
+        yield folder
+
+
+def remove_abandoned(parent: Path) -> None:
+    for folder in parent.glob(f"{_SCRATCH}*"):
+        if folder.is_dir() and not folder.is_symlink():
+            with suppress(Timeout, OSError), _held(folder):
+                pass
+
+
+@contextmanager
+def _held(folder: Path) -> Iterator[None]:
+    """Lock a scratch folder, and remove it afterwards."""
+    lock = folder.with_name(f"{folder.name}.lock")
+    with FileLock(lock, blocking=False):
+        try:
+            yield
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):  # Windows removes it with the lock
+                lock.unlink()
+
+
+@contextmanager
+def atomic(path: Path, temporary: Path | None = None) -> Iterator[Path]:
+    """Give a temporary name; the file or folder made there becomes `path` on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f"{PARTIAL}{secrets.token_hex(4)}-{path.name}")
+    temporary = temporary or path.with_name(f"{PARTIAL}{secrets.token_hex(4)}-{path.name}")
     try:
         yield temporary
         if temporary.is_file():
@@ -24,6 +75,18 @@ def atomic(path: Path) -> Iterator[Path]:
         os.replace(temporary, path)
     finally:
         remove(temporary)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """As `atomic`, for a place that a user named: a link's target is written, and keeps its permissions."""
+    target = path.resolve()
+    with scratch(target.parent) as private, atomic(target, private / path.name) as temporary:
+        yield temporary
+        if target.exists():
+            shutil.copymode(target, temporary)
+        if target.is_dir() and temporary.is_dir():
+            target.rename(private / f"{path.name}.earlier")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -37,6 +100,11 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def file_checksum(file: Path) -> str:
+    with file.open("rb") as raw:
+        return hashlib.file_digest(raw, "sha256").hexdigest()
 
 
 def slug(name: str, among: Sequence[str]) -> str:

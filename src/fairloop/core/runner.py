@@ -10,10 +10,11 @@ R = TypeVar("R")
 
 
 class Runner:
-    scratch: Path | None = None  # a folder that every worker sees; None is this machine's temporary folder
+    distributed = False  # whether tasks run in other processes
 
-    def __init__(self, threads: int | None = None) -> None:
-        self.threads = threads
+    def __init__(self, threads: int | None = None, scratch: Path | None = None) -> None:
+        """`scratch` is a temporary folder that every task sees. Only supplied lists need one."""
+        self.threads, self.scratch = threads, scratch
 
     def share(self, value: Any) -> Any:
         """Stand in for a large argument, so that it reaches each worker once."""

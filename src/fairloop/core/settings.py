@@ -164,7 +164,7 @@ S = TypeVar("S", bound=Settings)
 def settle(kind: type[S], given: Mapping[str, Any]) -> S:
     """Defaults, then the protocol, then the TOML file, then what was given."""
     given = {name: value for name, value in given.items() if value is not None}
-    chosen = {**(_read_config(Path(given["config"])) if "config" in given else {}), **given}
+    chosen = {**(_read_config(Path(given["config"]).expanduser()) if "config" in given else {}), **given}
     paper = protocol_defaults(chosen.get("protocol"), kind.command)
     return checked(kind, {**{name: paper[name] for name in paper if name in kind.model_fields}, **chosen})
 

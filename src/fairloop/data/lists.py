@@ -8,7 +8,6 @@ import copy
 import secrets
 import shutil
 import tempfile
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,12 +78,12 @@ class ListReader:
     def __init__(self, table: Table, keys: Keys, runner: Runner, progress: Progress) -> None:
         self.table, self._keys, self._runner, self._progress = table, keys, runner, progress
         self._fields = [*id_fields(table, keys), "rank", "score"]
-        self._folder = Path(tempfile.mkdtemp(prefix=".partial-fairloop-", dir=runner.scratch))
-        self._cleanup = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        assert runner.scratch
+        self._folder = Path(tempfile.mkdtemp(dir=runner.scratch))
         (self._folder / "runs").mkdir()
         self._runs: list[_Run] = []
         account, scores = Account(), 0
-        parts = [part.resolve() for part in table.parts] if runner.scratch and table.path else table.parts
+        parts = [part.resolve() for part in table.parts] if runner.distributed and table.path else table.parts
         shared = runner.share(table)
         tasks = ((shared, keys, self._fields, part, self._folder / "runs") for part in parts)
         for done, (runs, counted, scored) in enumerate(runner.map_heavy(_sort_part, tasks), 1):
@@ -145,8 +144,6 @@ class ListReader:
             self._progress("sorting recs", done, len(blocks))
         shutil.rmtree(self._folder / "runs")
         stored = StoredLists(self._folder, int(lengths.max()), self._scored, fall)
-        self._cleanup.detach()
-        weakref.finalize(stored, shutil.rmtree, self._folder, ignore_errors=True)
         return stored, lengths > 0
 
     def _fail(self, fault: _Fault, users: Vocabulary, items: Vocabulary) -> None:

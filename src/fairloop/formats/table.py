@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from fairloop.core.dataset import Reading
 from fairloop.core.errors import FairloopError
+from fairloop.core.files import file_checksum
 from fairloop.core.progress import Progress, silent
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.threads import in_order
@@ -147,8 +148,3 @@ def _checksum_meanwhile(file: Path) -> Future[str]:
 
     Thread(target=work, daemon=True).start()
     return checksum
-
-
-def file_checksum(file: Path) -> str:
-    with file.open("rb") as raw:
-        return hashlib.file_digest(raw, "sha256").hexdigest()

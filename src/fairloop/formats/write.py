@@ -16,7 +16,7 @@ from scipy.sparse import csr_matrix
 from fairloop.core.block import block_ranges
 from fairloop.core.dataset import Catalogue, Dataset
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import atomic, remove
+from fairloop.core.files import replacing
 from fairloop.formats.layouts import bare_name
 from fairloop.formats.spreadsheet import escaped, unescaped
 from fairloop.formats.table import is_path
@@ -55,6 +55,8 @@ def check_list_output(path: Path, overwrite: bool) -> None:
     """Lists that fairloop wrote are replaced. Anything else is not, unless it is a file and that is asked for."""
     kind = format_of(path)
     if path.is_dir():
+        if Path.cwd().is_relative_to(path.resolve()):
+            raise FairloopError(f"-o {path} would replace the folder that you work in. Name a file, such as lists.csv.")
         if not all(part.match("part-*.parquet") and _holds_lists(part, "parquet") for part in path.iterdir()):
             raise FairloopError(f"The folder {path} holds other files than lists. Choose another with -o.")
     elif path.exists() and not (overwrite or _holds_lists(path, kind)):
@@ -66,7 +68,8 @@ def _holds_lists(file: Path, kind: str) -> bool:
         if kind == "parquet":
             return tuple(pyarrow.parquet.read_schema(file).names) == LIST_COLUMNS
         with pa.input_stream(str(file)) as stream:
-            return stream.read(64).partition(b"\n")[0] in (b"", kind.join(LIST_COLUMNS).encode())
+            start = stream.read(64)
+        return not start or start.partition(b"\n")[0] == kind.join(LIST_COLUMNS).encode()
     except (pa.ArrowException, OSError):
         return False
 
@@ -125,36 +128,31 @@ def encode(table: pa.Table, kind: str) -> Any:
 def table_writer(path: Path) -> Iterator[Callable[[Any], None]]:
     """Give a function that appends what `encode` returned. The output appears when all is written."""
     kind = format_of(path)
-    with atomic(path) as temporary:
-        with ExitStack() as files:
-            out: Any = None
-            parts = rows = 0
+    with replacing(path) as temporary, ExitStack() as files:
+        out: Any = None
+        parts = rows = 0
 
-            def write(piece: Any) -> None:
-                nonlocal out, parts, rows
-                if kind not in ("parts", "parquet"):
-                    if out is None:
-                        out = files.enter_context(pa.output_stream(str(temporary)))
-                        out.write(piece[0])
-                    out.write(piece[1])
-                    return
-                if out is None or (kind == "parts" and rows >= _PART_ROWS):
-                    files.close()
-                    file = temporary / f"part-{parts:05}.parquet" if kind == "parts" else temporary
-                    file.parent.mkdir(exist_ok=True)
-                    words = [field.name for field in piece.schema if not pa.types.is_floating(field.type)]
-                    out = files.enter_context(
-                        pyarrow.parquet.ParquetWriter(
-                            file, piece.schema, use_dictionary=words, write_statistics=["user"]
-                        )
-                    )
-                    parts, rows = parts + 1, 0
-                out.write_table(piece)
-                rows += len(piece)
+        def write(piece: Any) -> None:
+            nonlocal out, parts, rows
+            if kind not in ("parts", "parquet"):
+                if out is None:
+                    out = files.enter_context(pa.output_stream(str(temporary)))
+                    out.write(piece[0])
+                out.write(piece[1])
+                return
+            if out is None or (kind == "parts" and rows >= _PART_ROWS):
+                files.close()
+                file = temporary / f"part-{parts:05}.parquet" if kind == "parts" else temporary
+                file.parent.mkdir(exist_ok=True)
+                words = [field.name for field in piece.schema if not pa.types.is_floating(field.type)]
+                out = files.enter_context(
+                    pyarrow.parquet.ParquetWriter(file, piece.schema, use_dictionary=words, write_statistics=["user"])
+                )
+                parts, rows = parts + 1, 0
+            out.write_table(piece)
+            rows += len(piece)
 
-            yield write
-        if path.is_dir():
-            remove(path)
+        yield write
 
 
 def write_plays(path: Path, plays: csr_matrix, data: Dataset) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import atomic
+from fairloop.core.files import replacing
 from fairloop.formats.spreadsheet import escaped, unescaped
 from fairloop.sources.labelling import Entry
 
@@ -37,6 +37,6 @@ def _separator(output: Path) -> str:
 
 
 def write_entries(output: Path, entries: Iterable[Entry]) -> None:
-    with atomic(output) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+    with replacing(output) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         rows = (astuple(replace(entry, name=escaped(entry.name))) for entry in entries)
         csv.writer(file, delimiter=_separator(output), lineterminator="\n").writerows([COLUMNS, *rows])

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from fairloop.core.block import Block
 from fairloop.core.errors import FairloopError, check_format
-from fairloop.core.files import write_text
+from fairloop.core.files import output_path, replacing
 from fairloop.core.options import Options, flag
 from fairloop.core.settings import Settings, settle
 from fairloop.data.load import load_catalogue
@@ -32,14 +32,15 @@ class SavedPolicy(Options):
     rule: SavedRule
 
     def save(self, path: str | Path) -> None:
-        write_text(Path(path), self.model_dump_json(indent=2) + "\n")
+        with replacing(output_path(path, "--save-policy")) as temporary:
+            temporary.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
     @classmethod
     def open(cls, source: "str | Path | SavedPolicy") -> "SavedPolicy":
         if isinstance(source, SavedPolicy):
             return source
         try:
-            stored = json.loads(Path(source).read_bytes())
+            stored = json.loads(Path(source).expanduser().read_bytes())
             check_format(source, stored.get("format") if isinstance(stored, dict) else None, FORMAT)
             return cls(**stored)
         except OSError as error:

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from fairloop.core.errors import FairloopError
+from fairloop.core.files import scratch
 from fairloop.core.runner import Runner
 from fairloop.core.threads import thread_count
 
@@ -20,10 +21,11 @@ _WAIT = 120  # seconds for a first worker to join
 
 
 class ClusterRunner(Runner):
+    distributed = True
+
     def __init__(self, client: Any, threads: int | None, scratch: Path) -> None:
-        super().__init__(threads)
+        super().__init__(threads, scratch)
         self._client = client
-        self.scratch = scratch.resolve()
 
     def share(self, value: Any) -> Any:
         """As a task's result: the scheduler can make that again when a worker dies, but not scattered data."""
@@ -94,10 +96,18 @@ def _main_script_hidden() -> Iterator[None]:
 
 
 @contextmanager
-def open_runner(scheduler: str | None, threads: int | None, scratch: Path) -> Iterator[Runner]:
-    if not scheduler:
-        yield Runner(threads)
-        return
+def open_runner(scheduler: str | None, threads: int | None, shared: Path) -> Iterator[Runner]:
+    """`shared` is a folder that a remote cluster's workers can see."""
+    with scratch(None if scheduler in (None, "local") else shared) as folder:
+        if not scheduler:
+            yield Runner(threads, folder)
+            return
+        with _connected(scheduler, threads) as client:
+            yield ClusterRunner(client, threads, folder)
+
+
+@contextmanager
+def _connected(scheduler: str, threads: int | None) -> Iterator[Any]:
     try:
         from distributed import Client, LocalCluster
     except ImportError:
@@ -123,5 +133,4 @@ def open_runner(scheduler: str | None, threads: int | None, scratch: Path) -> It
             raise FairloopError(
                 f"--scheduler {scheduler}: no scheduler with workers answers there ({error})."
             ) from None
-        scratch.mkdir(parents=True, exist_ok=True)
-        yield ClusterRunner(client, threads, scratch)
+        yield client

@@ -35,7 +35,7 @@ class Driver:
         left = {round: sum(not self.folder.has(self.name(*arm, round)) for arm in self.arms) for round in plan.rounds}
         task, total, finished = "simulating" if plan.parts.choice else "auditing", sum(left.values()), 0
         shared = runner.share(plan) if plan.parts.models else None
-        watched = silent if runner.scratch else self.progress
+        watched = silent if runner.distributed else self.progress
         for round in filter(left.get, plan.rounds):
             self.progress(task, finished, total)
             groups = list(self.groups(round))
