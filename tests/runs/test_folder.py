@@ -62,7 +62,7 @@ def test_a_killed_run_goes_on_to_the_same_bytes(files, cli, how, seed):
     seen = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "fairloop.study.folder.RunFolder.finish",
+            "fairloop.runs.folder.RunFolder.finish",
             lambda *_: seen.append({file: file.stat().st_mtime_ns for file in kept}),
         )
         cli(f"simulate {files} {LOOP} --threads 1 -o out")
@@ -144,6 +144,6 @@ def test_a_run_too_large_for_the_machine_is_refused_before_training(small, monke
 
 
 def test_a_newer_run_folder_is_named_as_such(files, cli):
-    write("out/run.json", json.dumps({"format": 2}))
+    write("out/run.json", json.dumps({"format": 99}))
     assert "newer fairloop" in cli("report out", fails=True)
     assert "newer fairloop" in cli(f"audit {files} -o out", fails=True)

@@ -8,10 +8,12 @@ from typing import Any
 import pandas as pd
 
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import output_path
+from fairloop.core.files import output_path, remove
 from fairloop.report.summary import summary
 from fairloop.report.view import views
-from fairloop.study.run import Run
+from fairloop.runs.files import OwnFiles
+from fairloop.runs.folder import locked
+from fairloop.runs.run import Run
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +48,8 @@ class Result:
 
     @property
     def to_label(self) -> pd.DataFrame:
+        if "to-label" not in self.run.tables:
+            raise FairloopError(f"to-label.csv in {self.folder} was removed, or saved in another form.")
         return self.run.tables["to-label"]
 
     @property
@@ -65,7 +69,11 @@ class Result:
         if not (place := folder or self.folder):
             raise FairloopError("This result has no run folder. Give write_report a folder.")
         target = output_path(place)
-        write_report(self.run, target, figures)
+        with locked(target):
+            files = OwnFiles(target)
+            remove(files.staged)
+            write_report(self.run, files.staged, figures)
+            files.publish()
         return target / "report.html"
 
     def __repr__(self) -> str:

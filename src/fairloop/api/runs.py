@@ -1,5 +1,6 @@
 """`audit`, `simulate` and `demo`."""
 
+import json
 import shlex
 import time
 from collections.abc import Callable, Mapping
@@ -14,12 +15,13 @@ from fairloop.core.files import output_path, scratch
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import AuditSettings, RunSettings, SimulateSettings
 from fairloop.data.generator import generate
+from fairloop.runs.files import EXPORT
+from fairloop.runs.folder import RunFolder, locked
+from fairloop.runs.run import Run
 from fairloop.study.cluster import open_runner
 from fairloop.study.driver import Driver
-from fairloop.study.folder import RunFolder, locked
 from fairloop.study.plan import Parts, Plan, dataset_of
 from fairloop.study.record import describe_run, option_words
-from fairloop.study.run import Run
 
 Output = str | Path | None
 _DEMO = {"rounds": 10, "stop_after": 6, "factors": 32, "epochs": 8, "regularization": 20}
@@ -64,7 +66,7 @@ def execute(
     output: Output,
     progress: Progress,
     extra: Mapping[str, Any] | None = None,
-    conclude: Callable[[Run, Path], Mapping[str, Any]] | None = None,
+    conclude: Callable[[Run, RunFolder], Mapping[str, Any]] | None = None,
 ) -> Result:
     """`extra` goes into run.json, and so does what `conclude` makes of the results."""
     started = time.perf_counter()
@@ -78,7 +80,7 @@ def execute(
         path = stack.enter_context(scratch(Path() if remote else None)) if output is None else output_path(output)
         stack.enter_context(locked(path))
         folder = RunFolder(path, settings.overwrite, inputs_of(plays, settings))
-        runner = stack.enter_context(open_runner(settings.scheduler, settings.threads, path / "export"))
+        runner = stack.enter_context(open_runner(settings.scheduler, settings.threads, path / EXPORT))
         plan = Plan.of(settings, parts, dataset_of(plays, settings, runner, progress))
         info = describe_run(plays, settings, plan, extra or {})
         folder.begin(info)
@@ -87,12 +89,11 @@ def execute(
         driver.run()
         info |= driver.write_tables()
         info["timings"] |= {"reading": round(reading, 3), "total": round(time.perf_counter() - started, 3)}
-        folder.write_info(info)
-        run = Run.open(path)
-        info = {**run.info, **(conclude(run, path) if conclude else {})}
+        run = Run.of(json.loads(json.dumps(info)), folder.files.staged)
+        info = {**run.info, **(conclude(run, folder) if conclude else {})}
         if output:
             from fairloop.report.page import write_report
 
-            write_report(Run(info, run.tables), path, settings.figures, progress)
+            write_report(Run(info, run.tables), folder.files.staged, settings.figures, progress)
         folder.finish(info)
     return Result(Run({**info, "finished": True}, run.tables), path if output else None)

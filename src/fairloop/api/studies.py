@@ -16,10 +16,10 @@ from fairloop.report import published
 from fairloop.report.claims import CLAIMS_2021, CLAIMS_2023, Claim
 from fairloop.report.comparison import COLUMNS, compare, write_comparison
 from fairloop.report.published import LFM_1B, LFM_360K, Figures
+from fairloop.runs.folder import SECOND_RUN, RunFolder
+from fairloop.runs.run import Run, read_info
 from fairloop.sources.datasets import cache_folder
-from fairloop.study.folder import SECOND_RUN
 from fairloop.study.record import NO_EFFECT, option_words, plain_setting
-from fairloop.study.run import Run, read_info
 
 _FACTORS = {LFM_1B: 300, LFM_360K: 200}
 _ROWS = {LFM_1B: range(10**9, 12 * 10**8), LFM_360K: range(17_550_000, 17_570_000)}  # of the complete files
@@ -116,8 +116,8 @@ def reproduce(
         given = {"labels": found.get(str(LAYOUTS[layout].labels)), "seeds": 3, **factors, **plan.options, **options}
         return execute(plan.kind, found[layout], given, folder, progress, *more)
 
-    def conclude(run: Run, folder: Path) -> dict[str, Any]:
-        runs, second = {layouts[0]: run}, folder / SECOND_RUN
+    def conclude(run: Run, folder: RunFolder) -> dict[str, Any]:
+        runs, second = {layouts[0]: run}, folder.path / SECOND_RUN
         for layout in layouts[1:]:
             done = (second / "run.json").exists() and read_info(second)["finished"]
             runs[layout] = Run.open(second) if done else run_on(layout, second).run
@@ -132,7 +132,7 @@ def reproduce(
         notes += [f"The protocol was changed by {shlex.join(changed)}."] if changed else []
         rows = list(compare(plan.numbers, plan.claims, {layout: Figures(run) for layout, run in runs.items()}, real))
         comparison = {"name": study, "note": " ".join(notes), "columns": list(COLUMNS), "rows": rows}
-        write_comparison(comparison, folder)
+        write_comparison(comparison, folder.files.staged)
         return {"study": comparison}
 
     source = ["--data", str(data)] if data else []

@@ -2,8 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,8 +30,17 @@ def _cell(value: object) -> object:
     return escaped(value) if isinstance(value, str) else f"{value:.12g}" if isinstance(value, float) else value
 
 
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def csv_lines(rows: Iterable[Iterable[object]], separator: str = ",") -> Iterator[str]:
+    """The csv module quotes a lone carriage return only if its own lines end in one."""
+    writer = csv.writer(SimpleNamespace(write=lambda line: line[:-2] + "\n"), delimiter=separator)
+    return map(writer.writerow, rows)
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> int:
+    """Returns the number of rows."""
+    count = -1
     with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(_cell, header))
-        writer.writerows(map(_cell, row) for row in rows)
+        for line in csv_lines(map(_cell, row) for row in chain([header], rows)):
+            file.write(line)
+            count += 1
+    return count

@@ -1,7 +1,5 @@
 """Writing lists and plays for programs to read: ids stay exact, and nothing is held in memory."""
 
-import csv
-import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -18,7 +16,7 @@ from fairloop.core.dataset import Catalogue, Dataset
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import replacing
 from fairloop.formats.layouts import bare_name
-from fairloop.formats.spreadsheet import escaped, unescaped
+from fairloop.formats.spreadsheet import csv_lines, escaped, unescaped
 from fairloop.formats.table import is_path
 
 LIST_COLUMNS = ("user", "item", "rank", "group", "model_score")
@@ -120,8 +118,7 @@ def encode(table: pa.Table, kind: str) -> Any:
             break
         except pa.ArrowInvalid:
             continue
-    csv.writer(header := io.StringIO(), delimiter=kind, lineterminator="\n").writerow(table.column_names)
-    return header.getvalue().encode(), sink.getvalue()
+    return next(csv_lines([table.column_names], kind)).encode(), sink.getvalue()
 
 
 @contextmanager

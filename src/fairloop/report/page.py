@@ -17,7 +17,7 @@ from fairloop.report.rounds import loop_charts
 from fairloop.report.spec import Chart
 from fairloop.report.summary import summary
 from fairloop.report.view import View, percent, views
-from fairloop.study.run import Run
+from fairloop.runs.run import Run
 
 _COLUMN = 330  # pixels; scaled to a paper's column of 3.3 inches, the text is about 8 points
 _EXPORTS = "window.vegaEmbed = vegaEmbed;"

@@ -12,7 +12,7 @@ import pandas as pd
 
 from fairloop.core.groups import ALL
 from fairloop.report.view import View
-from fairloop.study.run import Run
+from fairloop.runs.run import Run
 
 LFM_1B, LFM_360K = "lfm-1b", "lastfm-360k"
 

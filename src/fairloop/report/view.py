@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.data.catalogue import belongs
-from fairloop.study.run import Run
+from fairloop.runs.run import Run
 
 _PEOPLE = {
     "female": "women",

@@ -1,6 +1,7 @@
 """The run folder: who may write to it, and the progress from which an interrupted run goes on."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,14 +12,16 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import PARTIAL, atomic, remove, write_text
+from fairloop.core.files import PARTIAL, atomic, remove, remove_abandoned, slug, write_text
 from fairloop.core.options import flag
 from fairloop.formats.write import refuse_inputs
-from fairloop.study.run import TABLES, read_info
+from fairloop.runs.files import EXPORT, OwnFiles, remove_if_empty
+from fairloop.runs.run import TABLES, read_info
 
 SECOND_RUN = "second-run"  # of a study that has two data sets
-_STUDY = ("comparison.md", "comparison.csv", "comparison.tex", SECOND_RUN)
-OUTPUTS = (*(f"{name}.csv" for name in TABLES), "report.html", "figures", "export", "progress", *_STUDY, "run.json")
+_RESULTS = (*(f"{name}.csv" for name in TABLES), "report.html", "run.json")
+_PLACES = (*_RESULTS, "figures", EXPORT, "progress", SECOND_RUN)
+_PROGRESS = re.compile(rf"({re.escape(PARTIAL)}\w+-)?(tuned-)?[\d-]+\.(json|npz)")
 _LOCK = ".lock"
 
 
@@ -39,6 +42,7 @@ def locked(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        remove_if_empty(path / EXPORT)
         if new and [entry.name for entry in path.iterdir()] == [_LOCK]:  # refused input leaves nothing behind
             with suppress(OSError):
                 remove(path)
@@ -48,10 +52,12 @@ def locked(path: Path) -> Iterator[None]:
 class RunFolder:
     def __init__(self, path: Path, overwrite: bool, inputs: Sequence[Any]) -> None:
         """Refuses at once what no input could make right. The caller holds the lock."""
-        self.path = path
-        for name in OUTPUTS:
+        self.path, self.files = path, OwnFiles(path)
+        for name in _PLACES:
             refuse_inputs(path / name, inputs)
-        present = [name for name in OUTPUTS if (path / name).exists()]
+        remove_abandoned(path / EXPORT)
+        remove_if_empty(path / EXPORT)
+        present = [name for name in _PLACES if (path / name).exists()]
         if present and not ("run.json" in present and b'"command_line"' in (path / "run.json").read_bytes()):
             if "run.json" in present:
                 read_info(path)  # says so if it is damaged, or from a newer fairloop
@@ -61,30 +67,41 @@ class RunFolder:
         self._earlier = read_info(path) if present and not overwrite else None
         if self._earlier and self._earlier.get("finished"):
             raise FairloopError(f"{path} holds a finished run. Choose another folder with -o, or add --overwrite.")
-        for folder in (path, path / "progress", path / "figures", *path.glob("export/*"), *path.glob("export/*/*/")):
-            for leftover in folder.glob(f"{PARTIAL}*"):
-                remove(leftover)
+        for leftover in path.glob(f"{PARTIAL}*-.files.json"):
+            remove(leftover)
 
     def begin(self, info: Mapping[str, Any]) -> None:
         """Start afresh, or go on with the interrupted run if it is this same run."""
         if self._earlier is None:
+            earlier = _written(self.files)
+            self._drop_progress()
+            self.files.discard_staged()
             # An unfinished run.json first, so that a stop in between leaves no finished run with parts missing.
-            remove(self.path / "progress")
-            self.write_info(info)
-            for name in OUTPUTS[:-1]:
-                remove(self.path / name)
+            self._publish(info)
+            self.files.clear(earlier - {"run.json"})
+            if (self.path / SECOND_RUN / "run.json").exists():
+                second = RunFolder(self.path / SECOND_RUN, True, ())
+                second._drop_progress()
+                second.files.clear(_written(second.files))
         elif differences := _differences(self._earlier["identity"], info["identity"]):
             raise FairloopError(
                 f"{self.path} holds an interrupted run that differs: {'; '.join(differences)}. Repeat its "
                 "command to finish it, choose another folder with -o, or add --overwrite to start again."
             )
 
-    def write_info(self, info: Mapping[str, Any]) -> None:
-        write_text(self.path / "run.json", json.dumps(info, indent=1, ensure_ascii=False) + "\n")
-
     def finish(self, info: Mapping[str, Any]) -> None:
-        self.write_info({**info, "finished": True})
-        remove(self.path / "progress")
+        self._publish({**info, "finished": True})
+        self._drop_progress()
+
+    def _publish(self, info: Mapping[str, Any]) -> None:
+        write_text(self.files.staged / "run.json", json.dumps(info, indent=1, ensure_ascii=False) + "\n")
+        self.files.publish()
+
+    def _drop_progress(self) -> None:
+        for file in self.path.glob("progress/*"):
+            if _PROGRESS.fullmatch(file.name):
+                remove(file)
+        remove_if_empty(self.path / "progress")
 
     def has(self, name: str) -> bool:
         return (self.path / "progress" / f"{name}.json").exists()
@@ -114,6 +131,19 @@ class RunFolder:
             yield file
         except (FileNotFoundError, ValueError, EOFError, BadZipFile) as error:
             raise FairloopError(f"{file} is missing or damaged ({error}). Add --overwrite to start again.") from None
+
+
+def _written(files: OwnFiles) -> set[str]:
+    """The files of the run in a folder. Format 1 kept no record of them, so there they go by their names."""
+    if "run.json" in files.checksums or not (files.folder / "run.json").exists():
+        return set(files.checksums)
+    patterns = [*_RESULTS, f"{EXPORT}/seed-*/**/*.csv"]
+    with suppress(FairloopError):
+        info = read_info(files.folder)
+        patterns += [f"figures/{slug(model, info['models'])}-*.[sp][vdn][gf]" for model in info["models"]]
+        patterns += ["comparison.md", "comparison.csv", "comparison.tex"] if "study" in info else []
+    found = (file for pattern in patterns for file in files.folder.glob(pattern))
+    return {*files.checksums, *(file.relative_to(files.folder).as_posix() for file in found)}
 
 
 def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:

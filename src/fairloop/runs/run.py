@@ -1,7 +1,9 @@
 """A run folder's results, read back."""
 
 import json
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,21 @@ import pyarrow as pa
 from fairloop.core.errors import FairloopError, check_format
 from fairloop.formats.spreadsheet import unescaped
 
-FORMAT = 1
+FORMAT = 2
+_ALWAYS = (
+    "finished",
+    "command",
+    "command_line",
+    "generated",
+    "settings",
+    "models",
+    "strategies",
+    "inputs",
+    "data",
+    "versions",
+    "identity",
+)
+_AT_THE_END = ("outcomes", "tuned")
 TABLES = {
     "metrics": "model strategy seed round stage metric k group value low high",
     "changes": "model strategy seed round stage metric k group none value change low high relative worst_tenth",
@@ -38,6 +54,8 @@ def read_info(folder: Path) -> dict[str, Any]:
     except ValueError as error:
         raise FairloopError(f"{file} is damaged: {error}.") from None
     check_format(file, info.get("format") if isinstance(info, dict) else None, FORMAT)
+    if missing := [key for key in _ALWAYS if key not in info]:
+        raise FairloopError(f"{file} is damaged: it has no {missing[0]}.")
     return info
 
 
@@ -49,11 +67,40 @@ class Run:
     @classmethod
     def open(cls, folder: Path) -> "Run":
         info = read_info(folder)
-        if "outcomes" not in info:
+        if not info["finished"] and "outcomes" not in info:
             raise FairloopError(f"The run in {folder} was interrupted. Repeat its command to finish it.")
-        return cls(
-            info, {name: _read_table(folder / f"{name}.csv", columns.split()) for name, columns in TABLES.items()}
-        )
+        if missing := [key for key in _AT_THE_END if key not in info]:
+            raise FairloopError(f"{folder / 'run.json'} is damaged: it has no {missing[0]}.")
+        return cls.of(info, folder)
+
+    @classmethod
+    def of(cls, info: Mapping[str, Any], folder: Path) -> "Run":
+        tables = {}
+        for name, columns in TABLES.items():
+            file = folder / f"{name}.csv"
+            if name == "to-label":  # which is there to be worked on, in any program
+                with suppress(FairloopError):
+                    tables[name] = _read_table(file, columns.split())
+                continue
+            tables[name] = _read_table(file, columns.split())
+            if _is_cut(file, tables[name], info):
+                raise FairloopError(f"{file} is damaged: it was cut off, or rows were changed. Copy it again.")
+        return cls(info, tables)
+
+
+def _is_cut(file: Path, table: pd.DataFrame, info: Mapping[str, Any]) -> bool:
+    with file.open("rb") as raw:
+        raw.seek(-1, os.SEEK_END)
+        if raw.read() != b"\n":
+            return True
+    if info["format"] > 1:
+        return len(table) != info.get("rows", {}).get(file.stem)
+    if file.stem != "metrics":
+        return False
+    # Format 1 did not count its rows, but each stage of each round ends in this one.
+    ends = table[(table["metric"] == "gini") & (table["group"] == "all")]
+    ends = ends[ends["k"] == ends.groupby("model")["k"].transform("max")]
+    return len(ends) != 2 * len(info["outcomes"])
 
 
 def _read_table(file: Path, columns: list[str]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import replacing
-from fairloop.formats.spreadsheet import escaped, unescaped
+from fairloop.formats.spreadsheet import csv_lines, escaped, unescaped
 from fairloop.sources.labelling import Entry
 
 COLUMNS = [field.name for field in fields(Entry)]
@@ -39,4 +39,4 @@ def _separator(output: Path) -> str:
 def write_entries(output: Path, entries: Iterable[Entry]) -> None:
     with replacing(output) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         rows = (astuple(replace(entry, name=escaped(entry.name))) for entry in entries)
-        csv.writer(file, delimiter=_separator(output), lineterminator="\n").writerows([COLUMNS, *rows])
+        file.writelines(csv_lines([COLUMNS, *rows], _separator(output)))

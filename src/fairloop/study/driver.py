@@ -10,9 +10,9 @@ from fairloop.core.runner import Runner
 from fairloop.formats.spreadsheet import write_table
 from fairloop.formats.write import write_plays
 from fairloop.metrics.price import changes
-from fairloop.study.folder import RunFolder
+from fairloop.runs.folder import RunFolder
+from fairloop.runs.run import TABLES
 from fairloop.study.plan import Plan
-from fairloop.study.run import TABLES
 from fairloop.study.step import Done, Step, take_step
 from fairloop.study.trainer import Arrays
 from fairloop.study.tune import tune
@@ -23,7 +23,7 @@ class Driver:
         self.plan, self.folder, self.runner, self.progress = plan, folder, runner, progress
         self.strategies = list(plan.parts.strategies)
         self.arms = list(product(plan.models, self.strategies, plan.seeds))
-        self.export = (folder.path / "export").resolve() if plan.settings.export else None
+        self.export = folder.files.staged_export.resolve() if plan.settings.export else None
         self.tuned: dict[int, dict[str, Any]] = {}
 
     def name(self, model: str, strategy: str, seed: int, round: int) -> str:
@@ -120,7 +120,7 @@ class Driver:
     def write_tables(self) -> dict[str, Any]:
         """Derive the tables from the rounds' records, and return the rest of run.json."""
         rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        outcomes, left_out = [], []
+        outcomes, left_out, counts = [], [], {}
         seconds: Counter[str] = Counter()
 
         def metrics() -> Iterator[tuple[Any, ...]]:
@@ -142,9 +142,9 @@ class Driver:
                 if table == "metrics"
                 else ([row.get(column) for column in columns] + [None] * len(blank) for row in rows[table])
             )
-            write_table(self.folder.path / f"{table}.csv", columns + blank, lines)
+            counts[table] = write_table(self.folder.files.staged / f"{table}.csv", columns + blank, lines)
         timings = {name: float(f"{value:.4g}") for name, value in seconds.items()}
-        return {"outcomes": outcomes, "left_out": left_out, "tuned": self.tuned, "timings": timings}
+        return {"outcomes": outcomes, "left_out": left_out, "tuned": self.tuned, "rows": counts, "timings": timings}
 
 
 def _stage(headline: Arrays, stage: str) -> Arrays:

@@ -14,8 +14,8 @@ from fairloop.core.options import as_tuple, flag
 from fairloop.core.plugins import code_checksum, is_own, name_of
 from fairloop.core.settings import PATHS, RunSettings, settle
 from fairloop.formats.table import is_path
+from fairloop.runs.run import FORMAT
 from fairloop.study.plan import Plan
-from fairloop.study.run import FORMAT
 
 _OWN = ("model", "strategy", "metric", "choice")
 NO_EFFECT = ("threads", "scheduler", "overwrite", "config", "figures")  # on any number
