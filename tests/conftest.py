@@ -5,14 +5,20 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import fairloop
 from fairloop.cli.main import run
 from tests.helpers import CASES, STORED
 
 settings.register_profile(
-    "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    phases=[Phase.explicit, Phase.generate],  # shrinking a failed audit takes minutes
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
 

@@ -1,5 +1,6 @@
 """Tiny inputs written by hand. An item's first letter is its label: F, M, N, X (mixed) or U (unlabelled)."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -80,3 +81,12 @@ def some_lists(longest=12, users=5):
     return lists.map(
         lambda all_: {f"u{n}": dict(sorted(one.items(), key=lambda pair: -pair[1])) for n, one in enumerate(all_)}
     )
+
+
+def hint(message):
+    """The first options that a message tells the user to add."""
+    return re.search(r"add (--[a-z-]+ [^\s;]+(?: --[a-z-]+ [^\s;]+)*)", message)[1].rstrip(".")
+
+
+def listed(file="out.csv"):
+    return as_lists(pd.read_csv(file, dtype={"user": str, "item": str}))

@@ -7,6 +7,9 @@ import fairloop
 from benchmarks import files
 from fairloop.api import studies
 from fairloop.report.comparison import write_comparison
+from fairloop.report.rounds import loop_charts
+from fairloop.report.view import views
+from tests.helpers import value
 
 QUICK = "--epochs 2 --factors 8 --no-figures"
 
@@ -62,3 +65,21 @@ def test_text_stays_text_in_latex_and_markdown(here):
     assert r"50\%\_\& \textless{}b\textgreater{}" in Path("comparison.tex").read_text()
     assert r"50%\_\& \<b\>" in Path("comparison.md").read_text()
     assert Path("comparison.csv").read_text() == "a\n[red]\n'=1+1\n"
+
+
+def test_the_figure_and_the_table_mean_the_same_by_listened(small):
+    result = fairloop.simulate(**small, protocol="chiir2021", min_item_users=5, rounds=1, seeds=1, strategy="shift:7")
+    [view] = views(result.run)
+    chart = next(chart for chart in loop_charts(view) if chart.name == "share-female-by-round")
+    drawn = chart.spec["layer"][-1]["encoding"]["y"]["datum"]
+    assert drawn == view.value("test_share", "female") != view.value("history_share", "female")
+
+
+@pytest.mark.parametrize("gender", ["Other", "non-binary"])
+def test_the_2023_protocol_has_women_and_men_only(small, gender):
+    labels = small["labels"].assign(gender=lambda frame: frame.gender.mask(frame.index % 4 == 0, gender))
+    result = fairloop.audit(
+        **small | {"labels": labels}, protocol="bauer2023", min_item_users=5, model="als", strategy="move-first"
+    )
+    assert value(result, "first_position", "female", result.metrics.k.max(), "move-first") == 0
+    assert {group["name"] for group in result.info["data"]["groups"] if group["items"]} == {"female", "male"}

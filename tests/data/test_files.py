@@ -163,7 +163,6 @@ def test_far_apart_pairs_of_a_large_matrix_stay_distinct():
         ("b,y,abc,", "plays 'abc' is not a number"),
         ("b,y,nan,", "is not a number"),
         ("b,y,,", "plays is not a number"),
-        ("b,y,1.5,", "not a whole number"),
         ("b,y,1e99,", "above the limit"),
         ('b,y,"1,234",', "--decimal"),
         ("b,y,1.000,", "--decimal"),

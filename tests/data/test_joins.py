@@ -6,7 +6,7 @@ from hypothesis import given
 
 import fairloop
 from fairloop import FairloopError
-from fairloop.formats import sheets
+from fairloop.formats import typed
 from tests.helpers import LABELS, as_lists, audit, frame, groups_of, pairs, some_lists, write
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -153,17 +153,17 @@ def test_some_users_without_history_are_counted():
 def test_too_many_groups_are_refused():
     items = pd.DataFrame({"user": "a", "item": range(501), "label": range(501)})
     with pytest.raises(FairloopError, match="limit of 500"):
-        fairloop.load(items, labels=items, attribute="label", promote="1")
+        fairloop.load(items[["user", "item"]], labels=items, attribute="label", promote="1")
 
 
 @given(some_lists())
 def test_lists_do_not_depend_on_row_order_or_parts(tmp_path_factory, monkeypatch, lists):
-    monkeypatch.setattr(sheets, "_BATCH_ROWS", 4)
+    monkeypatch.setattr(typed, "BATCH_ROWS", 4)
     table, folder = frame(lists), tmp_path_factory.mktemp("parts")
     table = table.assign(rank=table.groupby("user").cumcount() * 2).sample(frac=1, random_state=0)
     for part in range(3):
         table[part::3].to_parquet(folder / f"{part}.parquet")
-    assert as_lists(fairloop.rerank(folder, labels=LABELS, strategy="none").lists) == {
+    assert as_lists(fairloop.rerank(folder, labels=LABELS, strategy="none", ranks="order").lists) == {
         user: list(items) for user, items in lists.items()
     }
 

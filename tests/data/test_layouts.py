@@ -75,7 +75,7 @@ def test_listenbrainz_exports_and_dumps():
         export.writestr("listens/2024/1.jsonl", json.dumps({**duet, "listened_at": 5}) + "\n{cut")
         export.writestr("feedback.jsonl", "{}")
     data = fairloop.load("me.zip")
-    assert (pairs(data), data.readings[0].dropped) == ({("me", "b"): 1}, {"not a listen": 1})
+    assert (pairs(data), data.readings[0].dropped) == ({("export", "b"): 1}, {"not a listen": 1})
     dump = write("1.listens", json.dumps({**duet, "user_id": 7, "timestamp": 5}))
     data = fairloop.load(dump, level="track", credit="any", labels={"a": "F", "b": "M"}, split="temporal")
     assert (pairs(data), groups_of(data), data.times.tolist()) == ({("7", "t"): 1}, {"t": "female"}, [5])
@@ -89,7 +89,9 @@ def test_listenbrainz_exports_and_dumps():
         ("lfm-1b", 20_000, 4),
         ("lfm-2b", 500, 1),
         ("lfm-2b/listening-events.tsv", 500, 1),
-        ("listenbrainz", 7, 1),
+        ("listenbrainz", 7, 2),
+        ("listenbrainz-parquet", 7, 1),
+        ("spotify", 5, 1),
         ("recbole", 300, 12),
         ("../hetrec", 92_834, 1892),
     ],

@@ -43,8 +43,20 @@ def oracle(metric, k, group, lists, before, history, test):
             if a and b
         )
 
-    def score(items, user):
-        return sum(before[user][item] / log2(r + 2) for r, item in enumerate(items[:k]))
+    def given_up(user):
+        lowest = min(before[user].values())
+        own, shown = (
+            sum((before[user][item] - lowest) / log2(r + 2) for r, item in enumerate(items[:k]))
+            for items in (list(before[user]), lists[user])
+        )
+        return 1 - shown / own if own else 0
+
+    def gap():
+        known = [user for user in lists if of(history.get(user, []), base)]
+        due = sum(weight(tops[u], base) * len(of(history[u])) / len(of(history[u], base)) for u in known)
+        return (sum(weight(tops[u], letters) for u in known) - due) / (
+            sum(weight(tops[u], base) for u in known) or np.nan
+        )
 
     hits = {user: [r for r, item in enumerate(tops.get(user, [])) if item in of(held)] for user, held in test.items()}
     holders = [user for user in test if of(test[user])]
@@ -61,10 +73,8 @@ def oracle(metric, k, group, lists, before, history, test):
         ),
         "map": lambda: average(sum(n / (r + 1) for n, r in enumerate(hits[u], 1)) / min(k, len(test[u])) for u in test),
         "recall": lambda: average(len(hits[u]) / len(test[u]) for u in test),
-        "score_loss": lambda: (
-            sum(score(list(before[u]), u) - score(lists[u], u) for u in lists)
-            / abs(sum(score(list(before[u]), u) for u in lists))
-        ),
+        "score_loss": lambda: average(map(given_up, lists)),
+        "exposure_gap": gap,
         "share": lambda: share(tops),
         "exposure": lambda: pooled(base),
         "exposure_of_all": lambda: pooled("FMNXU"),
@@ -99,7 +109,7 @@ SETS = st.dictionaries(
 
 @given(some_lists(), SETS, SETS)
 def test_every_metric_equals_its_definition_and_stays_in_range(lists, history, test):
-    history, test = {"u0": ["F5", "M5"]} | history, {"u0": ["F1", "M6"]} | test
+    history, test = history | {"u0": ["F1", "M5"]}, test | {"u0": ["F1", "M6"]}
     lists = {user: {item: score + 4 for item, score in scores.items()} for user, scores in lists.items()}
     rows = audit(lists, history, test, "balanced", k=[1, 3, 7], shown=3, exclude="none").metrics.query(
         "strategy == 'balanced'"
@@ -113,7 +123,7 @@ def test_every_metric_equals_its_definition_and_stays_in_range(lists, history, t
         ), one
         assert not one.low > one.value
         assert not one.high < one.value
-        if one.metric not in ("first_position", "coverage", "popularity", "moved", "bias_disparity"):
+        if one.metric not in ("first_position", "coverage", "popularity", "moved", "bias_disparity", "exposure_gap"):
             assert 0 <= one.value <= 1
 
 

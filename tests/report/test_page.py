@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -137,3 +138,11 @@ def test_the_commands_on_the_page_run(browser, files, cli):
     cli(shlex.join(shlex.split(repeat)[1:]))
     assert Path("NEW_FOLDER/metrics.csv").read_bytes() == Path("out/metrics.csv").read_bytes()
     assert "Exposure of women in the top 10: 40.0%" in cli(apply.removeprefix("fairloop "))
+
+
+@pytest.mark.parametrize("odd", ["\x01", "\uffff", "\\b\x08"])
+def test_a_control_character_in_a_group_is_drawn(here, odd):
+    labels = pd.DataFrame({"item": ["a", "b"], "label": [f"in{odd}die", "major"]})
+    recs = pd.DataFrame({"user": 1, "item": ["b", "a"]})
+    options = {"attribute": "label", "promote": f"in{odd}die", "strategy": (), "frontier": False}
+    assert "data:image/svg" in fairloop.audit(recs=recs, labels=labels, **options)._repr_html_()

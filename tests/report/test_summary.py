@@ -1,10 +1,12 @@
 """The sentences at the top of the page must not mislead."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
 import fairloop
-from tests.helpers import ITEMS, LABELS, audit
+from tests.helpers import ITEMS, LABELS, audit, value
 
 
 def crowd(*lists):
@@ -15,16 +17,18 @@ def crowd(*lists):
     ("listed", "heard", "sentence"),
     [
         ("M1 M2 M3 F1", "F5 M5 M6 F6 M4", "Yes, it widens the gap"),
-        ("M1 M2 F1", "F5 M4 M5 M6", "No, it narrows the gap"),
+        ("M1 F1 M2", "F5 M4 M5 M6", "No, it narrows the gap"),
         ("F1 F2 F3 M1", "F5 F6 M5", "Women lead in listening, and it widens their lead"),
-        ("F1 F2 M1", "F4 F5 F6 M5", "it narrows their lead"),
+        ("F1 M1 F2", "F4 F5 F6 M5", "it narrows their lead"),
         ("F1 F2 M1", "F5 M4 M5", "It favours women"),
-        ("F1 M1", "F5 M5", "within the noise"),
-        ("F1 M1", "M5", "cannot be told"),
+        ("M1 M2 F1 F2", "F5 M5", "Yes, it widens the gap"),  # as many women as in the history, but last
+        ("F1 M1 M2 M3", "F5 M4 M5 M6", "No, it narrows the gap"),  # as few, but first
+        ("M1 M2", "M5", "No: women get just the exposure"),
+        ("F1 M1", "U5", "cannot be told"),
     ],
 )
 def test_amplification(listed, heard, sentence):
-    assert sentence in audit(crowd(listed), crowd(heard)).summary
+    assert sentence in audit(crowd(listed), crowd(heard), catalogue="labels").summary
 
 
 def test_women_appear_by_themselves_with_their_share_of_all_and_its_bounds():
@@ -54,7 +58,7 @@ def test_another_attribute_is_not_spoken_of_as_gender():
         crowd("M1 F1"), crowd("M5 F5 F6"), strategy="balanced", labels=labels, attribute="label", promote="indie"
     ).summary
     assert "Artists labelled “indie” get 38.7%" in summary
-    assert "It lists artists labelled “indie” less than" in summary
+    assert "It shows artists labelled “indie” less than" in summary
     assert "omen" not in summary
 
 
@@ -88,3 +92,84 @@ def test_repetition_is_not_called_a_lasting_effect(small):
     assert "this is repetition" in summary
     assert "outlasted" not in summary
     assert "cannot tell whether an effect would last" in fairloop.simulate(**options | {"rounds": 1}).summary
+
+
+def test_a_gap_within_the_noise_is_inconclusive():
+    assert "Inconclusive: women get 0.0 points" in audit(crowd("F1", "M1"), crowd("F5 M5")).summary
+
+
+def test_women_who_are_listed_as_often_as_played_but_last_are_seen(case):
+    case("women-last")
+    result = fairloop.audit("plays.csv", labels="labels.csv", recs="recs.csv", strategy=(), frontier=False)
+    assert value(result, "bias_disparity", "female", 10) == pytest.approx(0, abs=0.01)
+    assert value(result, "exposure_gap", "female", 10) == pytest.approx(
+        value(result, "exposure", "female", 10) - 0.3, abs=0.001
+    )
+    assert "Yes, it widens the gap" in result.summary
+
+
+@pytest.mark.parametrize("catalogue", ["labels", "labels.csv"])
+def test_what_was_only_listed_is_not_called_the_catalogue(case, cli, catalogue):
+    case("never-listed")
+    line = "audit --recs recs.csv --labels labels.csv --strategy none --no-figures"
+    assert "10.0% of the labelled artists that were listed at all" in cli(f"{line} -o listed")
+    page = Path("listed/report.html").read_text()
+    assert "Gini index, of the items listed at all" in page
+    assert "in the catalogue, plays" not in page
+    assert "50.0% of the labelled artists in the catalogue" in cli(f"{line} --catalogue {catalogue} -o whole")
+    assert value(fairloop.open_run("whole"), "gini", "female", 10) == pytest.approx(0.9)
+
+
+def test_a_catalogue_of_tracks_is_the_whole_map():
+    tracks = pd.DataFrame({"track": list("wxyz"), "artist": ["F1", "F1", "F2", "M1"]})
+    labels = LABELS.rename(columns={"item": "artist"})
+    summary = audit(crowd("w z"), items=tracks, labels=labels, catalogue="labels").summary
+    assert "75.0% of the labelled tracks in the catalogue" in summary
+
+
+@pytest.mark.parametrize(
+    ("promote", "who"), [("non-binary", "non-binary artists"), ("male,non-binary", "the promoted groups")]
+)
+def test_a_loop_follows_the_promoted_groups(small, promote, who):
+    summary = fairloop.simulate(
+        **small, promote=promote, strategy="balanced", rounds=1, seeds=1, frontier=False
+    ).summary
+    lasting = summary.partition("Does the effect last?")[2]
+    assert f"With no strategy, {who} go" in lasting
+    assert "women" not in lasting
+
+
+@pytest.fixture(scope="module")
+def withdrawn(small):
+    return fairloop.simulate(**small, strategy="target:0.6", rounds=3, ramp=8, stop_after=2, frontier=False)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "words"),
+    [
+        ([0.17, -0.01, 0.12], "9.3 points more than with no strategy (95% interval -13.7 to +32.4). Whether an effect"),
+        ([-0.2, 0.01, -0.02], "7.0 points less than with no strategy (95% interval -35.2 to +21.2). Whether an effect"),
+        ([0.17, 0.16, 0.18], "outlasted it"),
+    ],
+)
+def test_seeds_that_disagree_are_inconclusive_not_without_effect(withdrawn, seeds, words):
+    changes = withdrawn.changes
+    last = changes.eval("metric == 'exposure' and group == 'female' and stage == 'shown' and round == 3")
+    changes.loc[last, ["change", "low", "high"]] = [[change, change - 0.01, change + 0.01] for change in seeds]
+    summary = withdrawn.summary.replace("\N{MINUS SIGN}", "-")
+    assert words in summary
+    assert ("lasts is inconclusive" in summary) == ("Whether" in words)
+
+
+def test_a_ramp_that_was_cut_short_says_how_far_it_got(withdrawn, small):
+    assert "The ramp got to 3/8 of its full strength by round 2" in withdrawn.summary
+    options = {**small, "strategy": "shift:4", "rounds": 1, "seeds": 1, "frontier": False}
+    assert "The ramp got to 2/3" in fairloop.simulate(**options, ramp=3).summary
+    assert "The ramp" not in fairloop.simulate(**options, ramp=2).summary
+
+
+def test_accuracy_that_starts_at_zero_is_measured(case):
+    case("zero-baseline")
+    result = fairloop.audit(recs="recs.csv", test="test.csv", labels="labels.csv", strategy="move-first", shown=1)
+    assert "Accuracy (nDCG) goes from 0 to 1." in result.summary
+    assert "from 0 to 0." in audit(crowd("M1 F1"), test=crowd("F2"), strategy="move-first").summary

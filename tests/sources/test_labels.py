@@ -173,3 +173,19 @@ def test_recorded_answers_are_understood(real):
     )
     assert (member.gender, member.members, band.gender, band.is_band) == ("female", [], "", True)
     assert len(band.members) == len(set(band.members)) > 3
+
+
+@pytest.mark.parametrize("content", ["artist,mbid\nAda,{}\n", "Artist;MBID\nAda;{}\n"])
+def test_a_list_of_names_and_ids_is_two_columns(service, cli, content):
+    cli(f"labels {write('artists.csv', content.format(mbid(1)))} {service} -o found.csv")
+    assert (found("artist"), found()) == (["Ada"], ["female"])
+
+
+@pytest.mark.parametrize("offline", [False, True])
+def test_a_name_is_found_across_typography(server, service, cli, offline):
+    known = {"id": mbid(50), "name": "Sinéad O\u2019Connor", "type": "Person", "gender": "Female"}
+    server.answer = lambda request: {"count": 1, "artists": [known]}
+    plays(["Sinéad O'Connor"])
+    where = f"--dump {write('artist', json.dumps(known))}" if offline else service
+    cli(f"labels plays.csv {where} --by-name -o found.csv")
+    assert found() == ["female"]

@@ -81,7 +81,7 @@ def test_a_policy_is_not_bent_to_other_lists_or_groups():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('{"format": 2}', "newer fairloop"),
+        ('{"format": 99}', "newer fairloop"),
         ("[]", "no fairloop format"),
         ("{", "not a policy"),
         ('{"format": 1}', "no sound policy"),

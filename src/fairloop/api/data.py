@@ -1,7 +1,7 @@
 """Reading data by itself: `load` and `inspect`."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from fairloop.core.progress import Progress, silent
 from fairloop.core.read_options import ReadOptions, SplitOptions
 from fairloop.core.settings import PATHS, Settings, settle
 from fairloop.data import load as loading
+from fairloop.formats.table import is_path
 from fairloop.sources.datasets import fetched
 
 S = TypeVar("S", bound=Settings)
@@ -39,7 +40,9 @@ def settled(kind: type[S], plays: Any, options: Mapping[str, Any]) -> tuple[Any,
             )
         if not any(reading.role == "labels" for reading in plays.readings):
             raise FairloopError("The data was loaded without labels. Give labels= to fairloop.load.")
-        settings = settings.model_copy(update={"labels": plays})
+        theirs = {name: value for name, value in plays.options.items() if name in kind.model_fields}
+        given = {name: value for name, value in options.items() if value is not None}
+        settings = settle(kind, theirs | given).model_copy(update={"labels": plays})
     return plays, settings
 
 
@@ -63,10 +66,12 @@ def inputs_of(plays: Any, settings: Settings) -> list[Any]:
 def load(plays: Any, *, progress: Progress = silent, **options: Any) -> Dataset:
     """Read and join plays and labels once, to give to several calls of `audit`, `simulate` or `recommend`.
 
-    It takes the reading options, `test`, and `split="temporal"` to read the timestamps too.
+    It takes the reading options, `test`, `split` and `test_share`; they hold for every call that is given the data.
     """
     plays, settings = settled(LoadSettings, plays, options)
-    return loading.load(settings, plays, settings.test, timed=settings.split == "temporal", progress=progress)
+    data = loading.load(settings, plays, settings.test, timed=settings.split == "temporal", progress=progress)
+    given = {name: value for name, value in settings if name in settings.model_fields_set - {"config", "threads"}}
+    return replace(data, options={name: value for name, value in given.items() if name not in PATHS or is_path(value)})
 
 
 def inspect(plays: Any, *, progress: Progress = silent, **options: Any) -> dict[str, Any]:

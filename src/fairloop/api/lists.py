@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from fairloop.data.prepare import filtered
 from fairloop.formats.write import check_list_output, read_lists, refuse_inputs
 from fairloop.metrics.tally import Row
 from fairloop.models.choose import prepare_model
-from fairloop.report.summary import goal_notes
+from fairloop.report.summary import goal_notes, reading_notes
 from fairloop.report.view import percent
 from fairloop.strategies.own import OwnRule
 from fairloop.strategies.policy import SavedPolicy
@@ -69,6 +69,7 @@ def rerank(recs: Any, *, output: str | Path | None = None, progress: Progress = 
     _, settings = settled(RerankSettings, None, options)
     if (settings.strategy is None) == (settings.policy is None):
         raise FairloopError("Give either --strategy or --policy.")
+    saved = None
     if settings.policy is None:
         strategy = parse_strategy(settings.strategy)
     else:
@@ -81,7 +82,16 @@ def rerank(recs: Any, *, output: str | Path | None = None, progress: Progress = 
         raise FairloopError(f"{strategy.name} needs the listeners' plays. Give them with --history.")
 
     def read(runner: Runner) -> Dataset:
-        return load(settings, settings.history, None, [{"recs": recs}], runner=runner, progress=progress)
+        key = saved.key if saved else None
+        data = load(settings, settings.history, None, [{"recs": recs}], key=key, runner=runner, progress=progress)
+        if len(data.lists) > 1:
+            raise FairloopError(
+                f"These are the lists of several recommenders ({', '.join(list(data.lists)[:5])}), whose scores are "
+                "not on one scale. Give those of one."
+            )
+        if saved:
+            saved.check_map(data.catalogue.through_map, data.catalogue.stated)
+        return data
 
     return _write(settings, inputs_of(recs, settings), read, None, strategy, output, progress)
 
@@ -110,6 +120,7 @@ def _write(
         )
         data = read(runner)
         require_labelled_items(data)
+        check_list_output(path, settings.overwrite, [name for lists in data.lists.values() for name in lists.columns])
         strategy.check(data.groups, data.plays is not None)
         served = serve(data, settings, model, strategy, path, runner, progress)
         lists = cache(lambda: read_lists(path))
@@ -118,7 +129,14 @@ def _write(
     policy = None
     if not strategy.train and not isinstance(served.rule, OwnRule):
         own = {name: getattr(settings, name) for name in ("attribute", "credit", "shown")}
-        policy = SavedPolicy(strategy=strategy.name, promote=data.groups.promote, rule=served.rule, **own)
+        policy = SavedPolicy(
+            strategy=strategy.name,
+            promote=data.groups.promote,
+            rule=served.rule,
+            key=data.catalogue.key,
+            through_map=data.catalogue.through_map,
+            **own,
+        )
         if settings.save_policy:
             policy.save(settings.save_policy)
     rows = [(stage, *row) for stage, some in served.rows.items() for row in some]
@@ -142,13 +160,7 @@ def _check_policy_output(path: Path, settings: ListSettings, strategy: Strategy,
 
 def _summary(name: str, served: Served, data: Dataset) -> str:
     values = {(stage, row.metric, row.group): row.value for stage, rows in served.rows.items() for row in rows}
-    outcome, lines = served.outcome, list(data.notes)
-    lines += [
-        f"{count:,} rows of {r.name} dropped: {why}."
-        for r in data.readings
-        if r.role != "labels"
-        for why, count in r.dropped.items()
-    ]
+    outcome, lines = served.outcome, [*data.notes, *reading_notes(map(asdict, data.readings))]
     lines += [f"{count:,} {what}." for what, count in data.counts.items() if what.startswith("pairs")]
     for group, who in ("female", "women"), (PROMOTED, "the promoted groups"):
         if ("shown", "exposure", group) in values:
@@ -164,7 +176,7 @@ def _summary(name: str, served: Served, data: Dataset) -> str:
     if outcome["changed"]:
         lines.append(
             f"{name} changed {percent(outcome['changed'])} of the lists, "
-            f"for {percent(values.get(('shown', 'score_loss', 'all'), 0))} of their weighted score."
+            f"for {percent(values.get(('shown', 'score_loss', 'all'), 0))} of their score."
         )
     elif name != "none" and not outcome["trains"]:
         lines.append(f"{name} changed no list in the top {outcome['shown']}.")

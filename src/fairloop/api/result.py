@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import output_path, remove
-from fairloop.report.summary import summary
+from fairloop.report.summary import reading_notes, summary
 from fairloop.report.view import views
 from fairloop.runs.files import OwnFiles
 from fairloop.runs.folder import locked
@@ -56,6 +56,7 @@ class Result:
     def summary(self) -> str:
         """The report's plain sentences."""
         lines = ["Generated data."] * self.info["generated"] + self.info["data"]["notes"]
+        lines += reading_notes(self.info["inputs"])
         for view in views(self.run):
             lines.append(f"\nRecommender: {view.model}")
             for question, paragraphs in summary(view).items():

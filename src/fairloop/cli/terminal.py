@@ -66,18 +66,15 @@ def watching() -> Iterator[Progress]:
 
 
 def show_result(result: Any) -> None:
-    from fairloop.report.summary import strategy_notes, summary
+    from fairloop.report.summary import reading_notes, strategy_notes, summary
     from fairloop.report.tables import comparison
     from fairloop.report.view import views
 
     info = result.info
     if info["generated"]:
         say("Generated data: these figures describe no real listeners or artists.", "bold")
-    for note in info["data"]["notes"]:
+    for note in *info["data"]["notes"], *reading_notes(info["inputs"]):
         say(note)
-    for reading in info["inputs"]:
-        for reason, count in reading["dropped"].items() if reading["role"] != "labels" else ():
-            say(f"{count:,} rows of {reading['name']} dropped: {reason}.")
     for number, view in enumerate(views(result.run)):
         say(f"\nRecommender: {view.model}", "bold")
         answers = list(summary(view).values())
@@ -103,6 +100,7 @@ def show_inspection(found: Mapping[str, Any]) -> None:
     )
     for reading in found["inputs"]:
         columns = ", ".join(f"{field} from {name}" for field, name in reading["columns"].items())
+        columns += f"; not used: {', '.join(reading['unused'])}" if reading["unused"] else ""
         dropped = "".join(f"; {count:,} dropped: {reason}" for reason, count in reading["dropped"].items())
         say(
             f"{reading['role']}: {reading['name']} ({columns}); {reading['used']:,} of "

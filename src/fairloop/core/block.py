@@ -1,6 +1,7 @@
-"""The unit of all work after training: a fixed range of listeners and their lists."""
+"""The unit of all work after training: a fixed set of lists."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +9,11 @@ from scipy.sparse import csr_matrix
 
 # Random draws are keyed by block and sums are merged in block order, so this is part of every result.
 BLOCK_SIZE = 2048
+
+END, EMPTY_PLACE = -1, -2  # in place of an item
+# What other tools put where a list has no item, or to keep one out.
+PADDING_IDS = ("-1", "-1.0", "[PAD]")
+MASKED_SCORE = -1e38  # or less
 
 
 def block_ranges(listeners: int) -> list[range]:
@@ -23,15 +29,58 @@ def rank_weights(length: int) -> np.ndarray:
 class Lists:
     """One ranked list a row, best first; both arrays are C-contiguous and of one shape."""
 
-    items: np.ndarray  # int32; -1 from where a list ends
+    items: np.ndarray  # int32; END from where a list ends
     scores: np.ndarray | None  # float32 or float64; finite, 0 from where a list ends
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """Some listeners with all that a strategy or a metric may know about them, a row each."""
+class ListIndex:
+    """Whose lists a block holds. A listener's lists lie next to each other, and never in two blocks."""
 
-    rows: range
+    number: int  # of the block
+    listeners: np.ndarray  # each list's listener, as a row number
+    context: pa.Table | None = None  # a row for each list, with the columns that tell it from the listener's others
+
+    @classmethod
+    def of(cls, rows: range) -> "ListIndex":
+        return cls(rows.start // BLOCK_SIZE, np.arange(rows.start, rows.stop))
+
+    @cached_property
+    def _firsts(self) -> np.ndarray:
+        return np.flatnonzero(np.diff(self.listeners, prepend=-1))
+
+    @property
+    def distinct(self) -> np.ndarray:
+        return self.listeners[self._firsts]
+
+    def by_listener(self, values: np.ndarray) -> np.ndarray:
+        """Add up the last axis, which is the list."""
+        return values if len(self._firsts) == len(self.listeners) else np.add.reduceat(values, self._firsts, axis=-1)
+
+    def rows_of(self, matrix: csr_matrix | None) -> csr_matrix | None:
+        """For each list, its listener's row."""
+        if matrix is None:
+            return None
+        first, last = self.listeners[[0, -1]]
+        in_a_row = last - first + 1 == len(self.listeners) == len(self._firsts)
+        return matrix[first : last + 1] if in_a_row else matrix[self.listeners]
+
+
+@dataclass(frozen=True, eq=False)
+class ListBlock:
+    """Some lists as their recommender made them."""
+
+    index: ListIndex
+    items: np.ndarray  # as in Lists
+    scores: np.ndarray | None  # falling along each row; None where only the order is known
+    given_scores: np.ndarray | None  # which may rise along a row, or be NaN
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some lists with all that a strategy or a metric may know about their listeners, a row for each list."""
+
+    index: ListIndex
     users: pa.Array | list[str]
     items: np.ndarray  # the candidates, as in Lists
     scores: np.ndarray | None  # float64, falling along each row; None where only the order is known
@@ -40,9 +89,17 @@ class Block:
     held_out: csr_matrix | None = None
     heard: csr_matrix | None = None  # simulated plays so far; None outside the loop
 
-    @property
-    def number(self) -> int:
-        return self.rows.start // BLOCK_SIZE
-
     def user_ids(self) -> list[str]:
         return self.users if isinstance(self.users, list) else self.users.to_pylist()
+
+
+def falling(scores: np.ndarray) -> np.ndarray:
+    """Scores for one list whose order is given, and is not theirs: the same values, dealt out best first.
+
+    So a pinned item keeps its place, and the list keeps its units. A missing score is that of the item before.
+    """
+    known = np.flatnonzero(~np.isnan(scores))
+    if not len(known):
+        return rank_weights(len(scores))
+    before = np.searchsorted(known, np.arange(len(scores)), "right") - 1
+    return -np.sort(-scores[known[np.maximum(before, 0)]])

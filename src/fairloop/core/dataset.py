@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_matrix
 
-from fairloop.core.block import Lists
+from fairloop.core.block import ListBlock
 from fairloop.core.groups import Groups
+from fairloop.core.options import Options
 from fairloop.core.vocabulary import Vocabulary
 
 
@@ -29,6 +30,17 @@ class Reading:
     used: int
     dropped: Mapping[str, int]  # reason to count of rows
     columns: Mapping[str, str]  # what fairloop needed, to the column that gave it
+    unused: tuple[str, ...] = ()  # every other column
+    other_files: int = 0  # in a published data set's folder, beside its plays
+
+
+class JoinKey(Options):
+    """How the data's ids meet the labels. A policy stores it, so that a service joins as the batch did."""
+
+    column: str | None = None
+    """The labels' field that shares the data's ids."""
+    names: bool | None = None
+    """Whether the data goes by names or by ids, where its heading says."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +61,9 @@ class Catalogue:
     artists: Artists
     credits: csr_matrix  # items by artists: 1 for the first artist, or under `--credit any` for each
     mapped: bool  # whether the items are tracks whose artists are known
+    key: JoinKey | None = None
+    through_map: bool = False  # whether tracks took their artists' labels
+    stated: bool = True  # whether a heading or an option gave the level
 
 
 class SuppliedLists(Protocol):
@@ -58,11 +73,20 @@ class SuppliedLists(Protocol):
     def longest(self) -> int: ...
 
     @property
-    def scores_fall(self) -> bool:
-        """Whether there are scores, and none of them rises along a list."""
+    def scored(self) -> bool: ...
 
-    def block(self, rows: range) -> Lists:
-        """The lists of one of `block_ranges(len(users))`, at least one column wide."""
+    @property
+    def count(self) -> int:
+        """Of lists, with an empty one for each listener who has none."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that are written out with the lists."""
+
+    @property
+    def blocks(self) -> int: ...
+
+    def block(self, number: int) -> ListBlock: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +103,7 @@ class Dataset:
     counts: Mapping[str, int] = field(default_factory=dict)  # cold listeners, pairs lost to the filter, ...
     notes: tuple[str, ...] = ()  # sentences that a user should read beside the results
     read: Mapping[str, Any] = field(default_factory=dict)  # sizes before any filter; the label file's groups
+    options: Mapping[str, Any] = field(default_factory=dict)  # as given to `load`, but for the inputs
 
     @property
     def groups(self) -> Groups:

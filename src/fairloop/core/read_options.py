@@ -1,11 +1,11 @@
 """The options that say how inputs are read, filtered and split."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from fairloop.core.limits import MAX_THREADS
-from fairloop.core.options import Given, Names, Options, Several
+from fairloop.core.options import Given, Names, Options, Several, as_tuple
 
 
 class ReadOptions(Options):
@@ -19,12 +19,13 @@ class ReadOptions(Options):
     """What to recommend; by default whatever the plays name."""
     attribute: Names = Field(("gender",), min_length=1, max_length=2)
     """The label column; two, as A,B, are crossed."""
-    promote: Names = ()
+    promote: Annotated[tuple[str, ...], BeforeValidator(as_tuple)] = ()
     """The groups to lift, as A,B; for gender by default female, non-binary and other."""
     layout: str | None = None
     """The published layout of the plays, where the file's name does not tell."""
     columns: Names = ()
-    """Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score."""
+    """Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score.
+    FIELD= says that there is no such column."""
     header: Several = ()
     """The columns of a file without a header, as user,item,plays or labels=artist,gender; may be repeated."""
     encoding: Names = ()
@@ -33,6 +34,12 @@ class ReadOptions(Options):
     """The decimal mark, where a number such as 1,234 leaves it open."""
     date_order: Literal["day-first", "month-first"] | None = None
     """The order in a date such as 01/02/2024, where the dates leave it open."""
+    list_id: Names = ()
+    """The columns that, with the listener, tell one supplied list from another, such as date,surface."""
+    ranks: Literal["places", "order"] | None = None
+    """Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing."""
+    catalogue: Given | None = None
+    """All the items that could have been listed: a table of them, or `labels` for those of the label file."""
     threads: int | None = Field(None, ge=1, le=MAX_THREADS)
     """Threads to use; by default every core. Results do not depend on it."""
 

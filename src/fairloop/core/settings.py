@@ -15,7 +15,7 @@ from fairloop.core.protocols import protocol_defaults
 from fairloop.core.read_options import FilterOptions, ReadOptions, SplitOptions
 
 DEFAULT_STRATEGIES = ("shift:7", "move-first", "balanced", "target:0.5")
-PATHS = ("labels", "items", "test", "recs", "history", "policy", "save_policy", "dump")
+PATHS = ("labels", "items", "test", "recs", "history", "policy", "save_policy", "dump", "catalogue")
 
 
 class Settings(ReadOptions):
@@ -180,6 +180,8 @@ def _read_config(path: Path) -> dict[str, Any]:
     values = {name.replace("-", "_"): value for name, value in values.items()}
     for name in values.keys() & set(PATHS):
         value = values[name]
+        if (name, value) == ("catalogue", "labels"):
+            continue
         places = [one and str(path.parent / Path(str(one)).expanduser()) for one in as_tuple(value)]
         values[name] = places if isinstance(value, list) else places[0]
     return values

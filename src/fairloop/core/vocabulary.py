@@ -27,3 +27,18 @@ class Vocabulary:
 
     def keep(self, mask: np.ndarray) -> "Vocabulary":
         return Vocabulary(self.ids.filter(pa.array(mask)))
+
+
+@dataclass(frozen=True, eq=False)
+class Numbering:
+    """One input's ids as it spells them, with their row numbers in a vocabulary."""
+
+    as_read: pa.Array
+    numbers: np.ndarray
+    size: int  # of the vocabulary
+
+    def index(self, ids: pa.ChunkedArray) -> np.ndarray:
+        return self.numbers[np.asarray(pc.index_in(ids, value_set=self.as_read))]
+
+    def spellings(self, number: int) -> pa.Array:
+        return self.as_read.filter(pa.array(self.numbers == number))

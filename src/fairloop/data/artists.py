@@ -10,20 +10,22 @@ import pyarrow.compute as pc
 
 from fairloop.core.dataset import popularity
 from fairloop.core.errors import FairloopError
+from fairloop.core.names import MBID
 from fairloop.core.progress import Progress
 from fairloop.core.read_options import ReadOptions
-from fairloop.core.vocabulary import Vocabulary
-from fairloop.data.catalogue import MBID, LabelJoin
+from fairloop.data.join import LabelJoin, settle_key
+from fairloop.data.keys import BY_NAME, holds_names
 from fairloop.data.labels import ARTIST_LABEL_KEYS, gender_of, open_labels, read_labels
 from fairloop.data.load import load
-from fairloop.data.plays import BY_NAME
 from fairloop.formats.batch import Batch, as_text, blank
 from fairloop.formats.columns import Shape
 from fairloop.formats.spreadsheet import TO_LABEL_MARK, unescaped
-from fairloop.formats.table import Table
-from fairloop.formats.values import numbers, required
+from fairloop.formats.table import Account, Table
+from fairloop.formats.values import numbers
 
-_ARTISTS = Shape("plays", ((*ARTIST_LABEL_KEYS, "track"),), ("user", "plays", "gender"))
+_ARTISTS = Shape(
+    "plays", ((*ARTIST_LABEL_KEYS, "track"),), ("user", "plays", "gender", "timestamp", "date", "title", "episode")
+)
 
 
 def artists_of(source: Any, options: ReadOptions, progress: Progress) -> pd.DataFrame:
@@ -37,7 +39,11 @@ def artists_of(source: Any, options: ReadOptions, progress: Progress) -> pd.Data
     frame = pa.table(
         {"artist": artists.ids.ids, "name": artists.names, "mbid": artists.mbids, "plays": plays}
     ).to_pandas()
-    if table.layout and table.layout.artists and (beside := table.parts[0].with_name(table.layout.artists)).exists():
+    if (
+        table.layout
+        and table.layout.artists
+        and (beside := table.parts[0].file.with_name(table.layout.artists)).exists()
+    ):
         names = _listed(
             Table(beside, _ARTISTS, options.model_copy(update={"header": table.layout.artists_header, "layout": None}))
         )
@@ -51,23 +57,25 @@ def _listed(table: Table) -> pd.DataFrame:
         raise FairloopError(f"{table.name} names tracks. Give plays or a list of artists.")
 
     def convert(batch: Batch) -> pd.DataFrame:
-        required(batch, key)
+        batch.require(key)
         nothing = pa.repeat("", len(batch))
         texts = {
             name: as_text(batch.columns.get(field, nothing))
             for name, field in (("artist", key), ("name", "name"), ("mbid", "mbid"), ("gender", "gender"))
         }
-        if TO_LABEL_MARK in table.ignored:
+        if TO_LABEL_MARK in table.unknown:
             texts = {name: unescaped(column) for name, column in texts.items()}
+        if "name" not in batch.columns and "mbid" in batch.columns and holds_names(key, table.columns[key]):
+            texts["name"] = pc.if_else(pc.match_substring_regex(texts["artist"], rf"{MBID}|^\d+$"), "", texts["artist"])
         texts["mbid"] = pc.if_else(pc.match_substring_regex(texts["artist"], MBID), texts["artist"], texts["mbid"])
         genders = [gender_of(text) for text in texts.pop("gender").to_pylist()]
         batch.refuse(np.array([gender is None for gender in genders]), "gender", "is no known spelling")
-        plays = np.nan_to_num(numbers(batch, "plays", whole=True)) if "plays" in batch.columns else 0.0
+        plays = np.nan_to_num(numbers(batch, "plays", table.notation, whole=True)) if "plays" in batch.columns else 0.0
         return pa.table(texts).to_pandas().assign(gender=genders, plays=plays)
 
     fields = [key, "name", "mbid", "gender", "plays"]
-    frames = list(table.read(fields, convert))
-    table.reading(fields)
+    frames = list(table.read(fields, convert, account := Account()))
+    table.reading(fields, account)
     return _named(pd.concat(frames).drop_duplicates("artist"))
 
 
@@ -85,13 +93,16 @@ def own_labels(options: ReadOptions, artists: Sequence[str]) -> pd.DataFrame:
     labels = read_labels(*open_labels(options.labels, options))
     if not (keys := [key for key in ARTIST_LABEL_KEYS if key in labels.keys]):
         raise FairloopError(f"{labels.reading.name} labels tracks. Give labels for artists.")
-    key = LabelJoin.best_key(labels, keys, Vocabulary.of(list(artists)))
-    ids = Vocabulary.of(labels.keys[key].filter(pc.not_equal(labels.keys[key], "")))
-    join = LabelJoin(labels, [key], ids, "artist", "the labels")
-    frame = pa.table({"artist": ids.ids}).to_pandas()
+    known = pa.array(artists, pa.string())
+    join = LabelJoin(labels, keys, settle_key(labels, keys, known, True, {}))
+    theirs = labels.keys[join.key.column or keys[0]].to_pylist()
+    rows = {artist: row for artist in artists if (row := join.row(artist)) >= 0}
+    taken = set(rows.values())
+    rows |= {text: row for text in theirs if text and (row := join.row(text)) >= 0 and row not in taken}
+    places = np.array(list(rows.values()), np.int64)
+    frame = pd.DataFrame({"artist": list(rows)})
     for name in "name", "mbid":
-        column = join.column(name)
-        frame[name] = "" if column is None else column.to_pandas()
-    frame["gender"] = np.array(labels.names)[join.codes]
-    frame["stated"] = ~blank(labels.rows.columns["gender"])[join.rows]
-    return frame[join.rows >= 0]
+        frame[name] = labels.keys[name].take(places).to_pandas() if name in labels.keys else ""
+    frame["gender"] = np.array(labels.names)[labels.codes[places]]
+    frame["stated"] = ~blank(labels.rows.columns["gender"])[places]
+    return frame.sort_values("artist")

@@ -1,21 +1,25 @@
 """All inputs of a run, and which of their columns join."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any
 
-import pyarrow as pa
-
-from fairloop.core.dataset import Catalogue, Reading
 from fairloop.core.errors import FairloopError
 from fairloop.core.read_options import ReadOptions
-from fairloop.core.vocabulary import Vocabulary
-from fairloop.data.catalogue import LabelJoin, credits_of, make_catalogue
-from fairloop.data.joins import check_join, refuse_levels
+from fairloop.data.keys import ArtistKeys, Keys, holds_names
 from fairloop.data.labels import ARTIST_LABEL_KEYS, Labels, open_labels, read_labels
-from fairloop.data.pairs import PairCounter, Pairs
-from fairloop.data.plays import Keys, Plays, read_credits
-from fairloop.formats.columns import ITEMS, PLAYS, RECS, TEST, named_columns, plain
+from fairloop.data.near_misses import refuse_levels
+from fairloop.formats.columns import (
+    CATALOGUE,
+    EACH_FILE,
+    ITEMS,
+    PLAYS,
+    RECS,
+    TEST,
+    NoHeader,
+    Shape,
+    named_columns,
+    plain,
+)
 from fairloop.formats.table import Table
 
 
@@ -24,17 +28,22 @@ class Inputs:
 
     def __init__(self, options: ReadOptions, plays: Any, test: Any, recs: Mapping[str, Any]) -> None:
         self.options = options
-        self.notes: list[str] = []
-        self.readings: list[Reading] = []
-        self.played = [Table(s, shape, options) for s, shape in ((plays, PLAYS), (test, TEST)) if s is not None]
-        self.recs = {name: Table(source, RECS, options) for name, source in recs.items()}
-        self.main = [*self.played, *self.recs.values()]
+        self._headless: list[NoHeader] = []
+        self.played = self._open((plays, PLAYS), (test, TEST))
+        lists = self._open(*((source, RECS) for source in recs.values()))
+        self.labels_are_catalogue = isinstance(options.catalogue, str) and options.catalogue == "labels"
+        self.catalogue = [] if self.labels_are_catalogue else self._open((options.catalogue, CATALOGUE))
+        self.main = [*self.played, *lists, *self.catalogue]
         self.layout = self.main[0].layout if self.main else None
-        self.map = self._open_map()
+        self.map = next(iter(self._open((self._map_source(), ITEMS))), None)
+        self._refuse_headless()
+        self.recs = dict(zip(recs, lists, strict=True))
         labels = None if options.labels is None else open_labels(options.labels, options)
         tables = [*self.main, *filter(None, [self.map, labels and labels[0]])]
         for field, name in named_columns(options).items():
-            if not any(plain(table.columns.get(field)) == plain(name) for table in tables):
+            if name not in ("", EACH_FILE) and not any(
+                plain(table.columns.get(field)) == plain(name) for table in tables
+            ):
                 raise FairloopError(f"--columns {field}={name}: no input that takes a {field} has that column.")
         self.labels: Labels | None = read_labels(*labels) if labels else None
         if self.labels and self.layout and self.labels.paper_file not in (None, self.layout.labels):
@@ -47,12 +56,25 @@ class Inputs:
         self.level = self._level()
         self.label_keys, self.by_artist = self._label_keys() if self.labels else ([], True)
 
-    def _open_map(self) -> Table | None:
-        source = self.options.items
-        if source is None and self.layout and self.layout.tracks:
-            beside = sorted(self.main[0].parts[0].parent.glob(f"{self.layout.tracks}*"))
-            source = beside[0] if beside else None
-        return None if source is None else Table(source, ITEMS, self.options)
+    def _open(self, *sources: tuple[Any, Shape]) -> list[Table]:
+        tables = []
+        for source, shape in sources:
+            try:
+                tables += [] if source is None else [Table(source, shape, self.options)]
+            except NoHeader as error:
+                self._headless.append(error)
+        return tables
+
+    def _refuse_headless(self) -> None:
+        """One tool mostly wrote them all, so one message settles them all."""
+        if self._headless:
+            options = " ".join(dict.fromkeys(error.option for error in self._headless))
+            raise NoHeader(" ".join(error.cause for error in self._headless), options)
+
+    def _map_source(self) -> Any:
+        if self.options.items is None and self.layout and self.layout.tracks:
+            return min(self.main[0].parts[0].file.parent.glob(f"{self.layout.tracks}*"), default=None)
+        return self.options.items
 
     def _level(self) -> str | None:
         """Also sets `summed`: the tables that name tracks, whose plays are added up by artist."""
@@ -89,39 +111,24 @@ class Inputs:
             refuse_levels(f"{self.main[0].name} ({column})", self.level, f"{name} ({key})", theirs)
         return keys, by_artist
 
-    def credits(self, played: Sequence[Plays]) -> Pairs | None:
-        if self.map:
-            credits, reading = read_credits(self.map)
-            self.readings.append(reading)
-            return credits
-        counter, carried = PairCounter(), [plays.credits for plays in played if plays.credits]
-        for credits in carried:
-            counter.add(credits)
-        return counter.total() if carried else None
+    def artist_keys(self) -> list[tuple[Table, ArtistKeys]]:
+        """Each table that names artists."""
+        keys = [(table, own.artist) for table, own in self.keys.items()]
+        keys += [(self.map, ArtistKeys.of(self.map))] if self.map else []
+        return [(table, artist) for table, artist in keys if artist]
 
-    def check_map(self, tracks: pa.Array, credits: Pairs) -> None:
-        if self.map and self.main:
-            self.notes += check_join("track", tracks, self.main[0].name, credits.left, self.map.name)
+    def artists_by_name(self) -> bool:
+        """Whether names stay the artists' ids, though some file has MusicBrainz ids beside them."""
+        keys = [artist for _, artist in self.artist_keys()]
+        beside = [artist for artist in keys if artist.id == "mbid"]
+        return bool(beside) and all(artist.name == "artist" for artist in beside)
 
-    def catalogue(self, items: Vocabulary, credits: Pairs | None, names: pa.Table | None) -> Catalogue:
-        credited = None
-        if credits and self.level == "track":
-            self.check_map(items.ids, credits)
-            credited = credits_of(items, credits, self.options.credit == "any")
-            if orphans := int((credited[1].getnnz(axis=1) == 0).sum()):
-                self.notes.append(f"{orphans:,} of {len(items):,} tracks have no artist in the map.")
-        join = None
-        if self.labels:
-            ids = credited[0] if credited and self.by_artist else items
-            source = self.map if self.map and self.by_artist else next(iter(self.main), None)
-            what = "artist" if self.by_artist else "item"
-            join = LabelJoin(self.labels, self.label_keys, ids, what, source.name if source else "the labels")
-            self.notes += join.notes
-            reading = self.labels.reading
-            unused = {f"{what} not in the catalogue": join.unused} if join.unused else {}
-            columns = {k: v for k, v in reading.columns.items() if k == join.key or k not in self.labels.keys}
-            used, dropped = reading.used - join.unused, {**reading.dropped, **unused}
-            self.readings.append(replace(reading, used=used, dropped=dropped, columns=columns))
-        label_names = self.labels.names if self.labels else []
-        level = self.level or "artist"
-        return make_catalogue(items, level, credited, join, label_names, self.by_artist, names, self.options)
+    def names(self, of_artists: bool) -> bool | None:
+        """Whether the ids that meet the labels are names; None where no heading says."""
+        if of_artists and self.artists_by_name():
+            return True
+        if of_artists and self.artist_keys():
+            kinds = {holds_names(artist.id, table.columns[artist.id]) for table, artist in self.artist_keys()}
+        else:
+            kinds = {holds_names(keys.item, table.columns[keys.item]) for table, keys in self.keys.items()}
+        return False if False in kinds else True if True in kinds else None

@@ -13,23 +13,27 @@ import pyarrow as pa
 
 from fairloop.core.dataset import Reading
 from fairloop.core.errors import FairloopError
+from fairloop.core.files import file_checksum
 from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
 from fairloop.core.read_options import ReadOptions
+from fairloop.data.identity import whole
 from fairloop.data.pairs import encoded
-from fairloop.formats.batch import Batch, as_text, blank, cell_text
-from fairloop.formats.columns import INPUTS, Shape, for_input, label_fields
+from fairloop.formats.batch import Batch, as_text, blank, id_text
+from fairloop.formats.columns import INPUTS, Shape, for_input, label_fields, named_columns
 from fairloop.formats.containers import DAMAGED, decompressed
 from fairloop.formats.layouts import PAPER_LABELS, bare_name
 from fairloop.formats.spreadsheet import TO_LABEL_MARK, unescaped
-from fairloop.formats.table import Table, file_checksum, is_path
+from fairloop.formats.table import Account, Table, is_path
 
 CROSS = "/"  # joins the labels of two attributes
 KEYS = ("item", "artist", "track", "id", "mbid", "name")
 ARTIST_LABEL_KEYS = ("artist", "item", "id", "mbid", "name")  # the likeliest first
 _SPELLINGS = {
-    "female": "female f woman women w fem feminine",
-    "male": "male m man men masculine",
-    "non-binary": "nonbinary nb enby",
+    "female": "female f woman women w fem feminine transwoman transgenderwoman transfemale transgenderfemale ciswoman "
+    "cisgenderwoman cisfemale cisgenderfemale",
+    "male": "male m man men masculine transman transgenderman transmale transgendermale cisman cisgenderman cismale "
+    "cisgendermale",
+    "non-binary": "nonbinary nb enby genderfluid genderqueer agender",
     "other": "other",
     "mixed": "mixed mixedgender",
     "": "unknown notapplicable unlabelled unlabeled unspecified na none null nan u band group",
@@ -53,22 +57,26 @@ class Labels:
     reading: Reading
     paper_file: str | None  # which of the papers' label files this is
 
+    def codes_at(self, rows: np.ndarray) -> np.ndarray:
+        """-1 for a negative row."""
+        return np.where(rows >= 0, self.codes[np.maximum(rows, 0)], -1)
+
 
 def open_labels(source: Any, options: ReadOptions) -> tuple[Table, str | None]:
     """The labels as a table; and, where they came as a JSON map, that file's checksum."""
     shape = Shape("labels", (KEYS, *((field,) for field in label_fields(options))))
-    entries = _json_entries(source, options)
+    entries = _json_entries(source, shape, options)
     if entries is None:
         return Table(source, shape, options), None
-    keys, values = [cell_text(key) for key, _ in entries], [cell_text(value) for _, value in entries]
+    keys, values = [id_text(key) for key, _ in entries], [id_text(value) for _, value in entries]
     key, attribute = ("artist", "gender") if is_path(source) else ("id", options.attribute[0])
     columns = {key: pa.array(keys, pa.string()), attribute: pa.array(values, pa.string())}
     name = str(source) if is_path(source) else None
     return Table(pa.table(columns), shape, options, name), name and file_checksum(Path(name).expanduser())
 
 
-def _json_entries(source: Any, options: ReadOptions) -> list[tuple[Any, Any]] | None:
-    if isinstance(source, Mapping):
+def _json_entries(source: Any, shape: Shape, options: ReadOptions) -> list[tuple[Any, Any]] | None:
+    if isinstance(source, Mapping) or (getattr(source, "ndim", None) == 1 and hasattr(source, "items")):  # a Series
         return list(source.items())
     if not is_path(source) or not (path := Path(source).expanduser()).is_file():
         return None
@@ -78,7 +86,11 @@ def _json_entries(source: Any, options: ReadOptions) -> list[tuple[Any, Any]] | 
             if not content.peek(64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
                 return None
             encoding = for_input("labels", options.encoding, INPUTS) or "utf-8"
-            return json.loads(content.read().decode(encoding).removeprefix("\ufeff"), object_pairs_hook=list)
+            text = content.read().decode(encoding).removeprefix("\ufeff")
+        first, _ = json.JSONDecoder(object_pairs_hook=list).raw_decode(text.lstrip())
+        if not shape.missing(shape.match([key for key, _ in first[:100]], named_columns(options))):
+            return None  # it is the first of several records
+        return json.loads(text, object_pairs_hook=list)
     except json.JSONDecodeError as error:
         raise FairloopError(f"{source}, line {error.lineno}: not a JSON map of ids to genders ({error.msg}).") from None
     except (UnicodeError, LookupError) as error:
@@ -95,10 +107,10 @@ def read_labels(table: Table, json_checksum: str | None) -> Labels:
         batch.refuse(np.all([blank(batch.columns[key]) for key in keys], axis=0), keys[0], "is blank")
         return batch
 
-    batches = list(table.read([*keys, *fields], check))
-    reading = table.reading([*keys, *fields])
+    batches = list(table.read([*keys, *fields], check, account := Account()))
+    reading = table.reading([*keys, *fields], account)
     columns = {name: pa.concat_arrays([as_text(b.columns[name]) for b in batches]) for name in [*keys, *fields]}
-    if TO_LABEL_MARK in table.ignored:
+    if TO_LABEL_MARK in table.unknown:
         columns = {name: unescaped(column) for name, column in columns.items()}
     rows = Batch(batches[0].where, columns, np.concatenate([batch.lines for batch in batches]))
     parts = [_column(rows, field) for field in fields]
@@ -110,7 +122,9 @@ def read_labels(table: Table, json_checksum: str | None) -> Labels:
         known = {name: name for name in PAPER_LABELS.values()} | PAPER_LABELS
         paper_file = known.get(json_checksum) or known.get(bare_name(table.name))
         reading = replace(reading, checksum=json_checksum)
-    return Labels({key: columns[key] for key in keys}, names.tolist(), merged[codes.ravel()], rows, reading, paper_file)
+    return Labels(
+        {key: whole(columns[key]) for key in keys}, names.tolist(), merged[codes.ravel()], rows, reading, paper_file
+    )
 
 
 def _column(rows: Batch, field: str) -> tuple[list[str], np.ndarray]:

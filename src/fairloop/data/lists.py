@@ -1,230 +1,210 @@
-"""Reading supplied lists, however long the file and whatever the order of its rows.
+"""Reading supplied lists, however long the file and whatever the order of its rows."""
 
-Each batch of rows is sorted by listener and put aside on disk as a run. Once all ids are known, each
-block of listeners gathers its stretch of every run and is stored as dense arrays.
-"""
-
-import copy
-import secrets
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.sparse import csr_matrix
 
-from fairloop.core.block import BLOCK_SIZE, Lists, block_ranges
-from fairloop.core.limits import MAX_DEPTH
+from fairloop.core.block import BLOCK_SIZE, END
+from fairloop.core.errors import FairloopError
+from fairloop.core.limits import MAX_DEPTH, MAX_RECOMMENDERS
 from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
-from fairloop.core.vocabulary import Vocabulary
-from fairloop.data.pairs import encoded
-from fairloop.data.plays import Keys, id_fields, take_ids
+from fairloop.core.vocabulary import Numbering
+from fairloop.data.keys import Keys, Mentions
+from fairloop.data.list_blocks import Fault, Gathered, Gatherer, StoredLists, Stretch
+from fairloop.data.list_runs import RunSorter, SortedRun
 from fairloop.formats.batch import Batch, as_text, blank, flags
+from fairloop.formats.columns import USUAL_NAMES, plain
 from fairloop.formats.table import Account, Table
-from fairloop.formats.values import numbers, ranks
 
 _IDS_AT_ONCE = 1 << 22
+_ROWS_AT_ONCE = 1 << 21  # of a range of listeners, unless one has more
+# Columns that tell a listener's lists apart, if they vary.
+_OF_A_LIST = " ".join(
+    [
+        USUAL_NAMES["timestamp"],
+        USUAL_NAMES["date"],
+        "dt ds week month createdat generatedat servedat request requestid session sessionid list listid slate",
+        "slateid impressionid surface shelf placement context query queryid playlistid",
+        "round fold partition split seed run runid",
+    ]
+).split()
 
 
 @dataclass(frozen=True, eq=False)
-class StoredLists:
-    folder: Path
-    longest: int
-    scored: bool
-    scores_fall: bool
+class Recommender:
+    """One recommender's lists, and what a user should know of them."""
 
-    def block(self, rows: range) -> Lists:
-        name = self.folder / str(rows.start)
-        return Lists(np.load(f"{name}.items.npy"), np.load(f"{name}.scores.npy") if self.scored else None)
-
-
-@dataclass(frozen=True)
-class _Run:
-    """Files that hold some rows, sorted by listener, with their own numbering of users and items."""
-
-    stem: Path
-
-    def save(self, name: str, values: np.ndarray) -> None:
-        values.tofile(f"{self.stem}.{name}")
-
-    def load(self, name: str, dtype: Any, start: int = 0, count: int = -1) -> np.ndarray:
-        return np.fromfile(f"{self.stem}.{name}", dtype, count, offset=start * np.dtype(dtype).itemsize)
-
-    def save_ids(self, side: str, ids: pa.Array) -> None:
-        with pa.ipc.new_stream(f"{self.stem}.{side}.ids", pa.schema([("id", pa.string())])) as out:
-            out.write_batch(pa.record_batch({"id": ids}))
-
-    def ids(self, side: str) -> pa.Array:
-        with pa.OSFile(f"{self.stem}.{side}.ids") as file:
-            return pa.ipc.open_stream(file).read_next_batch()["id"]
-
-
-@dataclass(frozen=True)
-class _Fault:
-    user: int
-    item: int | None
-    cause: str
-    nth: int = 1
+    name: str  # in the file's model column, if it has several
+    lists: StoredLists
+    listed: np.ndarray  # which listeners have one
+    counts: Gathered
 
 
 class ListReader:
-    """Reads a table on construction; `finish` numbers it by the data set's vocabularies."""
+    """Reads a table on construction; `finish` numbers it as the data set does."""
 
-    def __init__(self, table: Table, keys: Keys, runner: Runner, progress: Progress) -> None:
-        self.table, self._keys, self._runner, self._progress = table, keys, runner, progress
-        self._fields = [*id_fields(table, keys), "rank", "score"]
+    def __init__(self, table: Table, keys: Keys, padding: Sequence[str], runner: Runner, progress: Progress) -> None:
         assert runner.scratch
+        self.table, self._runner, self._progress = table, runner, progress
         self._folder = Path(tempfile.mkdtemp(dir=runner.scratch))
         (self._folder / "runs").mkdir()
-        self._runs: list[_Run] = []
-        account, scores = Account(), 0
-        parts = [part.resolve() for part in table.parts] if runner.distributed and table.path else table.parts
-        shared = runner.share(table)
-        tasks = ((shared, keys, self._fields, part, self._folder / "runs") for part in parts)
-        for done, (runs, counted, scored) in enumerate(runner.map_heavy(_sort_part, tasks), 1):
-            self._runs += runs
-            account.add(counted)
-            scores += scored
-            progress("reading recs", done, len(table.parts))
-        table.account = account
-        self.reading = table.reading(self._fields)
-        self._scored = scores > 0
-        if 0 < scores < account.used and "rank" not in table.columns:
-            cause = "the score is blank, and there is no rank to order the list by. Fill it in."
-            table.fail_at(self._fields, lambda batch: blank(batch.columns["score"]), cause)
+        self._likely_ids = [name for name in table.unknown if plain(name) in _OF_A_LIST]
+        self._list_id = tuple(table.also_read(self._named_ids()))
+        # Ranks that do not repeat show that a listener has one list, whatever the other columns hold.
+        doubt = not table.options.list_id and "rank" not in table.columns
+        self._constant = tuple(table.also_read(self._likely_ids if doubt else ()))
+        self._sorter = RunSorter(table, keys, self._list_id + self._constant, tuple(padding), self._folder / "runs")
+        self._runs: list[SortedRun] = []
+        if runner.distributed:  # whose workers have working folders of their own
+            table.parts = [replace(part, file=part.file.absolute()) for part in table.parts]
+        self.mentions, account, sorter, parts = Mentions(), Account(), runner.share(self._sorter), table.parts
+        for done, part in enumerate(runner.map_heavy(RunSorter.sort_part, ((sorter, part) for part in parts)), 1):
+            self._runs += part.runs
+            account.add(part.account)
+            self.mentions.add(part.mentions)
+            progress("reading recs", done, len(parts))
+        self.reading = table.reading([field for field in self._sorter.fields if field not in self._constant], account)
+        self.models = sorted({run.model for run in self._runs})
+        if len(self.models) > MAX_RECOMMENDERS:
+            raise FairloopError(
+                f"{table.name} holds over {MAX_RECOMMENDERS} recommenders. If not, add --columns model="
+            )
+        if "rank" not in table.columns and 0 < sum(run.scores for run in self._runs) < account.used:
+            self._refuse_blank_scores()
         self.users, self.items = (self._distinct(side) for side in ("users", "items"))
 
-    def _together(self, side: str, least: Callable[[], int]) -> Iterator[tuple[list[_Run], list[pa.Array]]]:
-        """The runs' ids, so many at a time that hashing the known ids again does not dominate."""
-        runs, ids = [], []
-        for run in self._runs:
-            runs.append(run)
-            ids.append(run.ids(side))
-            if sum(map(len, ids)) > max(_IDS_AT_ONCE, least()) or run is self._runs[-1]:
-                yield runs, ids
-                runs, ids = [], []
+    def _named_ids(self) -> list[str]:
+        table = self.table
+        columns = {plain(name): name for name in table.unknown}
+        wanted = [name for name in table.options.list_id if plain(name) not in ("user", plain(table.columns["user"]))]
+        for name in wanted:
+            if plain(name) not in columns:
+                others = ", ".join(table.unknown) or "none"
+                raise FairloopError(f"--list-id {name}: the other columns of {table.name} are {others}.")
+        return [columns[plain(name)] for name in wanted]
+
+    def _refuse_blank_scores(self) -> None:
+        scored = pa.array({run.model for run in self._runs if run.scores}, pa.string())
+        padding = pa.array(self._sorter.padding, pa.string())
+
+        def rows(batch: Batch) -> np.ndarray:
+            self._sorter.keys.take(batch)
+            models = as_text(batch.columns.get("model", pa.repeat("", len(batch))))
+            padded = flags(pc.is_in(as_text(batch.columns["item"]), value_set=padding))
+            return blank(batch.columns["score"]) & flags(pc.is_in(models, value_set=scored)) & ~padded
+
+        cause = "the score is blank, and there is no rank to order the list by. Fill it in."
+        self.table.stop_at(self._sorter.fields, rows, cause)
 
     def _distinct(self, side: str) -> pa.Array:
         known = pa.array([], pa.string())
-        for _, ids in self._together(side, lambda: len(known)):  # noqa: B023 (it is meant to see `known` grow)
+        for _, ids in _together(self._runs, side, lambda: len(known)):  # noqa: B023 (it is meant to see `known` grow)
             known = pc.unique(pa.chunked_array([known, *ids]))
         return known
 
-    def finish(self, users: Vocabulary, items: Vocabulary) -> tuple[StoredLists, np.ndarray]:
-        """The lists by blocks, and which listeners have one."""
-        blocks = block_ranges(len(users))
-        edges = [*(block.start for block in blocks), len(users)]
-        stretches: list[list[tuple[_Run, int, int]]] = [[] for _ in blocks]
-        lengths = np.zeros(len(users), np.int64)
-        for side, vocabulary in ("users", users), ("items", items):
-            for runs, ids in self._together(side, vocabulary.__len__):
-                places = np.split(vocabulary.index(pa.chunked_array(ids)), np.cumsum([len(part) for part in ids]))
+    def finish(self, users: Numbering, items: Numbering, history: csr_matrix | None) -> list[Recommender]:
+        for side, numbering in ("users", users), ("items", items):
+            for runs, ids in _together(self._runs, side, numbering.as_read.__len__):
+                places = np.split(numbering.index(pa.chunked_array(ids)), np.cumsum([len(part) for part in ids]))
                 for run, place in zip(runs, places, strict=False):
-                    run.save(side, place.astype(np.int32))
-                    if side == "users":
-                        lengths[place] += np.diff(run.load("starts", np.int64))
-                        cuts = np.searchsorted(place, edges)
-                        for number in np.flatnonzero(np.diff(cuts)):
-                            stretches[number].append((run, cuts[number], cuts[number + 1] - cuts[number]))
-        if lengths.max() > MAX_DEPTH:
-            cause = f"has a list longer than the limit of {MAX_DEPTH:,} items. Keep each listener's best."
-            self._fail(_Fault(int(lengths.argmax()), None, cause, MAX_DEPTH + 1), users, items)
-        ranked = "rank" in self.table.columns
-        tasks = ((self._folder, *task, ranked, self._scored) for task in zip(blocks, stretches, strict=True))
-        fall = self._scored
-        for done, result in enumerate(self._runner.map(_gather_block, tasks), 1):
-            if isinstance(result, _Fault):
-                self._fail(result, users, items)
-            fall = fall and bool(result)
-            self._progress("sorting recs", done, len(blocks))
+                    run.save(side, np.append(place, END).astype(np.int32))  # so that END stays END
+        recommenders = [self._gather(model, users, items, history) for model in self.models]
         shutil.rmtree(self._folder / "runs")
-        stored = StoredLists(self._folder, int(lengths.max()), self._scored, fall)
-        return stored, lengths > 0
+        return recommenders
 
-    def _fail(self, fault: _Fault, users: Vocabulary, items: Vocabulary) -> None:
+    def _gather(self, model: str, users: Numbering, items: Numbering, history: csr_matrix | None) -> Recommender:
+        runs = [run for run in self._runs if run.model == model]
+        lengths = np.zeros(users.size, np.int64)
+        for run in runs:
+            lengths[run.load("users", np.int32)[:-1]] += np.diff(run.load("starts", np.int64))
+        if not self._list_id and lengths.max() > _ROWS_AT_ONCE:
+            self._refuse(Fault("long", int(lengths.argmax()), END), model, users, items)
+        edges = _edges(lengths)
+        stretches: list[list[Stretch]] = [[] for _ in edges[1:]]
+        for run in runs:
+            cuts = np.searchsorted(run.load("users", np.int32)[:-1], edges)
+            for number in np.flatnonzero(np.diff(cuts)):
+                stretches[number].append((run, cuts[number], cuts[number + 1] - cuts[number]))
+        first_rank = float(all(run.lowest_rank != 0 for run in runs)) if "rank" in self.table.columns else None
+        scored, folder = any(run.scores for run in runs), Path(tempfile.mkdtemp(dir=self._folder))
+        gatherer = Gatherer(folder, first_rank, self.table.options.ranks, scored, self._list_id, self._constant)
+        tasks = (
+            (range(start, stop), some, None if history is None else history[start:stop])
+            for (start, stop), some in zip(pairwise(edges), stretches, strict=True)
+        )
+        total = Gathered()
+        for done, result in enumerate(self._runner.map(gatherer.gather, tasks), 1):
+            if isinstance(result, Fault):
+                self._refuse(result, model, users, items)
+            total.add(result)
+            self._progress("sorting recs", done, len(stretches))
+        if not total.items:
+            raise FairloopError(f"{self.table.name}: every item of {model} is padding, or masked.")
+        return Recommender(
+            model, StoredLists.of(total.pieces, scored, tuple(field[1:] for field in self._list_id)), lengths > 0, total
+        )
+
+    def _refuse(self, fault: Fault, model: str, users: Numbering, items: Numbering) -> NoReturn:
+        wanted = {"user": users.spellings(fault.user)}
+        if fault.item != END and fault.kind != "long":
+            wanted["item"] = items.spellings(fault.item)
+        if "model" in self.table.columns:
+            wanted["model"] = pa.array([model])
+
         def rows(batch: Batch) -> np.ndarray:
-            take_ids(batch, self._keys)
-            same = flags(pc.equal(as_text(batch.columns["user"]), users.ids[fault.user]))
-            if fault.item is None:
-                return same
-            return same & flags(pc.equal(as_text(batch.columns["item"]), items.ids[fault.item]))
+            self._sorter.keys.take(batch)
+            return np.all([flags(pc.is_in(as_text(batch.columns[f]), value_set=ids)) for f, ids in wanted.items()], 0)
 
-        item = "" if fault.item is None else items.ids[fault.item].as_py()
-        cause = f"user {users.ids[fault.user].as_py()!r} " + fault.cause.replace("ITEM", repr(item))
-        self.table.fail_at(self._fields, rows, cause, fault.nth)
-
-
-def _sort_part(
-    table: Table, keys: Keys, fields: Sequence[str], part: Any, folder: Path
-) -> tuple[list[_Run], Account, int]:
-    """Returns the runs of one file, the account of its rows, and how many of them have a score."""
-
-    table = copy.copy(table)  # tasks on one worker share it, and each keeps its own account
-
-    def sort(batch: Batch) -> tuple[_Run, int]:
-        take_ids(batch, keys)
-        run = _Run(folder / secrets.token_hex(8))
-        (user_ids, users), (item_ids, items) = encoded(batch.columns["user"]), encoded(batch.columns["item"])
-        by_id = np.asarray(pc.sort_indices(user_ids)).astype(np.int32)
-        places = np.empty_like(by_id)
-        places[by_id] = np.arange(len(by_id))
-        order = np.argsort(places[users], kind="stable")
-        run.save_ids("users", user_ids.take(by_id))
-        run.save_ids("items", item_ids)
-        run.save("starts", np.append(0, np.cumsum(np.bincount(users)[by_id])))
-        run.save("item", items[order])
-        if "rank" in batch.columns:
-            run.save("rank", ranks(batch)[order])
-        if "score" not in batch.columns:
-            return run, 0
-        scores, missing = numbers(batch, "score"), blank(batch.columns["score"])
-        batch.refuse(~(np.abs(scores) < 1e150) & ~missing, "score", "is not a finite number")
-        run.save("score", scores[order])
-        return run, int((~missing).sum())
-
-    done = list(table.read(fields, sort, parts=[part]))
-    return [run for run, _ in done], table.account, sum(scored for _, scored in done)
+        others = [name for name in self._likely_ids or self.table.unknown if f"={name}" not in self._list_id]
+        several = ""
+        if others:
+            named = ",".join([*self.table.options.list_id, *others]) if self._likely_ids else "NAME"
+            several = f" If a column ({', '.join(others[:8])}) tells a listener's lists apart, add --list-id {named}."
+        item = wanted["item"][0].as_py() if "item" in wanted else ""
+        cause = {
+            "long": f"has a list longer than the limit of {MAX_DEPTH:,} items. Keep each listener's best.{several}",
+            "item twice": f"has the item {item!r} twice. List it once.{several}",
+            "rank twice": f"has two items at rank {fault.detail}. Give each rank once.{several}",
+            "gap": f"has a gap in the ranks before {fault.detail}. If the missing ranks are places that something "
+            "else filled, add --ranks places; if the ranks give only the order, add --ranks order.",
+            "no place": f"has the rank {fault.detail}, which is no place from 0 or 1 to {MAX_DEPTH:,}. "
+            "If the ranks give only the order, use --ranks order.",
+            "several lists": f"has rows that differ in {fault.detail}.{several} "
+            "If they are one list, add --list-id user.",
+        }[fault.kind]
+        cause = f"user {wanted['user'][0].as_py()!r} {cause}"
+        self.table.stop_at(
+            self._sorter.fields, rows, cause, {"long": MAX_DEPTH + 1, "item twice": 2}.get(fault.kind, 1)
+        )
+        raise FairloopError(f"{self.table.name}: {cause}")
 
 
-def _gather_block(
-    folder: Path, rows: range, stretches: Iterable[tuple[_Run, int, int]], ranked: bool, scored: bool
-) -> bool | _Fault:
-    """Store one block; return whether its scores fall along every list, or what is wrong with a list."""
-    parts: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int32)] for name in ("user", "item", "rank", "score")}
-    for run, first, count in stretches:
-        starts = run.load("starts", np.int64, first, count + 1)
-        span = int(starts[0]), int(starts[-1] - starts[0])
-        parts["user"].append(np.repeat(run.load("users", np.int32, first, count) - rows.start, np.diff(starts)))
-        parts["item"].append(np.memmap(f"{run.stem}.items", np.int32, "r")[run.load("item", np.int32, *span)])
-        for name in ["rank"] * ranked + ["score"] * scored:
-            parts[name].append(run.load(name, np.float64, *span))
-    user, item, rank, score = (np.concatenate(part) for part in parts.values())
-    key = rank if ranked else -score if scored else np.zeros(len(user))
-    order = np.argsort(user.astype(np.min_scalar_type(BLOCK_SIZE)), kind="stable")
-    user, key = user[order], key[order]
-    same_list = user[1:] == user[:-1]
-    if (same_list & (key[1:] < key[:-1])).any():
-        within = np.lexsort((key, user))
-        order, key = order[within], key[within]
-    lengths = np.bincount(user, minlength=len(rows))
-    filled = np.arange(max(1, lengths.max())) < lengths[:, None]
-    items = np.full(filled.shape, -1, np.int32)
-    items[filled] = item[order]
-    sorted_items = np.sort(items, axis=1)
-    for row, place in np.argwhere((sorted_items[:, 1:] == sorted_items[:, :-1]) & (sorted_items[:, 1:] >= 0))[:1]:
-        return _Fault(rows[row], sorted_items[row, place], "has the item ITEM twice. List it once.", 2)
-    for at in np.flatnonzero(same_list & (key[1:] == key[:-1]))[:1] if ranked else ():
-        cause = f"has two items at rank {key[at]:g}. Give one list a listener, each rank once."
-        return _Fault(rows[user[at]], item[order[at + 1]], cause)
-    np.save(folder / f"{rows.start}.items.npy", items)
-    if not scored:
-        return False
-    scores = np.zeros(filled.shape)
-    scores[filled] = score = score[order]
-    np.save(folder / f"{rows.start}.scores.npy", scores)
-    return not (same_list & (score[1:] > score[:-1])).any() and not np.isnan(score).any()
+def _together(
+    runs: Sequence[SortedRun], side: str, least: Callable[[], int]
+) -> Iterator[tuple[list[SortedRun], list[pa.Array]]]:
+    """The runs' ids, so many at a time that hashing the known ids again does not dominate."""
+    some, ids = [], []
+    for run in runs:
+        some.append(run)
+        ids.append(run.ids(side))
+        if sum(map(len, ids)) > max(_IDS_AT_ONCE, least()) or run is runs[-1]:
+            yield some, ids
+            some, ids = [], []
+
+
+def _edges(lengths: np.ndarray) -> list[int]:
+    """Where the ranges of listeners start, and the last ends."""
+    crossings = np.flatnonzero(np.diff(np.cumsum(lengths) // _ROWS_AT_ONCE)) + 1
+    blocks = np.arange(0, len(lengths), BLOCK_SIZE)
+    crowded = np.add.reduceat(lengths, blocks) > _ROWS_AT_ONCE
+    return sorted({*blocks.tolist(), *crossings[crowded[crossings // BLOCK_SIZE]].tolist(), len(lengths)})

@@ -1,7 +1,8 @@
 """From a user's inputs to one Dataset."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +11,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_matrix
 
-from fairloop.core.dataset import Catalogue, Dataset
+from fairloop.core.block import PADDING_IDS
+from fairloop.core.dataset import Dataset, JoinKey, Reading, SuppliedLists
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import UNLABELLED
 from fairloop.core.limits import MAX_GROUPS
 from fairloop.core.progress import Progress, silent
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.runner import Runner
-from fairloop.core.vocabulary import Vocabulary
+from fairloop.core.vocabulary import Numbering, Vocabulary
 from fairloop.data.catalogue import credits_of
+from fairloop.data.identity import aligned, whole
 from fairloop.data.inputs import Inputs
-from fairloop.data.joins import check_join
-from fairloop.data.lists import ListReader
+from fairloop.data.keys import Mentions
+from fairloop.data.labelling import Labeller
+from fairloop.data.lists import ListReader, Recommender
+from fairloop.data.near_misses import check_join
 from fairloop.data.pairs import Pairs
-from fairloop.data.plays import id_fields, read_plays, take_ids
+from fairloop.data.plays import read_catalogue, read_plays
 from fairloop.formats.batch import Batch, as_text, flags
-from fairloop.formats.columns import PLAYS, RECS
+from fairloop.formats.columns import EACH_FILE
 from fairloop.formats.layouts import bare_name
 from fairloop.formats.table import Table, is_path
 
@@ -54,96 +59,189 @@ def load(
     *,
     timed: bool = False,
     repeats: bool = False,
+    key: JoinKey | None = None,
     runner: Runner | None = None,
     progress: Progress = silent,
 ) -> Dataset:
-    """Read and join. `timed` reads the timestamps; `repeats` lets a held-out pair be in the plays too."""
+    """Read and join.
+
+    `timed` reads the timestamps; `repeats` lets a held-out pair be in the plays too; `key` is that of a policy.
+    """
     inputs = Inputs(options, plays, test, list_names(recs))
-    notes, counts = inputs.notes, {}
-    if timed and "timestamp" not in inputs.played[0].columns:
+    if timed and inputs.played[0].columns.keys().isdisjoint(("timestamp", "date")):
         raise FairloopError(
             f"--split temporal needs times, and {inputs.played[0].name} has no timestamp column. "
             "Name it with --columns timestamp=NAME, or use --split random."
         )
-    played = {t: read_plays(t, inputs.keys[t], timed and t.shape is PLAYS, progress) for t in inputs.played}
-    runner = runner or Runner(options.threads)
-    readers = {name: ListReader(t, inputs.keys[t], runner, progress) for name, t in inputs.recs.items()}
-    inputs.readings += [read.reading for read in played.values()] + [read.reading for read in readers.values()]
-    notes += [note for table in inputs.main for note in _ignored_columns(table)]
-    credits = inputs.credits(list(played.values()))
-    pairs = {table: read.pairs for table, read in played.items()}
-    for table in inputs.summed:
+    return _Loading(inputs, timed, key, runner or Runner(options.threads), progress).dataset(repeats)
+
+
+class _Loading:
+    """Reads every input on construction. `users` and `items` hold each table's ids as it spells them."""
+
+    def __init__(self, inputs: Inputs, timed: bool, key: JoinKey | None, runner: Runner, progress: Progress) -> None:
+        self.inputs = inputs
+        self.readings: list[Reading] = []
+        self.notes = [note for table in inputs.main for note in _assumed(table)]
+        self.counts: dict[str, int] = {}
+        self.users: dict[Table, pa.Array] = {}
+        self.items: dict[Table, pa.Array] = {}
+        self.pairs: dict[Table, Pairs] = {}
+        self.readers: dict[str, ListReader] = {}
+        mentions = Mentions()
+        for table in inputs.played:
+            plays = read_plays(table, inputs.keys[table], timed and table.shape.role == "plays", progress)
+            self.pairs[table], self.users[table], self.items[table] = plays.pairs, plays.pairs.left, plays.pairs.right
+            self.readings.append(plays.reading)
+            mentions.add(plays.mentions)
+        for name, table in inputs.recs.items():
+            reader = self.readers[name] = ListReader(table, inputs.keys[table], self._padding(), runner, progress)
+            self.users[table], self.items[table] = reader.users, reader.items
+            self.readings.append(reader.reading)
+            mentions.add(reader.mentions)
+        for table in inputs.catalogue:
+            self.items[table], mentioned, reading = read_catalogue(table, inputs.keys[table])
+            self.readings.append(reading)
+            mentions.add(mentioned)
+        self.labeller = Labeller(inputs, mentions, key)
+        for table in inputs.summed:
+            self._sum_by_artist(table)
+
+    def _padding(self) -> list[str]:
+        """An id that the labels or the plays know is a real one."""
+        known = [self.items[table] for table in self.pairs]
+        known += self.inputs.labels.keys.values() if self.inputs.labels else ()
+        return [text for text in PADDING_IDS if not any(pc.any(pc.equal(ids, text)).as_py() for ids in known)]
+
+    def _sum_by_artist(self, table: Table) -> None:
+        credits, pairs = self.labeller.credits, replace(self.pairs[table], right=whole(self.items[table]))
         assert credits
-        inputs.check_map(pairs[table].right, credits)
-        pairs[table], lost = _by_artist(pairs[table], credits, options.credit == "any")
+        self.labeller.check_map(pairs.right)
+        pairs, lost = _by_artist(pairs, credits, self.inputs.options.credit == "any")
+        self.pairs[table], self.users[table], self.items[table] = pairs, pairs.left, pairs.right
         if lost:
-            counts[f"{table.shape.role}: pairs whose track has no artist"] = lost
-            notes.append(f"{lost:,} pairs in {table.name} were left out: their track has no artist in the map.")
-    ids = [(table, read.left, read.right) for table, read in pairs.items()]
-    ids += [(reader.table, reader.users, reader.items) for reader in readers.values()]
-    for table, *theirs in ids[1:]:
-        for what, these, those in zip(("user", "item"), theirs, ids[0][1:], strict=True):
-            notes += check_join(what, these, table.name, those, ids[0][0].name, apart=what == "item")
-    users, items = (Vocabulary.of(pa.chunked_array([each[side] for each in ids])) for side in (1, 2))
-    names = next((read.names for read in played.values()), None)
-    catalogue = inputs.catalogue(items, credits, names)
-    numbered = {table.shape.role: read.renumbered(users, items) for table, read in pairs.items()}
-    history, held_out = (numbered[role].matrix() if role in numbered else None for role in ("plays", "test"))
-    if history is not None and held_out is not None:
-        if not repeats:
-            _refuse_overlap(inputs, history.multiply(held_out), users, items)
-        for axis, what in (1, "listeners"), (0, "items"):
-            counts[f"cold {what}"] = int(((history.getnnz(axis) == 0) & (held_out.getnnz(axis) > 0)).sum())
-    lists = {}
-    for name, reader in readers.items():
-        lists[name], listed = reader.finish(users, items)
-        if history is not None and (cold := int((listed & (history.getnnz(1) == 0)).sum())):
-            counts[f"{name}: listeners without history"] = cold
-            notes.append(f"{cold:,} of {listed.sum():,} users in {reader.table.name} are not in the history.")
-        if lists[name].scored and not lists[name].scores_fall:
-            notes.append(
-                f"The scores in {reader.table.name} have gaps or do not follow its ranks, so only the ranks are used."
+            self.counts[f"{table.shape.role}: pairs whose track has no artist"] = lost
+            self.notes.append(f"{lost:,} pairs in {table.name} were left out: their track has no artist in the map.")
+
+    def _final_items(self) -> dict[Table, pa.Array]:
+        if self.inputs.level == "track":
+            return {table: whole(ids) for table, ids in self.items.items()}
+        items = [self.labeller.artist_ids(ids) for ids in self.items.values()]
+        if self.inputs.names(of_artists=True):
+            count = len(self.users)  # the catalogue comes last in `items`, but its spelling must not win
+            items, changed = aligned([*items[count:], *items[:count]])
+            items = [*items[len(items) - count :], *items[: len(items) - count]]
+            if changed:
+                self.notes.append(
+                    f"{changed:,} names are spelled in two ways in two inputs; each counts as one artist."
+                )
+        return dict(zip(self.items, items, strict=True))
+
+    def _vocabulary(self, what: str, ids: Mapping[Table, pa.Array]) -> Vocabulary:
+        (first, theirs), *others = ids.items()
+        for table, own in others:
+            apart = what == "item" and table not in self.inputs.catalogue
+            self.notes += check_join(what, own, table.name, theirs, first.name, apart)
+        return Vocabulary.of(pa.chunked_array(list(ids.values())))
+
+    def dataset(self, repeats: bool) -> Dataset:
+        inputs, labeller = self.inputs, self.labeller
+        user_ids, item_ids = {table: whole(ids) for table, ids in self.users.items()}, self._final_items()
+        users, items = self._vocabulary("user", user_ids), self._vocabulary("item", item_ids)
+        if inputs.labels_are_catalogue and inputs.labels:
+            items = Vocabulary.of(pa.chunked_array([items.ids, labeller.everything(items.ids)]))
+        catalogue = labeller.catalogue(items)
+
+        def numbering(table: Table) -> tuple[Numbering, Numbering]:
+            return (
+                Numbering(self.users[table], users.index(user_ids[table]), len(users)),
+                Numbering(self.items[table], items.index(item_ids[table]), len(items)),
             )
-    sizes: dict[str, Any] = {
-        "rows": inputs.readings[0].rows,
-        "users": len(users),
-        "items": len(items),
-        "artists": len(catalogue.artists.ids),
-    }
-    if labels := inputs.labels:
-        sizes["labels"] = {
-            labels.names[code] or UNLABELLED: count
-            for code, count in Counter(labels.codes.tolist()).most_common(MAX_GROUPS)
+
+        numbered = {
+            table.shape.role: replace(pairs, left=user_ids[table], right=item_ids[table]).renumbered(users, items)
+            for table, pairs in self.pairs.items()
         }
-    times = numbered["plays"].times if history is not None else None
-    return Dataset(
-        users, catalogue, history, times, held_out, lists, tuple(inputs.readings), counts, tuple(notes), sizes
-    )
+        history, held_out = (numbered[role].matrix() if role in numbered else None for role in ("plays", "test"))
+        if history is not None and held_out is not None:
+            if not repeats and (both := history.multiply(held_out)).nnz:
+                _refuse_overlap(inputs, both, *numbering(inputs.played[1]))
+            for axis, what in (1, "listeners"), (0, "items"):
+                self.counts[f"cold {what}"] = int(((history.getnnz(axis) == 0) & (held_out.getnnz(axis) > 0)).sum())
+        lists: dict[str, SuppliedLists] = {}
+        for stem, reader in self.readers.items():
+            _refuse_listeners_as_models(reader, users)
+            for recommender in reader.finish(*numbering(reader.table), history):
+                name = recommender.name if len(reader.models) > 1 and recommender.name else stem
+                name = f"{stem}/{name}" if name in lists or (name != stem and name in self.readers) else name
+                lists[name] = recommender.lists
+                self._note_lists(name, recommender, reader.table, history)
+        given = inputs.labels_are_catalogue or inputs.catalogue
+        sizes: dict[str, Any] = {
+            "rows": self.readings[0].rows,
+            "users": len(users),
+            "items": len(items),
+            "artists": len(catalogue.artists.ids),
+            "catalogue": "given" if given else "listed" if history is None else "played",
+        }
+        if labels := inputs.labels:
+            sizes["labels"] = {
+                labels.names[code] or UNLABELLED: count
+                for code, count in Counter(labels.codes.tolist()).most_common(MAX_GROUPS)
+            }
+        times = numbered["plays"].times if history is not None else None
+        readings = tuple(_without_listeners(reading, users) for reading in (*self.readings, *labeller.readings))
+        notes = (*self.notes, *labeller.notes)
+        return Dataset(users, catalogue, history, times, held_out, lists, readings, self.counts, notes, sizes)
+
+    def _note_lists(self, name: str, recommender: Recommender, table: Table, history: csr_matrix | None) -> None:
+        counts, listed = recommender.counts, recommender.listed
+        where = table.name if name in self.readers else f"{table.name} ({name})"
+        if history is not None and (cold := int((listed & (history.getnnz(1) == 0)).sum())):
+            self.counts[f"{name}: listeners without history"] = cold
+            self.notes.append(f"{cold:,} of {listed.sum():,} users in {where} are not in the history.")
+        if counts.heard:
+            self.counts[f"{name}: listed items that the listener has played"] = counts.heard
+            accuracy = " They count for exposure, and keep accuracy low unless they are held out too."
+            self.notes.append(
+                f"{counts.heard:,} of the {counts.items:,} listed items in {where} are already in their listener's "
+                f"history.{accuracy * (len(self.pairs) > 1)}"
+            )
+        if counts.disordered:
+            self.counts[f"{name}: lists whose scores do not follow their ranks"] = counts.disordered
+            self.notes.append(
+                f"In {counts.disordered:,} of {counts.lists:,} lists in {where} the scores have gaps or do not follow "
+                "the ranks. Those lists go by their ranks."
+            )
 
 
-def load_catalogue(options: ReadOptions) -> Catalogue:
-    """Every item that the labels, or the map of tracks, can give a group."""
-    inputs = Inputs(options, None, None, {})
-    assert inputs.labels
-    credits = inputs.credits([])
-    by_track = credits and inputs.level == "track"
-    ids = credits.left if credits and by_track else inputs.labels.keys[inputs.label_keys[0]]
-    return inputs.catalogue(Vocabulary.of(ids.filter(pc.not_equal(ids, ""))), credits, None)
+def _assumed(table: Table) -> Iterator[str]:
+    """What was taken for granted, since no column says otherwise."""
+    if table.shape.is_plays and table.columns["user"] == EACH_FILE:
+        yield f"{table.name} has no listener column, so each file or export in it is one listener."
+    lacks = {"rank", "score"} if table.shape.role == "recs" else {"plays", "timestamp", "date"}
+    if table.shape.role != "catalogue" and not table.layout and table.unknown and lacks.isdisjoint(table.columns):
+        meaning, field = (
+            ("Each row is one listen", "plays") if table.shape.is_plays else ("Lists are ordered as written", "rank")
+        )
+        score = " (or score=NAME, if higher is better)" * (field == "rank")
+        yield f"{meaning} in {table.name}. If another of its columns says otherwise, add --columns {field}=NAME{score}."
 
 
-def _ignored_columns(table: Table) -> list[str]:
-    """A count or a rank under an unusual name would otherwise be passed over in silence."""
-    lacks = {"rank", "score"} if table.shape is RECS else {"plays", "timestamp"}
-    if table.layout or not table.ignored or not lacks.isdisjoint(table.columns):
-        return []
-    meaning, field = (
-        ("Lists are ordered as written", "rank") if table.shape is RECS else ("Each row is one listen", "plays")
-    )
-    ignored = ", ".join(table.ignored[:5])
-    return [
-        f"{meaning} in {table.name}. If one of its other columns ({ignored}) holds the {field}, "
-        f"add --columns {field}=NAME."
-    ]
+def _without_listeners(reading: Reading, users: Vocabulary) -> Reading:
+    """A reading goes into the run folder, and a wide table may have a column for each listener."""
+    theirs = users.index(pa.array(reading.unused, pa.string())) >= 0 if reading.unused else np.zeros(0, bool)
+    unused = [name for name, listener in zip(reading.unused, theirs, strict=True) if not listener]
+    return replace(reading, unused=(*unused, *([f"{theirs.sum():,} named for listeners"] if theirs.any() else [])))
+
+
+def _refuse_listeners_as_models(reader: ListReader, users: Vocabulary) -> None:
+    named = pa.array([model for model in reader.models if not model.isdecimal()], pa.string())
+    if len(reader.models) > 1 and (users.index(named) >= 0).any():
+        raise FairloopError(
+            f"The column {reader.table.columns['model']} of {reader.table.name} holds listeners' ids, which must "
+            "not name a recommender in the results. Leave it out with --columns model="
+        )
 
 
 def _by_artist(pairs: Pairs, credits: Pairs, every: bool) -> tuple[Pairs, int]:
@@ -157,22 +255,20 @@ def _by_artist(pairs: Pairs, credits: Pairs, every: bool) -> tuple[Pairs, int]:
     return summed.distinct(), len(pairs.rows) - len(np.unique(each.row))
 
 
-def _refuse_overlap(inputs: Inputs, both: csr_matrix, users: Vocabulary, items: Vocabulary) -> None:
-    if not both.nnz:
-        return
+def _refuse_overlap(inputs: Inputs, both: csr_matrix, users: Numbering, items: Numbering) -> None:
     rows, columns = both.nonzero()
-    user, item = users.ids[rows[0]], items.ids[columns[0]]
+    user, item = users.spellings(rows[0]), items.spellings(columns[0])
     plays, test = inputs.played
 
     def pair(batch: Batch) -> np.ndarray:
-        take_ids(batch, inputs.keys[test])
-        same_item = test in inputs.summed or flags(pc.equal(as_text(batch.columns["item"]), item))
-        return flags(pc.equal(as_text(batch.columns["user"]), user)) & same_item
+        inputs.keys[test].take(batch)
+        same_item = test in inputs.summed or flags(pc.is_in(as_text(batch.columns["item"]), value_set=item))
+        return flags(pc.is_in(as_text(batch.columns["user"]), value_set=user)) & same_item
 
-    test.fail_at(
-        id_fields(test, inputs.keys[test]),
-        pair,
-        f"the held-out item {item.as_py()!r} of user {user.as_py()!r} is also in the training plays, "
+    cause = (
+        f"the held-out item {item[0].as_py()!r} of user {user[0].as_py()!r} is also in the training plays, "
         f"{plays.name}; {both.nnz:,} pairs are in both. Remove them from one file, or score repeat "
-        "listening with --exclude none.",
+        "listening with --exclude none."
     )
+    test.stop_at(inputs.keys[test].fields, pair, cause)
+    raise FairloopError(f"{test.name}: {cause}")

@@ -19,7 +19,7 @@ Side = tuple[pa.Array | None, np.ndarray]
 
 def encoded(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """A column's distinct ids as text, and each row's place among them."""
-    codes = column.dictionary_encode()
+    codes = column.dictionary_encode(null_encoding="encode")
     return as_text(codes.dictionary), np.asarray(codes.indices)
 
 
@@ -57,13 +57,15 @@ class Pairs:
     right: pa.Array
     rows: np.ndarray
     columns: np.ndarray
-    counts: np.ndarray  # int64
+    counts: np.ndarray  # int64, or float64 where some are fractions
     times: np.ndarray | None
 
     @classmethod
     def of(cls, left: pa.Array, right: pa.Array, counts: pa.Array | None, times: pa.Array | None) -> "Pairs":
         (lefts, rows), (rights, columns) = _side(left), _side(right)
-        amounts = np.ones(len(rows), np.int64) if counts is None else np.asarray(counts).astype(np.int64)
+        amounts = np.ones(len(rows), np.int64) if counts is None else np.asarray(counts)
+        if counts is not None and (amounts == np.floor(amounts)).all():
+            amounts = amounts.astype(np.int64)
         return cls(lefts, rights, rows, columns, amounts, None if times is None else np.asarray(times)).distinct()
 
     def distinct(self) -> "Pairs":
@@ -76,7 +78,7 @@ class Pairs:
         keys = np.left_shift(self.rows, column_bits, dtype=np.int64)
         keys |= self.columns
         times = self.times
-        if times is None and row_bits + column_bits + count_bits < 64:
+        if times is None and self.counts.dtype == np.int64 and row_bits + column_bits + count_bits < 64:
             # Sorting values is several times faster than sorting indices, so the count rides in the key.
             keys <<= count_bits
             keys |= self.counts
@@ -88,7 +90,11 @@ class Pairs:
             keys, counts, times = keys[order], self.counts[order], None if times is None else times[order]
         ends = np.flatnonzero(np.append(keys[1:] != keys[:-1], True))
         if len(ends) < len(keys):
-            keys, counts = keys[ends], np.diff(np.cumsum(counts, out=counts)[ends], prepend=0)
+            if counts.dtype == np.int64:  # a running sum is the faster, but would round fractions
+                counts = np.diff(np.cumsum(counts, out=counts)[ends], prepend=0)
+            else:
+                counts = np.add.reduceat(counts, np.append(0, ends[:-1] + 1))
+            keys = keys[ends]
             times = None if times is None else np.minimum.reduceat(times, np.append(0, ends[:-1] + 1))
         columns = keys.astype(np.int32) & np.int32((1 << column_bits) - 1)
         keys >>= column_bits

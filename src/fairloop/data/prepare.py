@@ -17,6 +17,14 @@ def _only(matrix: csr_matrix, entries: np.ndarray) -> csr_matrix:
     return csr_matrix((matrix.data[entries], matrix.indices[entries], indptr), shape=matrix.shape)
 
 
+def women_against_men(data: Dataset) -> Dataset:
+    """Promote women alone, and leave other genders unlabelled."""
+    groups = data.groups
+    women, men = (np.array(groups.names) == name for name in ("female", "male"))
+    narrowed = replace(groups, promoted=women, labelled=women | men, promote=("female",))
+    return replace(data, catalogue=replace(data.catalogue, groups=narrowed))
+
+
 def filtered(data: Dataset, options: FilterOptions, seed: int) -> Dataset:
     """One pass: items with enough listeners, then listeners with enough of those items, then a sample."""
     assert data.plays is not None
@@ -62,13 +70,14 @@ def _with_items(catalogue: Catalogue, items: np.ndarray) -> Catalogue:
     credits, artists = catalogue.credits[items], catalogue.artists
     kept = credits.getnnz(axis=0) > 0
     mask = pa.array(kept)
-    return Catalogue(
-        catalogue.items.keep(items),
-        catalogue.level,
-        replace(catalogue.groups, codes=catalogue.groups.codes[items]),
-        Artists(artists.ids.keep(kept), artists.names.filter(mask), artists.mbids.filter(mask), artists.codes[kept]),
-        credits[:, kept],
-        catalogue.mapped,
+    return replace(
+        catalogue,
+        items=catalogue.items.keep(items),
+        groups=replace(catalogue.groups, codes=catalogue.groups.codes[items]),
+        artists=Artists(
+            artists.ids.keep(kept), artists.names.filter(mask), artists.mbids.filter(mask), artists.codes[kept]
+        ),
+        credits=credits[:, kept],
     )
 
 

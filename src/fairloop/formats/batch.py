@@ -1,8 +1,11 @@
 """Some rows of an input, each of which knows its line."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import NoReturn
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +22,8 @@ class Batch:
     columns: dict[str, pa.Array]  # by field
     lines: np.ndarray
     dirty: bool = False  # as in Layout
-    decimal: str | None = None
     dropped: Counter[str] = field(default_factory=Counter)
+    others: Sequence[str] = ()  # columns that the header did not announce, as JSON may have
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -34,21 +37,36 @@ class Batch:
             self.lines = self.lines[~rows]
             self.columns = {name: column.filter(pa.array(~rows)) for name, column in self.columns.items()}
 
+    def stop_at(self, rows: np.ndarray, name: str, problem: str, advice: str) -> None:
+        if rows.any():
+            row = int(rows.argmax())
+            value = self.columns[name][row].as_py()
+            shown = "" if value in (None, "") else f" {str(value)[:60]!r}"
+            self.fail(row, f"{name.removeprefix('=')}{shown} {problem}. {advice}")
+
     def refuse(self, rows: np.ndarray, name: str, problem: str, advice: str = "Correct or delete the row.") -> None:
         """Stop at the first of these rows; or, in a layout that is known to be dirty, skip and count them."""
         if self.dirty:
             self.drop(rows, f"{name} {problem}")
-        elif rows.any():
-            row = int(rows.argmax())
-            value = self.columns[name][row].as_py()
-            shown = "" if value in (None, "") else f" {str(value)[:60]!r}"
-            self.fail(row, f"{name}{shown} {problem}. {advice}")
+        else:
+            self.stop_at(rows, name, problem, advice)
+
+    def require(self, *names: str) -> None:
+        for name in names:
+            self.refuse(blank(self.columns[name]), name, "is blank")
+
+
+Parse = Callable[[], Batch]  # the part of reading that any thread can do
 
 
 def flags(mask: pa.Array) -> np.ndarray:
     if not mask.true_count:
         return np.zeros(len(mask), bool)
     return mask.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def matches(column: pa.Array, pattern: str) -> np.ndarray:
+    return flags(pc.match_substring_regex(column, pattern))
 
 
 def is_text(column: pa.Array) -> bool:
@@ -62,18 +80,30 @@ def blank(column: pa.Array) -> np.ndarray:
 
 
 def as_text(column: pa.Array) -> pa.Array:
-    """Ids as text. A spreadsheet or a frame with gaps turns the id 7 into 7.0, which is read as 7."""
+    """A column of ids as text, each as `id_text` gives it."""
     if pa.types.is_floating(column.type):
         exact = 2.0 ** (53 if column.type == pa.float64() else 24)
         if (largest := pc.max(pc.abs(column)).as_py() or 0) >= exact:
             raise FairloopError(
                 f"The id {largest:g} is a floating-point number that has lost digits. Give ids as text."
             )
-        return pa.array([cell_text(value) for value in column.to_pylist()], pa.string())
+        return each_as_text(column)
     return column.cast(pa.string()).fill_null("")
 
 
-def cell_text(value: object) -> str:
-    if value is None or value != value:
-        return ""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+def each_as_text(column: pa.Array, text_of: Callable[..., str] | None = None) -> pa.Array:
+    distinct = column.dictionary_encode()
+    texts = pa.array(list(map(text_of or id_text, distinct.dictionary.to_pylist())), pa.string())
+    return texts.take(distinct.indices).fill_null("")
+
+
+def id_text(value: object) -> str:
+    """Any id as text. A spreadsheet or a frame with gaps turns the id 7 into 7.0, which is read as 7."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        text = value.decode(errors="surrogateescape")
+        return text if text.isprintable() else str(UUID(bytes=value)) if len(value) == 16 else value.hex()
+    if isinstance(value, float | np.floating | Decimal):
+        return "" if value != value else str(int(value)) if float(value).is_integer() else str(value)
+    return "" if value is None or type(value).__name__ in ("NAType", "NaTType") else str(value)

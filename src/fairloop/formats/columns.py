@@ -11,21 +11,39 @@ from fairloop.core.read_options import ReadOptions
 USUAL_NAMES = {
     "user": "user userid uid listener listenerid usersha1 customerid accountid username",
     "item": "item itemid iid",
-    "track": "trackid songid recordingid recordingmbid trackmbid trackuri track song recording",
+    "track": "trackid songid recordingid recordingmbid trackmbid trackuri spotifytrackuri track song recording",
     "artist": "artistid artistsid artisturi artist",
-    "mbid": "mbid artistmbid musicbrainzid musicbrainzartistid",
-    "name": "artistname name",
-    "title": "trackname tracktitle songname songtitle title",
+    "mbid": "mbid artistmbid musicbrainzid musicbrainzartistid artistcreditmbids artistmbids",
+    "name": "artistname mastermetadataalbumartistname name artistlabel itemlabel",
+    "title": "trackname tracktitle songname songtitle recordingname mastermetadatatrackname title track song",
     "id": "id",
     "plays": "plays playcount playcounts count counts listens listencount streams streamcount scrobbles "
-    "numplays nplays totalplays weight",
-    "timestamp": "timestamp datetime listenedat playedat ts uts date time",
+    "numplays nplays totalplays numstreams nstreams numlistens nlistens numrepeat numrepeats weight",
+    "timestamp": "timestamp datetime listenedat playedat ts uts endtime utctime time",
+    "date": "date day",
+    "episode": "episodename episode audiobooktitle",
     "rank": "rank position pos ranking",
-    "score": "score modelscore prediction predictedscore relevance",
-    "gender": "gender artistgender sex",
+    "score": "score modelscore prediction predictedscore predictedrating relevance rating",
+    "model": "algorithm algo model modelname recommender",
+    "gender": "gender artistgender sex genderlabel sexorgenderlabel sexorgender",
 }
-INPUTS = ("plays", "test", "labels", "items", "recs")
+INPUTS = ("plays", "test", "labels", "items", "recs", "catalogue")
 ARTIST_KEYS = ("artist", "mbid", "name")
+ITEM_KEYS = ("item", "track", *ARTIST_KEYS)
+
+EACH_FILE = ":file"  # as the user column: every file is one listener's
+OWNER = -1  # the position of that column
+
+# What else the personal exports of Last.fm and Spotify hold. Any other column might be the listener.
+_PERSONAL = set(
+    "utctime album albumname albummbid msplayed platform conncountry ipaddr ipaddrdecrypted useragentdecrypted "  # noqa: SIM905
+    "mastermetadataalbumalbumname episodeshowname spotifyepisodeuri audiobooktitle audiobookuri audiobookchapteruri "
+    "audiobookchaptertitle reasonstart reasonend shuffle skipped offline offlinetimestamp incognitomode".split()
+)
+
+
+class Listed(str):
+    """The name of a column whose cells are lists. It may be a plural."""
 
 
 def plain(name: object) -> str:
@@ -33,11 +51,24 @@ def plain(name: object) -> str:
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", str(name).casefold()) or str(name)
 
 
+def words(name: str) -> set[str]:
+    """`timesPlayed` and `times_played` both give times and played."""
+    return {word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", re.sub(r":\w+$", "", name))}
+
+
+def _spellings(name: object) -> set[str]:
+    word = plain(name)
+    if not isinstance(name, Listed):
+        return {word}
+    return {word, "item" if word in ("recommendations", "recs") else word.removesuffix("s")}
+
+
 def named_columns(options: ReadOptions) -> dict[str, str]:
+    """An empty name says that no column is that field."""
     named = {}
     for entry in options.columns:
-        field, _, name = entry.partition("=")
-        if field not in USUAL_NAMES or not name:
+        field, equals, name = entry.partition("=")
+        if field not in USUAL_NAMES or not equals:
             raise FairloopError(f"--columns {entry}: write FIELD=NAME, with one of {', '.join(USUAL_NAMES)}.")
         named[field] = name
     return named
@@ -51,9 +82,24 @@ def for_input(role: str, entries: Sequence[str], bare: Sequence[str]) -> str | N
     return given.get(role, given.get("") if role in bare else None)
 
 
+class EmptyPart(FairloopError):
+    """A file without any row, which a folder may well hold."""
+
+
+class NoHeader(FairloopError):
+    """Kept apart so that one message can settle all such inputs."""
+
+    def __init__(self, cause: str, option: str = "") -> None:
+        super().__init__(f"{cause} If these are the columns, add {option}." if option else cause)
+        self.cause, self.option = cause, option
+
+
 @dataclass(frozen=True)
 class Shape:
-    """What one kind of input must have (one field of each tuple in `needs`) and may have."""
+    """What one kind of input must have (one field of each tuple in `needs`) and may have.
+
+    A field that starts with = is the column of that very name, which another field may use too.
+    """
 
     role: str
     needs: tuple[tuple[str, ...], ...]
@@ -65,43 +111,90 @@ class Shape:
 
     def match(self, header: Sequence[object], named: Mapping[str, str]) -> dict[str, int]:
         """The position of each field that the header names."""
-        names = [plain(name) for name in header]
-        fields = [*(field for need in self.needs for field in need), *self.may]
-        found = {f: names.index(plain(named[f])) for f in fields if f in named and plain(named[f]) in names}
-        for field in fields:
-            usual = USUAL_NAMES.get(field, plain(field.removeprefix("="))).split() or [""]
-            places = [names.index(name) for name in usual if name in names]
-            if free := [place for place in places if place not in found.values() or field[0] == "="]:
+        spellings = [_spellings(name) for name in header]
+
+        def places(*names: str) -> list[int]:
+            return [place for name in names for place, known in enumerate(spellings) if name in known]
+
+        fields = [field for field in (*sum(self.needs, ()), *self.may) if named.get(field) != ""]
+        found = {field: at[0] for field in fields if field in named and (at := places(plain(named[field])))}
+        for field in sorted(fields, key=lambda field: field[0] == "="):
+            usual = [plain(field[1:])] if field[0] == "=" else USUAL_NAMES[field].split()
+            if free := [place for place in places(*usual) if place not in found.values() or field[0] == "="]:
                 found.setdefault(field, free[0])
+        if self.is_plays and (named.get("user") == EACH_FILE or _is_personal(header, found)):
+            found["user"] = OWNER
+            if "track" in found and plain(header[found["track"]]) in ("track", "song"):
+                found["title"] = found.pop("track")
         return found
 
     def missing(self, found: Mapping[str, int]) -> list[str]:
         return [need[0] for need in self.needs if found.keys().isdisjoint(need)]
 
     def choose(
-        self, where: str, rows: Sequence[tuple[int, Sequence[object]]], named: Mapping[str, str]
+        self, where: str, rows: Sequence[tuple[int | None, Sequence[object]]], named: Mapping[str, str]
     ) -> tuple[int, dict[str, int]]:
-        """Of some numbered rows, the place of the first that is a full header, and its fields."""
-        matches = [self.match(row, named) for _, row in rows]
-        for place, found in enumerate(matches):
-            if not self.missing(found):
-                line, names = rows[place][0], [plain(name) for name in rows[place][1]]
-                if twice := [names[at] for at in found.values() if names.count(names[at]) > 1]:
-                    raise FairloopError(f"{where}, line {line}: two columns are called {twice[0]}. Keep one.")
-                return place, found
+        """Of some rows with their lines, the place of the header, and its fields.
+
+        A line of text comes once for each separator; the cut that gives most fields wins.
+        """
         if not rows:
-            raise FairloopError(f"{where} is empty.")
-        best = max(range(len(rows)), key=lambda place: (len(matches[place]), len(rows[place][1])))
-        (line, row), lacking = rows[best], self.missing(matches[best])[0]
-        seen = ", ".join(str(name)[:30] for name in row[:12])
-        if lacking[0] == "=" or lacking == "gender":
-            advice = "Name the label column with --attribute NAME"
+            raise EmptyPart(f"{where} is empty.")
+        matches = [self.match(row, named) for _, row in rows]
+        whole = [place for place, found in enumerate(matches) if not self.missing(found)]
+        among = [place for place in whole if rows[place][0] == rows[whole[0]][0]] or range(len(rows))
+        best = max(among, key=lambda place: (len(matches[place]), len(rows[place][1])))
+        (line, row), found = rows[best], matches[best]
+        where += f", line {line}" if line else ""
+        if not whole:
+            below = [cells for number, cells in rows if len(cells) == len(row)] if line else []
+            raise self._refusal(where, row, found, below)
+        names = [plain(name) for name in row]
+        if twice := [names[at] for at in found.values() if at != OWNER and names.count(names[at]) > 1]:
+            raise FairloopError(f"{where}: two columns are called {twice[0]}. Keep one.")
+        return best, found
+
+    def _refusal(
+        self, where: str, row: Sequence[object], found: Mapping[str, int], rows: Sequence[Sequence[object]]
+    ) -> FairloopError:
+        seen, lacking = ", ".join(str(name)[:30] for name in row[:12]), self.missing(found)
+        header = f"--header {self.role}={self._likely_header(rows)}" if rows and not found else ""
+        if header and any(_number(cell) is not None for cell in row):
+            return NoHeader(f"{where} is no header: {seen}.", header)
+        if lacking[0][0] == "=" or lacking[0] == "gender":
+            option = {"labels": "--attribute", "recs": "--list-id"}.get(self.role, "--by")
+            advice = f"Name the right one with {option} NAME"
         else:
-            advice = f"Name it with --columns {lacking}=NAME"
-        if not matches[best]:
-            example = ",".join(need[0].removeprefix("=") for need in self.needs)
-            advice += f"; if the file has no header, give one with --header {self.role}={example}"
-        raise FairloopError(f"{where}, line {line}: no {lacking.removeprefix('=')} column among {seen}. {advice}.")
+            advice = "Name it with --columns " + ",".join(f"{field}=NAME" for field in lacking if field[0] != "=")
+        if header:
+            advice += f"; if the file has no header, give one, such as {header}"
+        elif self.is_plays and lacking == ["user"]:
+            advice += f"; if each file is one listener's, add --columns user={EACH_FILE}"
+        return FairloopError(f"{where}: no {lacking[0].removeprefix('=')} column among {seen}. {advice}.")
+
+    def _likely_header(self, rows: Sequence[Sequence[object]]) -> str:
+        """Only for a hint: the needed fields first, and the others by their values."""
+        header = [need[0].removeprefix("=") for need in self.needs if need[0][0] != "=" or self.role == "labels"]
+        for cells in list(zip(*rows, strict=True))[len(header) :]:
+            values = [value for value in map(_number, cells) if value is not None]
+            if not values:
+                likely = "timestamp" if re.match(r"\d+[-/.]\d+[-/.]\d", str(cells[0])) else "other"
+            elif self.role == "recs":
+                likely = "rank" if values[:2] in ([0, 1], [1, 2]) else "score"
+            else:
+                likely = "timestamp" if min(values) > 1e8 else "plays"
+            header.append(likely if likely in self.may and likely not in header else "other")
+        return ",".join(header)
+
+
+def _number(cell: object) -> float | None:
+    return float(str(cell).replace(",", ".")) if re.fullmatch(r"-?\d+([.,]\d+)?([eE][+-]?\d+)?", str(cell)) else None
+
+
+def _is_personal(header: Sequence[object], found: Mapping[str, int]) -> bool:
+    others = {plain(name) for place, name in enumerate(header) if place not in found.values()}
+    timed, by_artist = (not found.keys().isdisjoint(fields) for fields in (("timestamp", "date"), ARTIST_KEYS))
+    return "user" not in found and timed and by_artist and others <= _PERSONAL
 
 
 def label_fields(options: ReadOptions) -> list[str]:
@@ -109,8 +202,8 @@ def label_fields(options: ReadOptions) -> list[str]:
     return ["gender" if plain(name) in USUAL_NAMES["gender"].split() else f"={name}" for name in options.attribute]
 
 
-ITEM_KEYS = ("item", "track", *ARTIST_KEYS)
-PLAYS = Shape("plays", (("user",), ITEM_KEYS), ("plays", "timestamp", "title"))
+PLAYS = Shape("plays", (("user",), ITEM_KEYS), ("plays", "timestamp", "date", "title", "episode"))
 TEST = Shape("test", PLAYS.needs, PLAYS.may)
-RECS = Shape("recs", PLAYS.needs, ("rank", "score"))
+RECS = Shape("recs", PLAYS.needs, ("rank", "score", "model"))
 ITEMS = Shape("items", (("track", "item", "id"), ARTIST_KEYS), ("rank",))
+CATALOGUE = Shape("catalogue", ((*ITEM_KEYS, "id"),))

@@ -1,20 +1,22 @@
-"""From a path to streams of bytes: folders, compressed files and archives, known by their content."""
+"""From a file to streams of bytes: compressed files and archives, known by their content."""
 
 import bz2
 import gzip
 import io
+import json
 import lzma
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
 from fairloop.core.errors import FairloopError
-from fairloop.formats.layouts import recognise
+from fairloop.formats.layouts import published, recognise
 
 DAMAGED = (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, pa.ArrowException, OSError)
 _DECOMPRESS: dict[bytes, Callable[[Any], Any]] = {
@@ -25,33 +27,24 @@ _DECOMPRESS: dict[bytes, Callable[[Any], Any]] = {
 }
 
 
-def files_of(path: Path, plays: bool) -> list[Path]:
-    """The file itself, or a folder's parts. Of a published data set's folder, only its plays."""
-    if path.is_file():
-        return [path]
-    if path.exists() and not path.is_dir():
-        raise FairloopError(f"{path} is a pipe or a device, and fairloop reads twice. Save it as a file.")
-    if not path.exists():
-        raise FairloopError(f"{path} does not exist. Check the path.")
-    files = sorted(f for f in path.rglob("*") if f.is_file() and not _hidden(f.relative_to(path)))
-    if not files:
-        raise FairloopError(f"The folder {path} holds no files.")
-    known = {file: found for file in files if plays and (found := recognise(file.name))}
-    first = min(known.values(), key=lambda found: found[1], default=None)
-    return [file for file in known if known[file] == first] or files
+def damaged(where: object, error: Exception) -> FairloopError:
+    if isinstance(error, OSError) and error.strerror:
+        return FairloopError(f"{where} cannot be read: {error.strerror}.")
+    return FairloopError(f"{where} is damaged or cut off ({error}). Copy or save it again.")
 
 
-def _hidden(name: PurePath) -> bool:
-    return any(part.startswith((".", "_")) for part in name.parts)
+def is_hidden(name: PurePath) -> bool:
+    return any(part.startswith((".", "_")) and "=" not in part for part in name.parts)
 
 
 def kind_of(file: Path) -> str:
     with file.open("rb") as raw:
-        magic = raw.read(4)
-    if magic == b"PK\x03\x04":
+        magic = raw.read(6)
+    if magic.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(file) as archive:
             return "zip" if {"[Content_Types].xml", "mimetype"}.isdisjoint(archive.namelist()) else "workbook"
-    return {b"PAR1": "parquet", b"\xd0\xcf\x11\xe0": "workbook"}.get(magic, "text")
+    kinds = {b"PAR1": "parquet", b"ARROW1": "feather", b"\xd0\xcf\x11\xe0": "workbook"}
+    return next((kind for start, kind in kinds.items() if magic.startswith(start)), "text")
 
 
 def decompressed(raw: Any) -> io.BufferedReader:
@@ -66,26 +59,42 @@ def is_tar(content: io.BufferedReader) -> bool:
     return content.peek(262)[257:262] == b"ustar"
 
 
-def members(file: Path, raw: IO[bytes]) -> Iterator[tuple[str | None, IO[bytes]]]:
-    """The file's content; of an archive, each published plays file, or a zip's only file, with its name."""
+class Member(NamedTuple):
+    name: str | None  # within an archive
+    stream: io.BufferedReader
+    listener: str | None = None  # as the export around it names them
+
+
+def members(file: Path, raw: IO[bytes]) -> Iterator[Member]:
+    """The file's content; of an archive, each published plays file, or a zip's only file."""
     found = False
     if kind_of(file) == "zip":
         with zipfile.ZipFile(raw) as zipped:
-            names = [n for n in zipped.namelist() if not n.endswith("/") and not _hidden(PurePath(n))]
-            for name in sorted(name for name in names if recognise(name) or len(names) == 1):
+            names = sorted(n for n in zipped.namelist() if not n.endswith("/") and not is_hidden(PurePath(n)))
+            for name in names if len(names) == 1 else published(names):
                 found = True
-                yield name, decompressed(zipped.open(name))
+                listener = exported_by(zipfile.Path(zipped), PurePath(name))
+                yield Member(name, decompressed(zipped.open(name)), listener)
     elif is_tar(content := decompressed(raw)):
         with tarfile.open(fileobj=content, mode="r|") as tar:
             for member in tar:
                 if member.isfile() and recognise(member.name):
                     found = True
-                    yield member.name, decompressed(_Unseekable(tar.extractfile(member)))
+                    yield Member(member.name, decompressed(_Unseekable(tar.extractfile(member))))
     else:
         found = True
-        yield None, content
+        yield Member(None, content)
     if not found:
         raise FairloopError(f"{file} is an archive with no published plays file. Unpack it and name the file.")
+
+
+def exported_by(root: Path | zipfile.Path, file: PurePath) -> str | None:
+    """The listener in the nearest user.json above a file, as a ListenBrainz export has one."""
+    for folder in file.parents:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            about = json.loads(root.joinpath(*folder.parts, "user.json").read_bytes())
+            return str(about["username"] if "username" in about else about["user_id"])
+    return None
 
 
 class _Unseekable(io.RawIOBase):

@@ -1,5 +1,6 @@
 """The public data sets' files as published. A layout is a declaration; the readers are shared."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import PurePath
@@ -18,7 +19,6 @@ class Layout:
     artists: str | None = None  # the file beside the plays that names the artists
     artists_header: tuple[str, ...] = ()
     user_pattern: str | None = None
-    json_lines: bool = False
 
 
 _BY_MBID, _BY_LFM_ID = "lfm-360-gender.json", "lfm-gender.json"
@@ -56,10 +56,20 @@ LAYOUTS = {
             artists_header=("artist,name",),
         ),
         Layout("lfm-2b", ("listening[-_]counts.tsv", "listening[-_]events.tsv"), tracks="tracks.tsv"),
-        Layout("listenbrainz", ("*.jsonl", "*.listens"), dirty=True, labels=_BY_MBID, json_lines=True),
+        Layout("listenbrainz", ("*.jsonl", "*.listens"), dirty=True, labels=_BY_MBID),
+        Layout(
+            "spotify",
+            (
+                "streaming_history_audio*.json",
+                "endsong*.json",
+                "streaminghistory_music*.json",
+                "streaminghistory[0-9]*.json",
+            ),
+        ),
         Layout("recbole", ("*.inter",)),
     )
 }
+LISTENBRAINZ, SPOTIFY = LAYOUTS["listenbrainz"], LAYOUTS["spotify"]
 HETREC_HEADER = ["userID", "artistID", "weight"]
 
 
@@ -81,3 +91,15 @@ def recognise(file: str) -> tuple[Layout, str] | None:
         return None
     patterns = ((layout, pattern) for layout in LAYOUTS.values() for pattern in layout.files)
     return next(((layout, pattern) for layout, pattern in patterns if fnmatch(name, pattern)), None)
+
+
+def published(files: Sequence[str]) -> list[str]:
+    """The plays among a data set's files. Where one folder has them in two forms, the layout's first."""
+    known = {file: found for file in files if (found := recognise(file))}
+    forms = {
+        file: (list(LAYOUTS).index(layout.name), layout.files.index(form)) for file, (layout, form) in known.items()
+    }
+    first: dict[PurePath, tuple[int, int]] = {}
+    for file in sorted(forms, key=forms.__getitem__):
+        first.setdefault(PurePath(file).parent, forms[file])
+    return [file for file in forms if forms[file] == first[PurePath(file).parent]]

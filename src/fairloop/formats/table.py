@@ -1,15 +1,16 @@
-"""The one way in for every table, and the account of its rows."""
+"""The one way in for every table: one plan for reading all its parts, and the account of its rows and columns."""
 
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from threading import Thread
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -20,14 +21,19 @@ from fairloop.core.files import file_checksum
 from fairloop.core.progress import Progress, silent
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.threads import in_order
-from fairloop.formats import text
-from fairloop.formats.batch import Batch, blank
-from fairloop.formats.columns import Shape
-from fairloop.formats.containers import files_of
+from fairloop.formats import lookalikes
+from fairloop.formats.batch import Batch, Parse, blank
+from fairloop.formats.columns import OWNER, EmptyPart, Shape, for_input, named_columns
+from fairloop.formats.containers import DAMAGED, damaged
 from fairloop.formats.layouts import HETREC_HEADER, LAYOUTS
-from fairloop.formats.sheets import Opener, guarded
+from fairloop.formats.opening import open_file
+from fairloop.formats.parts import Part, parts_of
+from fairloop.formats.sheet import HeaderFinder, Sheet
+from fairloop.formats.typed import frame
+from fairloop.formats.values import Notation
 
 R = TypeVar("R")
+_SCANNED_FIRST = 256  # values, which mostly settle a question
 
 
 def is_path(source: object) -> bool:
@@ -36,104 +42,189 @@ def is_path(source: object) -> bool:
 
 @dataclass
 class Account:
-    """What became of the rows read so far."""
+    """What became of the rows read so far, and the columns met."""
 
     used: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     checksums: list[str] = field(default_factory=list)
+    unknown: dict[str, None] = field(default_factory=dict)  # columns that are no field, in their order
 
     def add(self, other: "Account") -> None:
         self.used += other.used
         self.dropped.update(other.dropped)
         self.checksums += other.checksums
+        self.unknown |= other.unknown
 
 
 class Table:
-    """An input whose header has been checked. `columns` maps each field found to the column's own name."""
+    """An input with its reading plan: `columns` names each field's column, and `notation` reads the values."""
 
     def __init__(self, source: Any, shape: Shape, options: ReadOptions, name: str | None = None) -> None:
-        self.shape = shape
-        self.options = options
-        self.path = Path(source).expanduser() if is_path(source) else None
         if is_path(source) and not str(source):
             raise FairloopError(f"The path of the {shape.role} is empty. Give a file.")
+        self.shape = shape
+        self.options = options.model_copy(update={"labels": None, "items": None})  # a table is sent to workers
+        self.path = Path(source).expanduser() if is_path(source) else None
         self.name = str(source) if self.path else name or f"the {shape.role} table"
-        self.parts = files_of(self.path, shape.is_plays) if self.path else [source]
-        self.account = Account()
-        self._opener = Opener(shape, options, None if self.path else self.name)
-        with closing(self._opener.sheets(self.parts[0])) as sheets:
-            first = next(sheets)
-        self.columns = {name: str(first.header[place]) for name, place in first.found.items()}
-        self.ignored = [str(name) for place, name in enumerate(first.header) if place not in first.found.values()]
-        self.layout = first.layout or (LAYOUTS["hetrec"] if first.header == HETREC_HEADER else None)
+        self._frame = None if self.path else source
+        self.parts, self._other_files = parts_of(self.path, shape.is_plays) if self.path else ([Part(Path())], 0)
+        self.notation = Notation(self._scan, self.options)
+        given = for_input(shape.role, options.header, ("plays", "test"))
+        self._finder = HeaderFinder(shape, named_columns(options), given)
+        self._plan()
+
+    def _plan(self) -> None:
+        """The first part that has a header sets the columns for all."""
+        with closing(sheet for part in self.parts for sheet in self._sheets(part)) as sheets:
+            if (first := next(sheets, None)) is None:
+                raise FairloopError(f"{self.name} is empty.")
+            header = first.header
+            self.columns, self.unknown, self._first = header.columns, header.unused, first.where
+            if suspected := lookalikes.suspects(self.shape, self.columns, self.unknown, self._finder.named):
+                samples = next(self._tasks(first, {name: header.names.index(name) for name in suspected}), None)
+                taken = lookalikes.settle(first.where, self.shape, suspected, samples().columns if samples else {})
+                self.columns |= taken
+                self.unknown = [name for name in self.unknown if name not in taken.values()]
+        self.layout = first.layout or (LAYOUTS["hetrec"] if header.own == HETREC_HEADER else None)
+        settled = {field: name for field, name in self.columns.items() if header.found.get(field) != OWNER}
+        self._finder = replace(self._finder, named={**self._finder.named, **settled})
+
+    def also_read(self, names: Sequence[str]) -> list[str]:
+        """Make fields of these columns of the header, and return those fields."""
+        fields = [f"={name}" for name in names]
+        self.shape = replace(self.shape, needs=(*self.shape.needs, *((field,) for field in fields)))
+        self._finder = replace(self._finder, shape=self.shape)
+        self.columns |= dict(zip(fields, names, strict=True))
+        return fields
+
+    def _sheets(self, part: Part, report: Callable[[float], None] = lambda done: None) -> Iterator[Sheet]:
+        if self.path is None:
+            yield replace(frame(self.name, self._frame, self._finder), listener=part.listener)
+            return
+        try:
+            yield from open_file(part, replace(self._finder, partition=part.partition), self.options, report)
+        except EmptyPart:
+            return
+        except DAMAGED as error:
+            raise damaged(part.file, error) from None
+
+    def _tasks(self, sheet: Sheet, wanted: Mapping[str, int]) -> Iterator[Parse]:
+        header = sheet.header
+        own = {field: place for field, place in wanted.items() if 0 <= place < len(header.own)}
+        constant = {
+            field: sheet.listener if place == OWNER else header.partition[header.names[place]]
+            for field, place in wanted.items()
+            if field not in own
+        }
+
+        def complete(parse: Parse) -> Batch:
+            batch = parse()
+            empty = np.ones(len(batch), bool)
+            for column in batch.columns.values():
+                empty = empty & blank(column) if empty.any() else empty
+            batch.drop(empty, "empty row")
+            batch.columns.pop("", None)
+            batch.columns |= {field: pa.repeat(value, len(batch)) for field, value in constant.items()}
+            return batch
+
+        try:
+            # Where the folder gives all that is wanted, some column must still count the rows.
+            yield from (partial(complete, parse) for parse in sheet.rows(own or {"": 0}))
+        except DAMAGED as error:
+            raise damaged(sheet.where, error) from None
+
+    def _tasks_of(
+        self, part: Part, fields: Sequence[str], account: Account, report: Callable[[float], None] = lambda done: None
+    ) -> Iterator[Parse]:
+        for sheet in self._sheets(part, report):
+            found = sheet.header.found
+            if differing := found.keys() ^ self.columns.keys():
+                raise self._differ(sheet.where, min(differing))
+            self._meet(sheet.where, sheet.header.unused, account)
+            yield from self._tasks(sheet, {field: found[field] for field in fields if field in found})
+
+    def _differ(self, where: str, field: str) -> FairloopError:
+        return FairloopError(
+            f"{where} and the start of {self._first} differ in having a {field.removeprefix('=')} column. "
+            "Give all rows the same columns."
+        )
+
+    def _meet(self, where: str, names: Sequence[str], account: Account) -> None:
+        """Account for columns that no field took. One that the first part lacked must not matter."""
+        account.unknown |= dict.fromkeys(names)
+        new = [name for name in names if name not in self.unknown]
+        for name in lookalikes.suspects(self.shape, self.columns, new, self._finder.named):
+            raise self._differ(where, name)
+        for missed in self.shape.match(new, self._finder.named).keys() - self.columns.keys():
+            raise self._differ(where, missed)
+
+    def _scan(self, fields: Sequence[str]) -> Iterator[pa.Array]:
+        for part in self.parts if self.columns.keys() & set(fields) else ():
+            for parse in self._tasks_of(part, fields, Account()):
+                columns = [column for name, column in parse().columns.items() if name in fields]
+                yield from (column[:_SCANNED_FIRST] for column in columns)
+                yield from (column[_SCANNED_FIRST:] for column in columns if len(column) > _SCANNED_FIRST)
 
     def read(
         self,
         fields: Sequence[str],
         function: Callable[[Batch], R],
+        account: Account,
         progress: Progress = silent,
-        parts: Sequence[Any] | None = None,
+        parts: Sequence[Part] | None = None,
     ) -> Iterator[R]:
         """Apply `function`, on threads, to each batch of rows. `account` is whole once this is exhausted."""
-        account = self.account = Account()
         parts = self.parts if parts is None else parts
-        sizes = np.array([part.stat().st_size if self.path else 1 for part in parts])
+        ends = np.cumsum([0, *(part.file.stat().st_size if self.path else 1 for part in parts)])
         in_memory = hashlib.sha256()
 
-        def tasks() -> Iterator[text.Parse]:
-            for number, part in enumerate(parts):
+        def tasks() -> Iterator[Parse]:
+            for part, start, end in zip(parts, ends, ends[1:], strict=False):
 
-                def report(done: float, number: int = number) -> None:
-                    progress(f"reading {self.shape.role}", sizes[:number].sum() + done * sizes[number], sizes.sum())
+                def report(done: float, start: int = start, end: int = end) -> None:
+                    progress(f"reading {self.shape.role}", start + done * (end - start), ends[-1])
 
-                hashing = _checksum_meanwhile(part) if self.path else None
-                for sheet in self._opener.sheets(part, report):
-                    if differing := sheet.found.keys() ^ self.columns.keys():
-                        raise FairloopError(
-                            f"{sheet.where} and {self.parts[0]} differ in having a {differing.pop()} column. "
-                            "Give all parts the same columns."
-                        )
-                    yield from guarded(sheet.where, sheet.rows({f: sheet.found[f] for f in fields if f in sheet.found}))
+                hashing = _checksum_meanwhile(part.file) if self.path else None
+                yield from self._tasks_of(part, fields, account, report)
                 if hashing:
-                    account.checksums.append(hashing.result())
+                    place = [f"{key}={value}" for key, value in part.partition.items()]
+                    account.checksums.append("/".join([*place, hashing.result()]))
                 report(1)
 
-        def work(parse: text.Parse) -> tuple[Batch, list[R]]:
+        def work(parse: Parse) -> tuple[Batch, list[R]]:
             batch = parse()
-            batch.decimal = batch.decimal or self.options.decimal
-            empty = np.ones(len(batch), bool)
-            for column in batch.columns.values():
-                empty = empty & blank(column) if empty.any() else empty
-            batch.drop(empty, "empty row")
             return batch, [function(batch)] if len(batch) else []
 
         for batch, results in in_order(work, tasks(), self.options.threads):
             account.used += len(batch)
             account.dropped.update(batch.dropped)
+            if batch.others:
+                self._meet(f"{batch.where}s {batch.lines[0]} to {batch.lines[-1]}", batch.others, account)
             if not self.path:
                 in_memory.update(pa.record_batch(batch.columns).serialize())
             yield from results
         if not self.path:
             account.checksums.append(in_memory.hexdigest())
 
-    def fail_at(self, fields: Sequence[str], rows: Callable[[Batch], np.ndarray], cause: str, nth: int = 1) -> NoReturn:
+    def stop_at(self, fields: Sequence[str], rows: Callable[[Batch], np.ndarray], cause: str, nth: int = 1) -> None:
         """Read again to name the line of the nth of some rows, whose fault showed only after a join."""
-        for batch, found in self.read(fields, lambda batch: (batch, np.flatnonzero(rows(batch)))):
+        for batch, found in self.read(fields, lambda batch: (batch, np.flatnonzero(rows(batch))), Account()):
             if len(found) >= nth:
                 batch.fail(found[nth - 1], cause)
             nth -= len(found)
-        raise FairloopError(f"{self.name}: {cause}")
 
-    def reading(self, fields: Sequence[str]) -> Reading:
-        used, dropped, checksums = self.account.used, self.account.dropped, sorted(self.account.checksums)
+    def reading(self, fields: Sequence[str], account: Account) -> Reading:
+        used, dropped, checksums = account.used, account.dropped, sorted(account.checksums)
         if not used:
-            reasons = "".join(f"; {count:,} dropped: {reason}" for reason, count in dropped.items())
-            raise FairloopError(f"{self.name} has no rows to use{reasons}.")
-        checksum = checksums[0] if len(checksums) == 1 else hashlib.sha256("".join(checksums).encode()).hexdigest()
-        columns = {name.removeprefix("="): self.columns[name] for name in fields if name in self.columns}
-        return Reading(
-            self.shape.role, self.name, checksum, used + dropped.total(), used, dict(sorted(dropped.items())), columns
-        )
+            why = "".join(f"; {count:,} dropped: {reason}" for reason, count in dropped.items())
+            raise FairloopError(f"{self.name} has no rows to use{why}.")
+        single = len(checksums) == 1 and "/" not in checksums[0]
+        checksum = checksums[0] if single else hashlib.sha256("".join(checksums).encode()).hexdigest()
+        columns = {name.removeprefix("="): str(self.columns[name]) for name in fields if name in self.columns}
+        met = dict.fromkeys(map(str, [*self.columns.values(), *account.unknown]))
+        unused = tuple(name for name in met if name not in columns.values())
+        rows, reasons = used + dropped.total(), dict(sorted(dropped.items()))
+        return Reading(self.shape.role, self.name, checksum, rows, used, reasons, columns, unused, self._other_files)
 
 
 def _checksum_meanwhile(file: Path) -> Future[str]:

@@ -1,14 +1,12 @@
-"""Delimited text and JSON lines, cut into pieces of whole rows that threads can parse."""
+"""Delimited text, cut into pieces of whole rows that threads can parse."""
 
 import csv
 import io
-import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -16,37 +14,44 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fairloop.core.errors import FairloopError
-from fairloop.core.limits import MAX_LINE_BYTES
-from fairloop.formats.batch import Batch, flags
-from fairloop.formats.columns import Shape
+from fairloop.core.limits import MAX_JSON_ARRAY_BYTES, MAX_LINE_BYTES
+from fairloop.formats.batch import Batch, Parse, flags
+from fairloop.formats.layouts import Layout
+from fairloop.formats.sheet import Header, HeaderFinder, Sheet
 
 PIECE = 1 << 24  # characters
 HEADER_LINES = 50  # how far down a header is looked for
+_HEAD = 1 << 16
 _SEPARATORS = "\t,;|"
+_BLANKS = " "  # as a separator: any run of spaces and tabs
 _QUOTED = rb'"(?:[^"]++|"")*+"'
-
-Parse = Callable[[], Batch]
+# TREC's runs and judgements have no header, and are known by their second field.
+_TREC = {
+    "recs": (r"\S+\s+Q0(\s+\S+){4}\s*", "user,Q0,item,rank,score,model"),
+    "test": (r"\S+ +Q?0 +\S+ +\d+\s*", "user,Q0,item,plays"),
+}
 
 
 class Text:
     """A stream, read as UTF-8 bytes that end on a line's end."""
 
-    def __init__(self, where: str, stream: IO[bytes], encoding: str, dirty: bool) -> None:
+    def __init__(self, where: str, stream: io.BufferedReader, encoding: str, dirty: bool) -> None:
         self.where = where
         self.encoding = encoding
         self.dirty = dirty
         self.line = 1
         self._ahead = b""
-        # The dirty layouts hold carriage returns and broken characters inside names.
-        errors, newline = ("replace", "\n") if dirty else ("surrogateescape", None)
+        # Unless lines end in them, as on old Macs, carriage returns are characters: real names hold some.
+        start = stream.peek(_HEAD)
+        newline = None if start.count(b"\r") > 2 * start.count(b"\n") else "\n"
         try:
-            self._text = io.TextIOWrapper(stream, encoding, errors, newline)
+            self._text = io.TextIOWrapper(stream, encoding, "replace" if dirty else "surrogateescape", newline)
         except LookupError:
             raise FairloopError(f"--encoding {encoding}: no such encoding; try cp1252 or utf-16.") from None
 
-    def read(self, size: int) -> bytes:
+    def _decode(self, size: int, rest_of_line: int = 0) -> bytes:
         try:
-            text = self._text.read(size) + self._text.readline(MAX_LINE_BYTES + 1)
+            text = self._text.read(size) + self._text.readline(rest_of_line)
             piece = self._ahead + text.removeprefix("\ufeff" if self.line == 1 else "").encode()
         except UnicodeError as error:
             before = self._ahead.count(b"\n")
@@ -58,13 +63,33 @@ class Text:
         self._ahead = b""
         if (at := piece.find(b"\0")) >= 0 and not self.dirty:
             self.fail(piece, at, "a zero byte. The file is damaged or no text, or it needs --encoding utf-16-le.")
-        at = 0
+        return piece
+
+    def head(self) -> bytes:
+        """The start, which stays to be read."""
+        self._ahead = self._ahead or self._decode(_HEAD)
+        return self._ahead
+
+    def read_all(self) -> bytes:
+        if len(whole := self._decode(MAX_JSON_ARRAY_BYTES)) > MAX_JSON_ARRAY_BYTES:
+            raise FairloopError(
+                f"{self.where}: a JSON array is read whole, so it may have {MAX_JSON_ARRAY_BYTES:,} bytes at most. "
+                "Give one record a line."
+            )
+        return whole
+
+    def read(self, size: int) -> bytes:
+        piece, at = self._decode(size, MAX_LINE_BYTES + 1), 0
         while len(piece) - at > MAX_LINE_BYTES:
             if (end := piece.rfind(b"\n", at, at + MAX_LINE_BYTES + 1)) < 0:
                 self.fail(piece, at, f"longer than the limit of {MAX_LINE_BYTES:,} bytes. Is this a table?")
             at = end + 1
-        piece = piece.replace(b"\r", b"") if self.dirty else piece
-        return piece if piece.endswith(b"\n") or not piece else piece + b"\n"
+        piece = piece if piece.endswith(b"\n") or not piece else piece + b"\n"
+        if self.dirty:
+            return piece.replace(b"\r", b"")
+        while b"\r" in piece and b"\r\n" in piece:
+            piece = piece.replace(b"\r\n", b"\n")
+        return piece
 
     def unread(self, piece: bytes) -> None:
         self._ahead = piece
@@ -77,8 +102,9 @@ class Text:
         """Whole rows and their lines. Given a separator, a quoted field may span lines."""
         edge = re.escape(separator or "").encode() + rb"\n"
         sound = re.compile(rb'(?:[^"]++|(?<![^%b])%b(?![^%b])|(?<=[^%b])")*+' % (edge, _QUOTED, edge, edge))
-        stuck = None
-        while piece := self.read(PIECE):
+        stuck, size = None, min(_HEAD, PIECE)  # the first is small, since it often settles how values are written
+        while piece := self.read(size):
+            size = PIECE
             if separator and b'"' in piece and (match := sound.match(piece)) and match.end() < len(piece):
                 if piece == stuck or len(piece) - match.end() > MAX_LINE_BYTES:
                     advice = 'Put the whole field in quotes, and write each quote inside it as "".'
@@ -92,48 +118,62 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Dialect:
+class _Dialect:
     separator: str
-    header: list[str]
-    found: Mapping[str, int]
-    spaced: bool  # typed as "user, item, plays"
+    header: Header
+    spaced: bool = False  # typed as "user, item, plays"
 
 
 def _row_at(lines: list[str], start: int, separator: str) -> tuple[list[str], int]:
     """The fields of the row that starts on this line, and the number of its last line."""
+    if separator == _BLANKS:
+        return lines[start].split(), start + 1
     following = lines[start : start + 1 if separator == "\t" else None]
-    reader = csv.reader(following, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader((line.replace("\r", " ") for line in following), delimiter=separator, skipinitialspace=True)
     return next(reader, []), start + reader.line_num
 
 
-def read_header(text: Text, shape: Shape, named: Mapping[str, str], given: str | None) -> Dialect:
+def _dialect(text: Text, finder: HeaderFinder, given: str | None) -> _Dialect:
     """Find the header and leave `text` below it; or take the header given, for a file that has none."""
-    head = text.read(1 << 16)
+    head = text.read(0 if text.head() else _HEAD)
     lines = head.decode()[:100_000].split("\n")[:HEADER_LINES]
-    cuts = [(n, s, *_row_at(lines, n, s)) for n, line in enumerate(lines) if line.strip() for s in _SEPARATORS]
+    filled = [number for number, line in enumerate(lines) if line.strip()]
+    # Blanks separate only where nothing else does, so that a title is no header and a name may hold spaces.
+    separators = _SEPARATORS if any(mark in line for mark in _SEPARATORS for line in lines) else _SEPARATORS + _BLANKS
+    pattern, trec = _TREC.get(finder.shape.role, ("", None))
+    if filled and not given and re.fullmatch(pattern, lines[filled[0]]):
+        given, separators = trec, _BLANKS
+    cuts = [(number, mark, *_row_at(lines, number, mark)) for number in filled for mark in separators]
     if given and cuts:
-        header = given.split(",")
-        found = shape.choose("--header", [(1, header)], named)[1]
-        fitting = [separator for _, separator, fields, _ in cuts if len(fields) == len(header)]
+        header = finder.of("--header", given.split(","))
+        fitting = [separator for _, separator, fields, _ in cuts if len(fields) == len(header.own)]
         text.unread(head)
-        return Dialect("\t" if text.dirty or not fitting else fitting[0], header, found, False)
-    place, found = shape.choose(text.where, [(start + 1, fields) for start, _, fields, _ in cuts], named)
-    start, separator, header, last = cuts[place]
+        return _Dialect("\t" if text.dirty or not fitting else fitting[0], header)
+    place, header = finder.among(text.where, [(start + 1, fields) for start, _, fields, _ in cuts])
+    start, separator, _, last = cuts[place]
     text.unread(head.split(b"\n", last)[-1])
     text.line += last
     spaced = 0 < lines[start].count(separator) == lines[start].count(separator + " ")
-    return Dialect(separator, header, found, spaced and not lines[start].startswith(" "))
+    return _Dialect(separator, header, spaced and not lines[start].startswith(" "))
 
 
-def delimited(text: Text, dialect: Dialect, found: Mapping[str, int]) -> Iterator[Parse]:
+def delimited(text: Text, finder: HeaderFinder, layout: Layout | None) -> Sheet:
     """In tab files a quote is an ordinary character, unless a pair wraps a whole field."""
-    for piece, lines in text.pieces(None if dialect.separator == "\t" else dialect.separator):
-        yield partial(_parse, text, dialect, found, piece, lines)
+    dialect = _dialect(text, finder, (layout and layout.header) or finder.given)
+
+    def rows(wanted: Mapping[str, int]) -> Iterator[Parse]:
+        for piece, lines in text.pieces(None if dialect.separator in ("\t", _BLANKS) else dialect.separator):
+            yield partial(_parse, text, dialect, wanted, piece, lines)
+
+    return Sheet(text.where, dialect.header, rows, layout)
 
 
-def _parse(text: Text, dialect: Dialect, found: Mapping[str, int], piece: bytes, lines: range) -> Batch:
-    separator, names = dialect.separator, [str(place) for place in range(len(dialect.header))]
-    has_quotes = b'"' in piece
+def _parse(text: Text, dialect: _Dialect, found: Mapping[str, int], piece: bytes, lines: range) -> Batch:
+    separator, names = dialect.separator, [str(place) for place in range(len(dialect.header.own))]
+    if separator == _BLANKS:
+        separator, piece = "\t", b"\n".join(b"\t".join(line.split()) for line in piece.split(b"\n"))
+    has_quotes, has_returns = b'"' in piece, b"\r" in piece
+    piece = piece.replace(b"\r", b"\0") if has_returns else piece  # Arrow would end the row there
     ragged = []
     table = pyarrow.csv.read_csv(
         pa.BufferReader(piece),
@@ -157,7 +197,7 @@ def _parse(text: Text, dialect: Dialect, found: Mapping[str, int], piece: bytes,
         starts = lines.start + np.cumsum([0, *(1 + row.count(b"\r") for row in rows)])
     dropped: Counter[str] = Counter()
     for row in ragged:
-        if not row.text.strip(separator + " \t"):
+        if not row.text.strip(separator + " \t\0"):
             dropped["empty row"] += 1
         elif text.dirty:
             dropped["wrong number of fields"] += 1
@@ -167,13 +207,15 @@ def _parse(text: Text, dialect: Dialect, found: Mapping[str, int], piece: bytes,
                 f"has {len(names)}. The row is cut off, or a field that holds {separator!r} needs quotes."
             )
     columns = {field: table[names[place]].combine_chunks() for field, place in found.items()}
+    if has_returns:
+        columns = {field: pc.replace_substring(column, "\0", "\r") for field, column in columns.items()}
     if dialect.spaced:
         columns = {field: pc.ascii_ltrim(column, " ") for field, column in columns.items()}
     if has_quotes and (separator == "\t" or dialect.spaced):
         columns = {field: _unwrapped(column) for field, column in columns.items()}
     starts = np.delete(starts, [row.number - 1 for row in ragged]) if ragged else starts
     batch = Batch(f"{text.where}, line", columns, starts, text.dirty, dropped=dropped)
-    repeats = (flags(pc.equal(columns[field], dialect.header[place])) for field, place in found.items())
+    repeats = (flags(pc.equal(columns[field], dialect.header.own[place])) for field, place in found.items())
     if (first := next(repeats)).any():
         batch.drop(np.all([first, *repeats], axis=0), "repeated header")
     return batch
@@ -184,40 +226,3 @@ def _unwrapped(column: pa.Array) -> pa.Array:
         return column
     inner = pc.replace_substring(pc.utf8_slice_codeunits(column, 1, -1), '""', '"')
     return pc.if_else(pc.match_substring_regex(column, '^"([^"]|"")*"$'), inner, column)
-
-
-LISTEN_FIELDS = ("user", "timestamp", "mbid", "name", "track", "title", "guests")
-
-
-def listens(text: Text, owner: str, wanted: Mapping[str, int]) -> Iterator[Parse]:
-    """ListenBrainz listens. An export names no user, so its listens are `owner`'s."""
-
-    def parse(piece: bytes, lines: range) -> Batch:
-        rows = [_listen(line, owner) for line in piece.split(b"\n")[:-1]]
-        kinds = [*[pa.string()] * 6, pa.list_(pa.string())]
-        columns = {
-            field: pa.array([row[place] if row else None for row in rows], kinds[place])
-            for field, place in wanted.items()
-        }
-        batch = Batch(f"{text.where}, line", columns, np.array(lines), dirty=True)
-        batch.drop(np.array([row is None for row in rows]), "not a listen")
-        return batch
-
-    return (partial(parse, piece, lines) for piece, lines in text.pieces(None))
-
-
-def _listen(line: bytes, owner: str) -> tuple[object, ...] | None:
-    if not line.strip():
-        return ()
-    try:
-        listen = json.loads(line)
-        about = listen["track_metadata"]
-        mapped, sent = about.get("mbid_mapping") or {}, about.get("additional_info") or {}
-        artists = [str(mbid) for mbid in mapped.get("artist_mbids") or sent.get("artist_mbids") or [""]]
-        user = next((listen[key] for key in ("user_id", "user_name") if listen.get(key) is not None), owner)
-        time = listen.get("listened_at", listen.get("timestamp"))
-        track = mapped.get("recording_mbid") or sent.get("recording_mbid")
-        texts = user, time, artists[0], about.get("artist_name"), track, about.get("track_name")
-        return *("" if value is None else str(value).encode(errors="replace") for value in texts), artists[1:]
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return None

@@ -1,6 +1,7 @@
 """Writing lists and plays for programs to read: ids stay exact, and nothing is held in memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+import csv
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet
 from scipy.sparse import csr_matrix
 
-from fairloop.core.block import block_ranges
+from fairloop.core.block import Block, block_ranges
 from fairloop.core.dataset import Catalogue, Dataset
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import replacing
@@ -49,34 +50,45 @@ def format_of(path: Path) -> str:
     )
 
 
-def check_list_output(path: Path, overwrite: bool) -> None:
-    """Lists that fairloop wrote are replaced. Anything else is not, unless it is a file and that is asked for."""
+def check_list_output(path: Path, overwrite: bool, more: Sequence[str] | None = None) -> None:
+    """Lists that fairloop wrote are replaced. Anything else is not, unless it is a file and that is asked for.
+
+    `more` is the further columns that this run writes; None where they are not known yet.
+    """
     kind = format_of(path)
+
+    def ours(file: Path, kind: str) -> bool:
+        header = _header(file, kind)
+        if not header:
+            return not file.stat().st_size
+        return tuple(header[: len(LIST_COLUMNS)]) == LIST_COLUMNS and (
+            more is None or set(header) <= {*LIST_COLUMNS, *more}
+        )
+
     if path.is_dir():
         if Path.cwd().is_relative_to(path.resolve()):
             raise FairloopError(f"-o {path} would replace the folder that you work in. Name a file, such as lists.csv.")
-        if not all(part.match("part-*.parquet") and _holds_lists(part, "parquet") for part in path.iterdir()):
+        if not all(part.match("part-*.parquet") and ours(part, "parquet") for part in path.iterdir()):
             raise FairloopError(f"The folder {path} holds other files than lists. Choose another with -o.")
-    elif path.exists() and not (overwrite or _holds_lists(path, kind)):
+    elif path.exists() and not (overwrite or ours(path, kind)):
         raise FairloopError(f"{path} exists, and fairloop did not write it. Choose another name, or add --overwrite.")
 
 
-def _holds_lists(file: Path, kind: str) -> bool:
+def _header(file: Path, kind: str) -> list[str]:
     try:
-        if kind == "parquet":
-            return tuple(pyarrow.parquet.read_schema(file).names) == LIST_COLUMNS
+        if kind in ("parts", "parquet"):
+            return pyarrow.parquet.read_schema(file).names
         with pa.input_stream(str(file)) as stream:
-            start = stream.read(64)
-        return not start or start.partition(b"\n")[0] == kind.join(LIST_COLUMNS).encode()
-    except (pa.ArrowException, OSError):
-        return False
+            return next(csv.reader([stream.read(1 << 16).partition(b"\n")[0].decode()], delimiter=kind))
+    except (pa.ArrowException, OSError, UnicodeError, csv.Error):
+        return []
 
 
 def read_lists(path: Path) -> Any:
     """Lists that fairloop wrote, as a pandas frame."""
     if (kind := format_of(path)) in ("parts", "parquet"):
         return pyarrow.parquet.read_table(path).to_pandas()
-    types = dict(zip(LIST_COLUMNS, (pa.string(), pa.string(), pa.int32(), pa.string(), pa.float64()), strict=True))
+    types = dict.fromkeys(_header(path, kind), pa.string()) | {"rank": pa.int32(), "model_score": pa.float64()}
     parse, convert = (
         pyarrow.csv.ParseOptions(delimiter=kind, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(column_types=types),
@@ -86,7 +98,7 @@ def read_lists(path: Path) -> Any:
 
 
 def list_table(
-    users: pa.Array, items: np.ndarray, scores: np.ndarray | None, catalogue: Catalogue, text: bool
+    block: Block, items: np.ndarray, scores: np.ndarray | None, catalogue: Catalogue, text: bool
 ) -> pa.Table:
     real = items >= 0
     rows, places = np.nonzero(real)
@@ -94,13 +106,16 @@ def list_table(
     names = pa.array([escaped(name) for name in groups.names] if text else groups.names)
     model_score = pa.nulls(len(rows), pa.float64()) if scores is None else pa.array(scores[real], from_pandas=True)
     columns = (
-        users.take(rows),
+        pa.array(block.users, pa.string()).take(rows),
         catalogue.items.ids.take(listed),
         (places + 1).astype(np.int32),
         names.take(groups.codes[listed]),
         model_score,
     )
-    return pa.table(columns, LIST_COLUMNS)
+    table, context = pa.table(columns, LIST_COLUMNS), block.index.context
+    for name in [] if context is None else context.column_names:
+        table = table.append_column(name, context[name].take(rows))  # type: ignore[index]
+    return table
 
 
 def encode(table: pa.Table, kind: str) -> Any:
@@ -153,12 +168,13 @@ def table_writer(path: Path) -> Iterator[Callable[[Any], None]]:
 
 
 def write_plays(path: Path, plays: csr_matrix, data: Dataset) -> None:
+    whole = (plays.data == np.floor(plays.data)).all()
     with table_writer(path) as write:
         for rows in block_ranges(plays.shape[0]):
             pairs = plays[rows.start : rows.stop].tocoo()
             columns = (
                 data.users.ids.take(pairs.row + rows.start),
                 data.catalogue.items.ids.take(pairs.col),
-                pairs.data.astype(np.int64),
+                pairs.data.astype(np.int64) if whole else pairs.data,
             )
             write(encode(pa.table(columns, ("user", "item", "plays")), format_of(path)))

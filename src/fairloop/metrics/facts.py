@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fairloop.core.block import Block, rank_weights
+from fairloop.core.block import END, Block, rank_weights
 from fairloop.core.groups import ALL, PROMOTED, Groups
 from fairloop.metrics import kernels
 
@@ -69,7 +69,7 @@ class Listeners:
 
     def __init__(self, block: Block, gauge: Gauge) -> None:
         self.block, self.gauge = block, gauge
-        self.listed = (block.items[None, None, :, 0] >= 0).astype(float)
+        self.listed = (block.items[None, None, :, 0] != END).astype(float)
         self.remaining = self.found = None
         if block.held_out is not None:
             self.remaining = block.held_out
@@ -133,13 +133,13 @@ class Facts:
         self.items = np.empty((count, min(order.shape[1], gauge.cutoffs[-1])), np.int32)
         # Rows a little longer than a power of two do not compete for the same cache sets.
         by_group = np.empty((6, len(gauge.cutoffs), len(gauge.columns), count + 8))
-        by_list = np.empty((6, len(gauge.cutoffs), 1, count + 8))
+        by_list = np.empty((5, len(gauge.cutoffs), 1, count + 8))
         scores = rank_weights(block.items.shape[1])[None] if block.scores is None else block.scores
-        lists = block.items, scores, order, np.array(gauge.cutoffs), gauge.weights
+        lists = block.items, scores, block.length, order, np.array(gauge.cutoffs), gauge.weights
         catalogue = gauge.groups.codes, gauge.columns, gauge.item_plays
         kernels.scan(*lists, *catalogue, listeners.marked, self.items, by_group, by_list)
         self.count, self.weight, self.plays, self.hits, self.gain, self.first = by_group[..., :count]
-        self.precisions, self.score, self.own_score, self.changed, self.moved, self.repeated = by_list[..., :count]
+        self.precisions, self.given_up, self.changed, self.moved, self.repeated = by_list[..., :count]
 
     def shares(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each listener's share of each column, and a flag for where that is defined."""

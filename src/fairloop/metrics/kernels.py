@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fairloop.core.block import EMPTY_PLACE, END
 from fairloop.jit import kernel
 
 COUNT, WEIGHT, PLAYS, HITS, GAIN, FIRST = range(6)  # by cut-off and group
@@ -11,6 +12,7 @@ COUNT, WEIGHT, PLAYS, HITS, GAIN, FIRST = range(6)  # by cut-off and group
 def scan(
     candidates: np.ndarray,
     scores: np.ndarray,
+    length: int,
     order: np.ndarray,
     cutoffs: np.ndarray,
     weights: np.ndarray,
@@ -38,13 +40,22 @@ def scan(
         sums[:] = 0
         sums[:, FIRST] = np.inf
         place = hits = changed = repeated = 0
-        precisions = score = own_score = 0.0
+        precisions = score = own_score = weights_sum = 0.0
         scored = min(row, len(scores) - 1)
+        last = length - 1
+        while last > 0 and candidates[row, last] == END:
+            last -= 1
+        # Scores count from the list's best, so that a large constant in them cannot round their differences away.
+        best = scores[scored, 0]
+        lowest = scores[scored, last] - best
         for cut in range(len(cutoffs)):
             k = cutoffs[cut]
-            while place < min(k, order.shape[1]) and candidates[row, place] >= 0:
+            while place < min(k, order.shape[1]) and candidates[row, place] != END:
                 column, weight = order[row, place], weights[place]
                 item = items[row, place] = candidates[row, column]
+                if item == EMPTY_PLACE:
+                    place += 1
+                    continue
                 group = codes[item]
                 sums[group, COUNT] += 1
                 sums[group, WEIGHT] += weight
@@ -56,8 +67,9 @@ def scan(
                     sums[group, GAIN] += weight
                     precisions += hits / (place + 1)
                 repeated += marks[item] >> 1
-                score += weight * scores[scored, column]
-                own_score += weight * scores[scored, place]
+                score += weight * (scores[scored, column] - best)
+                own_score += weight * (scores[scored, place] - best)
+                lowest, weights_sum = min(lowest, scores[scored, column] - best), weights_sum + weight
                 changed |= column != place
                 place += 1
             moved = 0
@@ -73,7 +85,9 @@ def scan(
                         found, gain = found + sums[group, HITS], gain + sums[group, GAIN]
                 for stat, value in enumerate((count, weight, plays, found, gain, first)):
                     by_group[stat, cut, target, row] = value
-            for stat, value in enumerate((precisions, score, own_score, 1.0 * changed, 1.0 * moved, 1.0 * repeated)):
+            height = own_score - lowest * weights_sum
+            given_up = (own_score - score) / height if changed and height > 0 else 0.0
+            for stat, value in enumerate((precisions, given_up, 1.0 * changed, 1.0 * moved, 1.0 * repeated)):
                 by_list[stat, cut, 0, row] = value
         items[row, place:] = -1
         for j in range(held_rows[row], held_rows[row + 1]):
@@ -97,7 +111,7 @@ def count_items(
         for place in range(items.shape[1]):
             item = items[row, place]
             if item < 0:
-                break
+                continue
             counts[bands[place], item] += 1
             if place < len(weights):
                 exposure[item] += weights[place]

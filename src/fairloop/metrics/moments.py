@@ -19,12 +19,6 @@ def ratio(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return top / bottom, np.array([1 / bottom, -top / bottom**2])
 
 
-def ratio_to_size(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A ratio that keeps the sign of its top where the bottom is negative, as a sum of logits is."""
-    value, gradient = ratio(totals)
-    return value * np.sign(totals[1]), gradient
-
-
 def difference(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of two ratios over the same listeners."""
     (a, by_a), (b, by_b) = ratio(totals[:2]), ratio(totals[2:])

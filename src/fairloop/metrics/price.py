@@ -23,15 +23,12 @@ def changes(own: Mapping[str, np.ndarray], none: Mapping[str, np.ndarray], shown
     for name in own:
         metric, group = name.split("/")
         after, before = own[name].astype(float), none[name].astype(float)
-        if metric == "score_loss":  # as for its own value, a negative total must not turn the sign
-            for values in after, before:
-                values[1] *= np.sign(values[1].sum())
         moments = Moments.of([*after, *before])
         change, half = moments.estimate(difference)
         if np.isnan(change):
             continue
         both = (after[1] != 0) & (before[1] != 0)
-        each = after[0, both] / abs(after[1, both]) - before[0, both] / abs(before[1, both])
+        each = after[0, both] / after[1, both] - before[0, both] / before[1, both]
         sign, tenth = -1 if metric == "score_loss" else 1, -(-len(each) // 10)
         worst = sign * np.sort(sign * each)[:tenth].mean() if tenth and metric != "exposure" else np.nan
         numbers = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairloop.metrics.facts import ALL_COLUMN, LABELLED_COLUMN, PROMOTED_COLUMN, Facts, inverse
-from fairloop.metrics.moments import Estimator, ratio, ratio_to_size, relative_difference
+from fairloop.metrics.moments import Estimator, ratio, relative_difference
 
 Values = tuple[np.ndarray, ...]
 
@@ -44,13 +44,20 @@ def recall(f: Facts) -> Values:
 
 
 def score_loss(f: Facts) -> Values:
-    """The share of the model's summed w * score that the strategy gave up."""
-    return f.own_score - f.score, f.own_score
+    """The mean share of a list's summed w * (score - its lowest score) that the strategy gave up."""
+    return f.given_up, f.of.listed
 
 
 def exposure(f: Facts) -> Values:
     """The group's summed w / that of the labelled items, pooled over listeners."""
     return f.weight, f.weight[:, f.gauge.bases]
+
+
+def exposure_gap(f: Facts) -> Values:
+    """`exposure`, minus what it would be if each list's labelled w were divided as that listener's history is."""
+    heard, has_history = f.shares(f.of.history)
+    labelled = f.weight[:, f.gauge.bases] * has_history
+    return f.weight * has_history - heard * labelled, labelled
 
 
 def first_position(f: Facts) -> Values:
@@ -96,7 +103,7 @@ class Metric:
 
 
 _TEST, _HISTORY, _LOOP = ("held_out",), ("history",), ("heard",)
-_ANY, _POSITIVE = (-np.inf, np.inf), (0, np.inf)
+_POSITIVE = (0, np.inf)
 
 METRICS = {
     "precision": Metric(precision, "The share of listed items that the listener had held out.", "both", _TEST),
@@ -107,10 +114,7 @@ METRICS = {
     "map": Metric(mean_average_precision, "The mean precision at each held-out item found.", "all", _TEST),
     "recall": Metric(recall, "The share of held-out items that were listed.", "all", _TEST),
     "score_loss": Metric(
-        score_loss,
-        "The share of the model's own rank-weighted score that the strategy gave up.",
-        bounds=_ANY,
-        estimator=ratio_to_size,
+        score_loss, "The share of a list's rank-weighted score, above its lowest, that the strategy gave up."
     ),
     "share": Metric(
         lambda f: f.share, "The group's share of the labelled items in a list, whatever their rank.", "each"
@@ -120,6 +124,13 @@ METRICS = {
     ),
     "exposure_of_all": Metric(
         lambda f: (f.weight, _all(f.weight)), "The group's share of all attention, unlabelled items included.", "each"
+    ),
+    "exposure_gap": Metric(
+        exposure_gap,
+        "The group's exposure, minus what it would be if each list followed its listener's history.",
+        "each",
+        _HISTORY,
+        bounds=(-1, 1),
     ),
     "first_position": Metric(
         first_position, "The place of the group's first item, from 0; k + 1 if there is none.", "each", bounds=_POSITIVE

@@ -33,7 +33,7 @@ class Shown:
     """A block's lists, as a user's own metric or choice model is given them: a row for each listener."""
 
     users: list[str]
-    rows: range  # the listeners' row numbers
+    rows: np.ndarray  # the listeners' row numbers
     items: np.ndarray  # row numbers in the catalogue; -1 from where a list ends
     groups: Groups
     history: csr_matrix | None
@@ -45,7 +45,7 @@ class Shown:
         block, gauge = listeners.block, listeners.gauge
         return cls(
             block.user_ids(),
-            block.rows,
+            block.index.listeners,
             items.copy(),
             gauge.groups,
             block.history,
@@ -98,7 +98,7 @@ def measure(listeners: Listeners, order: np.ndarray) -> Measured:
     for name, metric in _metrics(gauge).items():
         if any(getattr(listeners.block, need) is None for need in metric.needs):
             continue
-        values = metric.values(facts)
+        values = tuple(map(listeners.block.index.by_listener, metric.values(facts)))
         measured.moments[name] = Moments.of(values)
         cut = gauge.cutoffs.index(gauge.shown) if metric.has_k else 0
         for column, group in _columns(metric, gauge):

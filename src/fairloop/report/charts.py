@@ -15,7 +15,7 @@ def shares(view: View, of_all: bool) -> Chart:
     names = [name for name, group in view.groups.items() if of_all or group["labelled"]]
     amounts = {
         title: {name: view.groups[name][key] for name in names}
-        for title, key in (("Catalogue", "items"), ("Listening", "plays"))
+        for title, key in (("Listed at all" if view.only_listed else "Catalogue", "items"), ("Listening", "plays"))
     }
     for strategy in view.strategies:
         title = "Exposure" if strategy == "none" else f"with {strategy}"
@@ -55,10 +55,12 @@ def shares(view: View, of_all: bool) -> Chart:
         layer("bar", bars, stroke="white", strokeWidth=0.5, height={"band": 0.8}),
         layer("text", labels, {"field": "share", "gte": 0.1}, fontSize=10),
     ]
-    caption = f"Items in the catalogue, plays, and exposure in the top {view.shown}."
+    known = "Items listed" if view.only_listed else "Items in the catalogue, plays,"
+    caption = f"{known} and exposure in the top {view.shown}."
+    title = "Items and exposure" if view.only_listed else "Catalogue, listening and exposure"
     if of_all:
         return chart("groups-of-all", "Everything, the unlabelled included", caption, rows, layers, 27 * len(amounts))
-    return chart("groups", "Catalogue, listening and exposure", caption, rows, layers, 27 * len(amounts))
+    return chart("groups", title, caption, rows, layers, 27 * len(amounts))
 
 
 def by_place(view: View) -> Iterator[Chart]:
@@ -158,7 +160,7 @@ def trade_off(view: View) -> Iterator[Chart]:
     rows = pd.concat([curves, pd.DataFrame(marks)])
     place = {
         "x": number("exposure", "Exposure of the promoted groups, among labelled", ".0%", zero=False),
-        "y": number("change", f"Change in nDCG@{view.shown}" if accuracy else "Change in weighted score", ".1~%"),
+        "y": number("change", f"Change in nDCG@{view.shown}" if accuracy else "Change in score", ".1~%"),
     }
     colour, marked = ({"color": keyed("strategy", strategy_colours(view)), "opacity": faded()}, equal("family", ""))
     swept = {"not": marked}

@@ -1,5 +1,7 @@
 """report.html, the figure files, and a result's view in a notebook."""
 
+import json
+import re
 from base64 import b64encode
 from collections.abc import Sequence
 from functools import cache
@@ -20,6 +22,8 @@ from fairloop.report.view import View, percent, views
 from fairloop.runs.run import Run
 
 _COLUMN = 330  # pixels; scaled to a paper's column of 3.3 inches, the text is about 8 points
+# As JSON writes them. One in a label would abort the whole process, inside the converter.
+_NOT_IN_XML = re.compile(r"(\\\\)|\\u00[01][0-9a-f]|\\[bf]|[\ufffe\uffff]")
 _EXPORTS = "window.vegaEmbed = vegaEmbed;"
 _IN_NOTEBOOK = ("groups", "trade-off", "exposure-female-by-round", "exposure-promoted-by-round")
 
@@ -57,7 +61,8 @@ def _svg(chart: Chart, generated: bool) -> str:
         if generated
         else {}
     )
-    return vl_convert.vegalite_to_svg({**chart.spec, "width": _COLUMN, **mark}, allowed_base_urls=[])
+    spec = json.dumps({**chart.spec, "width": _COLUMN, **mark}, ensure_ascii=False)
+    return vl_convert.vegalite_to_svg(_NOT_IN_XML.sub(lambda found: found[1] or "\ufffd", spec), allowed_base_urls=[])
 
 
 def write_report(run: Run, folder: Path, figures: bool = True, progress: Progress = silent) -> None:

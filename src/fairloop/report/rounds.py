@@ -99,7 +99,7 @@ def loop_charts(view: View) -> Iterator[Chart]:
     yield from plain("discovered", ALL, k, "Discovery", "Held-out items heard", ".1~%")
     yield from plain("ndcg", ALL, k, "Accuracy", f"nDCG@{k}", ".3f")
     yield from plain("listened_share", lead, k, f"Listening to {who}", "Share of labelled plays", ".1~%")
-    listened = "listened", view.value("history_share", lead)
+    listened = "listened", view.value("test_share" if view.get("test_share", lead) else "history_share", lead)
     yield from plain("share", lead, deep, f"Share of {who}", f"Share@{deep}, among labelled", ".1~%", listened)
     yield from plain("first_position", lead, deep, f"First position of {who}", "Place, from 0", ".1f")
     if lead == "female" and "male" in view.groups:

@@ -1,6 +1,6 @@
 """The plain sentences at the top of a report, computed from the results."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,23 +9,41 @@ from fairloop.core.groups import ALL, PROMOTED
 from fairloop.report.view import Estimate, View, percent, signed
 
 
+def reading_notes(readings: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    """The rows, columns and files that were not used. Those of the labels are left to the page."""
+    for reading in (reading for reading in readings if reading["role"] != "labels"):
+        name, unused = reading["name"], reading.get("unused")
+        yield from (f"{count:,} rows of {name} dropped: {reason}." for reason, count in reading["dropped"].items())
+        if unused:
+            more = f", and {len(unused) - 12:,} more" if len(unused) > 12 else ""
+            yield f"Columns of {name} not used: {', '.join(unused[:12])}{more}."
+        if others := reading.get("other_files"):
+            yield f"{others:,} other files in {name} were not read as plays."
+
+
 def _start(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
 def _points(change: Estimate) -> str:
-    interval = signed(f" (95% interval {100 * change.low:+.1f} to {100 * change.high:+.1f})") if change.sign else ""
-    return (
-        f"{abs(100 * change.value):.1f} points {'more' if change.value > 0 else 'less'} than with no strategy{interval}"
-    )
+    more = "more" if change.value >= 0 else "less"
+    return f"{abs(100 * change.value):.1f} points {more} than with no strategy{_interval(change)}"
+
+
+def _interval(change: Estimate) -> str:
+    """In points."""
+    known = change.low == change.low
+    return signed(f" (95% interval {100 * change.low:+.1f} to {100 * change.high:+.1f})") if known else ""
 
 
 def _subjects(view: View) -> dict[str, list[str]]:
-    """Who is spoken of: women by themselves wherever gender is known, then the promoted groups."""
-    subjects = {"women": view.parts("female")} if "gender" in view.data["attribute"].split(",") else {}
-    if (promoted := view.members(PROMOTED)) and promoted != subjects.get("women"):
-        subjects[view.people(PROMOTED)] = promoted
-    return subjects
+    """Who is spoken of: women by themselves wherever gender is known, and the promoted groups; those lifted first."""
+    women, promoted = view.parts("female"), view.members(PROMOTED)
+    subjects = {"women": women} if "gender" in view.data["attribute"].split(",") else {}
+    if not promoted or promoted == women:
+        return subjects
+    lifted = {view.people(PROMOTED): promoted}
+    return subjects | lifted if set(women) & set(promoted) else lifted | subjects
 
 
 def _gets(view: View, who: str, groups: list[str]) -> str:
@@ -44,7 +62,7 @@ def who_gets_exposure(view: View) -> Iterator[str]:
         )
         return
     if not subjects:
-        yield "No promoted group is in the catalogue."
+        yield "No artist here belongs to a promoted group."
         return
     (who, groups), *others = subjects.items()
     text = _gets(view, who, groups)
@@ -60,7 +78,13 @@ def who_gets_exposure(view: View) -> Iterator[str]:
         for key in ("items", "plays")
     )
     played = f", and {percent(plays)} of the plays of labelled {items}" if plays == plays else ""
-    yield f"{_start(who)} have {percent(catalogue)} of the labelled {items} in the catalogue{played}."
+    if view.only_listed:
+        yield (
+            f"{_start(who)} have {percent(catalogue)} of the labelled {items} that were listed at all. "
+            "To count those that no list holds, add --catalogue labels, or --catalogue FILE."
+        )
+    else:
+        yield f"{_start(who)} have {percent(catalogue)} of the labelled {items} in the catalogue{played}."
     yield from (_gets(view, name, members) for name, members in others)
     if unknown := view.total("exposure_of_all", [name for name in view.groups if name not in labelled]):
         least = view.total("exposure_of_all", groups)
@@ -73,30 +97,45 @@ def who_gets_exposure(view: View) -> Iterator[str]:
 
 
 def amplification(view: View) -> Iterator[str]:
-    disparity, who = view.get("bias_disparity", view.lead), view.people(view.lead)
-    if disparity is None:
-        yield f"This cannot be told: it takes listeners whose history holds {who}."
+    """It goes by exposure: a list can hold a group as often as a history does, and still put it last."""
+    who = view.people(view.lead)
+    if view.info["format"] < 2:
+        yield from _by_counts(view, who)
         return
-    listed, heard = view.value("share", view.lead), view.value("history_share", view.lead)
+    gap = view.get("exposure_gap", view.lead)
+    if gap is None:
+        yield "This cannot be told: it takes listeners with a labelled history."
+        return
     facts = (
-        f"{who} make up {percent(listed)} of the labelled items in an average top {view.shown}, "
-        f"and {percent(heard)} of those in an average history, each item counted once"
+        f"{who} get {abs(100 * gap.value):.1f} points {'more' if gap.value >= 0 else 'less'} of the exposure than if "
+        f"each list followed its listener's history{_interval(gap)}"
     )
-    if not disparity.sign:
-        yield f"Not measurably: {facts}. That difference is within the noise."
-    elif view.lead != "female" or "male" not in view.groups:
-        yield f"It lists {who} {'more' if disparity.sign > 0 else 'less'} than people listen to them: {facts}."
+    if gap.low == gap.high == 0:
+        yield f"No: {who} get just the exposure that their listeners' histories give them."
+    elif not gap.sign:
+        yield f"Inconclusive: {facts}."
+    elif view.lead != "female" or not view.get("exposure_gap", "male"):
+        yield f"It shows {who} {'more' if gap.sign > 0 else 'less'} than people listen to them: {facts}."
     else:
-        ahead, listed_ahead = (
-            view.value(metric, "female") > view.value(metric, "male") for metric in ("history_share", "share")
-        )
+        lead = view.value("exposure", "female") - view.value("exposure", "male")
+        listed_ahead, ahead = lead > 1e-9, lead - gap.value + view.value("exposure_gap", "male") > 1e-9
         if ahead != listed_ahead:
             verdict = f"It favours {'women' if listed_ahead else 'men'}"
         elif ahead:
-            verdict = f"Women lead in listening, and it {'widens' if disparity.sign > 0 else 'narrows'} their lead"
+            verdict = f"Women lead in listening, and it {'widens' if gap.sign > 0 else 'narrows'} their lead"
         else:
-            verdict = "No, it narrows the gap" if disparity.sign > 0 else "Yes, it widens the gap"
+            verdict = "No, it narrows the gap" if gap.sign > 0 else "Yes, it widens the gap"
         yield f"{verdict}: {facts}."
+
+
+def _by_counts(view: View, who: str) -> Iterator[str]:
+    """A run of format 1 did not measure `exposure_gap`."""
+    yield "This run did not measure that; repeat it to find out."
+    if view.get("history_share", view.lead):
+        yield (
+            f"Whatever their places, {who} are {percent(view.value('share', view.lead))} of the labelled items in an "
+            f"average top {view.shown}, and {percent(view.value('history_share', view.lead))} of an average history."
+        )
 
 
 def goal_notes(outcome: Mapping[str, Any]) -> Iterator[str]:
@@ -119,6 +158,8 @@ def goal_notes(outcome: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _cost(view: View, strategy: str) -> str:
+    if view.value("ndcg", ALL, "none", view.round) == 0:  # of which no change is a share
+        return f"Accuracy (nDCG) goes from 0 to {view.value('ndcg', ALL, strategy, view.round):.3g}."
     if ndcg := view.change("ndcg", ALL, strategy, view.round, relative=True):
         if not ndcg.sign:
             return signed(f"Its change in accuracy (nDCG {ndcg.value:+.1%}) is within the noise.")
@@ -131,7 +172,7 @@ def _cost(view: View, strategy: str) -> str:
     if view.outcomes(strategy, view.round)[0]["trains"]:
         return "Without held-out plays, its cost cannot be measured."
     return (
-        f"It gives up {percent(view.value('score_loss', ALL, strategy, view.round))} of the lists' weighted score; "
+        f"It gives up {percent(view.value('score_loss', ALL, strategy, view.round))} of the lists' score; "
         "accuracy was not measured."
     )
 
@@ -150,6 +191,11 @@ def strategy_notes(view: View, strategy: str) -> list[str]:
     notes += goal_notes({**outcome, "changed": not notes})
     if view.settings.get("ramp") and not outcome["ramps"]:
         notes.append("It has no strength to set, so it was not ramped.")
+    elif (ramp := view.settings.get("ramp") or 1) > view.last_applied + 1:
+        notes.append(
+            f"The ramp got to {view.last_applied + 1}/{ramp} of its full strength by round {view.last_applied}, "
+            "the last in which it acted."
+        )
     return notes
 
 
@@ -198,7 +244,10 @@ def lasting_effect(view: View, strategy: str) -> str:
     elif during is None:
         text = f"{strategy} has no later round to compare while it is on."
     elif not during.sign:
-        text = f"By round {applied}, {strategy} has not moved the model's own lists beyond the noise."
+        text = (
+            f"Whether {strategy} has moved the model's own lists by round {applied} is inconclusive: they give "
+            f"{who} {against_none(during, applied)}."
+        )
     else:
         text = f"By round {applied} of {strategy}, the model's own lists give {who} {against_none(during, applied)}."
         text += repetition(applied)
@@ -206,7 +255,7 @@ def lasting_effect(view: View, strategy: str) -> str:
         return text
     text += f" After its withdrawal, in round {last},"
     if not after.sign:
-        return f"{text} the difference is within the noise: no lasting effect was found."
+        return f"{text} {who} get {against_none(after, last)}. Whether an effect lasts is inconclusive."
     verdict = " No gain outlasted it." if after.sign < 0 else repetition(last) or " So some of the effect outlasted it."
     return f"{text} {who} get {against_none(after, last)}.{verdict}"
 

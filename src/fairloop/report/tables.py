@@ -82,7 +82,7 @@ def comparison(view: View) -> list[Line]:
         yield line("Distance from history", "hellinger", ALL, ".3f")
         yield line("Items covered", "coverage", ALL, ",.0f")
         yield line(f"Items covered, {who}", "coverage", view.lead, ",.0f")
-        yield line("Gini index", "gini", ALL, ".3f")
+        yield line("Gini index, of the items listed at all" if view.only_listed else "Gini index", "gini", ALL, ".3f")
         for metric in sorted(set(view.table("metrics")["metric"].unique()) - METRICS.keys() - OVER_ITEMS.keys()):
             yield line(metric, metric, ALL, ".4g")
         if view.last_round:
@@ -171,7 +171,9 @@ def chosen_strategy(view: View) -> str:
 def apply_command(view: View) -> str:
     s, strategy = view.settings, chosen_strategy(view)
     recs = [reading["name"] for reading in view.info["inputs"] if reading["role"] == "recs"]
-    own = dict(zip(view.info["models"], recs, strict=False)).get(view.model, "YOUR_LISTS.csv")
+    supplied = [model for model in view.info["models"] if model not in s["model"]]
+    own = dict(zip(supplied, recs, strict=False)).get(view.model) if len(supplied) == len(recs) else None
+    own = own or "YOUR_LISTS.csv"
     words = ["fairloop", "rerank", own, "--labels", s["labels"], "--strategy", strategy]
     defaults = RerankSettings().model_dump(mode="json") | {"promote": list(PROMOTED_GENDERS)}
     for name in (
@@ -184,10 +186,12 @@ def apply_command(view: View) -> str:
         "header",
         "encoding",
         "decimal",
+        "list_id",
+        "ranks",
         "shown",
         "seed",
     ):
-        if s[name] and s[name] != defaults[name]:
+        if s.get(name) and s[name] != defaults[name]:
             words += option_words(name, s[name])
     rule = view.outcomes(strategy, 0)[0]["rule"] if strategy in view.strategies else {"kind": "offsets"}
     if not rule or rule["kind"] == "calibrated":

@@ -56,7 +56,11 @@ class View:
         # Strategies are compared where they first have their full strength.
         self.round: int = min((self.settings.get("ramp") or 1) - 1, self.last_applied)
         self.shown: int = self.outcomes("none", 0)[0]["shown"]
-        self.lead = "female" if self.data["attribute"] == "gender" and "female" in self.groups else PROMOTED
+        women_promoted = self.data["attribute"] == "gender" and self.groups.get("female", {}).get("promoted")
+        self.lead = "female" if women_promoted else PROMOTED  # the group that sentences and charts follow
+        # Without plays or --catalogue, nothing is known of the items that no list holds.
+        known = self.data["read"].get("catalogue", "played" if self.data["pairs"] else "listed")
+        self.only_listed: bool = known == "listed"
         self._rows: dict[tuple[str, str], Any] = {}
 
     def table(self, name: str) -> pd.DataFrame:

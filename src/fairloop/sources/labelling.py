@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fairloop.data.catalogue import MBID
+from fairloop.core.names import MBID
 from fairloop.sources.musicbrainz import Artist, Directory
 
 

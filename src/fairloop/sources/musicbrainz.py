@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
 from fairloop.core.errors import FairloopError, check_format
+from fairloop.core.names import folded
 from fairloop.core.progress import Progress
 from fairloop.data.labels import gender_of
 from fairloop.formats.containers import DAMAGED, decompressed, is_tar
@@ -56,7 +57,7 @@ class Directory(Protocol):
         """Those that exist, by the id asked for. With `members`, bands come with theirs."""
 
     def by_name(self, names: Sequence[str]) -> dict[str, list[Artist]]:
-        """For each name, the artists who have exactly it, but for letter case."""
+        """For each name, the artists who have exactly it, but for letter case, Unicode form and typography."""
 
 
 class Cache:
@@ -134,20 +135,25 @@ class Service:
 
     def by_name(self, names: Sequence[str]) -> dict[str, list[Artist]]:
         for done, name in enumerate(names, 1):
-            if self._cache.get(f"name:{name}") is None:
-                self._cache.put({f"name:{name}": self._named(name)})
+            if self._cache.get(_asking(name)) is None:
+                self._cache.put({_asking(name): self._named(name)})
             self._progress("looking up names", done, len(names))
-        return {name: self._cache.get(f"name:{name}") or [] for name in names}
+        return {name: self._cache.get(_asking(name)) or [] for name in names}
 
     def _named(self, name: str) -> list[Artist]:
         phrase = re.sub(r'["\\]', r"\\\g<0>", name)
         exact: dict[str, Artist] = {}
         for page in range(_PAGES):
             found, count = self._search(f'artist:"{phrase}"', page * _BATCH)
-            exact |= {artist.mbid: artist for artist in found if artist.name.casefold() == name.casefold()}
+            exact |= {artist.mbid: artist for artist in found if folded(artist.name) == folded(name)}
             if len(exact) > 1 or len(found) < _BATCH or count <= (page + 1) * _BATCH:
                 return list(exact.values())
         return list(exact.values()) * 2  # a namesake may be among the rest
+
+
+def _asking(name: str) -> str:
+    """A cached answer to `name:` matched by letter case alone, which is not enough for a name with quotes or dashes."""
+    return f"name:{name}" if name.isascii() and not re.search(r"""['"`-]|\.\.\.""", name) else f"folded name:{name}"
 
 
 class Dump:
@@ -176,11 +182,11 @@ class Dump:
         return {mbid: self._by_id[mbid] for mbid in mbids if mbid in self._by_id}
 
     def by_name(self, names: Sequence[str]) -> dict[str, list[Artist]]:
-        wanted, found = {name.casefold() for name in names}, defaultdict(list)
+        wanted, found = set(map(folded, names)), defaultdict(list)
         for artist in self._by_id.values() if names else ():
-            if artist.name.casefold() in wanted:
-                found[artist.name.casefold()].append(artist)
-        return {name: found[name.casefold()] for name in names}
+            if folded(artist.name) in wanted:
+                found[folded(artist.name)].append(artist)
+        return {name: found[folded(name)] for name in names}
 
 
 def _dump_lines(raw: IO[bytes]) -> Iterator[bytes]:

@@ -1,10 +1,11 @@
-"""The loops behind every re-ranker. Rows are listeners; a code or an item of -1 ends a row.
+"""The loops behind every re-ranker. Rows are lists; a code or an item of -1 ends a row.
 
 A rule sorts groups into classes: first those it lifts, and last the other labelled groups.
 """
 
 import numpy as np
 
+from fairloop.core.block import END
 from fairloop.jit import kernel
 
 
@@ -16,9 +17,10 @@ def take_labelled(
     for row in range(len(items)):
         count = 0
         for column in range(items.shape[1]):
-            if items[row, column] < 0:
+            item = items[row, column]
+            if item == END:
                 break
-            code = item_codes[items[row, column]]
+            code = item_codes[item] if item >= 0 else -1
             columns[row, count], codes[row, count] = column, code
             count += code >= 0
         counts[row] = count

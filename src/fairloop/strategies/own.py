@@ -48,7 +48,7 @@ class OwnRule(Rule):
             block.history,
             context.popularity,
             context.round,
-            stream(context.seed, "strategy", context.round, block.number),
+            stream(context.seed, "strategy", context.round, block.index.number),
         )
         with own_code(self.name):
             scores = np.asarray(self.function(candidates), float)

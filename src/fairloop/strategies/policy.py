@@ -3,22 +3,25 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import ValidationError
 
-from fairloop.core.block import Block
+from fairloop.core.block import MASKED_SCORE, PADDING_IDS, Block, ListIndex, falling
+from fairloop.core.dataset import JoinKey
 from fairloop.core.errors import FairloopError, check_format
 from fairloop.core.files import output_path, replacing
 from fairloop.core.options import Options, flag
 from fairloop.core.settings import Settings, settle
-from fairloop.data.load import load_catalogue
+from fairloop.data.lookup import GroupLookup, whole_id
 from fairloop.strategies.labelled import Context, Labelled
 from fairloop.strategies.rules import SavedRule
 
-FORMAT = 1
+FORMAT = 2
+_ONE_LIST = ListIndex.of(range(1))
 
 
 class SavedPolicy(Options):
@@ -28,6 +31,10 @@ class SavedPolicy(Options):
     promote: tuple[str, ...]
     credit: Literal["primary", "any"]
     shown: int
+    key: JoinKey | None = None
+    """How the lists' ids met the labels. Format 1 does not say."""
+    through_map: bool = False
+    """Whether the lists held tracks, which took their artists' labels."""
     unlabelled: Literal["keep their places"] = "keep their places"
     rule: SavedRule
 
@@ -57,11 +64,23 @@ class SavedPolicy(Options):
         """The settings with the policy's own groups; to lift other groups would be another policy."""
         own = {"attribute": self.attribute, "promote": self.promote, "credit": self.credit}
         for name in own.keys() & settings.model_fields_set:
-            if str(getattr(settings, name)).casefold() != str(own[name]).casefold():
+            if _as_typed(getattr(settings, name)) != _as_typed(own[name]):
                 raise FairloopError(
                     f"The policy was fitted with another {flag(name)}. Leave the option out, or fit again."
                 )
         return settings.model_copy(update=own if "shown" in settings.model_fields_set else {**own, "shown": self.shown})
+
+    def check_map(self, through_map: bool, level_stated: bool) -> None:
+        if self.through_map and not through_map and not level_stated:
+            raise FairloopError(
+                "The policy was fitted on tracks, with a map to their artists. Without it, a track's id would be "
+                "taken for an artist's. Give the map with --items, or say that these lists hold artists with "
+                "--level artist."
+            )
+
+
+def _as_typed(value: Any) -> str:
+    return ",".join([value] if isinstance(value, str) else value).casefold().replace(" ", "")
 
 
 class _History(NamedTuple):
@@ -79,17 +98,26 @@ class Policy:
 
     def __init__(self, policy: str | Path | SavedPolicy, labels: Any, **options: Any) -> None:
         self.saved = SavedPolicy.open(policy)
-        catalogue = load_catalogue(self.saved.settings_for(settle(Settings, {"labels": labels, **options})))
-        groups = catalogue.groups
-        self._codes = dict(zip(catalogue.items.ids.to_pylist(), groups.codes.tolist(), strict=True))
-        self._unlabelled = len(groups.names) - 1
+        settings = self.saved.settings_for(settle(Settings, {"labels": labels, **options}))
+        self._lookup = GroupLookup(settings, self.saved.key)
+        self.saved.check_map(self._lookup.through_map, self._lookup.level is not None)
+        groups = self._lookup.groups
+        self._padding = {
+            spelling
+            for text in PADDING_IDS
+            if self._lookup.known(text) is None
+            for spelling in (text, text.encode(), *([-1] if text == "-1" else []))
+        }
         # A rule needs only an item's group, so each group stands in for its items.
         self._context = Context(replace(groups, codes=np.arange(len(groups.names), dtype=np.int16)), self.saved.shown)
         self.rerank("", [""], [0.0], history=[])  # compiles now, not in the first request
 
-    def _groups(self, ids: Iterable[str]) -> np.ndarray:
-        get, unlabelled = self._codes.get, self._unlabelled
-        return np.array([get(item, unlabelled) for item in ids], np.int32)
+    def _codes(self, ids: Iterable[Any]) -> np.ndarray:
+        return np.array(list(map(self._lookup.__getitem__, ids)), np.int32)
+
+    def groups(self, items: Iterable[Any]) -> list[str]:
+        """The group of each of these ids, as `rerank` would join it."""
+        return [self._lookup.groups.names[code] for code in self._codes(_as_list(items))]
 
     def rerank(
         self,
@@ -97,34 +125,60 @@ class Policy:
         items: Sequence[Any] | np.ndarray,
         scores: Sequence[float] | np.ndarray | None = None,
         *,
+        ordered: bool = False,
         history: Iterable[Any] | None = None,
         n: int | None = None,
     ) -> list[Any]:
-        """A listener's candidates in their new order. Without `scores`, give them best first.
+        """A listener's candidates in their new order, without padding and masked items.
 
-        An item that the labels do not know is unlabelled. `history`, for `calibrated`, is the items played.
+        Args:
+            user: The listener's id.
+            items: The candidates' ids. One that the labels do not know is unlabelled.
+            scores: The recommender's scores. Without them, give the items best first.
+            ordered: The items are in the order shown, whatever their scores, as when one is pinned.
+            history: The items that the listener has played, for `calibrated`.
+            n: How many items to return; by default all.
         """
-        given = items.tolist() if isinstance(items, np.ndarray) else list(items)
-        if len(set(given)) < len(given):
-            raise FairloopError(f"The candidates of user {user!r} hold an item twice.")
+        given, row = self._candidates(user, _as_list(items), scores, ordered)
         if not given:
             return []
-        row = None
-        if scores is not None:
-            row = np.array([scores], float)
-            if row.shape != (1, len(given)) or not np.isfinite(row).all():
-                raise FairloopError(f"The candidates of user {user!r} need one finite score each.")
-            if (row[0, 1:] > row[0, :-1]).any():
-                by_score = np.argsort(-row[0], kind="stable")
-                given, row = [given[place] for place in by_score.tolist()], row[:, by_score]
         played = None
         if history is not None:
-            codes = self._groups(set(map(str, history)))
+            codes = self._codes(set(_as_list(history)))
             played = _History(codes, np.array([0, len(codes)]))
         view = Labelled(
-            Block(range(1), [str(user)], self._groups(map(str, given))[None], row, len(given), played), self._context
+            Block(_ONE_LIST, [whole_id(user)], self._codes(given)[None], row, len(given), played), self._context
         )
         length = n or len(given)
-        return [
-            given[place] for place in view.put_back(self.saved.rule.choose(view, length).chosen, length)[0].tolist()
-        ]
+        order = view.put_back(self.saved.rule.choose(view, length).chosen, length)
+        return [given[place] for place in order[0].tolist()]
+
+    def _candidates(
+        self, user: object, items: list[Any], scores: Sequence[float] | np.ndarray | None, ordered: bool
+    ) -> tuple[list[Any], np.ndarray | None]:
+        """Best first, with one row of falling scores, as the list reader would leave them."""
+        row, distinct = None if scores is None else np.array(scores, float), set(items)
+        if row is not None and row.shape != (len(items),):
+            raise FairloopError(f"The candidates of user {user!r} need one score each.")
+        sound = row is None or not len(row) or (row.min() > MASKED_SCORE and row.max() < np.inf)
+        if not (sound and distinct.isdisjoint(self._padding)):
+            real = np.array([item not in self._padding for item in items]) & (row is None or ~(row <= MASKED_SCORE))
+            items, row = list(compress(items, real)), None if row is None else row[real]
+            distinct = set(items)
+            if row is not None and not (np.isfinite(row) | (np.isnan(row) & ordered)).all():
+                raise FairloopError(f"The candidates of user {user!r} need one finite score each.")
+        if len(distinct) < len(items):
+            raise FairloopError(f"The candidates of user {user!r} hold an item twice.")
+        if row is None:
+            return items, None
+        if ordered and not (sound and (row[1:] <= row[:-1]).all()):
+            row = falling(row)
+        elif (row[1:] > row[:-1]).any():
+            by_score = np.argsort(-row, kind="stable")
+            items, row = [items[place] for place in by_score.tolist()], row[by_score]
+        return items, row[None]
+
+
+def _as_list(values: Any) -> list[Any]:
+    """Plain Python values from any array or column."""
+    return values.tolist() if hasattr(values, "tolist") else list(values)

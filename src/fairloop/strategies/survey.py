@@ -23,6 +23,7 @@ class Contenders:
     counts: np.ndarray
     columns: np.ndarray  # of the labelled shown places
     places: np.ndarray
+    listeners: np.ndarray
 
     @classmethod
     def of(cls, view: Labelled, names: tuple[str, ...], longest: int) -> "Contenders":
@@ -33,7 +34,7 @@ class Contenders:
         kernels.keep_contenders(view.codes, view.scores(), view.columns, view.counts, places, classes, *kept)
         columns = np.zeros((listeners, shown), np.int32)
         columns[:, : view.columns.shape[1]] = view.columns[:, :shown]
-        return cls(*kept, columns, places)
+        return cls(*kept, columns, places, view.block.index.listeners)
 
 
 class Survey:
@@ -43,6 +44,7 @@ class Survey:
         self,
         names: tuple[str, ...],
         parts: Iterable[Contenders],
+        lists: int,
         users: pa.Array,
         context: Context,
         by_score: bool,
@@ -52,19 +54,21 @@ class Survey:
         self.by_score, self._threads = by_score, threads
         self._classes = context.classes(names)
         whole: dict[str, np.ndarray] = {}
-        start, low, high = 0, np.inf, -np.inf
+        start = 0
         for part in parts:
             for name, values in vars(part).items():
                 if not start:
-                    whole[name] = np.empty((len(users), *values.shape[1:]), values.dtype)
+                    whole[name] = np.empty((lists, *values.shape[1:]), values.dtype)
                 whole[name][start : start + len(values)] = values
             start += len(part.counts)
-            real = np.arange(part.scores.shape[1]) < part.counts[:, None]
-            low, high = part.scores.min(initial=low, where=real), part.scores.max(initial=high, where=real)
         self._all = Contenders(**whole)
-        self.spread = float(high - low + 1e-9 * abs(high)) if high > low else max(1.0, abs(high) if high == low else 0)
+        best = self._all.scores[:, 0]
+        ranges = best - self._all.scores[np.arange(lists), np.maximum(self._all.counts - 1, 0)]
+        # `spread` outweighs every difference within a list. `scale` is a usual one, which no outlier moves.
+        self.spread = float((ranges + 1e-9 * abs(best)).max()) if ranges.any() else max(1.0, float(abs(best).max()))
+        self.scale = float(np.median(ranges[ranges > 0])) if ranges.any() else self.spread
         self._weights = rank_weights(self._all.columns.shape[1])
-        self.everybody = np.arange(len(users))
+        self.everybody = np.arange(lists)
         self._none = np.zeros((1, len(names) + 1))
         self._ends: dict[tuple[int, float], np.ndarray] = {}
         self._hashed: dict[str, np.ndarray] = {}
@@ -114,8 +118,8 @@ class Survey:
 
     def hashes(self, group: str, rows: np.ndarray) -> np.ndarray:
         if group not in self._hashed:
-            self._hashed[group] = np.full(len(self._users), np.nan)
+            self._hashed[group] = np.full(len(self.everybody), np.nan)
         known = self._hashed[group]
         new = rows[np.isnan(known[rows])]
-        known[new] = listener_hashes(self.seed, group, self._users.take(new).to_pylist())
+        known[new] = listener_hashes(self.seed, group, self._users.take(self._all.listeners[new]).to_pylist())
         return known[rows]

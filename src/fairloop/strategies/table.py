@@ -1,5 +1,6 @@
 """Every strategy by name, and how its text becomes a rule."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -69,7 +70,7 @@ def _number(text: str, name: str, most: int | None = 1) -> Fraction:
 def _shares(text: str, name: str) -> Shares:
     if "=" not in text:
         return {PROMOTED: _number(text, name)}
-    entries = [entry.rpartition("=") for entry in text.split(",")]
+    entries = [entry.rpartition("=") for entry in re.findall(r"([^=]*=[^,]*|[^=]+),?", text)]  # a name may hold a comma
     shares = {group.strip(): _number(value, name) for group, _, value in entries}
     if len(shares) < len(entries) or "" in shares:
         raise FairloopError(f"{name}: name each group once, as in female=0.45,non-binary=0.05.")

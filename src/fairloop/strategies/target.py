@@ -13,7 +13,7 @@ import numpy as np
 from fairloop.strategies.rules import Offset, Offsets
 from fairloop.strategies.survey import Survey
 
-_PRECISION = 2.0**-40  # of an offset, against the range of the scores
+_PRECISION = 2.0**-40  # of an offset, against the usual range of a list's scores
 _SWEEPS = 200
 _MARGIN = 0.0009  # groups that compete for places end one to two of these too high, so that they soon settle
 
@@ -39,7 +39,7 @@ class _Search:
     def __init__(self, survey: Survey, floors: Mapping[str, float]) -> None:
         self.survey = survey
         # All offsets are whole steps, so that groups which tie with each other do so the same way in every turn.
-        self.step = _PRECISION * 2.0 ** round(np.log2(survey.spread))
+        self.step = _PRECISION * 2.0 ** round(np.log2(survey.scale))
         self.fitted = [Offset(group=name, offset=0) for name in survey.names]
         self.most = [survey.most(kind) * survey.total for kind in range(len(floors))]
         self.goals = np.minimum([floors[name] * survey.total for name in survey.names], self.most)
@@ -106,7 +106,7 @@ class _Search:
             return survey.gain(kinds, offsets, rows)
 
         ceiling = float(offsets.max()) + 2 * survey.spread
-        low, below, reach = start, now, self.step * math.ceil((start / 8 or survey.spread / 16) / self.step)
+        low, below, reach = start, now, self.step * math.ceil((start / 8 or survey.scale / 4) / self.step)
         while (above := gain(high := low + reach, rows)).sum() < wanted and high < ceiling:
             low, below, reach = high, above, 3 * reach
         return _Bracket(low, high, rows, below, above, wanted - below.sum()).narrowed(gain, self.step, self.margin)
@@ -114,11 +114,11 @@ class _Search:
     def _just_enough(self, group: str, found: "_Bracket") -> Offset:
         """Of the listeners who tie at the offset, only as many get it as it takes."""
         if found.excess >= self.margin:
-            hashes = self.survey.hashes(group, found.rows)
-            order = np.argsort(hashes)
-            enough = int(np.searchsorted(np.cumsum((found.above - found.below)[order]), found.lacking)) + 1
-            if enough < len(order):
-                fraction = float(hashes[order[enough - 1 : enough + 1]].mean())
+            hashes, listener = np.unique(self.survey.hashes(group, found.rows), return_inverse=True)
+            gains = np.bincount(listener, found.above - found.below)  # a listener's lists go together
+            enough = int(np.searchsorted(np.cumsum(gains), found.lacking)) + 1
+            if enough < len(hashes):
+                fraction = float(hashes[enough - 1 : enough + 1].mean())
                 return Offset(group=group, offset=found.high, fraction=fraction, otherwise=found.low)
         return Offset(group=group, offset=found.high, otherwise=found.high)
 
@@ -149,16 +149,18 @@ class _Bracket:
             cut = _Bracket(offset, self.high, self.rows, between, self.above, self.lacking - gained)
         return cut._of(cut.above > cut.below, cut.lacking)
 
-    def narrowed(self, gain: Callable[[float, np.ndarray], np.ndarray], step: float, slack: float = 0) -> "_Bracket":
-        """Until the offsets are within `step`, or `high` gains less than `slack` too much."""
+    def narrowed(self, gain: Callable[[float, np.ndarray], np.ndarray], finest: float, slack: float = 0) -> "_Bracket":
+        """Until the offsets are within `finest` or rounding, or `high` gains less than `slack` too much."""
         bracket, stuck = self._of(self.above > self.below, self.lacking), False
-        while bracket.high - bracket.low > step and bracket.excess >= slack:
+        while (
+            bracket.high - bracket.low > (step := max(finest, 4 * math.ulp(bracket.high))) and bracket.excess >= slack
+        ):
             # Over many lists the gain is nearly a straight line, so a guess soon lands within the slack.
             part = (bracket.lacking + slack / 2) / (bracket.lacking + bracket.excess) if slack else 0.5
             steps = max(1, int(min(max(part, 0.1), 0.9) * (bracket.high - bracket.low) / step))
             count, cuts = len(bracket.rows), [bracket.low + steps * step]
             if stuck:  # many lists turn at one offset, as under `pop`; one of them finds it for all
-                one = bracket._of(slice(count // 2, count // 2 + 1), 1e-9).narrowed(gain, step)
+                one = bracket._of(slice(count // 2, count // 2 + 1), 1e-9).narrowed(gain, finest)
                 cuts = [one.low, one.high, *cuts]
             for offset in cuts:
                 if bracket.low < offset < bracket.high:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fairloop.core.block import Block, Lists
+from fairloop.core.block import END, Block, ListBlock, ListIndex, block_ranges
 from fairloop.core.dataset import SuppliedLists
 from fairloop.core.groups import Groups
 from fairloop.core.machine import machine_bytes
@@ -14,10 +14,6 @@ from fairloop.core.vocabulary import Vocabulary
 from fairloop.models.scorers import make_lister
 from fairloop.strategies.labelled import members
 from fairloop.strategies.training import Trained
-
-
-def _rows_of(matrix: csr_matrix | None, rows: range) -> csr_matrix | None:
-    return None if matrix is None else matrix[rows.start : rows.stop]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,34 +25,39 @@ class Audience:
     held_out: csr_matrix | None = None
     heard: csr_matrix | None = None
 
-    def block(self, rows: range, items: np.ndarray, scores: np.ndarray | None, length: int) -> Block:
-        played = (_rows_of(matrix, rows) for matrix in (self.history, self.held_out, self.heard))
-        # A copy, since a slice would carry every id along when it is sent to another process.
-        users = self.users.ids.take(np.arange(rows.start, rows.stop))
-        scores = None if scores is None else scores.astype(np.float64, copy=False)
-        return Block(rows, users, items, scores, min(length, items.shape[1]), *played)
+    def block(self, lists: ListBlock, length: int) -> Block:
+        index = lists.index
+        scores = None if lists.scores is None else lists.scores.astype(np.float64, copy=False)
+        return Block(
+            index,
+            self.users.ids.take(index.listeners),
+            lists.items,
+            scores,
+            min(length, lists.items.shape[1]),
+            history=index.rows_of(self.history),
+            held_out=index.rows_of(self.held_out),
+            heard=index.rows_of(self.heard),
+        )
 
 
 class Source:
     audience: Audience
     longest: int
+    count: int  # of lists
+    blocks: int
     by_score = True
 
-    def read(self, rows: range) -> tuple[Block, np.ndarray | None]:
-        """A block, and its candidates' scores as the recommender gave them."""
+    def lists(self, number: int) -> ListBlock:
         raise NotImplementedError
 
 
 class SuppliedSource(Source):
     def __init__(self, audience: Audience, lists: SuppliedLists) -> None:
         self.audience, self._lists = audience, lists
-        self.longest, self.by_score = lists.longest, lists.scores_fall
+        self.longest, self.count, self.blocks, self.by_score = lists.longest, lists.count, lists.blocks, lists.scored
 
-    def read(self, rows: range) -> tuple[Block, np.ndarray | None]:
-        lists = self._lists.block(rows)
-        return self.audience.block(
-            rows, lists.items, lists.scores if self.by_score else None, self.longest
-        ), lists.scores
+    def lists(self, number: int) -> ListBlock:
+        return self._lists.block(number)
 
 
 class ModelSource(Source):
@@ -73,6 +74,8 @@ class ModelSource(Source):
         read_twice: bool,
     ) -> None:
         self.audience, self._exclude = audience, exclude
+        self._ranges = block_ranges(len(audience.users))
+        self.count, self.blocks = len(audience.users), len(self._ranges)
         pools = np.zeros(len(groups.codes), np.int64)
         if flags := [members(groups, name) for name in sorted(set(lifts))]:
             pools = np.unique([groups.labelled, *flags], axis=1, return_inverse=True)[1].ravel()[groups.codes]
@@ -81,16 +84,18 @@ class ModelSource(Source):
         self.longest = min(depth, len(pools))
         self._lister = make_lister(trained.scorer, pools, depth)
         size = 8 * len(audience.users) * depth * (pools.max() + 1)
-        self._kept: dict[int, Lists] | None = {} if read_twice and size < machine_bytes() / 8 else None
+        self._kept: dict[int, ListBlock] | None = {} if read_twice and size < machine_bytes() / 8 else None
 
-    def read(self, rows: range) -> tuple[Block, np.ndarray | None]:
-        lists = self._kept and self._kept.get(rows.start)
-        if not lists:
-            history, heard = _rows_of(self.audience.history, rows), _rows_of(self.audience.heard, rows)
-            assert history is not None
-            known = history + heard if self._exclude == "heard" and heard is not None else history
-            lists = self._lister.top(rows, csr_matrix(known.shape) if self._exclude == "none" else known)
-            lists.items[history.getnnz(axis=1) == 0] = -1  # a model knows nothing of a cold listener
-            if self._kept is not None:
-                self._kept[rows.start] = lists
-        return self.audience.block(rows, lists.items, lists.scores, self.longest), lists.scores
+    def lists(self, number: int) -> ListBlock:
+        if self._kept and number in self._kept:
+            return self._kept[number]
+        index = ListIndex.of(rows := self._ranges[number])
+        history, heard = index.rows_of(self.audience.history), index.rows_of(self.audience.heard)
+        assert history is not None
+        known = history + heard if self._exclude == "heard" and heard is not None else history
+        top = self._lister.top(rows, csr_matrix(known.shape) if self._exclude == "none" else known)
+        top.items[history.getnnz(axis=1) == 0] = END  # a model knows nothing of a cold listener
+        lists = ListBlock(index, top.items, top.scores, top.scores)
+        if self._kept is not None:
+            self._kept[number] = lists
+        return lists

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairloop.core.block import Block, block_ranges
+from fairloop.core.block import Block
 from fairloop.core.dataset import Catalogue
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
@@ -38,21 +38,23 @@ def surveyor(
 
     @cache
     def survey(names: tuple[str, ...]) -> Survey:
-        shared, blocks = runner.share((source, context)), block_ranges(len(source.audience.users))
+        shared, blocks = runner.share((source, context)), range(source.blocks)
 
         def parts() -> Any:
-            for done, part in enumerate(runner.map(_contenders, ((shared, names, rows) for rows in blocks)), 1):
+            for done, part in enumerate(runner.map(_contenders, ((shared, names, number) for number in blocks)), 1):
                 progress("fitting target", done, len(blocks))
                 yield part
 
-        return Survey(names, parts(), source.audience.users.ids, context, source.by_score, runner.threads)
+        return Survey(names, parts(), source.count, source.audience.users.ids, context, source.by_score, runner.threads)
 
     return survey
 
 
-def _contenders(shared: tuple[Source, Context], names: tuple[str, ...], rows: range) -> Contenders:
+def _contenders(shared: tuple[Source, Context], names: tuple[str, ...], number: int) -> Contenders:
     source, context = shared
-    return Contenders.of(Labelled(source.read(rows)[0], context), names, source.longest)
+    return Contenders.of(
+        Labelled(source.audience.block(source.lists(number), source.longest), context), names, source.longest
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +98,12 @@ class Evaluation:
     sweep: dict[str, Tally]
 
 
-def _block(job: Job, rows: range) -> tuple[Measured, dict[str, _Shown], dict[str, Measured]]:
-    block, scores = job.source.read(rows)
+def _block(job: Job, number: int) -> tuple[Measured, dict[str, _Shown], dict[str, Measured]]:
+    lists = job.source.lists(number)
+    block, scores = job.source.audience.block(lists, job.source.longest), lists.given_scores
     gauge, listeners = job.gauge, Listeners(block, job.gauge)
     length = min(block.length, max(gauge.cutoffs[-1], job.write_length))
-    as_listed = np.tile(np.arange(length, dtype=np.int32), (len(rows), 1))
+    as_listed = np.tile(np.arange(length, dtype=np.int32), (len(block.items), 1))
     organic = measure(listeners, as_listed)
     labelled = cache(lambda: Labelled(block, job.context))
     shown = {}
@@ -113,9 +116,9 @@ def _block(job: Job, rows: range) -> tuple[Measured, dict[str, _Shown], dict[str
             result = _Shown(measure(listeners, order), short)
         if job.choice:
             items = result.measured.items[:, : gauge.shown]
-            rng = stream(job.context.seed, "choice", job.context.round, block.number)
+            rng = stream(job.context.seed, "choice", job.context.round, number)
             who, where = np.nonzero(job.choice(Shown.of(listeners, items), rng))
-            result.played = np.array([who + rows.start, items[who, where]], np.int32)
+            result.played = np.array([block.index.listeners[who], items[who, where]], np.int32)
         if job.catalogue:
             result.encoded = _encoded(job, block, scores, order[:, : job.write_length], result.measured)
         shown[name] = result
@@ -135,10 +138,10 @@ def _encoded(
         None if values is None else np.take_along_axis(values, order, 1) for values in (block.items, scores)
     )
     assert items is not None
-    tables = [list_table(block.users, items, scores, job.catalogue, len(job.write_as) == 1)]
+    tables = [list_table(block, items, scores, job.catalogue, len(job.write_as) == 1)]
     if measured.listeners:
         columns = {escaped(name): pa.array(values, from_pandas=True) for name, values in measured.listeners.items()}
-        tables.append(pa.table({"user": block.users, **columns}))
+        tables.append(pa.table({"user": job.source.audience.users.ids.take(block.index.distinct), **columns}))
     return tuple(encode(table, job.write_as) for table in tables)
 
 
@@ -148,8 +151,8 @@ def evaluate(
     organic = Tally(job.gauge)
     shown = {name: Outcome(organic if isinstance(rule, Keep) else Tally(job.gauge)) for name, rule in job.rules.items()}
     sweep = {name: Tally(job.sweep_gauge) for name in job.sweep}
-    shared, blocks = runner.share(job), block_ranges(len(job.source.audience.users))
-    for done, (listed, results, swept) in enumerate(runner.map(_block, ((shared, rows) for rows in blocks)), 1):
+    shared, blocks = runner.share(job), range(job.source.blocks)
+    for done, (listed, results, swept) in enumerate(runner.map(_block, ((shared, number) for number in blocks)), 1):
         organic.add(listed)
         for name, result in results.items():
             outcome = shown[name]

@@ -32,7 +32,7 @@ def describe(
         "asked": {name: float(goal) for name, goal in goals.items()},
         "reached": {name: reached(name) for name in goals or [PROMOTED]},
         "changed": at_shown.get(("changed", "all"), 0.0),
-        "lists": int(outcome.tally.moments["changed"].listeners.max()),
+        "lists": int(outcome.tally.moments["changed"].totals[1].max()),
         "short": outcome.short,
         "shown": outcome.tally.gauge.shown,
         "trains": bool(strategy.train),

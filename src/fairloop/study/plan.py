@@ -18,7 +18,7 @@ from fairloop.core.settings import RunSettings, SimulateSettings
 from fairloop.core.streams import stream
 from fairloop.core.threads import thread_count
 from fairloop.data.load import list_names, load
-from fairloop.data.prepare import filtered, split
+from fairloop.data.prepare import filtered, split, women_against_men
 from fairloop.metrics.table import METRICS, OVER_ITEMS
 from fairloop.models.als import ALS
 from fairloop.models.choose import prepare_model
@@ -47,8 +47,6 @@ class Parts:
             raise FairloopError("Give PLAYS for the models to train on, or audit only lists, with --recs.")
         specs = settings.model or (() if recs else ("als",) if loop else ("als", "pop", "random"))
         models = {name: prepare_model(spec) for name, spec in _named(specs, "models").items()}
-        if clash := models.keys() & recs.keys():
-            raise FairloopError(f"A list file and a model are both called {clash.pop()}. Rename the file.")
         strategies = {
             s.name: s for s in map(parse_strategy, _named(("none", *settings.strategy), "strategies").values())
         }
@@ -112,13 +110,16 @@ def dataset_of(plays: Any, settings: Any, runner: Runner, progress: Progress) ->
     """Read the inputs, unless `plays` is what `fairloop.load` returned."""
     timed = getattr(settings, "split", None) == "temporal"
     test, recs = getattr(settings, "test", None), getattr(settings, "recs", ())
+    data = plays
     if not isinstance(plays, Dataset):
         timed = timed and test is None and not recs
         repeats = settings.exclude == "none"
-        return load(settings, plays, test, recs, timed=timed, repeats=repeats, runner=runner, progress=progress)
-    if timed and plays.times is None:
+        data = load(settings, plays, test, recs, timed=timed, repeats=repeats, runner=runner, progress=progress)
+    elif timed and plays.times is None and plays.test is None:
         raise FairloopError('A temporal split needs times: give split="temporal" to fairloop.load too.')
-    return plays
+    if settings.protocol == "bauer2023" and not settings.promote and data.groups.attribute == "gender":
+        return women_against_men(data)  # that paper has no other gender
+    return data
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +133,14 @@ class Plan:
     @classmethod
     def of(cls, settings: RunSettings, parts: Parts, data: Dataset) -> "Plan":
         require_labelled_items(data)
+        if clash := parts.models.keys() & data.lists.keys():
+            raise FairloopError(
+                f"A model and a recommender in --recs are both called {clash.pop()}. Rename the latter."
+            )
         splits = data.test is None and not data.lists
+        if splits and data.read["catalogue"] == "given":
+            note = "A model lists only the items that pass the filter, so --catalogue did not apply."
+            data = replace(data, notes=(*data.notes, note), read={**data.read, "catalogue": "played"})
         if splits:
             data = filtered(data, settings, settings.seed)
         elif unused := [
@@ -148,7 +156,9 @@ class Plan:
         check_room(settings, data, parts.models.values(), parts.strategies.values())
         # Inputs given as tables stay behind: a plan is sent to every worker.
         slim = settings.model_copy(
-            update=dict.fromkeys(("labels", "items", "test", "recs", "model", "strategy", "metric", "choice"))
+            update=dict.fromkeys(
+                ("labels", "items", "catalogue", "test", "recs", "model", "strategy", "metric", "choice")
+            )
         )
         return cls(
             slim.model_copy(update={"threads": settings.threads or (1 if settings.scheduler else None)}),

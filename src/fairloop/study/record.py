@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import asdict
 from importlib.metadata import version
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from fairloop.study.plan import Plan
 
 _OWN = ("model", "strategy", "metric", "choice")
 NO_EFFECT = ("threads", "scheduler", "overwrite", "config", "figures")  # on any number
-_REPEATED = ("model", "strategy", "metric", "recs", "header")
+_REPEATED = ("model", "strategy", "metric", "recs", "header", "promote")
 TABLE = "TABLE"  # stands for an input that was no file
 
 
@@ -93,7 +94,7 @@ def describe_data(data: Dataset) -> dict[str, Any]:
 def describe_run(plays: Any, settings: RunSettings, plan: Plan, extra: Mapping[str, Any]) -> dict[str, Any]:
     plain = {name: plain_setting(name, value) for name, value in settings} | {"model": list(plan.parts.models)}
     plain["promote"] = list(plan.data.groups.promote)
-    lists = iter(plan.data.lists)
+    lists = count(1)
     inputs = {
         f"recs {next(lists)}" if r.role == "recs" else r.role: {"name": r.name, "checksum": r.checksum}
         for r in plan.data.readings

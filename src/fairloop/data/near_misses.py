@@ -50,9 +50,10 @@ def check_join(what: str, these: pa.Array, here: str, those: pa.Array, there: st
             f"{those[0].as_py() if len(those) else ''!r}). Check that both use the same ids."
         )
     if near := _near(strangers, those, zeros=True):
+        example = "" if what == "user" else f" ({near[1]!r} and {near[2]!r})"  # notes go into the run folder
         return [
             f"{near[0]:,} {what} ids in {here} differ from one in {there} only by letter case, spaces or "
-            f"zeros ({near[1]!r} and {near[2]!r}). They were kept apart."
+            f"zeros{example}. They were kept apart."
         ]
     return []
 

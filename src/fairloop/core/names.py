@@ -1,0 +1,21 @@
+"""When two spellings are one name, or one id."""
+
+import re
+import unicodedata
+
+MBID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+POINT_ZERO = r"^(-?\d+)\.0$"  # a whole number that was written as a float
+
+_TYPOGRAPHY = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u201a\u201b\u2032\u02bc\u00b4`", "'")
+    | dict.fromkeys("\u201c\u201d\u201e\u2033", '"')
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-")
+    | dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff\u00ad", "")
+)
+is_mbid = re.compile(MBID).match
+
+
+def folded(name: str) -> str:
+    """The same for names that differ only in letter case, Unicode form, spacing, or the shape of quotes and dashes."""
+    name = name.replace("`", "'") if name.isascii() else unicodedata.normalize("NFKC", name.translate(_TYPOGRAPHY))
+    return " ".join(name.casefold().split())

@@ -1,0 +1,165 @@
+"""The one join of ids to labels, for a batch of lists and for a service alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairloop.core.dataset import JoinKey
+from fairloop.core.names import folded
+from fairloop.data.identity import About
+from fairloop.data.keys import BY_NAME, holds_names
+from fairloop.data.labels import Labels
+from fairloop.data.near_misses import check_join
+
+MISSING, AMBIGUOUS, _CONFLICT = -1, -2, -3
+_NOTHING = About()
+
+
+def settle_key(
+    labels: Labels, columns: Sequence[str], ids: pa.Array, names: bool | None, about: Mapping[str, About]
+) -> JoinKey:
+    """The column that shares the data's ids: the one that matches most, and the stronger on a tie.
+
+    Among columns of ids, the first that matches more than by accident counts, since a later one, such as row
+    numbers, may well match more.
+    """
+
+    def hits(values: pa.Array, column: str) -> int:
+        return pc.is_in(values, value_set=labels.keys[column]).true_count
+
+    worded = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
+    mostly_words = 2 * len(worded) > len(ids)  # then a number among them is a name too, as 311 is
+    counts = {column: hits(worded if mostly_words else ids, column) for column in columns}
+    own = [column for column in columns if column not in ("mbid", "name")]
+    likely = [column for column in own if 20 * counts[column] >= max(map(counts.__getitem__, own))][:1]
+    best = max([*likely, *(column for column in ("mbid", "name") if column in counts)], key=counts.__getitem__)
+    if mostly_words and not counts[best] and "name" in counts:  # which may all be in another letter case
+        best = "name"
+    if about and not names:
+        others = pa.array([text for one in about.values() for text in one[:2] if text], pa.string())
+        if max(hits(others, column) for column in columns) > 20 * counts[best]:
+            return JoinKey(column=None, names=names)
+    return JoinKey(column=best, names=names)
+
+
+class LabelJoin:
+    """Finds an id's row in the labels. With labels `artist,name,mbid` and the key `artist`:
+
+        12          in `artist` alone: in another column, an equal number would be a coincidence
+        a MusicBrainz id, or a name      in whichever column has it
+        ADA RUE     as Ada Rue, unless the data or the labels call it an id
+
+    A name never overrules a MusicBrainz id, and one that artists with different labels share joins nobody.
+    """
+
+    def __init__(self, labels: Labels, columns: Sequence[str], key: JoinKey) -> None:
+        self.labels, self.key = labels, key
+        self._columns = sorted(columns, key=lambda column: column != key.column)
+        self._kinds = {column: holds_names(column, labels.reading.columns[column]) for column in columns}
+        self._mbids = labels.keys["mbid"].to_pylist() if "mbid" in labels.keys else None
+        self._indexes: dict[tuple[str, bool], dict[str, int]] = {}
+
+    def row(self, id: str, about: About = _NOTHING) -> int:
+        """Or MISSING, or AMBIGUOUS."""
+        return self._find(id, about)[0]
+
+    def _find(self, id: str, about: About) -> tuple[int, bool]:
+        """Also whether it took a name in another spelling."""
+        for column, text, as_name, loosely in self._tries(id, about):
+            row = self._index(column, loosely).get(folded(text) if loosely else text, MISSING)
+            if row == _CONFLICT:
+                self._refuse(column, text)
+            if row >= 0 and as_name and about.mbid and self._mbids and self._mbids[row] not in ("", about.mbid):
+                continue
+            if row != MISSING:
+                return AMBIGUOUS if as_name and about.namesake else row, loosely
+        return MISSING, False
+
+    def _tries(self, id: str, about: About) -> Iterator[tuple[str, str, bool, bool]]:
+        """Column, text, whether it is a name and whether it is folded; the strongest first."""
+        names, numeral = self.key.names, id.isdecimal()
+        own = [column for column in self._columns if column == self.key.column or not numeral]
+        is_name = bool(names) and id != about.mbid
+        if not is_name:
+            yield from ((column, id, False, False) for column in own)
+        if about.mbid:
+            yield from ((column, about.mbid, False, False) for column in self._columns)
+        if is_name:
+            yield from ((column, id, True, False) for column in own)
+        if not numeral and id != about.mbid:
+            kinds = ((column, {names, self._kinds[column]}) for column in own)
+            yield from ((column, id, True, True) for column, both in kinds if True in both and False not in both)
+        # Where both sides have the same ids, an id that the labels lack is another artist, whatever the name.
+        unnumbered = id.startswith(BY_NAME)
+        name = about.name or (id.removeprefix(BY_NAME) if unnumbered else "")
+        if name and name != id and (unnumbered or names or self.key.column in (None, "mbid", "name")):
+            named = [column for column, kind in self._kinds.items() if kind or (kind is None and not name.isdecimal())]
+            yield from ((column, name, True, loosely) for loosely in (False, True) for column in named)
+
+    def _index(self, column: str, loosely: bool) -> dict[str, int]:
+        if (column, loosely) not in self._indexes:
+            self._indexes[column, loosely] = self._make_index(column, loosely)
+        return self._indexes[column, loosely]
+
+    def _make_index(self, column: str, loosely: bool) -> dict[str, int]:
+        texts = self.labels.keys[column].to_pylist()
+        texts = list(map(folded, texts)) if loosely else texts
+        index = dict(zip(reversed(texts), reversed(range(len(texts))), strict=True))
+        index.pop("", None)
+        if len(index) + texts.count("") == len(texts):
+            return index
+        labels = [self.labels.names[code] for code in self.labels.codes.tolist()]
+        for row, text in enumerate(texts):
+            if (kept := index.get(text, MISSING)) < 0 or labels[kept] == labels[row]:
+                continue
+            apart = self._mbids and self._kinds[column] and len({self._mbids[kept], self._mbids[row]} - {""}) > 1
+            if column == "name" or loosely or apart or (column == "mbid" != self.key.column):
+                index[text] = AMBIGUOUS
+            elif labels[row]:  # of an id's rows, a labelled one wins over a blank
+                index[text] = _CONFLICT if labels[kept] else row
+        return index
+
+    def _refuse(self, column: str, text: str) -> NoReturn:
+        labels = self.labels
+        rows = np.flatnonzero(pc.equal(labels.keys[column], text)).tolist()
+        rows = [row for row in rows if labels.names[labels.codes[row]]]
+        first, other = rows[0], next(row for row in rows if labels.codes[row] != labels.codes[rows[0]])
+        labels.rows.fail(
+            other,
+            f"{text!r} is {labels.names[labels.codes[other]]} here and "
+            f"{labels.names[labels.codes[first]]} in line {labels.rows.lines[first]}. Keep one label.",
+        )
+
+    def prepare(self) -> None:
+        """Do now what would otherwise fall on a service's request: every index, and the refusal of a conflict."""
+        for column in self._columns:
+            self._index(column, True)
+            for text, row in self._index(column, False).items():
+                if row == _CONFLICT:
+                    self._refuse(column, text)
+
+    def rows(self, ids: pa.Array, about: Mapping[str, About], what: str, where: str) -> tuple[np.ndarray, list[str]]:
+        """Each id's row or a negative number, and notes for the user. Ids that nearly match are refused."""
+        texts = ids.to_pylist()
+        found = [self._find(text, about.get(text, _NOTHING)) for text in texts]
+        rows = np.array([row for row, _ in found], np.int64)
+        column = self.key.column or self._columns[0]
+        theirs = self.labels.keys[column]
+        # Joined ids take the labels' spelling, so that only the others are looked at.
+        spelled = pc.coalesce(theirs.take(pa.array(rows, mask=rows < 0)), ids).filter(pa.array(rows != AMBIGUOUS))
+        notes = check_join(what, spelled, where, pc.unique(theirs), self.labels.reading.name)
+        if loose := [text for text, (row, loosely) in zip(texts, found, strict=True) if loosely and row >= 0]:
+            notes.append(
+                f"{len(loose):,} names match a label only in another letter case, Unicode form or typography, "
+                f"such as {about.get(loose[0], _NOTHING).name or loose[0]}."
+            )
+        if len(ambiguous := np.flatnonzero(rows == AMBIGUOUS)):
+            examples = dict.fromkeys(about.get(texts[place], _NOTHING).name or texts[place] for place in ambiguous[:10])
+            notes.append(
+                f"{len(ambiguous):,} names are ambiguous, since several artists share them, "
+                f"and stay unlabelled: {', '.join(examples)}."
+            )
+        return rows, notes

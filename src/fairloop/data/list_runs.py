@@ -1,0 +1,137 @@
+"""The first pass over supplied lists: each batch of rows is sorted by listener, and put aside on disk as a run."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairloop.core.block import END, MASKED_SCORE
+from fairloop.core.limits import MAX_RECOMMENDERS
+from fairloop.data.keys import Keys, Mentions
+from fairloop.data.pairs import encoded
+from fairloop.formats.batch import Batch, blank, flags
+from fairloop.formats.parts import Part
+from fairloop.formats.table import Account, Table
+from fairloop.formats.values import numbers, ranks
+
+
+def save_table(file: Path | str, table: pa.Table) -> None:
+    with pa.ipc.new_file(str(file), table.schema) as out:
+        out.write_table(table)
+
+
+def load_table(file: Path | str) -> pa.Table:
+    """Mapped, so that only what is used is read."""
+    return pa.ipc.open_file(pa.memory_map(str(file))).read_all()
+
+
+@dataclass(frozen=True)
+class SortedRun:
+    """Files that hold some rows of one recommender, with their own numbering of users and items."""
+
+    stem: Path
+    model: str
+    scores: int = 0  # how many of its items have one
+    lowest_rank: float = np.inf
+
+    def save(self, name: str, values: np.ndarray) -> None:
+        values.tofile(f"{self.stem}.{name}")
+
+    def load(self, name: str, dtype: Any, start: int = 0, count: int = -1) -> np.ndarray:
+        return np.fromfile(f"{self.stem}.{name}", dtype, count, offset=start * np.dtype(dtype).itemsize)
+
+    def ids(self, side: str) -> pa.Array:
+        return load_table(f"{self.stem}.{side}.ids")["id"].combine_chunks()
+
+
+@dataclass
+class SortedPart:
+    runs: list[SortedRun] = field(default_factory=list)
+    account: Account = field(default_factory=Account)
+    mentions: Mentions = field(default_factory=Mentions)
+
+
+@dataclass(frozen=True, eq=False)
+class RunSorter:
+    table: Table
+    keys: Keys
+    context: tuple[str, ...]  # the fields that may tell a listener's lists apart
+    padding: tuple[str, ...]  # ids that stand for no item
+    folder: Path
+
+    @property
+    def fields(self) -> list[str]:
+        return [*self.keys.fields, "rank", "score", "model", *self.context]
+
+    def sort_part(self, part: Part) -> SortedPart:
+        done = SortedPart()
+        for runs, mentions in self.table.read(self.fields, self._sort_batch, done.account, parts=[part]):
+            done.runs += runs
+            done.mentions.add(mentions)
+        return done
+
+    def _sort_batch(self, batch: Batch) -> tuple[list[SortedRun], Mentions]:
+        self.keys.take(batch)
+        item_ids, items = encoded(batch.columns["item"])
+        padded = flags(pc.is_in(item_ids, value_set=pa.array(self.padding, pa.string())))[items]
+        values, masked = {}, np.zeros(len(batch), bool)
+        if "rank" in batch.columns:
+            values["rank"] = ranks(batch, self.table.notation)
+        if "score" in batch.columns:
+            scores = values["score"] = numbers(batch, "score", self.table.notation)
+            masked = (scores <= MASKED_SCORE) & ~padded
+            unsound = ~(np.abs(scores) < 1e150) & ~blank(batch.columns["score"]) & ~masked & ~padded
+            batch.refuse(unsound, "score", "is not a finite number")
+        # Such rows stay until their list is whole, or they would look like gaps in its ranks.
+        values["item"] = np.where(padded | masked, END, items) if padded.any() or masked.any() else items
+        runs = [self._save(batch, model, rows, values, item_ids) for model, rows in _by_model(batch)]
+        batch.drop(padded, "padding")
+        batch.drop(masked[~padded], "masked by a score of minus infinity, or the lowest float")
+        return runs, self.keys.mentions(batch)
+
+    def _save(
+        self, batch: Batch, model: str, rows: np.ndarray | None, values: Mapping[str, np.ndarray], item_ids: pa.Array
+    ) -> SortedRun:
+        user_ids, users = encoded(batch.columns["user"] if rows is None else batch.columns["user"].take(rows))
+        by_id = np.asarray(pc.sort_indices(user_ids)).astype(np.int32)
+        places = np.empty_like(by_id)
+        places[by_id] = np.arange(len(by_id))
+        order = np.argsort(places[users], kind="stable")
+        order = order if rows is None else rows[order]
+        ordered = {name: column[order] for name, column in values.items()}
+        real = ordered["item"] != END
+        if not real.all():
+            kept, ordered["item"][real] = np.unique(ordered["item"][real], return_inverse=True)
+            item_ids = item_ids.take(kept)
+        scores = int(np.count_nonzero(real & ~np.isnan(ordered["score"]))) if "score" in ordered else 0
+        lowest = float(ordered["rank"].min()) if "rank" in ordered else np.inf
+        run = SortedRun(self.folder / secrets.token_hex(8), model, scores, lowest)
+        for side, ids in ("users", user_ids.take(by_id)), ("items", item_ids):
+            save_table(f"{run.stem}.{side}.ids", pa.table({"id": ids}))
+        run.save("starts", np.append(0, np.cumsum(np.bincount(users)[by_id])))
+        for name, column in ordered.items():
+            run.save(name, column)
+        if self.context:
+            texts = {
+                name: pa.DictionaryArray.from_arrays(*encoded(batch.columns[name])[::-1]).take(order)
+                for name in self.context
+            }
+            save_table(f"{run.stem}.context", pa.table(texts))
+        return run
+
+
+def _by_model(batch: Batch) -> list[tuple[str, np.ndarray | None]]:
+    """Each recommender in a batch with its rows; None is all."""
+    if "model" not in batch.columns:
+        return [("", None)]
+    names, codes = encoded(batch.columns["model"])
+    advice = "If the column names no recommenders, add --columns model="
+    batch.stop_at(codes >= MAX_RECOMMENDERS, "model", f"is past the limit of {MAX_RECOMMENDERS} recommenders", advice)
+    return [
+        (name, np.flatnonzero(codes == code) if len(names) > 1 else None) for code, name in enumerate(names.to_pylist())
+    ]
