@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import fairloop
-from benchmarks import features, kernels, quality, rerankers, scale
+from benchmarks import features, kernels, quality, reading, rerankers, scale
 from benchmarks.measure import SEED
 
 # These would slow down one side's matrix products more than the other's.
@@ -27,6 +27,9 @@ SUITES = {
     "features": features.run,
     "page": features.page,
     "defaults": scale.defaults,
+    "uneven": reading.uneven,
+    "formats": reading.formats,
+    "sorting": reading.sorting,
     "lists": scale.lists,
     "events": scale.events,
     "growth": scale.growth,

@@ -1,7 +1,9 @@
 """Timing a call or a command, and printing what was found."""
 
 import json
+import os
 import secrets
+import shlex
 import subprocess
 import sys
 import time
@@ -11,6 +13,7 @@ import fairloop
 FIRST = (220_000, 12_900, 3_500_000)
 SECOND = (112_000, 33_000, 15_000_000)
 HETREC = (1_892, 17_632, 92_834)
+RELEASED = "bbc1b68"  # 0.1.0
 SEED = secrets.randbelow(10**6)  # fresh in every run, so that nothing is tuned to one input
 
 # A child's peak memory counts its parent's at the fork, so a small process stands between.
@@ -37,10 +40,13 @@ def timed(function, *arguments, repeats=1, **options):
     return min(times), result
 
 
-def process(*arguments):
+def process(*arguments, **variables):
     """The seconds and the peak gigabytes of a Python process."""
     done = subprocess.run(
-        [sys.executable, "-c", _WATCH, sys.executable, *map(str, arguments)], capture_output=True, text=True
+        [sys.executable, "-c", _WATCH, sys.executable, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=os.environ | variables,
     )
     if done.returncode:
         raise RuntimeError(done.stderr)
@@ -49,6 +55,18 @@ def process(*arguments):
 
 def command(*arguments):
     return process("-m", "fairloop", *arguments)
+
+
+def released(folder):
+    """A `command` that runs the last release, taken from git, with its kernels compiled."""
+    subprocess.run(f"git archive {RELEASED} src | tar -x -C {shlex.quote(str(folder))}", shell=True, check=True)
+
+    def its_command(*arguments):
+        return process("-m", "fairloop", *arguments, PYTHONPATH=str(folder / "src"))
+
+    code = "import fairloop; fairloop.demo(rounds=1, seeds=1, model=('als', 'pop', 'random'))"
+    process("-c", code, PYTHONPATH=str(folder / "src"))
+    return its_command
 
 
 def show(*cells):

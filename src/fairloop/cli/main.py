@@ -1,6 +1,7 @@
 """The commands. Each hands its options to the function of the same name, and shows what comes back."""
 
 import errno
+import gc
 import io
 import json
 import os
@@ -197,6 +198,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # imports and catalogues make many objects that live on, and few cycles
     for name in "SIGTERM", "SIGHUP":  # so that temporary files are removed; under nohup, SIGHUP stays ignored
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)

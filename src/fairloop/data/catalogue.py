@@ -15,7 +15,7 @@ from fairloop.core.limits import MAX_GROUPS
 from fairloop.core.names import MBID
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.vocabulary import Vocabulary
-from fairloop.data.identity import About
+from fairloop.data.identity import NOTHING, About
 from fairloop.data.labels import CROSS, Labels, gender_of
 from fairloop.data.pairs import Pairs
 from fairloop.formats.batch import blank
@@ -121,7 +121,7 @@ def make_catalogue(
         artist_codes[pairs.col[first]] = item_codes[pairs.row[first]]
         artist_codes[pairs.col[first][artist_codes[pairs.col[first]] != item_codes[pairs.row[first]]]] = unlabelled
     own_mbids = pc.if_else(pc.match_substring_regex(artists.ids, MBID), artists.ids, None)
-    mentioned = [about.get(artist, About()) for artist in artists.ids.to_pylist()] if about else None
+    mentioned = [about.get(artist, NOTHING) for artist in artists.ids.to_pylist()] if about else None
     names = pa.array([one.name for one in mentioned]) if mentioned else None
     mbids = pa.array([one.mbid for one in mentioned]) if mentioned else None
     return Catalogue(

@@ -1,14 +1,15 @@
 """One id for each artist, whichever way the rows and the inputs spell them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairloop.core.names import POINT_ZERO, folded, is_mbid
-from fairloop.data.keys import BY_NAME
+from fairloop.core.names import POINT_ZERO, folded
+from fairloop.data.keys import BY_NAME, distinct_rows
 from fairloop.formats.batch import matches
 
 
@@ -26,6 +27,9 @@ class About(NamedTuple):
     namesake: bool = False  # artists with several ids have this name
 
 
+NOTHING = About()
+
+
 class Identities:
     """Rows with an id and rows with only a name are one artist, where the name has only one id.
 
@@ -38,33 +42,57 @@ class Identities:
     `by_name` is for files whose `artist` column holds the names, so that those stay the ids.
     """
 
-    def __init__(self, mentioned: Iterable[tuple[str, str, str]], by_name: bool) -> None:
-        first: dict[str, tuple[str, str]] = {}  # the least name of each id as read, and its MusicBrainz id
-        exact: dict[str, set[str]] = defaultdict(set)  # the ids that bear a name
-        loose: dict[str, set[str]] = defaultdict(set)
-        for artist, name, mbid in sorted(mentioned, key=lambda row: (not row[1], row[1], not row[2], row[2])):
-            mbid = mbid or (artist if is_mbid(artist) else "")
-            first[artist] = (first[artist][0], first[artist][1] or mbid) if artist in first else (name, mbid)
-            if name and artist not in (name, BY_NAME + name):
-                exact[name].add(artist)
-                loose[folded(name)].add(artist)
+    def __init__(self, mentioned: Sequence[pa.Table], by_name: bool) -> None:
         self.about: dict[str, About] = {}
         self._final: dict[str, str] = {}
         self.merged = 0  # names that took an id
-        for artist, (name, mbid) in first.items():
+        if not mentioned:
+            return
+        rows = distinct_rows(pa.concat_tables(mentioned))
+        numbered = pc.and_(
+            pc.invert(pc.starts_with(rows["artist"], BY_NAME)), pc.not_equal(rows["artist"], rows["name"])
+        )
+        bearers = _Bearers(rows.filter(pc.and_(numbered, pc.not_equal(rows["name"], ""))))
+        stated = {field: pc.if_else(pc.equal(rows[field], ""), None, rows[field]) for field in ("name", "mbid")}
+        least = pa.table({"artist": rows["artist"], **stated}).group_by("artist", use_threads=False)
+        least = least.aggregate([("name", "min"), ("mbid", "min")])
+        artists, names, mbids = (least[field].fill_null("").to_pylist() for field in ("artist", "name_min", "mbid_min"))
+        known = dict(zip(artists, map(About, names, mbids, map(bearers.shared.__contains__, names)), strict=True))
+        for artist, about in known.items():
             same = artist
-            bearers = exact.get(name) or loose.get(folded(name), set())
-            if artist.startswith(BY_NAME) and len(bearers) == 1:
-                [same] = bearers
-                (name, mbid), self.merged = first[same], self.merged + 1
-            named = same.startswith(BY_NAME) or (same == mbid and len(exact[name]) == 1)
-            final = name if by_name and named else same
-            self.about[final] = About(name, mbid, len(bearers) > 1)
-            if final != artist:
-                self._final[artist] = final
+            if artist.startswith(BY_NAME) and (others := bearers.of(about.name)):
+                same = others[0] if len(others) == 1 else artist
+                about = known[same] if len(others) == 1 else about._replace(namesake=True)
+                self.merged += len(others) == 1
+            if by_name and about.name and (same.startswith(BY_NAME) or (same == about.mbid and not about.namesake)):
+                same = about.name
+            self.about[same] = about
+            if same != artist:
+                self._final[artist] = same
 
     def final(self, ids: pa.Array) -> pa.Array:
         return _renamed(ids, self._final)
+
+
+class _Bearers:
+    """The ids that go by each name."""
+
+    def __init__(self, rows: pa.Table) -> None:
+        self._rows = distinct_rows(rows.select(["name", "artist"]))
+        counts = pc.value_counts(self._rows["name"])
+        self.shared = set(counts.field("values").filter(pc.greater(counts.field("counts"), 1)).to_pylist())
+
+    @cached_property
+    def _by_folded(self) -> dict[str, list[tuple[str, str]]]:
+        alike = defaultdict(list)
+        for name, artist in zip(self._rows["name"].to_pylist(), self._rows["artist"].to_pylist(), strict=True):
+            alike[folded(name)].append((name, artist))
+        return alike
+
+    def of(self, name: str) -> list[str]:
+        """Those of just this spelling, or else of any."""
+        alike = self._by_folded.get(folded(name), [])
+        return [artist for own, artist in alike if own == name] or list({artist for _, artist in alike})
 
 
 def _renamed(ids: pa.Array, names: dict[str, str]) -> pa.Array:

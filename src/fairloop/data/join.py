@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 
 from fairloop.core.dataset import JoinKey
 from fairloop.core.names import folded
-from fairloop.data.identity import About
+from fairloop.data.identity import NOTHING, About
 from fairloop.data.keys import BY_NAME, holds_names
 from fairloop.data.labels import Labels
 from fairloop.data.near_misses import check_join
+from fairloop.formats.batch import flags
 
 MISSING, AMBIGUOUS, _CONFLICT = -1, -2, -3
-_NOTHING = About()
 
 
 def settle_key(
@@ -62,12 +62,18 @@ class LabelJoin:
         self._mbids = labels.keys["mbid"].to_pylist() if "mbid" in labels.keys else None
         self._indexes: dict[tuple[str, bool], dict[str, int]] = {}
 
-    def row(self, id: str, about: About = _NOTHING) -> int:
+    def row(self, id: str, about: About = NOTHING) -> int:
         """Or MISSING, or AMBIGUOUS."""
         return self._find(id, about)[0]
 
     def _find(self, id: str, about: About) -> tuple[int, bool]:
         """Also whether it took a name in another spelling."""
+        if (
+            self.key.column
+            and not self.key.names
+            and (row := self._index(self.key.column, False).get(id, MISSING)) >= 0
+        ):
+            return row, False  # as the first try would, but most ids end here
         for column, text, as_name, loosely in self._tries(id, about):
             row = self._index(column, loosely).get(folded(text) if loosely else text, MISSING)
             if row == _CONFLICT:
@@ -85,7 +91,7 @@ class LabelJoin:
         is_name = bool(names) and id != about.mbid
         if not is_name:
             yield from ((column, id, False, False) for column in own)
-        if about.mbid:
+        if about.mbid and about.mbid != id:
             yield from ((column, about.mbid, False, False) for column in self._columns)
         if is_name:
             yield from ((column, id, True, False) for column in own)
@@ -144,7 +150,13 @@ class LabelJoin:
     def rows(self, ids: pa.Array, about: Mapping[str, About], what: str, where: str) -> tuple[np.ndarray, list[str]]:
         """Each id's row or a negative number, and notes for the user. Ids that nearly match are refused."""
         texts = ids.to_pylist()
-        found = [self._find(text, about.get(text, _NOTHING)) for text in texts]
+        # A bare number that no column holds needs no search, and catalogues have millions of them.
+        held = pc.is_in(ids, value_set=pa.concat_arrays([self.labels.keys[column] for column in self._columns]))
+        sought = flags(pc.or_(held, pc.invert(pc.ascii_is_decimal(ids)))).tolist()
+        found = [
+            self._find(text, about.get(text, NOTHING)) if seek or text in about else (MISSING, False)
+            for text, seek in zip(texts, sought, strict=True)
+        ]
         rows = np.array([row for row, _ in found], np.int64)
         column = self.key.column or self._columns[0]
         theirs = self.labels.keys[column]
@@ -154,10 +166,10 @@ class LabelJoin:
         if loose := [text for text, (row, loosely) in zip(texts, found, strict=True) if loosely and row >= 0]:
             notes.append(
                 f"{len(loose):,} names match a label only in another letter case, Unicode form or typography, "
-                f"such as {about.get(loose[0], _NOTHING).name or loose[0]}."
+                f"such as {about.get(loose[0], NOTHING).name or loose[0]}."
             )
         if len(ambiguous := np.flatnonzero(rows == AMBIGUOUS)):
-            examples = dict.fromkeys(about.get(texts[place], _NOTHING).name or texts[place] for place in ambiguous[:10])
+            examples = dict.fromkeys(about.get(texts[place], NOTHING).name or texts[place] for place in ambiguous[:10])
             notes.append(
                 f"{len(ambiguous):,} names are ambiguous, since several artists share them, "
                 f"and stay unlabelled: {', '.join(examples)}."

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairloop.data.pairs import PairCounter, Pairs
-from fairloop.formats.batch import Batch, as_text, blank
+from fairloop.data.pairs import PairCounter, Pairs, encoded
+from fairloop.formats.batch import Batch, as_text, blank, flags
 from fairloop.formats.columns import ARTIST_KEYS, plain
 from fairloop.formats.table import Table
 from fairloop.formats.typed import guests_of
@@ -51,8 +51,6 @@ class ArtistKeys:
         taken["artist"] = (
             _or_named(columns[self.id], taken["name"]) if self.id == "mbid" and self.name else columns[self.id]
         )
-        if self.id == "mbid" and self.name:
-            taken["mbid"] = columns["mbid"]
         if guests_of(self.id) in columns:
             taken["guests"] = columns[guests_of(self.id)]
         batch.columns = {field: column for field, column in columns.items() if field not in ARTIST_KEYS} | taken
@@ -104,7 +102,11 @@ class Keys:
         batch.columns["item"] = batch.columns[what]
 
     def mentions(self, batch: Batch) -> "Mentions":
-        return Mentions.of(batch, np.zeros(len(batch)) if self.level == "track" else None)
+        """Call it once no more rows will be dropped."""
+        columns = batch.columns
+        if self.artist and self.level == "artist" and len(self.artist.fields) > 1:
+            columns["item"] = columns["artist"] = columns["artist"].dictionary_encode()  # hashed once, for both
+        return Mentions.of(batch, self.artist, np.zeros(len(batch)) if self.level == "track" else None)
 
 
 def _or_named(ids: pa.Array, names: pa.Array) -> pa.Array:
@@ -123,20 +125,15 @@ class Mentions:
         self._credits: PairCounter | None = None
 
     @classmethod
-    def of(cls, batch: Batch, places: np.ndarray | None) -> "Mentions":
+    def of(cls, batch: Batch, keys: ArtistKeys | None, places: np.ndarray | None) -> "Mentions":
         """`places` orders the artists of a track; it is None where the items are no tracks."""
         mentions, columns = cls(), batch.columns
-        if "artist" not in columns or not len(batch):
+        if not keys or not len(batch):
             return mentions
-        named = pa.array(~blank(columns["artist"]))
-        if about := [field for field in ("name", "mbid") if field in columns]:
-            distinct = _distinct(pa.table({field: columns[field] for field in ("artist", *about)}).filter(named))
-            texts = {field: as_text(distinct[field].combine_chunks()) for field in distinct.column_names}
-            nothing = pa.repeat("", len(distinct))
-            mentions._artists.append(
-                pa.table({field: texts.get(field, nothing) for field in ("artist", "name", "mbid")})
-            )
+        if keys.name or keys.mbid:
+            mentions._artists.append(_about(columns, keys))
         if places is not None:
+            named = pa.array(~blank(columns["artist"]))
             mentions.add_credits(
                 Pairs.of(
                     columns["item"].filter(named), columns["artist"].filter(named), None, pa.array(places).filter(named)
@@ -155,21 +152,39 @@ class Mentions:
     def add(self, other: "Mentions") -> None:
         self._artists += other._artists
         if self._artists and sum(map(len, self._artists[1:])) > 4 * len(self._artists[0]):
-            self._artists = [_distinct(pa.concat_tables(self._artists))]
+            self._artists = [distinct_rows(pa.concat_tables(self._artists))]
         if credits := other.credits():
             self.add_credits(credits)
 
-    def artists(self) -> list[tuple[str, str, str]]:
-        """Each distinct id, name and MusicBrainz id."""
-        if not self._artists:
-            return []
-        distinct = _distinct(pa.concat_tables(self._artists))
-        return list(zip(*(distinct[field].to_pylist() for field in ("artist", "name", "mbid")), strict=True))
+    def artists(self) -> list[pa.Table]:
+        """Tables of `artist`, `name` and `mbid`."""
+        return self._artists
 
     def credits(self) -> Pairs | None:
         """Tracks by artists, whose `times` is the artist's place in the credit. Call it once, at the end."""
         return self._credits.total() if self._credits else None
 
 
-def _distinct(table: pa.Table) -> pa.Table:
-    return table.group_by(table.column_names, use_threads=False).aggregate([]).select(table.column_names)
+def _about(columns: dict[str, pa.Array], keys: ArtistKeys) -> pa.Table:
+    about = {field: as_text(columns[field]) for field in ("name", "mbid") if field in columns}
+    rows = distinct_rows(pa.table({"artist": columns["artist"], **about}))
+    nothing = pa.repeat("", len(rows))
+    mbids = pc.if_else(pc.starts_with(rows["artist"], BY_NAME), "", rows["artist"]) if keys.id == "mbid" else nothing
+    name, mbid = (rows[field] if field in about else other for field, other in (("name", nothing), ("mbid", mbids)))
+    return pa.table({"artist": rows["artist"], "name": name, "mbid": mbid})
+
+
+def distinct_rows(table: pa.Table) -> pa.Table:
+    """Of `artist` and some texts. Few rows say something else than their artist's first, so only those are grouped."""
+    ids, codes = encoded(table["artist"].combine_chunks())
+    one = np.empty(len(ids), np.int64)
+    one[codes] = np.arange(len(codes))
+    texts = {field: table[field].combine_chunks() for field in table.column_names if field != "artist"}
+    firsts = {field: column.take(one) for field, column in texts.items()}
+    other = np.flatnonzero(np.any([flags(pc.not_equal(texts[field], firsts[field].take(codes))) for field in texts], 0))
+    distinct = pa.table({"artist": ids, **firsts})
+    if not len(other):
+        return distinct
+    rest = pa.table({"artist": ids.take(codes[other]), **{field: texts[field].take(other) for field in texts}})
+    rest = rest.group_by(rest.column_names, use_threads=False).aggregate([]).select(distinct.column_names)
+    return pa.concat_tables([distinct, rest])

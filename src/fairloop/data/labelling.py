@@ -29,7 +29,7 @@ class Labeller:
         mentioned = mentions.artists()
         if inputs.map:
             mentions, reading = read_map(inputs.map)
-            mentioned += mentions.artists()
+            mentioned = [*mentioned, *mentions.artists()]
             self.readings.append(reading)
         self.identities = Identities(mentioned, inputs.artists_by_name())
         if merged := self.identities.merged:

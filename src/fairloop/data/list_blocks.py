@@ -180,7 +180,7 @@ class Gatherer:
             )
             parts["item"].append(np.memmap(f"{run.stem}.items", np.int32, "r")[run.load("item", np.int32, *span)])
             for name in names:
-                parts[name].append(run.load(name, np.float64, *span))
+                parts[name].append(run.load(name, np.float32 if name in run.narrow else np.float64, *span))
             table = load_table(f"{run.stem}.context").slice(*span) if context else None
             for name, texts in context.items():
                 texts.append(table[name].chunk(0).dictionary_decode())  # type: ignore[index]

@@ -19,6 +19,8 @@ from fairloop.formats.parts import Part
 from fairloop.formats.table import Account, Table
 from fairloop.formats.values import numbers, ranks
 
+_MOST = 1e150  # of a score, so that sums of their squares stay finite
+
 
 def save_table(file: Path | str, table: pa.Table) -> None:
     with pa.ipc.new_file(str(file), table.schema) as out:
@@ -38,6 +40,7 @@ class SortedRun:
     model: str
     scores: int = 0  # how many of its items have one
     lowest_rank: float = np.inf
+    narrow: tuple[str, ...] = ()  # the columns that 32 bits hold exactly
 
     def save(self, name: str, values: np.ndarray) -> None:
         values.tofile(f"{self.stem}.{name}")
@@ -84,12 +87,13 @@ class RunSorter:
             values["rank"] = ranks(batch, self.table.notation)
         if "score" in batch.columns:
             scores = values["score"] = numbers(batch, "score", self.table.notation)
-            masked = (scores <= MASKED_SCORE) & ~padded
-            unsound = ~(np.abs(scores) < 1e150) & ~blank(batch.columns["score"]) & ~masked & ~padded
-            batch.refuse(unsound, "score", "is not a finite number")
+            if not MASKED_SCORE < scores.min(initial=0) <= scores.max(initial=0) < _MOST:
+                masked = (scores <= MASKED_SCORE) & ~padded
+                unsound = ~(np.abs(scores) < _MOST) & ~blank(batch.columns["score"]) & ~masked & ~padded
+                batch.refuse(unsound, "score", "is not a finite number")
         # Such rows stay until their list is whole, or they would look like gaps in its ranks.
         values["item"] = np.where(padded | masked, END, items) if padded.any() or masked.any() else items
-        runs = [self._save(batch, model, rows, values, item_ids) for model, rows in _by_model(batch)]
+        runs = [self._save(batch, model, rows, values, item_ids) for model, rows in _by_model(batch) if len(batch)]
         batch.drop(padded, "padding")
         batch.drop(masked[~padded], "masked by a score of minus infinity, or the lowest float")
         return runs, self.keys.mentions(batch)
@@ -103,14 +107,15 @@ class RunSorter:
         places[by_id] = np.arange(len(by_id))
         order = np.argsort(places[users], kind="stable")
         order = order if rows is None else rows[order]
-        ordered = {name: column[order] for name, column in values.items()}
+        ordered = {name: _narrowed(column)[order] for name, column in values.items()}
         real = ordered["item"] != END
         if not real.all():
             kept, ordered["item"][real] = np.unique(ordered["item"][real], return_inverse=True)
             item_ids = item_ids.take(kept)
         scores = int(np.count_nonzero(real & ~np.isnan(ordered["score"]))) if "score" in ordered else 0
         lowest = float(ordered["rank"].min()) if "rank" in ordered else np.inf
-        run = SortedRun(self.folder / secrets.token_hex(8), model, scores, lowest)
+        narrow = tuple(name for name, column in ordered.items() if column.dtype == np.float32)
+        run = SortedRun(self.folder / secrets.token_hex(8), model, scores, lowest, narrow)
         for side, ids in ("users", user_ids.take(by_id)), ("items", item_ids):
             save_table(f"{run.stem}.{side}.ids", pa.table({"id": ids}))
         run.save("starts", np.append(0, np.cumsum(np.bincount(users)[by_id])))
@@ -123,6 +128,15 @@ class RunSorter:
             }
             save_table(f"{run.stem}.context", pa.table(texts))
         return run
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    """Ranks and most scores lose nothing in 32 bits, which halves what is written and sorted."""
+    if values.dtype != np.float64:
+        return values
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    return narrow if (narrow == values).all() else values
 
 
 def _by_model(batch: Batch) -> list[tuple[str, np.ndarray | None]]:

@@ -19,7 +19,7 @@ Side = tuple[pa.Array | None, np.ndarray]
 
 def encoded(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """A column's distinct ids as text, and each row's place among them."""
-    codes = column.dictionary_encode(null_encoding="encode")
+    codes = pc.dictionary_encode(column, null_encoding="encode")
     return as_text(codes.dictionary), np.asarray(codes.indices)
 
 

@@ -28,16 +28,16 @@ def read_plays(table: Table, keys: Keys, timed: bool, progress: Progress) -> Pla
     pattern = table.layout and table.layout.user_pattern
 
     def count(batch: Batch) -> tuple[Pairs, Mentions]:
-        if pattern:
+        if pattern and not matches(batch.columns["user"].unique(), pattern).all():
             batch.drop(~matches(batch.columns["user"], pattern), "user is not an id")
         keys.take(batch)
         if "plays" in batch.columns:
             take_counts(batch, table.notation)
         if timed:
             take_times(batch, table.notation)
-        columns = batch.columns
+        mentions, columns = keys.mentions(batch), batch.columns
         pairs = Pairs.of(columns["user"], columns["item"], columns.get("plays"), columns.get("timestamp"))
-        return pairs, keys.mentions(batch)
+        return pairs, mentions
 
     plays, mentions, account = PairCounter(), Mentions(), Account()
     for pairs, mentioned in table.read(fields, count, account, progress):
@@ -62,7 +62,7 @@ def read_map(table: Table) -> tuple[Mentions, Reading]:
 
     mentions, account, rows = Mentions(), Account(), 0
     for batch, places in table.read(fields, credit, account):
-        mentions.add(Mentions.of(batch, places + _A_ROW * np.arange(rows, rows + len(batch))))
+        mentions.add(Mentions.of(batch, artist, places + _A_ROW * np.arange(rows, rows + len(batch))))
         rows += len(batch)
     return mentions, table.reading(fields, account)
 
