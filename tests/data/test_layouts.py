@@ -100,3 +100,12 @@ def test_the_published_samples_are_read_whole(real, sample, rows, users):
     found = fairloop.inspect(real / "data/samples" / sample)
     assert (found["rows"], found["users"]) == (rows, users)
     assert sum(found["dropped"].values()) == (sample == "listenbrainz")
+
+
+def test_a_published_file_saved_again_by_a_spreadsheet():
+    name = "usersha1-artmbid-artname-plays.tsv"
+    assert pairs(fairloop.load(write(name, "ab;m;One, Two;12\n"))) == {("ab", "m"): 12}
+    with pytest.raises(FairloopError, match="--decimal"):
+        fairloop.load(write(name, "ab\tm\tOne\t2.137\n"))
+    assert pairs(fairloop.load(name, decimal="comma")) == {("ab", "m"): 2137}
+    assert pairs(fairloop.load(write("x.inter", "user_id:token \titem_id:token \n1\t2\n"))) == {("1", "2"): 1}

@@ -48,7 +48,7 @@ class Listed(str):
 
 def plain(name: object) -> str:
     """A column's name for comparison. RecBole adds a type, as in `user_id:token`."""
-    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", str(name).casefold()) or str(name)
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", str(name).strip().casefold()) or str(name)
 
 
 def words(name: str) -> set[str]:
@@ -194,7 +194,10 @@ def _number(cell: object) -> float | None:
 def _is_personal(header: Sequence[object], found: Mapping[str, int]) -> bool:
     others = {plain(name) for place, name in enumerate(header) if place not in found.values()}
     timed, by_artist = (not found.keys().isdisjoint(fields) for fields in (("timestamp", "date"), ARTIST_KEYS))
-    return "user" not in found and timed and by_artist and others <= _PERSONAL
+    spotify = "mastermetadataalbumartistname" in map(plain, header) and not any(
+        "user" in name for name in others - _PERSONAL
+    )
+    return "user" not in found and timed and by_artist and (spotify or others <= _PERSONAL)
 
 
 def label_fields(options: ReadOptions) -> list[str]:

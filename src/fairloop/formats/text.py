@@ -146,9 +146,9 @@ def _dialect(text: Text, finder: HeaderFinder, given: str | None) -> _Dialect:
     cuts = [(number, mark, *_row_at(lines, number, mark)) for number in filled for mark in separators]
     if given and cuts:
         header = finder.of("--header", given.split(","))
-        fitting = [separator for _, separator, fields, _ in cuts if len(fields) == len(header.own)]
+        fitting = Counter(separator for _, separator, fields, _ in cuts if len(fields) == len(header.own))
         text.unread(head)
-        return _Dialect("\t" if text.dirty or not fitting else fitting[0], header)
+        return _Dialect(max(separators, key=fitting.__getitem__), header)
     place, header = finder.among(text.where, [(start + 1, fields) for start, _, fields, _ in cuts])
     start, separator, _, last = cuts[place]
     text.unread(head.split(b"\n", last)[-1])

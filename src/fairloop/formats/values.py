@@ -101,7 +101,8 @@ def numbers(batch: Batch, name: str, notation: Notation, whole: bool = False) ->
         return _floats(column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column)
     if pc.all(pc.ascii_is_decimal(column)).as_py():
         return _floats(column)
-    mark = "point" if batch.dirty else notation.decimal
+    marked = any(pc.any(pc.match_substring(some, mark)).as_py() for some in (column[:64], column) for mark in ".,")
+    mark = notation.decimal if marked else "point"
     if mark == "point" or (mark is None and not whole):
         try:
             return _floats(column)
