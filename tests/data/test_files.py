@@ -238,7 +238,7 @@ def test_day_or_month_first_is_never_guessed():
         (b"", "is empty"),
         (b"user,item\n", "no rows"),
         (b"user,item,user\na,b,c\n", "two columns"),
-        (gzip.compress(b"user,item\n" + b"a,b\n" * 99)[:-9], "cut off"),
+        (gzip.compress(b"user,item\n" + b"a,b\n" * 99, mtime=0)[:-9], "cut off"),
         (b"PAR1 and no more", "damaged"),
         (b"PK\x03\x04", "damaged"),
     ],
