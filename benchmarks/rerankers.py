@@ -13,12 +13,12 @@ from fairloop.core.dataset import popularity
 from fairloop.core.read_options import SplitOptions
 from fairloop.core.runner import Runner
 from fairloop.data.prepare import split
-from fairloop.metrics.facts import Gauge
+from fairloop.metrics.sums import Gauge
 from fairloop.models.scorers import make_lister
 from fairloop.strategies.labelled import Context, Labelled
-from fairloop.strategies.table import Fitting, parse_strategy
-from fairloop.study.blocks import Audience, SuppliedSource
-from fairloop.study.evaluate import Job, evaluate, surveyor
+from fairloop.strategies.registry import Fitting, parse_strategy
+from fairloop.study.evaluate import Job, curves_of, evaluate
+from fairloop.study.sources import Audience, SuppliedSource
 
 STRATEGIES = ("shift:7", "move-first", "balanced", "target:0.5", "quota:0.5", "fair:0.5", "calibrated")
 SEVERAL = ("target:female=0.45,non-binary=0.05", "quota:female=0.45,non-binary=0.05")
@@ -46,7 +46,7 @@ def run():
     context, gauge = Context(data.groups, 10), Gauge(data.groups, (1, 10, 100), 10, popularity(plays))
 
     def fit(strategy):
-        return strategy.fit(Fitting(context, surveyor(source, context, runner), goals=strategy.goals))
+        return strategy.fit(Fitting(context, curves_of(source, context, runner), goals=strategy.goals))
 
     def reorder(rule, rows):
         view = Labelled(source.read(rows)[0], context)

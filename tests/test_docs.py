@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from fairloop.metrics.table import METRICS, OVER_ITEMS
+from fairloop.metrics.definitions import METRICS, OVER_ITEMS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

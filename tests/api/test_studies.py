@@ -6,9 +6,9 @@ import pytest
 import fairloop
 from benchmarks import files
 from fairloop.api import studies
-from fairloop.report.comparison import write_comparison
+from fairloop.papers.comparison import write_comparison
+from fairloop.report.results import by_model
 from fairloop.report.rounds import loop_charts
-from fairloop.report.view import views
 from tests.helpers import value
 
 QUICK = "--epochs 2 --factors 8 --no-figures"
@@ -69,7 +69,7 @@ def test_text_stays_text_in_latex_and_markdown(here):
 
 def test_the_figure_and_the_table_mean_the_same_by_listened(small):
     result = fairloop.simulate(**small, protocol="chiir2021", min_item_users=5, rounds=1, seeds=1, strategy="shift:7")
-    [view] = views(result.run)
+    [view] = by_model(result.run)
     chart = next(chart for chart in loop_charts(view) if chart.name == "share-female-by-round")
     drawn = chart.spec["layer"][-1]["encoding"]["y"]["datum"]
     assert drawn == view.value("test_share", "female") != view.value("history_share", "female")

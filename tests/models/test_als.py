@@ -110,7 +110,7 @@ def test_it_fits_after_a_fork():
 def test_kernels_run_where_no_folder_can_hold_their_cache():
     # Root can write anywhere, so numba is left with only the locator for notebooks, which finds no folder.
     code = (
-        "import fairloop; from fairloop.models.solver import solve_rows; from scipy.sparse import identity;"
+        "import fairloop; from fairloop.models.kernels.solver import solve_rows; from scipy.sparse import identity;"
         "print(type(solve_rows._cache).__name__, fairloop.ALS(factors=2).fit(identity(3)).user_factors.shape)"
     )
     environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 
-from fairloop.models import screen, topk
 from fairloop.models.baselines import Popular, Random
+from fairloop.models.kernels import screen, topk
 from fairloop.models.scorers import Factors, make_lister
 
 
@@ -57,7 +57,8 @@ def test_factors_that_round_badly_still_give_the_best_items():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the kernel is for x86")
 def test_the_kernel_for_processors_without_avx512_gives_the_same_lists():
     code = (
-        "import numpy as np; from fairloop.models import scorers, screen; r = np.random.default_rng(0);"
+        "import numpy as np; from fairloop.models import scorers; "
+        "from fairloop.models.kernels import screen; r = np.random.default_rng(0);"
         "u, v = (r.integers(-300, 300, (n, 50)) for n in (99, 3000));"
         "top = scorers.Factors(u.astype('f4'), v.astype('f4')).top(20);"
         "print(screen.ROWS, (top == np.argsort(-u @ v.T, kind='stable')[:, :20]).all())"

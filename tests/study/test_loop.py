@@ -6,9 +6,9 @@ import pytest
 
 import fairloop
 from fairloop import FairloopError
-from fairloop.metrics.tally import Shown
+from fairloop.metrics.tally import ShownLists
 from fairloop.models.scorers import Factors
-from fairloop.study.choice import parse_choice
+from fairloop.study.listeners import parse_choice
 from tests.helpers import LABELS, as_lists, frame, value
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -190,7 +190,7 @@ def test_a_temporal_split_holds_out_what_was_found_last():
 def test_choice_models_play_each_place_with_its_chance(choice, chances):
     groups = fairloop.load(frame({"a": "F1 M1 M2"}), labels=LABELS).groups
     shown, model = (
-        Shown([], range(20_000), np.tile([0, 1, 2, -1], (20_000, 1)), groups, None, None, None),
+        ShownLists([], range(20_000), np.tile([0, 1, 2, -1], (20_000, 1)), groups, None, None, None),
         parse_choice(choice),
     )
     if model.needs_taste:

@@ -21,12 +21,12 @@ from fairloop.data.load import load
 from fairloop.data.prepare import filtered
 from fairloop.formats.write import check_list_output, read_lists, refuse_inputs
 from fairloop.metrics.tally import Row
-from fairloop.models.choose import prepare_model
+from fairloop.models.registry import prepare_model
+from fairloop.report.results import percent
 from fairloop.report.summary import goal_notes, reading_notes
-from fairloop.report.view import percent
 from fairloop.strategies.own import OwnRule
 from fairloop.strategies.policy import SavedPolicy
-from fairloop.strategies.table import Strategy, parse_strategy
+from fairloop.strategies.registry import Strategy, parse_strategy
 from fairloop.study.cluster import open_runner
 from fairloop.study.plan import check_room, check_training, dataset_of, require_labelled_items, require_labels
 from fairloop.study.serve import Served, serve

@@ -9,8 +9,8 @@ import pandas as pd
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import output_path, remove
+from fairloop.report.results import by_model
 from fairloop.report.summary import reading_notes, summary
-from fairloop.report.view import views
 from fairloop.runs.files import OwnFiles
 from fairloop.runs.folder import locked
 from fairloop.runs.run import Run
@@ -57,9 +57,9 @@ class Result:
         """The report's plain sentences."""
         lines = ["Generated data."] * self.info["generated"] + self.info["data"]["notes"]
         lines += reading_notes(self.info["inputs"])
-        for view in views(self.run):
-            lines.append(f"\nRecommender: {view.model}")
-            for question, paragraphs in summary(view).items():
+        for results in by_model(self.run):
+            lines.append(f"\nRecommender: {results.model}")
+            for question, paragraphs in summary(results).items():
                 lines += [question, *(f"  {paragraph}" for paragraph in paragraphs)]
         return "\n".join(lines).strip()
 

@@ -19,9 +19,9 @@ from fairloop.runs.files import EXPORT
 from fairloop.runs.folder import RunFolder, locked
 from fairloop.runs.run import Run
 from fairloop.study.cluster import open_runner
+from fairloop.study.describe import describe_run, option_words
 from fairloop.study.driver import Driver
 from fairloop.study.plan import Parts, Plan, dataset_of
-from fairloop.study.record import describe_run, option_words
 
 Output = str | Path | None
 _DEMO = {"rounds": 10, "stop_after": 6, "factors": 32, "epochs": 8, "regularization": 20}

@@ -12,14 +12,14 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import AuditSettings, RunSettings, SimulateSettings
 from fairloop.formats.layouts import LAYOUTS, PAPER_LABELS, bare_name, recognise
-from fairloop.report import published
-from fairloop.report.claims import CLAIMS_2021, CLAIMS_2023, Claim
-from fairloop.report.comparison import COLUMNS, compare, write_comparison
-from fairloop.report.published import LFM_1B, LFM_360K, Figures
+from fairloop.papers import published
+from fairloop.papers.claims import CLAIMS_2021, CLAIMS_2023, Claim
+from fairloop.papers.comparison import COLUMNS, compare, write_comparison
+from fairloop.papers.published import LFM_1B, LFM_360K, Figures
 from fairloop.runs.folder import SECOND_RUN, RunFolder
 from fairloop.runs.run import Run, read_info
 from fairloop.sources.datasets import cache_folder
-from fairloop.study.record import NO_EFFECT, option_words, plain_setting
+from fairloop.study.describe import NO_EFFECT, option_words, plain_setting
 
 _FACTORS = {LFM_1B: 300, LFM_360K: 200}
 _ROWS = {LFM_1B: range(10**9, 12 * 10**8), LFM_360K: range(17_550_000, 17_570_000)}  # of the complete files

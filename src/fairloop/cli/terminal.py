@@ -66,27 +66,34 @@ def watching() -> Iterator[Progress]:
 
 
 def show_result(result: Any) -> None:
+    from fairloop.report.page_tables import comparison
+    from fairloop.report.results import by_model
     from fairloop.report.summary import reading_notes, strategy_notes, summary
-    from fairloop.report.tables import comparison
-    from fairloop.report.view import views
 
     info = result.info
     if info["generated"]:
         say("Generated data: these figures describe no real listeners or artists.", "bold")
     for note in *info["data"]["notes"], *reading_notes(info["inputs"]):
         say(note)
-    for number, view in enumerate(views(result.run)):
-        say(f"\nRecommender: {view.model}", "bold")
-        answers = list(summary(view).values())
-        for paragraph in [*answers[0], *answers[1], *(answers[-1] if view.last_round else ())] if number == 0 else ():
+    for number, results in enumerate(by_model(result.run)):
+        say(f"\nRecommender: {results.model}", "bold")
+        answers = list(summary(results).values())
+        for paragraph in (
+            [*answers[0], *answers[1], *(answers[-1] if results.last_round else ())] if number == 0 else ()
+        ):
             say(paragraph)
-        for strategy in view.strategies[1:]:
-            if notes := strategy_notes(view, strategy):
+        for strategy in results.strategies[1:]:
+            if notes := strategy_notes(results, strategy):
                 say(f"{strategy}: {' '.join(notes)}")
-        lines = [line for line in comparison(view) if line.brief]
-        rows = ([strategy, *(line.cells[place][0] for line in lines)] for place, strategy in enumerate(view.strategies))
+        lines = [line for line in comparison(results) if line.brief]
+        rows = (
+            [strategy, *(line.cells[place][0] for line in lines)] for place, strategy in enumerate(results.strategies)
+        )
         show_table(
-            [f"top {view.shown}" + (f",\nround {view.round}" if view.loop else ""), *(line.brief for line in lines)],
+            [
+                f"top {results.shown}" + (f",\nround {results.round}" if results.loop else ""),
+                *(line.brief for line in lines),
+            ],
             rows,
         )
     say(f"Report: {result.folder / 'report.html'}")

@@ -166,7 +166,7 @@ class Mentions:
 
 
 def _about(columns: dict[str, pa.Array], keys: ArtistKeys) -> pa.Table:
-    about = {field: as_text(columns[field]) for field in ("name", "mbid") if field in columns}
+    about: dict[str, pa.Array] = {field: as_text(columns[field]) for field in ("name", "mbid") if field in columns}
     rows = distinct_rows(pa.table({"artist": columns["artist"], **about}))
     nothing = pa.repeat("", len(rows))
     mbids = pc.if_else(pc.starts_with(rows["artist"], BY_NAME), "", rows["artist"]) if keys.id == "mbid" else nothing

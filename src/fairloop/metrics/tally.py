@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from fairloop.core.components import own_code
 from fairloop.core.dataset import Catalogue
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL, PROMOTED, Groups
-from fairloop.core.plugins import own_code
 from fairloop.metrics import kernels
-from fairloop.metrics.facts import Facts, Gauge, Listeners
+from fairloop.metrics.definitions import METRICS, Metric, Values
 from fairloop.metrics.moments import Moments
-from fairloop.metrics.table import METRICS, Metric, Values
+from fairloop.metrics.sums import Gauge, ListenerSums, ListSums
 
 _PLACES = 100  # whose groups are counted for the report
 
@@ -29,7 +29,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
+class ShownLists:
     """A block's lists, as a user's own metric or choice model is given them: a row for each listener."""
 
     users: list[str]
@@ -41,7 +41,7 @@ class Shown:
     popularity: np.ndarray | None
 
     @classmethod
-    def of(cls, listeners: Listeners, items: np.ndarray) -> "Shown":
+    def of(cls, listeners: ListenerSums, items: np.ndarray) -> "ShownLists":
         block, gauge = listeners.block, listeners.gauge
         return cls(
             block.user_ids(),
@@ -69,13 +69,16 @@ class Measured:
 
 
 def _own_metric(name: str, gauge: Gauge) -> Metric:
-    def values(f: Facts) -> Values:
+    def values(lists: ListSums) -> Values:
         with own_code(name):
-            results = [np.asarray(gauge.own[name](Shown.of(f.of, f.items[:, :k])), float) for k in gauge.cutoffs]
-        if any(result.shape != (len(f.items),) for result in results):
+            results = [
+                np.asarray(gauge.own[name](ShownLists.of(lists.listeners, lists.items[:, :k])), float)
+                for k in gauge.cutoffs
+            ]
+        if any(result.shape != (len(lists.items),) for result in results):
             raise FairloopError(f"The metric {name} must return one number for each row of lists.items.")
         stacked = np.array(results)[:, None]
-        defined = np.isfinite(stacked) * f.of.listed
+        defined = np.isfinite(stacked) * lists.listeners.listed
         return np.where(defined, stacked, 0), defined
 
     return Metric(values, "", bounds=(-np.inf, np.inf))
@@ -92,13 +95,13 @@ def _columns(metric: Metric, gauge: Gauge) -> list[tuple[int, str]]:
     return {"all": [(0, ALL)], "each": columns[:-1], "both": columns}[metric.groups]
 
 
-def measure(listeners: Listeners, order: np.ndarray) -> Measured:
-    gauge, facts = listeners.gauge, Facts(listeners, order)
-    measured = Measured({}, facts.items, {}, {})
+def measure(listeners: ListenerSums, order: np.ndarray) -> Measured:
+    gauge, sums = listeners.gauge, ListSums(listeners, order)
+    measured = Measured({}, sums.items, {}, {})
     for name, metric in _metrics(gauge).items():
         if any(getattr(listeners.block, need) is None for need in metric.needs):
             continue
-        values = tuple(map(listeners.block.index.by_listener, metric.values(facts)))
+        values = tuple(map(listeners.block.index.by_listener, metric.values(sums)))
         measured.moments[name] = Moments.of(values)
         cut = gauge.cutoffs.index(gauge.shown) if metric.has_k else 0
         for column, group in _columns(metric, gauge):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from fairloop.core.components import own_code, parameters_of, with_parameters
 from fairloop.core.errors import FairloopError
-from fairloop.core.plugins import own_code, parameters_of, with_parameters
 from fairloop.core.threads import workers
 from fairloop.models.scorers import Factors, Scorer
 

@@ -8,9 +8,9 @@ from scipy.sparse import csr_matrix
 
 from fairloop.core.block import Lists
 from fairloop.core.errors import FairloopError
-from fairloop.models import screen
-from fairloop.models.select import EMPTY, STRIDE, select, unpack
-from fairloop.models.simd import LANES, aligned, padded
+from fairloop.models.kernels import screen
+from fairloop.models.kernels.select import EMPTY, STRIDE, select, unpack
+from fairloop.models.kernels.simd import LANES, aligned, padded
 
 _NO_VECTORS = np.empty((0, 0), np.float32)
 
@@ -21,7 +21,7 @@ class Tile(NamedTuple):
     items: np.ndarray
 
 
-class Batch(NamedTuple):
+class Scoring(NamedTuple):
     """Some listeners, ready to be scored."""
 
     vectors: np.ndarray
@@ -48,7 +48,7 @@ class Tiles:
                 self.columns[items] = offset + np.arange(len(items))
                 offset += len(items)
 
-    def batch(self, rows: range) -> Batch:
+    def batch(self, rows: range) -> Scoring:
         raise NotImplementedError
 
 
@@ -59,7 +59,7 @@ class ScoreTiles(Tiles):
         super().__init__(pools, np.arange(len(pools)))
         self._scores = scores
 
-    def batch(self, rows: range) -> Batch:
+    def batch(self, rows: range) -> Scoring:
         def fill(tile: Tile, floors: np.ndarray, buffer: np.ndarray) -> np.ndarray:
             out = buffer[: len(rows), : len(tile.items)]
             scores = self._scores(np.arange(rows.start, rows.stop), tile.items)
@@ -70,7 +70,7 @@ class ScoreTiles(Tiles):
                 raise FairloopError("The model gave a score that is NaN or infinite.")
             return _NO_VECTORS
 
-        return Batch(_NO_VECTORS, fill)
+        return Scoring(_NO_VECTORS, fill)
 
 
 class FactorTiles(Tiles):
@@ -89,7 +89,7 @@ class FactorTiles(Tiles):
             factors = item_factors.shape[1]
             self._panels = {at: screen.pack_items(vectors, factors) for at, vectors in self._vectors.items()}
 
-    def batch(self, rows: range) -> Batch:
+    def batch(self, rows: range) -> Scoring:
         users = _padded(self._users[rows.start : rows.stop])
         lengths = _lengths(users)
         packed = screen.pack_users(users, self._users.shape[1]) if self._screened else None
@@ -104,7 +104,7 @@ class FactorTiles(Tiles):
             screen.bounds(*packed, self._panels[tile.offset], buffer)
             return vectors
 
-        return Batch(users, fill)
+        return Scoring(users, fill)
 
 
 def _padded(vectors: np.ndarray) -> np.ndarray:

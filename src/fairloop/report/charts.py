@@ -6,20 +6,20 @@ import pandas as pd
 
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.report.palette import GREY, INK, REST, group_colours, strategy_colours, strategy_shapes
-from fairloop.report.spec import Chart, chart, equal, faded, keyed, layer, number, tooltip
-from fairloop.report.view import View
+from fairloop.report.results import Results
+from fairloop.report.vega import Chart, chart, equal, faded, keyed, layer, number, tooltip
 
 
-def shares(view: View, of_all: bool) -> Chart:
-    colours = group_colours(view)
-    names = [name for name, group in view.groups.items() if of_all or group["labelled"]]
+def shares(results: Results, of_all: bool) -> Chart:
+    colours = group_colours(results)
+    names = [name for name, group in results.groups.items() if of_all or group["labelled"]]
     amounts = {
-        title: {name: view.groups[name][key] for name in names}
-        for title, key in (("Listed at all" if view.only_listed else "Catalogue", "items"), ("Listening", "plays"))
+        title: {name: results.groups[name][key] for name in names}
+        for title, key in (("Listed at all" if results.only_listed else "Catalogue", "items"), ("Listening", "plays"))
     }
-    for strategy in view.strategies:
+    for strategy in results.strategies:
         title = "Exposure" if strategy == "none" else f"with {strategy}"
-        amounts[title] = {name: view.value("exposure_of_all", name, strategy, view.round) for name in names}
+        amounts[title] = {name: results.value("exposure_of_all", name, strategy, results.round) for name in names}
     parts = []
     for title, amount in amounts.items():
         sums = pd.Series(amount).groupby(lambda name: name if name in colours else REST).sum()
@@ -55,21 +55,23 @@ def shares(view: View, of_all: bool) -> Chart:
         layer("bar", bars, stroke="white", strokeWidth=0.5, height={"band": 0.8}),
         layer("text", labels, {"field": "share", "gte": 0.1}, fontSize=10),
     ]
-    known = "Items listed" if view.only_listed else "Items in the catalogue, plays,"
-    caption = f"{known} and exposure in the top {view.shown}."
-    title = "Items and exposure" if view.only_listed else "Catalogue, listening and exposure"
+    known = "Items listed" if results.only_listed else "Items in the catalogue, plays,"
+    caption = f"{known} and exposure in the top {results.shown}."
+    title = "Items and exposure" if results.only_listed else "Catalogue, listening and exposure"
     if of_all:
         return chart("groups-of-all", "Everything, the unlabelled included", caption, rows, layers, 27 * len(amounts))
     return chart("groups", title, caption, rows, layers, 27 * len(amounts))
 
 
-def by_place(view: View) -> Iterator[Chart]:
-    table = view.table("places").groupby(["strategy", "group", "place"], as_index=False)["share"].mean()
+def by_place(results: Results) -> Iterator[Chart]:
+    table = results.table("places").groupby(["strategy", "group", "place"], as_index=False)["share"].mean()
     colours = {
-        name: colour for name, colour in group_colours(view).items() if name != REST and view.groups[name]["labelled"]
+        name: colour
+        for name, colour in group_colours(results).items()
+        if name != REST and results.groups[name]["labelled"]
     }
     own = table[(table["strategy"] == "none") & table["group"].isin(list(colours))]
-    lead = table[(table["group"] == view.lead) & (table["place"] <= 2 * view.shown)]
+    lead = table[(table["group"] == results.lead) & (table["place"] <= 2 * results.shown)]
     for name, title, caption, rows, colour in (
         (
             "places",
@@ -80,10 +82,10 @@ def by_place(view: View) -> Iterator[Chart]:
         ),
         (
             "places-by-strategy",
-            f"Share of {view.people(view.lead)} by place",
+            f"Share of {results.people(results.lead)} by place",
             "Among the labelled items at each place, under each strategy in round 0.",
             lead,
-            keyed("strategy", strategy_colours(view)),
+            keyed("strategy", strategy_colours(results)),
         ),
     ):
         x = number("place", "Place in the list", "d", nice=False, zero=False)
@@ -94,15 +96,15 @@ def by_place(view: View) -> Iterator[Chart]:
             {**encoding, "opacity": {"value": 0}, "tooltip": tooltip(colour["field"], place="d", share=".1%")},
             size=80,
         )
-        if len(rows) and (name == "places" or len(view.strategies) > 1):
+        if len(rows) and (name == "places" or len(results.strategies) > 1):
             yield chart(name, title, caption, rows, [layer("line", encoding), hover])
 
 
-def concentration(view: View) -> Chart:
-    colours = {name: colour for name, colour in group_colours(view).items() if name != REST}
-    table = view.table("concentration")
+def concentration(results: Results) -> Chart:
+    colours = {name: colour for name, colour in group_colours(results).items() if name != REST}
+    table = results.table("concentration")
     rows = table[
-        (table["strategy"] == "none") & (table["seed"] == view.settings["seed"]) & table["group"].isin(list(colours))
+        (table["strategy"] == "none") & (table["seed"] == results.settings["seed"]) & table["group"].isin(list(colours))
     ]
     encoding = {
         "x": number("items", "The group's items, most exposed first", ".0%", domain=[0, 1], type="sqrt"),
@@ -126,8 +128,8 @@ def concentration(view: View) -> Chart:
     )
 
 
-def trade_off(view: View) -> Iterator[Chart]:
-    table = view.table("frontier").dropna(subset="exposure")
+def trade_off(results: Results) -> Iterator[Chart]:
+    table = results.table("frontier").dropna(subset="exposure")
     if table.empty:
         return
     accuracy = table["ndcg_relative"].notna().any()
@@ -138,10 +140,10 @@ def trade_off(view: View) -> Iterator[Chart]:
         .rename(columns={"strategy": "setting"})
     )
     marks = []
-    for strategy in view.strategies:
-        ndcg = view.change("ndcg", ALL, strategy, 0, relative=True)
+    for strategy in results.strategies:
+        ndcg = results.change("ndcg", ALL, strategy, 0, relative=True)
         change = (
-            -view.value("score_loss", ALL, strategy)
+            -results.value("score_loss", ALL, strategy)
             if not accuracy or strategy == "none"
             else ndcg.value
             if ndcg
@@ -151,7 +153,7 @@ def trade_off(view: View) -> Iterator[Chart]:
             {
                 "family": "",
                 "strategy": strategy,
-                "exposure": view.value("exposure", PROMOTED, strategy),
+                "exposure": results.value("exposure", PROMOTED, strategy),
                 "change": change,
                 "low": ndcg and ndcg.low,
                 "high": ndcg and ndcg.high,
@@ -160,9 +162,9 @@ def trade_off(view: View) -> Iterator[Chart]:
     rows = pd.concat([curves, pd.DataFrame(marks)])
     place = {
         "x": number("exposure", "Exposure of the promoted groups, among labelled", ".0%", zero=False),
-        "y": number("change", f"Change in nDCG@{view.shown}" if accuracy else "Change in score", ".1~%"),
+        "y": number("change", f"Change in nDCG@{results.shown}" if accuracy else "Change in score", ".1~%"),
     }
-    colour, marked = ({"color": keyed("strategy", strategy_colours(view)), "opacity": faded()}, equal("family", ""))
+    colour, marked = ({"color": keyed("strategy", strategy_colours(results)), "opacity": faded()}, equal("family", ""))
     swept = {"not": marked}
     dashes = keyed(
         "family",
@@ -181,7 +183,7 @@ def trade_off(view: View) -> Iterator[Chart]:
             {
                 **place,
                 **colour,
-                "shape": keyed("strategy", strategy_shapes(view)),
+                "shape": keyed("strategy", strategy_shapes(results)),
                 "tooltip": tooltip("strategy", **numbers),
             },
             marked,
@@ -199,11 +201,11 @@ def trade_off(view: View) -> Iterator[Chart]:
     yield chart("trade-off", "The price of exposure", caption, rows, layers, 220)
 
 
-def audit_charts(view: View) -> Iterator[Chart]:
-    if view.get("exposure", PROMOTED):
-        yield shares(view, of_all=False)
-    if any(group["items"] and not group["labelled"] for group in view.groups.values()):
-        yield shares(view, of_all=True)
-    yield from trade_off(view)
-    yield from by_place(view)
-    yield concentration(view)
+def audit_charts(results: Results) -> Iterator[Chart]:
+    if results.get("exposure", PROMOTED):
+        yield shares(results, of_all=False)
+    if any(group["items"] and not group["labelled"] for group in results.groups.values()):
+        yield shares(results, of_all=True)
+    yield from trade_off(results)
+    yield from by_place(results)
+    yield concentration(results)

@@ -13,12 +13,12 @@ import vl_convert
 
 from fairloop.core.files import atomic, slug, write_text
 from fairloop.core.progress import Progress, silent
-from fairloop.report import tables
+from fairloop.report import page_tables
 from fairloop.report.charts import audit_charts
+from fairloop.report.results import Results, by_model, percent
 from fairloop.report.rounds import loop_charts
-from fairloop.report.spec import Chart
 from fairloop.report.summary import summary
-from fairloop.report.view import View, percent, views
+from fairloop.report.vega import Chart
 from fairloop.runs.run import Run
 
 _COLUMN = 330  # pixels; scaled to a paper's column of 3.3 inches, the text is about 8 points
@@ -44,14 +44,14 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
-def _section(view: View) -> dict[str, Any]:
+def _section(results: Results) -> dict[str, Any]:
     return {
-        "view": view,
-        "summary": summary(view),
-        "charts": list(audit_charts(view)),
-        "rounds": list(loop_charts(view)) if view.last_round else [],
-        "comparison": tables.comparison(view),
-        "movers": list(tables.movers(view)),
+        "results": results,
+        "summary": summary(results),
+        "charts": list(audit_charts(results)),
+        "rounds": list(loop_charts(results)) if results.last_round else [],
+        "comparison": page_tables.comparison(results),
+        "movers": list(page_tables.movers(results)),
     }
 
 
@@ -66,15 +66,15 @@ def _svg(chart: Chart, generated: bool) -> str:
 
 
 def write_report(run: Run, folder: Path, figures: bool = True, progress: Progress = silent) -> None:
-    sections = [_section(view) for view in views(run)]
+    sections = [_section(results) for results in by_model(run)]
     page = (
         _templates()
         .get_template("report.html")
         .render(
             info=run.info,
             sections=sections,
-            assumptions=list(tables.assumptions(run.info)),
-            apply_command=tables.apply_command(sections[0]["view"]),
+            assumptions=list(page_tables.assumptions(run.info)),
+            apply_command=page_tables.apply_command(sections[0]["results"]),
             bundle=vl_convert.javascript_bundle(_EXPORTS).replace("</script", r"<\/script"),
         )
     )
@@ -84,7 +84,9 @@ def write_report(run: Run, folder: Path, figures: bool = True, progress: Progres
 
 
 def _write_figures(run: Run, sections: Sequence[dict[str, Any]], folder: Path, progress: Progress) -> None:
-    charts = [(section["view"].model, chart) for section in sections for chart in section["charts"] + section["rounds"]]
+    charts = [
+        (section["results"].model, chart) for section in sections for chart in section["charts"] + section["rounds"]
+    ]
     for done, (model, chart) in enumerate(charts, 1):
         svg = _svg(chart, run.info["generated"])
         for suffix, content in (
@@ -99,7 +101,7 @@ def _write_figures(run: Run, sections: Sequence[dict[str, Any]], folder: Path, p
 
 def notebook_html(run: Run) -> str:
     """Charts go in as pictures, so that they show offline and in a saved notebook."""
-    sections = [_section(view) for view in views(run)]
+    sections = [_section(results) for results in by_model(run)]
     for section in sections:
         charts = [chart for chart in section["charts"] + section["rounds"] if chart.name in _IN_NOTEBOOK]
         section["pictures"] = [

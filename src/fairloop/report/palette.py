@@ -3,7 +3,7 @@
 from itertools import cycle
 
 from fairloop.core.groups import UNLABELLED
-from fairloop.report.view import View
+from fairloop.report.results import Results
 
 INK, GREY, PALE = "#222222", "#767676", "#d0d0d0"
 REST = "all other groups"
@@ -13,27 +13,27 @@ _STRATEGIES = ("#d55e00", "#44aa99", "#661100", "#ccbb44", "#117733", "#a98fd0",
 _SHAPES = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "triangle-right", "triangle-left")
 
 
-def group_colours(view: View) -> dict[str, str]:
+def group_colours(results: Results) -> dict[str, str]:
     """The promoted groups first. Past six groups, colours cannot be told apart, and the smallest share one."""
-    names = [name for name in view.groups if name != UNLABELLED]
+    names = [name for name in results.groups if name != UNLABELLED]
     names.sort(
         key=lambda name: (
-            not view.groups[name]["labelled"],
-            not view.groups[name]["promoted"],
-            -view.groups[name]["items"],
+            not results.groups[name]["labelled"],
+            not results.groups[name]["promoted"],
+            -results.groups[name]["items"],
         )
     )
-    if view.data["attribute"] == "gender":
+    if results.data["attribute"] == "gender":
         colours = {name: _GENDERS[name] for name in names}
     else:
         colours = dict(zip(names, _GROUPS, strict=False)) | ({REST: GREY} if len(names) > len(_GROUPS) else {})
-    return colours | ({UNLABELLED: PALE} if view.groups[UNLABELLED]["items"] else {})
+    return colours | ({UNLABELLED: PALE} if results.groups[UNLABELLED]["items"] else {})
 
 
-def strategy_colours(view: View) -> dict[str, str]:
-    return {"none": INK} | dict(zip(view.strategies[1:], cycle(_STRATEGIES)))
+def strategy_colours(results: Results) -> dict[str, str]:
+    return {"none": INK} | dict(zip(results.strategies[1:], cycle(_STRATEGIES)))
 
 
-def strategy_shapes(view: View) -> dict[str, str]:
+def strategy_shapes(results: Results) -> dict[str, str]:
     """Shapes repeat what the colours say, for print in grey."""
-    return dict(zip(view.strategies, cycle(_SHAPES)))
+    return dict(zip(results.strategies, cycle(_SHAPES)))

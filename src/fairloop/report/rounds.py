@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import pandas as pd
 
 from fairloop.core.groups import ALL
-from fairloop.metrics.table import METRICS, OVER_ITEMS
+from fairloop.metrics.definitions import METRICS, OVER_ITEMS
 from fairloop.report.palette import GREY, strategy_colours, strategy_shapes
-from fairloop.report.spec import Chart, chart, equal, faded, keyed, layer, number, tooltip
-from fairloop.report.view import View
+from fairloop.report.results import Results
+from fairloop.report.vega import Chart, chart, equal, faded, keyed, layer, number, tooltip
 
 _KEYS = ["strategy", "stage", "seed", "round"]
 
 
 def by_round(
-    view: View,
+    results: Results,
     name: str,
     title: str,
     caption: str,
@@ -23,7 +23,7 @@ def by_round(
     values: pd.DataFrame,
     level: tuple[str, float] | None = None,
 ) -> Iterator[Chart]:
-    """Shown and organic lists, with the range over seeds. `level` is a named line across the chart."""
+    """ShownLists and organic lists, with the range over seeds. `level` is a named line across the chart."""
     if values.empty:
         return
     rows = values.groupby(["strategy", "stage", "round"], as_index=False)["value"].agg(
@@ -35,7 +35,7 @@ def by_round(
     x = number("round", "Round", "d", nice=False)
     x["axis"] |= {"tickMinStep": 1, "grid": False}
     y, shown = number("value", axis, style, zero=False), equal("stage", "shown")
-    series = {"x": x, "y": y, "color": keyed("strategy", strategy_colours(view)), "opacity": faded()}
+    series = {"x": x, "y": y, "color": keyed("strategy", strategy_colours(results)), "opacity": faded()}
     legend = {"symbolType": "stroke", "symbolStrokeColor": GREY, "symbolSize": 300} if both else None
     details = tooltip(
         "strategy", "stage", round="d", **dict.fromkeys(("value", "least", "greatest"), style.replace(".1~%", ".1%"))
@@ -43,7 +43,7 @@ def by_round(
     layers = [
         layer(
             "point",
-            {**series, "shape": keyed("strategy", strategy_shapes(view)), "tooltip": details},
+            {**series, "shape": keyed("strategy", strategy_shapes(results)), "tooltip": details},
             shown,
             filled=True,
             size=26,
@@ -68,8 +68,8 @@ def by_round(
             strokeWidth=1.5,
         ),
     ]
-    if view.last_applied < view.last_round:
-        at = {"x": {"datum": view.last_applied + 0.5, "type": "quantitative"}}
+    if results.last_applied < results.last_round:
+        at = {"x": {"datum": results.last_applied + 0.5, "type": "quantitative"}}
         marks = (
             layer("rule", at, color=GREY, strokeDash=[2, 2]),
             layer("text", at, text="withdrawn", y=-7, color=GREY, fontSize=10),
@@ -85,31 +85,31 @@ def by_round(
     yield chart(name, title, caption, rows, layers)
 
 
-def loop_charts(view: View) -> Iterator[Chart]:
-    k, deep, lead, who = view.shown, view.deepest, view.lead, view.people(view.lead)
+def loop_charts(results: Results) -> Iterator[Chart]:
+    k, deep, lead, who = results.shown, results.deepest, results.lead, results.people(results.lead)
 
     def plain(
         metric: str, group: str, at: int, title: str, axis: str, style: str, level: tuple[str, float] | None = None
     ) -> Iterator[Chart]:
         about = METRICS[metric].about if metric in METRICS else OVER_ITEMS[metric]
         name = "-".join([metric.replace("_", "-"), *([group] if group != ALL else []), "by-round"])
-        return by_round(view, name, title, about, axis, style, view.rows(metric, group, at), level)
+        return by_round(results, name, title, about, axis, style, results.rows(metric, group, at), level)
 
     yield from plain("exposure", lead, k, f"Exposure of {who}", f"Exposure@{k}, among labelled", ".1~%")
     yield from plain("discovered", ALL, k, "Discovery", "Held-out items heard", ".1~%")
     yield from plain("ndcg", ALL, k, "Accuracy", f"nDCG@{k}", ".3f")
     yield from plain("listened_share", lead, k, f"Listening to {who}", "Share of labelled plays", ".1~%")
-    listened = "listened", view.value("test_share" if view.get("test_share", lead) else "history_share", lead)
+    listened = "listened", results.value("test_share" if results.get("test_share", lead) else "history_share", lead)
     yield from plain("share", lead, deep, f"Share of {who}", f"Share@{deep}, among labelled", ".1~%", listened)
     yield from plain("first_position", lead, deep, f"First position of {who}", "Place, from 0", ".1f")
-    if lead == "female" and "male" in view.groups:
+    if lead == "female" and "male" in results.groups:
         yield from plain("first_position", "male", deep, "First position of men", "Place, from 0", ".1f")
         women, men = (
-            view.rows("first_position", group, deep).set_index(_KEYS)["value"] for group in ("female", "male")
+            results.rows("first_position", group, deep).set_index(_KEYS)["value"] for group in ("female", "male")
         )
         caption = "The first woman's place minus the first man's; 0 is even."
         yield from by_round(
-            view,
+            results,
             "first-position-gap-by-round",
             "The gap in first position",
             caption,
@@ -124,12 +124,12 @@ def loop_charts(view: View) -> Iterator[Chart]:
     yield from plain("gini", ALL, deep, "Concentration", f"Gini@{deep}", ".3f")
     yield from (
         plain("repeated", ALL, k, "Repetition", f"Already heard, of the top {k}", ".0%")
-        if view.settings["exclude"] != "heard"
+        if results.settings["exclude"] != "heard"
         else ()
     )
-    moved = view.rows("moved")
+    moved = results.rows("moved")
     yield from by_round(
-        view,
+        results,
         "moved-by-round",
         "Items moved",
         METRICS["moved"].about,

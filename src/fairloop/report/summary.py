@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairloop.core.groups import ALL, PROMOTED
-from fairloop.report.view import Estimate, View, percent, signed
+from fairloop.report.results import Estimate, Results, percent, signed
 
 
 def reading_notes(readings: Iterable[Mapping[str, Any]]) -> Iterator[str]:
@@ -36,28 +36,28 @@ def _interval(change: Estimate) -> str:
     return signed(f" (95% interval {100 * change.low:+.1f} to {100 * change.high:+.1f})") if known else ""
 
 
-def _subjects(view: View) -> dict[str, list[str]]:
+def _subjects(results: Results) -> dict[str, list[str]]:
     """Who is spoken of: women by themselves wherever gender is known, and the promoted groups; those lifted first."""
-    women, promoted = view.parts("female"), view.members(PROMOTED)
-    subjects = {"women": women} if "gender" in view.data["attribute"].split(",") else {}
+    women, promoted = results.parts("female"), results.members(PROMOTED)
+    subjects = {"women": women} if "gender" in results.data["attribute"].split(",") else {}
     if not promoted or promoted == women:
         return subjects
-    lifted = {view.people(PROMOTED): promoted}
+    lifted = {results.people(PROMOTED): promoted}
     return subjects | lifted if set(women) & set(promoted) else lifted | subjects
 
 
-def _gets(view: View, who: str, groups: list[str]) -> str:
-    exposure, of_all = (view.total(metric, groups) for metric in ("exposure", "exposure_of_all"))
+def _gets(results: Results, who: str, groups: list[str]) -> str:
+    exposure, of_all = (results.total(metric, groups) for metric in ("exposure", "exposure_of_all"))
     listed = f" ({', '.join(groups[:6])}{', …' * (len(groups) > 6)})" if len(groups) > 1 and who != "women" else ""
     among = f" among labelled artists, which is {percent(of_all)} of all exposure" if exposure - of_all > 1e-9 else ""
-    return f"{_start(who)}{listed} get {percent(exposure)} of the exposure in the top {view.shown}{among}."
+    return f"{_start(who)}{listed} get {percent(exposure)} of the exposure in the top {results.shown}{among}."
 
 
-def who_gets_exposure(view: View) -> Iterator[str]:
-    subjects, items = _subjects(view), f"{view.data['level']}s"
-    if view.get("exposure", PROMOTED) is None:
+def who_gets_exposure(results: Results) -> Iterator[str]:
+    subjects, items = _subjects(results), f"{results.data['level']}s"
+    if results.get("exposure", PROMOTED) is None:
         yield (
-            f"No labelled artist is in anybody's top {view.shown}, so no share can be given. "
+            f"No labelled artist is in anybody's top {results.shown}, so no share can be given. "
             "Add labels from to-label.csv."
         )
         return
@@ -65,29 +65,29 @@ def who_gets_exposure(view: View) -> Iterator[str]:
         yield "No artist here belongs to a promoted group."
         return
     (who, groups), *others = subjects.items()
-    text = _gets(view, who, groups)
-    if who == "women" and view.parts("male"):
-        men = view.total("exposure", view.parts("male"))
+    text = _gets(results, who, groups)
+    if who == "women" and results.parts("male"):
+        men = results.total("exposure", results.parts("male"))
         text += f" Men get {percent(men)}" + (
-            ": among labelled artists, women are ahead here." if view.total("exposure", groups) > men else "."
+            ": among labelled artists, women are ahead here." if results.total("exposure", groups) > men else "."
         )
     yield text
-    labelled = [name for name, group in view.groups.items() if group["labelled"]]
+    labelled = [name for name, group in results.groups.items() if group["labelled"]]
     catalogue, plays = (
-        sum(view.groups[g][key] for g in groups) / (sum(view.groups[g][key] for g in labelled) or np.nan)
+        sum(results.groups[g][key] for g in groups) / (sum(results.groups[g][key] for g in labelled) or np.nan)
         for key in ("items", "plays")
     )
     played = f", and {percent(plays)} of the plays of labelled {items}" if plays == plays else ""
-    if view.only_listed:
+    if results.only_listed:
         yield (
             f"{_start(who)} have {percent(catalogue)} of the labelled {items} that were listed at all. "
             "To count those that no list holds, add --catalogue labels, or --catalogue FILE."
         )
     else:
         yield f"{_start(who)} have {percent(catalogue)} of the labelled {items} in the catalogue{played}."
-    yield from (_gets(view, name, members) for name, members in others)
-    if unknown := view.total("exposure_of_all", [name for name in view.groups if name not in labelled]):
-        least = view.total("exposure_of_all", groups)
+    yield from (_gets(results, name, members) for name, members in others)
+    if unknown := results.total("exposure_of_all", [name for name in results.groups if name not in labelled]):
+        least = results.total("exposure_of_all", groups)
         yield (
             f"{'Most' if unknown > 0.5 else 'Part'} of the exposure, {percent(unknown)}, "
             f"goes to {items} that count as unlabelled. "
@@ -96,13 +96,13 @@ def who_gets_exposure(view: View) -> Iterator[str]:
         )
 
 
-def amplification(view: View) -> Iterator[str]:
+def amplification(results: Results) -> Iterator[str]:
     """It goes by exposure: a list can hold a group as often as a history does, and still put it last."""
-    who = view.people(view.lead)
-    if view.info["format"] < 2:
-        yield from _by_counts(view, who)
+    who = results.people(results.lead)
+    if results.info["format"] < 2:
+        yield from _by_counts(results, who)
         return
-    gap = view.get("exposure_gap", view.lead)
+    gap = results.get("exposure_gap", results.lead)
     if gap is None:
         yield "This cannot be told: it takes listeners with a labelled history."
         return
@@ -114,11 +114,11 @@ def amplification(view: View) -> Iterator[str]:
         yield f"No: {who} get just the exposure that their listeners' histories give them."
     elif not gap.sign:
         yield f"Inconclusive: {facts}."
-    elif view.lead != "female" or not view.get("exposure_gap", "male"):
+    elif results.lead != "female" or not results.get("exposure_gap", "male"):
         yield f"It shows {who} {'more' if gap.sign > 0 else 'less'} than people listen to them: {facts}."
     else:
-        lead = view.value("exposure", "female") - view.value("exposure", "male")
-        listed_ahead, ahead = lead > 1e-9, lead - gap.value + view.value("exposure_gap", "male") > 1e-9
+        lead = results.value("exposure", "female") - results.value("exposure", "male")
+        listed_ahead, ahead = lead > 1e-9, lead - gap.value + results.value("exposure_gap", "male") > 1e-9
         if ahead != listed_ahead:
             verdict = f"It favours {'women' if listed_ahead else 'men'}"
         elif ahead:
@@ -128,13 +128,14 @@ def amplification(view: View) -> Iterator[str]:
         yield f"{verdict}: {facts}."
 
 
-def _by_counts(view: View, who: str) -> Iterator[str]:
+def _by_counts(results: Results, who: str) -> Iterator[str]:
     """A run of format 1 did not measure `exposure_gap`."""
     yield "This run did not measure that; repeat it to find out."
-    if view.get("history_share", view.lead):
+    if results.get("history_share", results.lead):
         yield (
-            f"Whatever their places, {who} are {percent(view.value('share', view.lead))} of the labelled items in an "
-            f"average top {view.shown}, and {percent(view.value('history_share', view.lead))} of an average history."
+            f"Whatever their places, {who} are {percent(results.value('share', results.lead))} of the labelled "
+            f"items in an average top {results.shown}, and {percent(results.value('history_share', results.lead))} "
+            "of an average history."
         )
 
 
@@ -157,10 +158,10 @@ def goal_notes(outcome: Mapping[str, Any]) -> Iterator[str]:
         yield f"In {outcome['short']:,} of {outcome['lists']:,} lists the candidates ran short, and the rest filled in."
 
 
-def _cost(view: View, strategy: str) -> str:
-    if view.value("ndcg", ALL, "none", view.round) == 0:  # of which no change is a share
-        return f"Accuracy (nDCG) goes from 0 to {view.value('ndcg', ALL, strategy, view.round):.3g}."
-    if ndcg := view.change("ndcg", ALL, strategy, view.round, relative=True):
+def _cost(results: Results, strategy: str) -> str:
+    if results.value("ndcg", ALL, "none", results.round) == 0:  # of which no change is a share
+        return f"Accuracy (nDCG) goes from 0 to {results.value('ndcg', ALL, strategy, results.round):.3g}."
+    if ndcg := results.change("ndcg", ALL, strategy, results.round, relative=True):
         if not ndcg.sign:
             return signed(f"Its change in accuracy (nDCG {ndcg.value:+.1%}) is within the noise.")
         ends = sorted(abs(end) for end in (ndcg.low, ndcg.high))
@@ -169,46 +170,46 @@ def _cost(view: View, strategy: str) -> str:
             f"It {verb} {percent(abs(ndcg.value))} of accuracy (nDCG; "
             f"95% interval {percent(ends[0])} to {percent(ends[1])})."
         )
-    if view.outcomes(strategy, view.round)[0]["trains"]:
+    if results.outcomes(strategy, results.round)[0]["trains"]:
         return "Without held-out plays, its cost cannot be measured."
     return (
-        f"It gives up {percent(view.value('score_loss', ALL, strategy, view.round))} of the lists' score; "
+        f"It gives up {percent(results.value('score_loss', ALL, strategy, results.round))} of the lists' score; "
         "accuracy was not measured."
     )
 
 
-def _idle(view: View, strategy: str) -> bool:
-    return not any(outcome["changed"] or outcome["trains"] for outcome in view.outcomes(strategy, view.round))
+def _idle(results: Results, strategy: str) -> bool:
+    return not any(outcome["changed"] or outcome["trains"] for outcome in results.outcomes(strategy, results.round))
 
 
-def strategy_notes(view: View, strategy: str) -> list[str]:
+def strategy_notes(results: Results, strategy: str) -> list[str]:
     """What a table of figures would not show, averaged over the seeds."""
-    outcomes = view.outcomes(strategy, view.round)
+    outcomes = results.outcomes(strategy, results.round)
     outcome = {**outcomes[0], "short": round(np.mean([one["short"] for one in outcomes]))}
     for key in "asked", "reached":
         outcome[key] = {group: np.mean([one[key][group] for one in outcomes]) for group in outcome[key]}
-    notes = [f"It changed no list in the top {view.shown}."] if _idle(view, strategy) else []
+    notes = [f"It changed no list in the top {results.shown}."] if _idle(results, strategy) else []
     notes += goal_notes({**outcome, "changed": not notes})
-    if view.settings.get("ramp") and not outcome["ramps"]:
+    if results.settings.get("ramp") and not outcome["ramps"]:
         notes.append("It has no strength to set, so it was not ramped.")
-    elif (ramp := view.settings.get("ramp") or 1) > view.last_applied + 1:
+    elif (ramp := results.settings.get("ramp") or 1) > results.last_applied + 1:
         notes.append(
-            f"The ramp got to {view.last_applied + 1}/{ramp} of its full strength by round {view.last_applied}, "
+            f"The ramp got to {results.last_applied + 1}/{ramp} of its full strength by round {results.last_applied}, "
             "the last in which it acted."
         )
     return notes
 
 
-def strategy_effect(view: View, strategy: str) -> str:
-    notes = strategy_notes(view, strategy)
-    if _idle(view, strategy):
+def strategy_effect(results: Results, strategy: str) -> str:
+    notes = strategy_notes(results, strategy)
+    if _idle(results, strategy):
         return " ".join([strategy + notes[0].removeprefix("It"), *notes[1:]])
     moves = [
-        f"{who} from {percent(view.total('exposure', groups, 'none', view.round))} "
-        f"to {_exposure(view, groups, strategy, view.round)}"
-        for who, groups in _subjects(view).items()
+        f"{who} from {percent(results.total('exposure', groups, 'none', results.round))} "
+        f"to {_exposure(results, groups, strategy, results.round)}"
+        for who, groups in _subjects(results).items()
     ]
-    change = view.change("exposure", view.lead, strategy, view.round)
+    change = results.change("exposure", results.lead, strategy, results.round)
     remark = (
         ""
         if change is None or change.sign > 0
@@ -217,29 +218,29 @@ def strategy_effect(view: View, strategy: str) -> str:
         else " That change is within the noise."
     )
     return " ".join(
-        [f"{strategy} takes {', and '.join(moves) or 'nobody anywhere'}.{remark}", _cost(view, strategy), *notes]
+        [f"{strategy} takes {', and '.join(moves) or 'nobody anywhere'}.{remark}", _cost(results, strategy), *notes]
     )
 
 
-def _exposure(view: View, groups: list[str], *where: Any) -> str:
+def _exposure(results: Results, groups: list[str], *where: Any) -> str:
     """A share among the labelled, with its share of all where that differs."""
-    exposure, of_all = (view.total(metric, groups, *where) for metric in ("exposure", "exposure_of_all"))
+    exposure, of_all = (results.total(metric, groups, *where) for metric in ("exposure", "exposure_of_all"))
     return percent(exposure) + (f" ({percent(of_all)} of all exposure)" if abs(of_all - exposure) > 1e-9 else "")
 
 
-def lasting_effect(view: View, strategy: str) -> str:
-    who, applied, last = view.people(view.lead), view.last_applied, view.last_round
+def lasting_effect(results: Results, strategy: str) -> str:
+    who, applied, last = results.people(results.lead), results.last_applied, results.last_round
 
     def against_none(change: Estimate, round: int) -> str:
-        return f"{_exposure(view, [view.lead], strategy, round, 'organic')}, {_points(change)}"
+        return f"{_exposure(results, [results.lead], strategy, round, 'organic')}, {_points(change)}"
 
     def repetition(round: int) -> str:
-        if not (repeated := view.value("repeated", ALL, strategy, round, "organic")) > 0.5:
+        if not (repeated := results.value("repeated", ALL, strategy, round, "organic")) > 0.5:
             return ""
         return f" But {percent(repeated)} of their items were heard before: this is repetition, not a change of taste."
 
-    during = view.change("exposure", view.lead, strategy, applied, "organic")
-    if view.outcomes(strategy, 0)[0]["trains"]:
+    during = results.change("exposure", results.lead, strategy, applied, "organic")
+    if results.outcomes(strategy, 0)[0]["trains"]:
         text = f"{strategy} changes training itself, so the model has no lists of its own to compare while it is on."
     elif during is None:
         text = f"{strategy} has no later round to compare while it is on."
@@ -251,7 +252,7 @@ def lasting_effect(view: View, strategy: str) -> str:
     else:
         text = f"By round {applied} of {strategy}, the model's own lists give {who} {against_none(during, applied)}."
         text += repetition(applied)
-    if applied == last or not (after := view.change("exposure", view.lead, strategy, last)):
+    if applied == last or not (after := results.change("exposure", results.lead, strategy, last)):
         return text
     text += f" After its withdrawal, in round {last},"
     if not after.sign:
@@ -260,36 +261,38 @@ def lasting_effect(view: View, strategy: str) -> str:
     return f"{text} {who} get {against_none(after, last)}.{verdict}"
 
 
-def loop_effects(view: View) -> Iterator[str]:
-    first, last = (view.get("exposure", view.lead, "none", round) for round in (0, view.last_round))
+def loop_effects(results: Results) -> Iterator[str]:
+    first, last = (results.get("exposure", results.lead, "none", round) for round in (0, results.last_round))
     if first and last:
         noise = "" if last.low > first.high or last.high < first.low else ", which is within the noise"
-        course = f"from {percent(first.value)} to {_exposure(view, [view.lead], 'none', view.last_round)}"
-        yield f"With no strategy, {view.people(view.lead)} go {course} by round {view.last_round}{noise}."
-    yield from (lasting_effect(view, strategy) for strategy in view.strategies[1:])
-    changes = (view.change("exposure", view.lead, s, view.last_round, "organic") for s in view.strategies[1:])
-    if view.settings["exclude"] == "heard" and any(change and change.sign < 0 for change in changes):
+        course = f"from {percent(first.value)} to {_exposure(results, [results.lead], 'none', results.last_round)}"
+        yield f"With no strategy, {results.people(results.lead)} go {course} by round {results.last_round}{noise}."
+    yield from (lasting_effect(results, strategy) for strategy in results.strategies[1:])
+    changes = (
+        results.change("exposure", results.lead, s, results.last_round, "organic") for s in results.strategies[1:]
+    )
+    if results.settings["exclude"] == "heard" and any(change and change.sign < 0 for change in changes):
         yield (
             "Heard items are not listed again, so a strategy can use up a group's best matches and "
             "leave it weaker ones."
         )
-    if view.last_applied == view.last_round and len(view.strategies) > 1:
+    if results.last_applied == results.last_round and len(results.strategies) > 1:
         yield (
             "No strategy was withdrawn, so this run cannot tell whether an effect would last. --stop-after shows that."
         )
-    if view.settings["seeds"] == 1:
+    if results.settings["seeds"] == 1:
         yield "With one seed, the noise of training is unknown, and it can be several times these intervals."
 
 
-def summary(view: View) -> dict[str, list[str]]:
+def summary(results: Results) -> dict[str, list[str]]:
     """Questions, each with the paragraphs that answer it."""
-    when = f" in round {view.round}" if view.loop else ""
+    when = f" in round {results.round}" if results.loop else ""
     answers = {
-        "Who gets the exposure?": list(who_gets_exposure(view)),
-        "Does the recommender amplify the gap?": list(amplification(view)),
+        "Who gets the exposure?": list(who_gets_exposure(results)),
+        "Does the recommender amplify the gap?": list(amplification(results)),
         f"What does each strategy reach{when}, and at what cost?": [
-            strategy_effect(view, s) for s in view.strategies[1:]
+            strategy_effect(results, s) for s in results.strategies[1:]
         ],
-        "Does the effect last?": list(loop_effects(view)) if view.last_round else [],
+        "Does the effect last?": list(loop_effects(results)) if results.last_round else [],
     }
     return {question: paragraphs for question, paragraphs in answers.items() if paragraphs}

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from fairloop.core.components import own_code
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import Groups
-from fairloop.core.plugins import own_code
 from fairloop.core.streams import stream
 from fairloop.strategies.labelled import Labelled
 from fairloop.strategies.rules import Choice, Rule
@@ -35,15 +35,15 @@ class OwnRule(Rule):
     name: str
     function: Any
 
-    def choose(self, view: Labelled, length: int) -> Choice:
-        block, context = view.block, view.context
-        real = view.codes >= 0
-        columns = np.where(real, view.columns, 0)
+    def choose(self, labelled: Labelled, length: int) -> Choice:
+        block, context = labelled.block, labelled.context
+        real = labelled.codes >= 0
+        columns = np.where(real, labelled.columns, 0)
         candidates = Candidates(
             block.user_ids(),
             np.where(real, np.take_along_axis(block.items, columns, 1), -1),
-            np.where(real, np.take_along_axis(view.scores(), columns, 1), 0),
-            real & context.groups.promoted[view.codes],
+            np.where(real, np.take_along_axis(labelled.scores(), columns, 1), 0),
+            real & context.groups.promoted[labelled.codes],
             context.groups,
             block.history,
             context.popularity,

@@ -146,11 +146,11 @@ class Policy:
         if history is not None:
             codes = self._codes(set(_as_list(history)))
             played = _History(codes, np.array([0, len(codes)]))
-        view = Labelled(
+        labelled = Labelled(
             Block(_ONE_LIST, [whole_id(user)], self._codes(given)[None], row, len(given), played), self._context
         )
         length = n or len(given)
-        order = view.put_back(self.saved.rule.choose(view, length).chosen, length)
+        order = labelled.put_back(self.saved.rule.choose(labelled, length).chosen, length)
         return [given[place] for place in order[0].tolist()]
 
     def _candidates(

@@ -24,7 +24,7 @@ class Rule(Options):
         """The groups whose best candidates it may bring in from below the list."""
         return (PROMOTED,)
 
-    def choose(self, view: Labelled, length: int) -> Choice:
+    def choose(self, labelled: Labelled, length: int) -> Choice:
         raise NotImplementedError
 
 
@@ -34,8 +34,8 @@ class Keep(Rule):
     def lifts(self) -> tuple[str, ...]:
         return ()
 
-    def choose(self, view: Labelled, length: int) -> Choice:
-        return Choice(np.tile(_counting(min(length, view.codes.shape[1])), (len(view.codes), 1)))
+    def choose(self, labelled: Labelled, length: int) -> Choice:
+        return Choice(np.tile(_counting(min(length, labelled.codes.shape[1])), (len(labelled.codes), 1)))
 
 
 @lru_cache(maxsize=64)
@@ -44,7 +44,7 @@ def _counting(width: int) -> np.ndarray:
 
 
 def _merged(
-    view: Labelled,
+    labelled: Labelled,
     length: int,
     names: tuple[str, ...],
     offsets: np.ndarray,
@@ -52,9 +52,9 @@ def _merged(
     columns: np.ndarray,
     counts: np.ndarray,
 ) -> np.ndarray:
-    chosen = np.empty((len(counts), min(length, view.codes.shape[1])), np.int32)
-    rows, classes = np.arange(len(counts)), view.context.classes(names)
-    kernels.merge(rows, view.codes, scores, columns, counts, view.places(length), classes, offsets, chosen)
+    chosen = np.empty((len(counts), min(length, labelled.codes.shape[1])), np.int32)
+    rows, classes = np.arange(len(counts)), labelled.context.classes(names)
+    kernels.merge(rows, labelled.codes, scores, columns, counts, labelled.places(length), classes, offsets, chosen)
     return chosen
 
 
@@ -67,10 +67,10 @@ class Shift(Rule):
     def lifts(self) -> tuple[str, ...]:
         return ()
 
-    def choose(self, view: Labelled, length: int) -> Choice:
-        places, offsets = _counting(view.codes.shape[1]), np.array([[self.places, 0.0]])
-        listed = view.places(view.block.length)
-        return Choice(_merged(view, length, (PROMOTED,), offsets, -1.0 * places, places, listed))
+    def choose(self, labelled: Labelled, length: int) -> Choice:
+        places, offsets = _counting(labelled.codes.shape[1]), np.array([[self.places, 0.0]])
+        listed = labelled.places(labelled.block.length)
+        return Choice(_merged(labelled, length, (PROMOTED,), offsets, -1.0 * places, places, listed))
 
 
 class Balanced(Rule):
@@ -78,10 +78,10 @@ class Balanced(Rule):
 
     kind: Literal["balanced"] = "balanced"
 
-    def choose(self, view: Labelled, length: int) -> Choice:
-        places = _counting(view.codes.shape[1])[0]
+    def choose(self, labelled: Labelled, length: int) -> Choice:
+        places = _counting(labelled.codes.shape[1])[0]
         turns = np.stack([places // 2 + 1, (places + 1) // 2])[None].astype(np.int64)
-        return _with_minimums(view, length, (PROMOTED,), turns)
+        return _with_minimums(labelled, length, (PROMOTED,), turns)
 
 
 class Offset(Options):
@@ -105,28 +105,38 @@ class Offsets(Rule):
     def lifts(self) -> tuple[str, ...]:
         return tuple(offset.group for offset in self.offsets)
 
-    def choose(self, view: Labelled, length: int) -> Choice:
-        if self.by_score and view.block.scores is None:
+    def choose(self, labelled: Labelled, length: int) -> Choice:
+        if self.by_score and labelled.block.scores is None:
             raise FairloopError(
                 "The policy was fitted on scores, and these lists have none that follow their order. "
                 "Give scores, or fit again."
             )
-        offsets = np.zeros((len(view.counts), len(self.offsets) + 1))
+        offsets = np.zeros((len(labelled.counts), len(self.offsets) + 1))
         for place, one in enumerate(self.offsets):
             offsets[:, place] = one.offset
             if one.fraction < 1:
-                hashes = view.hashes(self.seed, one.group)
+                hashes = labelled.hashes(self.seed, one.group)
                 offsets[hashes >= one.fraction, place] = one.otherwise
         return Choice(
-            _merged(view, length, self.lifts(), offsets, view.scores(self.by_score), view.columns, view.counts)
+            _merged(
+                labelled,
+                length,
+                self.lifts(),
+                offsets,
+                labelled.scores(self.by_score),
+                labelled.columns,
+                labelled.counts,
+            )
         )
 
 
-def _with_minimums(view: Labelled, length: int, names: tuple[str, ...], minimums: np.ndarray) -> Choice:
-    chosen = np.empty((len(view.counts), min(length, view.codes.shape[1])), np.int32)
+def _with_minimums(labelled: Labelled, length: int, names: tuple[str, ...], minimums: np.ndarray) -> Choice:
+    chosen = np.empty((len(labelled.counts), min(length, labelled.codes.shape[1])), np.int32)
     met = np.empty(len(chosen), np.int32)
-    places = view.places(length), view.places(view.block.length)
-    kernels.meet_minimums(view.codes, view.counts, *places, view.context.classes(names), minimums, chosen, met)
+    places = labelled.places(length), labelled.places(labelled.block.length)
+    kernels.meet_minimums(
+        labelled.codes, labelled.counts, *places, labelled.context.classes(names), minimums, chosen, met
+    )
     return Choice(chosen, met)
 
 
@@ -142,9 +152,9 @@ class Minimums(Rule):
             raise ValueError("minimums must start at 0 or 1 and rise by 1 at most")
         return self
 
-    def choose(self, view: Labelled, length: int) -> Choice:
-        table = np.array(self.minimums).take(_counting(view.codes.shape[1])[None], mode="clip")
-        return _with_minimums(view, length, (PROMOTED,), table)
+    def choose(self, labelled: Labelled, length: int) -> Choice:
+        table = np.array(self.minimums).take(_counting(labelled.codes.shape[1])[None], mode="clip")
+        return _with_minimums(labelled, length, (PROMOTED,), table)
 
 
 class Quota(Rule):
@@ -162,9 +172,9 @@ class Quota(Rule):
     def lifts(self) -> tuple[str, ...]:
         return tuple(self.shares)
 
-    def choose(self, view: Labelled, length: int) -> Choice:
+    def choose(self, labelled: Labelled, length: int) -> Choice:
         ratios = tuple(share.as_integer_ratio() for share in self.shares.values())
-        return _with_minimums(view, length, self.lifts(), _floors(ratios, view.codes.shape[1]))
+        return _with_minimums(labelled, length, self.lifts(), _floors(ratios, labelled.codes.shape[1]))
 
 
 @lru_cache(maxsize=256)
@@ -177,17 +187,17 @@ class Calibrated(Rule):
 
     kind: Literal["calibrated"] = "calibrated"
 
-    def choose(self, view: Labelled, length: int) -> Choice:
-        history, groups = view.block.history, view.context.groups
+    def choose(self, labelled: Labelled, length: int) -> Choice:
+        history, groups = labelled.block.history, labelled.context.groups
         if history is None:
             raise FairloopError("calibrated needs the listeners' history. Give their plays.")
-        promoted, labelled = (
+        promoted, known = (
             np.diff(np.append(0, np.cumsum(flags[history.indices]))[history.indptr])[:, None, None]
             for flags in (groups.item_promoted, groups.item_labelled)
         )
-        prefixes = np.arange(1.0, min(length, view.codes.shape[1]) + 1)
-        floors = (promoted * prefixes / np.maximum(1, labelled)).astype(np.int64)  # whole quotients are exact
-        return _with_minimums(view, length, (PROMOTED,), floors)
+        prefixes = np.arange(1.0, min(length, labelled.codes.shape[1]) + 1)
+        floors = (promoted * prefixes / np.maximum(1, known)).astype(np.int64)  # whole quotients are exact
+        return _with_minimums(labelled, length, (PROMOTED,), floors)
 
 
 SavedRule = Annotated[Keep | Shift | Balanced | Offsets | Minimums | Quota | Calibrated, Field(discriminator="kind")]

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairloop.strategies.curve import ExposureCurve
 from fairloop.strategies.rules import Offset, Offsets
-from fairloop.strategies.survey import Survey
 
 _PRECISION = 2.0**-40  # of an offset, against the usual range of a list's scores
 _SWEEPS = 200
 _MARGIN = 0.0009  # groups that compete for places end one to two of these too high, so that they soon settle
 
 
-def fit_target(survey: Survey, floors: Mapping[str, float]) -> Offsets:
-    search = _Search(survey, floors)
+def fit_target(curve: ExposureCurve, floors: Mapping[str, float]) -> Offsets:
+    search = _Search(curve, floors)
     earlier: list[int] = []
     for sweep in range(_SWEEPS):
         # Late on, offsets only rise: floors that hold matter more than a listener's step too much.
@@ -30,42 +30,42 @@ def fit_target(survey: Survey, floors: Mapping[str, float]) -> Offsets:
         if sweep % 4 == 3 and len(rivals := sorted({*moved, *earlier})) > 1:
             search.move_together(rivals, may_fall)
         earlier = moved
-    return Offsets(offsets=tuple(search.fitted), by_score=survey.by_score, seed=survey.seed)
+    return Offsets(offsets=tuple(search.fitted), by_score=curve.by_score, seed=curve.seed)
 
 
 class _Search:
     """Sets each group's offset in turn, until all floors hold or no more can be had."""
 
-    def __init__(self, survey: Survey, floors: Mapping[str, float]) -> None:
-        self.survey = survey
+    def __init__(self, curve: ExposureCurve, floors: Mapping[str, float]) -> None:
+        self.curve = curve
         # All offsets are whole steps, so that groups which tie with each other do so the same way in every turn.
-        self.step = _PRECISION * 2.0 ** round(np.log2(survey.scale))
-        self.fitted = [Offset(group=name, offset=0) for name in survey.names]
-        self.most = [survey.most(kind) * survey.total for kind in range(len(floors))]
-        self.goals = np.minimum([floors[name] * survey.total for name in survey.names], self.most)
-        spare = max(0, survey.total - self.goals.sum()) / (2 * len(floors))
-        self.margin = min(_MARGIN * survey.total, spare) if len(floors) > 1 else 0
+        self.step = _PRECISION * 2.0 ** round(np.log2(curve.scale))
+        self.fitted = [Offset(group=name, offset=0) for name in curve.names]
+        self.most = [curve.most(kind) * curve.total for kind in range(len(floors))]
+        self.goals = np.minimum([floors[name] * curve.total for name in curve.names], self.most)
+        spare = max(0, curve.total - self.goals.sum()) / (2 * len(floors))
+        self.margin = min(_MARGIN * curve.total, spare) if len(floors) > 1 else 0
 
     def _offsets(self) -> np.ndarray:
         """A row for everybody, or where listeners differ, for each."""
-        survey = self.survey
+        curve = self.curve
         columns = [
             one.offset
             if one.fraction == 1
-            else np.where(survey.hashes(one.group, survey.everybody) < one.fraction, one.offset, one.otherwise)
+            else np.where(curve.hashes(one.group, curve.everybody) < one.fraction, one.offset, one.otherwise)
             for one in self.fitted
         ]
         return np.column_stack(np.broadcast_arrays(*columns, np.zeros(1)))
 
     def _now(self, kind: int) -> np.ndarray:
-        offsets, survey = self._offsets(), self.survey
-        return survey.gain([kind], offsets, survey.everybody) if offsets.any() else survey.at_end(kind, 0)
+        offsets, curve = self._offsets(), self.curve
+        return curve.gain([kind], offsets, curve.everybody) if offsets.any() else curve.at_end(kind, 0)
 
     def settle(self, kind: int, may_fall: bool) -> bool:
         """Bring one group just above its floor, and say whether its offset changed."""
-        last, now, rounding = self.fitted[kind], self._now(kind), 1e-12 * self.survey.total
+        last, now, rounding = self.fitted[kind], self._now(kind), 1e-12 * self.curve.total
         excess = now.sum() - self.goals[kind]
-        if excess >= -rounding and not (may_fall and last.offset and excess > 2 * _MARGIN * self.survey.total):
+        if excess >= -rounding and not (may_fall and last.offset and excess > 2 * _MARGIN * self.curve.total):
             return False
         low = 0 if excess > 0 else last.otherwise
         if low != last.offset:
@@ -88,7 +88,7 @@ class _Search:
 
         if may_fall:
             move(-min(self.fitted[kind].otherwise for kind in kinds))
-        now = self.survey.gain(kinds, self._offsets(), self.survey.everybody)
+        now = self.curve.gain(kinds, self._offsets(), self.curve.everybody)
         wanted = max(self.goals[list(kinds)].sum() + self.margin * len(kinds), 0 if may_fall else now.sum() + 0.01)
         if now.sum() < wanted:
             found = self._reach(kinds, now, wanted, 0)
@@ -97,16 +97,16 @@ class _Search:
 
     def _reach(self, kinds: Sequence[int], now: np.ndarray, wanted: float, start: float) -> "_Bracket":
         """Raise these groups from `start`, by ever longer steps until it is enough, and narrow that down."""
-        survey, offsets = self.survey, self._offsets()
-        rows, base, wanted = survey.everybody, offsets[:, kinds] - start, wanted - 1e-13 * survey.total
+        curve, offsets = self.curve, self._offsets()
+        rows, base, wanted = curve.everybody, offsets[:, kinds] - start, wanted - 1e-13 * curve.total
 
         def gain(offset: float, rows: np.ndarray) -> np.ndarray:
             own = rows if len(offsets) > 1 else np.zeros(1, int)
             offsets[own[:, None], list(kinds)] = base[own] + offset
-            return survey.gain(kinds, offsets, rows)
+            return curve.gain(kinds, offsets, rows)
 
-        ceiling = float(offsets.max()) + 2 * survey.spread
-        low, below, reach = start, now, self.step * math.ceil((start / 8 or survey.scale / 4) / self.step)
+        ceiling = float(offsets.max()) + 2 * curve.spread
+        low, below, reach = start, now, self.step * math.ceil((start / 8 or curve.scale / 4) / self.step)
         while (above := gain(high := low + reach, rows)).sum() < wanted and high < ceiling:
             low, below, reach = high, above, 3 * reach
         return _Bracket(low, high, rows, below, above, wanted - below.sum()).narrowed(gain, self.step, self.margin)
@@ -114,7 +114,7 @@ class _Search:
     def _just_enough(self, group: str, found: "_Bracket") -> Offset:
         """Of the listeners who tie at the offset, only as many get it as it takes."""
         if found.excess >= self.margin:
-            hashes, listener = np.unique(self.survey.hashes(group, found.rows), return_inverse=True)
+            hashes, listener = np.unique(self.curve.hashes(group, found.rows), return_inverse=True)
             gains = np.bincount(listener, found.above - found.below)  # a listener's lists go together
             enough = int(np.searchsorted(np.cumsum(gains), found.lacking)) + 1
             if enough < len(hashes):

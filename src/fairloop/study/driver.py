@@ -9,7 +9,7 @@ from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.formats.spreadsheet import write_table
 from fairloop.formats.write import write_plays
-from fairloop.metrics.price import changes
+from fairloop.metrics.changes import changes
 from fairloop.runs.folder import RunFolder
 from fairloop.runs.run import TABLES
 from fairloop.study.plan import Plan

@@ -15,13 +15,13 @@ from fairloop.core.runner import Runner
 from fairloop.core.streams import stream
 from fairloop.formats.spreadsheet import escaped
 from fairloop.formats.write import encode, list_table
-from fairloop.metrics.facts import Gauge, Listeners
-from fairloop.metrics.tally import Measured, Shown, Tally, measure
+from fairloop.metrics.sums import Gauge, ListenerSums
+from fairloop.metrics.tally import Measured, ShownLists, Tally, measure
+from fairloop.strategies.curve import Contenders, ExposureCurve
 from fairloop.strategies.labelled import Context, Labelled
 from fairloop.strategies.rules import Keep, Rule
-from fairloop.strategies.survey import Contenders, Survey
-from fairloop.study.blocks import Source
-from fairloop.study.choice import ChoiceModel
+from fairloop.study.listeners import ChoiceModel
+from fairloop.study.sources import Source
 
 _PRICE = ("ndcg", "precision", "score_loss", "exposure", "exposure_of_all", "share", "changed")
 
@@ -31,13 +31,13 @@ def price_gauge(gauge: Gauge) -> Gauge:
     return replace(gauge, cutoffs=(gauge.shown,), only=_PRICE, paired=("ndcg",), keep_listeners=False)
 
 
-def surveyor(
+def curves_of(
     source: Source, context: Context, runner: Runner, progress: Progress = silent
-) -> Callable[[tuple[str, ...]], Survey]:
+) -> Callable[[tuple[str, ...]], ExposureCurve]:
     """Reads the lists once for each set of groups that a `target` names."""
 
     @cache
-    def survey(names: tuple[str, ...]) -> Survey:
+    def curve(names: tuple[str, ...]) -> ExposureCurve:
         shared, blocks = runner.share((source, context)), range(source.blocks)
 
         def parts() -> Any:
@@ -45,9 +45,11 @@ def surveyor(
                 progress("fitting target", done, len(blocks))
                 yield part
 
-        return Survey(names, parts(), source.count, source.audience.users.ids, context, source.by_score, runner.threads)
+        return ExposureCurve(
+            names, parts(), source.count, source.audience.users.ids, context, source.by_score, runner.threads
+        )
 
-    return survey
+    return curve
 
 
 def _contenders(shared: tuple[Source, Context], names: tuple[str, ...], number: int) -> Contenders:
@@ -101,7 +103,7 @@ class Evaluation:
 def _block(job: Job, number: int) -> tuple[Measured, dict[str, _Shown], dict[str, Measured]]:
     lists = job.source.lists(number)
     block, scores = job.source.audience.block(lists, job.source.longest), lists.given_scores
-    gauge, listeners = job.gauge, Listeners(block, job.gauge)
+    gauge, listeners = job.gauge, ListenerSums(block, job.gauge)
     length = min(block.length, max(gauge.cutoffs[-1], job.write_length))
     as_listed = np.tile(np.arange(length, dtype=np.int32), (len(block.items), 1))
     organic = measure(listeners, as_listed)
@@ -117,12 +119,12 @@ def _block(job: Job, number: int) -> tuple[Measured, dict[str, _Shown], dict[str
         if job.choice:
             items = result.measured.items[:, : gauge.shown]
             rng = stream(job.context.seed, "choice", job.context.round, number)
-            who, where = np.nonzero(job.choice(Shown.of(listeners, items), rng))
+            who, where = np.nonzero(job.choice(ShownLists.of(listeners, items), rng))
             result.played = np.array([block.index.listeners[who], items[who, where]], np.int32)
         if job.catalogue:
             result.encoded = _encoded(job, block, scores, order[:, : job.write_length], result.measured)
         shown[name] = result
-    briefly, k = Listeners(block, job.sweep_gauge), gauge.shown
+    briefly, k = ListenerSums(block, job.sweep_gauge), gauge.shown
     sweep = {
         name: measure(briefly, labelled().put_back(rule.choose(labelled(), k).chosen, k))
         for name, rule in job.sweep.items()

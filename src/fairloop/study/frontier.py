@@ -5,20 +5,20 @@ from typing import Any
 
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import PROMOTED
-from fairloop.metrics.price import changes
+from fairloop.metrics.changes import changes
 from fairloop.metrics.tally import Tally
+from fairloop.strategies.curve import ExposureCurve
 from fairloop.strategies.rules import Rule, Shift
-from fairloop.strategies.survey import Survey
 from fairloop.strategies.target import fit_target
 
 _SHIFTS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50)
 
 
-def sweep(survey: Survey, longest: int) -> dict[str, Rule]:
+def sweep(curve: ExposureCurve, longest: int) -> dict[str, Rule]:
     """From no change up to the most that the candidates allow."""
-    now, most = survey.exposure(0), survey.most(0)
+    now, most = curve.exposure(0), curve.most(0)
     targets = [step / 20 for step in range(1, 20) if now < step / 20 < most and (step < 12 or step % 2 == 0)]
-    rules: dict[str, Rule] = {f"target:{goal:g}": fit_target(survey, {PROMOTED: goal}) for goal in (0, *targets, 1)}
+    rules: dict[str, Rule] = {f"target:{goal:g}": fit_target(curve, {PROMOTED: goal}) for goal in (0, *targets, 1)}
     return rules | {f"shift:{places}": Shift(places=places) for places in (0, *_SHIFTS, longest) if places <= longest}
 
 

@@ -10,7 +10,7 @@ from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import PROMOTED
 from fairloop.metrics.tally import Row
 from fairloop.strategies.labelled import Context, members
-from fairloop.strategies.table import Strategy
+from fairloop.strategies.registry import Strategy
 from fairloop.study.evaluate import Outcome
 
 _TO_LABEL = 100_000  # more than a day of MusicBrainz look-ups

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from fairloop.core.components import load_own, name_of
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
 from fairloop.core.options import flag
-from fairloop.core.plugins import load_own, name_of
 from fairloop.core.progress import Progress
 from fairloop.core.read_options import FilterOptions, ReadOptions, SplitOptions
 from fairloop.core.runner import Runner
@@ -19,11 +19,11 @@ from fairloop.core.streams import stream
 from fairloop.core.threads import thread_count
 from fairloop.data.load import list_names, load
 from fairloop.data.prepare import filtered, split, women_against_men
-from fairloop.metrics.table import METRICS, OVER_ITEMS
+from fairloop.metrics.definitions import METRICS, OVER_ITEMS
 from fairloop.models.als import ALS
-from fairloop.models.choose import prepare_model
-from fairloop.strategies.table import Strategy, parse_strategy
-from fairloop.study.choice import ChoiceModel, parse_choice
+from fairloop.models.registry import prepare_model
+from fairloop.strategies.registry import Strategy, parse_strategy
+from fairloop.study.listeners import ChoiceModel, parse_choice
 from fairloop.study.memory import check_memory, training_bytes
 from fairloop.study.tune import GRID, tunable
 

@@ -8,14 +8,14 @@ from fairloop.core.dataset import Dataset, popularity
 from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
 from fairloop.formats.write import format_of, table_writer
-from fairloop.metrics.facts import Gauge
+from fairloop.metrics.sums import Gauge
 from fairloop.metrics.tally import Row
 from fairloop.strategies.labelled import Context
+from fairloop.strategies.registry import Fitting, Strategy
 from fairloop.strategies.rules import Rule
-from fairloop.strategies.table import Fitting, Strategy
-from fairloop.study.blocks import Audience, ModelSource, Source, SuppliedSource
-from fairloop.study.evaluate import Job, evaluate, price_gauge, surveyor
+from fairloop.study.evaluate import Job, curves_of, evaluate, price_gauge
 from fairloop.study.outcome import describe
+from fairloop.study.sources import Audience, ModelSource, Source, SuppliedSource
 from fairloop.study.trainer import Trainer
 from fairloop.study.tune import tune
 
@@ -46,7 +46,7 @@ def serve(
         trained = Trainer(model, settings, data.plays, context, {}, progress).train(strategy)[0]
         twice = strategy.goal_metric == "exposure"
         source = ModelSource(audience, trained, data.groups, strategy.lifts, settings.depth, settings.exclude, twice)
-    rule = strategy.fit(Fitting(context, surveyor(source, context, runner, progress), goals=strategy.goals))
+    rule = strategy.fit(Fitting(context, curves_of(source, context, runner, progress), goals=strategy.goals))
     length = min(settings.n or source.longest, source.longest)
     shown = min(settings.shown, source.longest)
     gauge = price_gauge(Gauge(data.groups, (shown,), shown))

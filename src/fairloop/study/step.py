@@ -22,18 +22,18 @@ from fairloop.core.groups import PROMOTED
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.formats.write import table_writer
-from fairloop.metrics import price
-from fairloop.metrics.facts import Gauge
+from fairloop.metrics import changes as price
+from fairloop.metrics.sums import Gauge
 from fairloop.metrics.tally import Tally
 from fairloop.strategies.labelled import Context
 from fairloop.strategies.own import OwnRule
+from fairloop.strategies.registry import Fitting, Strategy
 from fairloop.strategies.rules import Keep, Rule
-from fairloop.strategies.table import Fitting, Strategy
-from fairloop.study.blocks import Audience, ModelSource, Source, SuppliedSource
-from fairloop.study.evaluate import Evaluation, Job, evaluate, surveyor
+from fairloop.study.evaluate import Evaluation, Job, curves_of, evaluate
 from fairloop.study.frontier import frontier_rows, sweep
 from fairloop.study.outcome import describe, to_label
 from fairloop.study.plan import Plan
+from fairloop.study.sources import Audience, ModelSource, Source, SuppliedSource
 from fairloop.study.trainer import Arrays, Trainer
 
 _NONE = Strategy("none")
@@ -125,15 +125,15 @@ class _Round:
     def surveys(self, strategy: Strategy) -> bool:
         return strategy.goal_metric == "exposure" or bool(strategy.goals and self.ramp and self.step.round == 0)
 
-    def fitting(self, name: str, strategy: Strategy, survey: Any) -> Fitting:
+    def fitting(self, name: str, strategy: Strategy, curve: Any) -> Fitting:
         strength = min(Fraction(1), Fraction(self.step.round + 1, self.ramp or 1))
         goals = dict(strategy.goals)
         for kind, (group, goal) in enumerate(strategy.goals.items() if strength < 1 else ()):
             if self.step.round == 0:
-                self.origins[name][group] = getattr(survey(tuple(goals)), str(strategy.goal_metric))(kind)
+                self.origins[name][group] = getattr(curve(tuple(goals)), str(strategy.goal_metric))(kind)
             origin = min(goal, Fraction(int(self.origins[name][group] * 10**9), 10**9))
             goals[group] = origin + strength * (goal - origin)
-        return Fitting(self.context, survey, float(strength), goals)
+        return Fitting(self.context, curve, float(strength), goals)
 
     def measure(self, source: Source, strategies: Mapping[str, Strategy], factors: Arrays) -> dict[str, Done]:
         plan, settings = self.plan, self.settings
@@ -150,11 +150,11 @@ class _Round:
             keep_listeners=bool(self.step.export),
         )
         with self.timed("listing"), ExitStack() as files:
-            survey = surveyor(source, self.context, self.runner, self.progress)
-            fittings = {name: self.fitting(name, strategy, survey) for name, strategy in strategies.items()}
+            curve = curves_of(source, self.context, self.runner, self.progress)
+            fittings = {name: self.fitting(name, strategy, curve) for name, strategy in strategies.items()}
             rules = {name: strategy.fit(fittings[name]) for name, strategy in strategies.items()}
-            swept = sweep(survey((PROMOTED,)), source.longest) if self.sweeps(strategies) else {}
-            survey.cache_clear()  # type: ignore[attr-defined]
+            swept = sweep(curve((PROMOTED,)), source.longest) if self.sweeps(strategies) else {}
+            curve.cache_clear()  # type: ignore[attr-defined]
             choice = plan.parts.choice if self.step.round < plan.rounds[-1] else None
             exported = (plan.data.catalogue, ",", source.longest) if self.step.export else ()
             job = Job(source, self.context, gauge, rules, swept, choice, *exported)

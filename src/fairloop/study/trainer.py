@@ -8,9 +8,9 @@ from scipy.sparse import csr_matrix
 
 from fairloop.core.progress import Progress
 from fairloop.core.streams import stream
-from fairloop.models.choose import make_model
+from fairloop.models.registry import make_model
 from fairloop.strategies.labelled import Context
-from fairloop.strategies.table import Strategy
+from fairloop.strategies.registry import Strategy
 from fairloop.strategies.training import Trained, Training
 
 Arrays = dict[str, np.ndarray]

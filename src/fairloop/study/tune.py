@@ -13,12 +13,12 @@ from fairloop.core.read_options import SplitOptions
 from fairloop.core.runner import Runner
 from fairloop.core.streams import stream
 from fairloop.data.prepare import split
-from fairloop.metrics.facts import Gauge
-from fairloop.models.choose import make_model
+from fairloop.metrics.sums import Gauge
+from fairloop.models.registry import make_model
 from fairloop.strategies.labelled import Context
 from fairloop.strategies.training import Trained
-from fairloop.study.blocks import Audience, ModelSource
 from fairloop.study.evaluate import Job, evaluate
+from fairloop.study.sources import Audience, ModelSource
 
 GRID: dict[str, tuple[float, ...]] = {
     "regularization": (3, 10, 30, 60, 120, 300),

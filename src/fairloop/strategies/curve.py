@@ -26,18 +26,20 @@ class Contenders:
     listeners: np.ndarray
 
     @classmethod
-    def of(cls, view: Labelled, names: tuple[str, ...], longest: int) -> "Contenders":
-        shown, listeners = min(view.context.shown, longest), len(view.counts)
+    def of(cls, labelled: Labelled, names: tuple[str, ...], longest: int) -> "Contenders":
+        shown, listeners = min(labelled.context.shown, longest), len(labelled.counts)
         shape = listeners, (len(names) + 1) * shown
         kept = np.zeros(shape, np.int16), np.zeros(shape), np.zeros(listeners, np.int32)
-        places, classes = view.places(shown), view.context.classes(names)
-        kernels.keep_contenders(view.codes, view.scores(), view.columns, view.counts, places, classes, *kept)
+        places, classes = labelled.places(shown), labelled.context.classes(names)
+        kernels.keep_contenders(
+            labelled.codes, labelled.scores(), labelled.columns, labelled.counts, places, classes, *kept
+        )
         columns = np.zeros((listeners, shown), np.int32)
-        columns[:, : view.columns.shape[1]] = view.columns[:, :shown]
-        return cls(*kept, columns, places, view.block.index.listeners)
+        columns[:, : labelled.columns.shape[1]] = labelled.columns[:, :shown]
+        return cls(*kept, columns, places, labelled.block.index.listeners)
 
 
-class Survey:
+class ExposureCurve:
     """Everybody's contenders: all that is needed to know the exposure under any offsets."""
 
     def __init__(

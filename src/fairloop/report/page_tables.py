@@ -10,9 +10,9 @@ import numpy as np
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.core.settings import RerankSettings
 from fairloop.data.catalogue import PROMOTED_GENDERS
-from fairloop.metrics.table import METRICS, OVER_ITEMS
-from fairloop.report.view import Estimate, View, percent, signed
-from fairloop.study.record import option_words
+from fairloop.metrics.definitions import METRICS, OVER_ITEMS
+from fairloop.report.results import Estimate, Results, percent, signed
+from fairloop.study.describe import option_words
 
 _ARTISTS = 5  # who gain, and who lose
 
@@ -36,10 +36,10 @@ def _cell(estimate: Estimate | None, style: str, bounds: tuple[float, float] = (
     ) if low < high else ""
 
 
-def comparison(view: View) -> list[Line]:
-    k, who, deep = view.shown, view.people(view.lead), view.deepest
+def comparison(results: Results) -> list[Line]:
+    k, who, deep = results.shown, results.people(results.lead), results.deepest
     # These have no lists before re-ranking, so a change against them would be 0 and say nothing.
-    training = {s for s in view.strategies if view.outcomes(s, view.round)[0]["trains"]}
+    training = {s for s in results.strategies if results.outcomes(s, results.round)[0]["trains"]}
 
     def line(title: str, metric: str, group: str, style: str, brief: str = "", k: int | None = None) -> Line:
         about, bounds = (
@@ -50,30 +50,32 @@ def comparison(view: View) -> list[Line]:
         estimates = (
             None
             if metric in ("changed", "score_loss") and s in training
-            else view.get(metric, group, s, view.round, k=k)
-            for s in view.strategies
+            else results.get(metric, group, s, results.round, k=k)
+            for s in results.strategies
         )
         return Line(title, about, [_cell(estimate, style, bounds) for estimate in estimates], brief)
 
     def lines() -> Iterator[Line]:
-        yield line(f"Exposure of {who}", "exposure", view.lead, ".1%", f"{view.lead}\nexposure")
+        yield line(f"Exposure of {who}", "exposure", results.lead, ".1%", f"{results.lead}\nexposure")
         yield line(
-            f"{who[:1].upper()}{who[1:]}, of all exposure", "exposure_of_all", view.lead, ".1%", "of all\nexposure"
+            f"{who[:1].upper()}{who[1:]}, of all exposure", "exposure_of_all", results.lead, ".1%", "of all\nexposure"
         )
-        if view.members(PROMOTED) != view.members(view.lead):
+        if results.members(PROMOTED) != results.members(results.lead):
             yield line("Exposure of the promoted groups", "exposure", PROMOTED, ".1%", "promoted\nexposure")
-        yield line(f"Share of {who}", "share", view.lead, ".1%")
-        yield line(f"First position of {who}, in the top {deep}", "first_position", view.lead, ".2f", k=deep)
+        yield line(f"Share of {who}", "share", results.lead, ".1%")
+        yield line(f"First position of {who}, in the top {deep}", "first_position", results.lead, ".2f", k=deep)
         yield line(f"nDCG@{k}", "ndcg", ALL, ".4f", f"nDCG@{k}")
-        paired = [_cell(view.change("ndcg", ALL, s, view.round, relative=True), "+.1%") for s in view.strategies]
+        paired = [
+            _cell(results.change("ndcg", ALL, s, results.round, relative=True), "+.1%") for s in results.strategies
+        ]
         yield Line("Change in nDCG", "Against no strategy, on the same listeners.", paired, "nDCG\nchange")
-        worst = [_cell(Estimate(view.worst_tenth("ndcg", s)), "+.4f") for s in view.strategies]
+        worst = [_cell(Estimate(results.worst_tenth("ndcg", s)), "+.4f") for s in results.strategies]
         yield Line("Worst-hit tenth, nDCG", "The mean change in nDCG for the tenth of listeners who lose most.", worst)
         yield line(f"Precision@{k}", "precision", ALL, ".4f")
-        yield line("Score given up", "score_loss", ALL, ".2%", "" if view.get("ndcg") else "score\nloss")
+        yield line("Score given up", "score_loss", ALL, ".2%", "" if results.get("ndcg") else "score\nloss")
         worst = [
-            _cell(None if s in training else Estimate(view.worst_tenth("score_loss", s)), ".2%")
-            for s in view.strategies
+            _cell(None if s in training else Estimate(results.worst_tenth("score_loss", s)), ".2%")
+            for s in results.strategies
         ]
         yield Line(
             "Worst-hit tenth, score", "The mean score given up by the tenth of listeners who give up most.", worst
@@ -81,28 +83,31 @@ def comparison(view: View) -> list[Line]:
         yield line("Lists changed", "changed", ALL, ".1%", "lists\nchanged")
         yield line("Distance from history", "hellinger", ALL, ".3f")
         yield line("Items covered", "coverage", ALL, ",.0f")
-        yield line(f"Items covered, {who}", "coverage", view.lead, ",.0f")
-        yield line("Gini index, of the items listed at all" if view.only_listed else "Gini index", "gini", ALL, ".3f")
-        for metric in sorted(set(view.table("metrics")["metric"].unique()) - METRICS.keys() - OVER_ITEMS.keys()):
+        yield line(f"Items covered, {who}", "coverage", results.lead, ",.0f")
+        yield line(
+            "Gini index, of the items listed at all" if results.only_listed else "Gini index", "gini", ALL, ".3f"
+        )
+        for metric in sorted(set(results.table("metrics")["metric"].unique()) - METRICS.keys() - OVER_ITEMS.keys()):
             yield line(metric, metric, ALL, ".4g")
-        if view.last_round:
+        if results.last_round:
             for title, metric, group, stage, brief in (
-                (f"The model's own exposure of {who}", "exposure", view.lead, "organic", "organic\nat end"),
+                (f"The model's own exposure of {who}", "exposure", results.lead, "organic", "organic\nat end"),
                 ("Discovered", "discovered", ALL, "shown", ""),
             ):
                 cells = [
-                    _cell(view.get(metric, group, s, view.last_round, stage), ".1%", (0, 1)) for s in view.strategies
+                    _cell(results.get(metric, group, s, results.last_round, stage), ".1%", (0, 1))
+                    for s in results.strategies
                 ]
                 about = METRICS[metric].about if metric == "discovered" else "Before any re-ranking."
-                yield Line(f"{title}, round {view.last_round}", about, cells, brief)
+                yield Line(f"{title}, round {results.last_round}", about, cells, brief)
 
     return [one for one in lines() if any(value for value, _ in one.cells)]
 
 
-def movers(view: View) -> Iterator[dict[str, Any]]:
+def movers(results: Results) -> Iterator[dict[str, Any]]:
     """For each strategy, the artists who gain and lose most, in round 0 of the first seed."""
-    table = view.table("artists")
-    for strategy, rows in table[table["seed"] == view.settings["seed"]].groupby("strategy", sort=False):
+    table = results.table("artists")
+    for strategy, rows in table[table["seed"] == results.settings["seed"]].groupby("strategy", sort=False):
         sides = {"Gain": rows[rows["change"] > 0], "Lose": rows[rows["change"] < 0]}
         yield {
             "strategy": strategy,
@@ -159,20 +164,20 @@ def assumptions(info: Mapping[str, Any]) -> Iterator[str]:
             )
 
 
-def chosen_strategy(view: View) -> str:
+def chosen_strategy(results: Results) -> str:
     """The run's first target, or else its first re-ranker, or else the default target."""
-    outcomes = {strategy: view.outcomes(strategy, 0)[0] for strategy in view.strategies[1:]}
+    outcomes = {strategy: results.outcomes(strategy, 0)[0] for strategy in results.strategies[1:]}
     rerankers = [strategy for strategy, outcome in outcomes.items() if not outcome["trains"]]
     return next(
         (s for s in rerankers if outcomes[s]["goal"] == "exposure"), rerankers[0] if rerankers else "target:0.5"
     )
 
 
-def apply_command(view: View) -> str:
-    s, strategy = view.settings, chosen_strategy(view)
-    recs = [reading["name"] for reading in view.info["inputs"] if reading["role"] == "recs"]
-    supplied = [model for model in view.info["models"] if model not in s["model"]]
-    own = dict(zip(supplied, recs, strict=False)).get(view.model) if len(supplied) == len(recs) else None
+def apply_command(results: Results) -> str:
+    s, strategy = results.settings, chosen_strategy(results)
+    recs = [reading["name"] for reading in results.info["inputs"] if reading["role"] == "recs"]
+    supplied = [model for model in results.info["models"] if model not in s["model"]]
+    own = dict(zip(supplied, recs, strict=False)).get(results.model) if len(supplied) == len(recs) else None
     own = own or "YOUR_LISTS.csv"
     words = ["fairloop", "rerank", own, "--labels", s["labels"], "--strategy", strategy]
     defaults = RerankSettings().model_dump(mode="json") | {"promote": list(PROMOTED_GENDERS)}
@@ -193,7 +198,7 @@ def apply_command(view: View) -> str:
     ):
         if s.get(name) and s[name] != defaults[name]:
             words += option_words(name, s[name])
-    rule = view.outcomes(strategy, 0)[0]["rule"] if strategy in view.strategies else {"kind": "offsets"}
+    rule = results.outcomes(strategy, 0)[0]["rule"] if strategy in results.strategies else {"kind": "offsets"}
     if not rule or rule["kind"] == "calibrated":
-        words += ["--history", next((r["name"] for r in view.info["inputs"] if r["role"] == "plays"), "PLAYS.csv")]
+        words += ["--history", next((r["name"] for r in results.info["inputs"] if r["role"] == "plays"), "PLAYS.csv")]
     return shlex.join([*words, *(["--save-policy", "policy.json"] if rule else []), "-o", "reranked.csv"])

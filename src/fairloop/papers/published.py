@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fairloop.core.groups import ALL
-from fairloop.report.view import View
+from fairloop.report.results import Results
 from fairloop.runs.run import Run
 
 LFM_1B, LFM_360K = "lfm-1b", "lastfm-360k"
@@ -22,14 +22,14 @@ class Figures:
 
     def __init__(self, run: Run) -> None:
         self.data = run.info["data"]
-        self._views = {model: View(run, model) for model in run.info["models"]}
+        self._models = {model: Results(run, model) for model in run.info["models"]}
 
     def curve(
         self, metric: str, k: int, group: str = ALL, strategy: str = "none", model: str = "als", stage: str = "shown"
     ) -> pd.Series:
         """By round. It raises KeyError where the run did not measure this."""
-        view = self._views[model]
-        rows = view.rows(metric, group, min(k, view.deepest))
+        results = self._models[model]
+        rows = results.rows(metric, group, min(k, results.deepest))
         curve = rows[(rows["strategy"] == strategy) & (rows["stage"] == stage)].groupby("round")["value"].mean()
         if curve.empty:
             raise KeyError(metric)

@@ -8,8 +8,8 @@ from typing import Any
 
 from fairloop.core.files import write_text
 from fairloop.formats.spreadsheet import write_table
-from fairloop.report.claims import Claim
-from fairloop.report.published import Figures, Number
+from fairloop.papers.claims import Claim
+from fairloop.papers.published import Figures, Number
 
 COLUMNS = ("source", "data", "what", "ours", "theirs", "difference")
 _LATEX = {

@@ -64,7 +64,7 @@ class Gauge:
         return np.zeros(len(self.groups.codes)) if self.popularity is None else self.popularity
 
 
-class Listeners:
+class ListenerSums:
     """What holds for a block whatever is shown to it."""
 
     def __init__(self, block: Block, gauge: Gauge) -> None:
@@ -124,11 +124,11 @@ def inverse(values: np.ndarray) -> np.ndarray:
     return np.divide(1.0, values, out=np.zeros(values.shape), where=values != 0)
 
 
-class Facts:
+class ListSums:
     """The sums of one stage's lists. `order` gives, for each place, the candidate that is shown there."""
 
-    def __init__(self, listeners: Listeners, order: np.ndarray) -> None:
-        self.of, self.gauge = listeners, listeners.gauge
+    def __init__(self, listeners: ListenerSums, order: np.ndarray) -> None:
+        self.listeners, self.gauge = listeners, listeners.gauge
         block, gauge, count = listeners.block, listeners.gauge, len(order)
         self.items = np.empty((count, min(order.shape[1], gauge.cutoffs[-1])), np.int32)
         # Rows a little longer than a power of two do not compete for the same cache sets.

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from fairloop.core.components import is_own, load_own, name_of
 from fairloop.core.errors import FairloopError
 from fairloop.core.model_options import ALSOptions
-from fairloop.core.plugins import is_own, load_own, name_of
 from fairloop.core.progress import Progress, silent
 from fairloop.models.adapters import Foreign, implicit_model
 from fairloop.models.als import ALS

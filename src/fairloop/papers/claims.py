@@ -7,7 +7,7 @@ from itertools import pairwise
 import pandas as pd
 
 from fairloop.core.groups import ALL
-from fairloop.report.published import Figures, points_added
+from fairloop.papers.published import Figures, points_added
 
 
 @dataclass(frozen=True)

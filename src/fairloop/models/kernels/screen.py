@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 
 from fairloop.jit import CPU_FEATURES, kernel
-from fairloop.models.simd import I32, aligned, call, instruction, padded, read, repeat, write
+from fairloop.models.kernels.simd import I32, aligned, call, instruction, padded, read, repeat, write
 
 _FEATURES = CPU_FEATURES.split(",")
 _VNNI = "+avx512vnni" in _FEATURES

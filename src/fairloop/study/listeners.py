@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from fairloop.core.components import is_own, load_own, name_of, own_code, parameters_of
 from fairloop.core.errors import FairloopError
-from fairloop.core.plugins import is_own, load_own, name_of, own_code, parameters_of
-from fairloop.metrics.tally import Shown
+from fairloop.metrics.tally import ShownLists
 from fairloop.models.scorers import Factors
 
 
-def _from_the_top(shown: Shown, rng: np.random.Generator, chance: Any, leave: float) -> np.ndarray:
+def _from_the_top(shown: ShownLists, rng: np.random.Generator, chance: Any, leave: float) -> np.ndarray:
     """Every place has its own two draws, so that all strategies meet the same listener."""
     plays, leaves = rng.random((2, *shown.items.shape))
     present = np.ones(plays.shape, bool)
@@ -22,27 +22,27 @@ def _from_the_top(shown: Shown, rng: np.random.Generator, chance: Any, leave: fl
     return present & (plays < chance)
 
 
-def cascade(shown: Shown, rng: np.random.Generator, *, play: float = 0.5, leave: float = 0.3) -> np.ndarray:
+def cascade(shown: ShownLists, rng: np.random.Generator, *, play: float = 0.5, leave: float = 0.3) -> np.ndarray:
     return _from_the_top(shown, rng, play, leave)
 
 
-def everything(shown: Shown, rng: np.random.Generator) -> np.ndarray:
+def everything(shown: ShownLists, rng: np.random.Generator) -> np.ndarray:
     return shown.items >= 0
 
 
-def at_random(shown: Shown, rng: np.random.Generator, *, play: float = 0.5) -> np.ndarray:
+def at_random(shown: ShownLists, rng: np.random.Generator, *, play: float = 0.5) -> np.ndarray:
     return _from_the_top(shown, rng, play, 0)
 
 
 def biased(
-    shown: Shown, rng: np.random.Generator, *, play: float = 0.5, leave: float = 0.3, promoted: float = 0.25
+    shown: ShownLists, rng: np.random.Generator, *, play: float = 0.5, leave: float = 0.3, promoted: float = 0.25
 ) -> np.ndarray:
     """`promoted` is the chance of playing a promoted item, in place of `play`."""
     return _from_the_top(shown, rng, np.where(shown.promoted, promoted, play), leave)
 
 
 def taste(
-    shown: Shown, rng: np.random.Generator, model: Factors, *, play: float = 1.0, leave: float = 0.3
+    shown: ShownLists, rng: np.random.Generator, model: Factors, *, play: float = 1.0, leave: float = 0.3
 ) -> np.ndarray:
     """The chance is `play` times the preference, between 0 and 1, that a model of all real plays predicts."""
     preference = np.einsum("uf,ukf->uk", model.user_factors[shown.rows], model.item_factors[shown.items])
@@ -67,7 +67,7 @@ class ChoiceModel:
     def with_taste(self, model: Factors) -> "ChoiceModel":
         return replace(self, function=partial(self.function, model=model))
 
-    def __call__(self, shown: Shown, rng: np.random.Generator) -> np.ndarray:
+    def __call__(self, shown: ShownLists, rng: np.random.Generator) -> np.ndarray:
         real = shown.items >= 0
         with own_code(self.name):
             played = np.asarray(self.function(shown, rng))

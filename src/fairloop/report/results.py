@@ -41,7 +41,7 @@ def over_seeds(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> Estimat
     return Estimate(float(mean), float(np.fmin(low.mean(), mean - half)), float(np.fmax(high.mean(), mean + half)))
 
 
-class View:
+class Results:
     """One model of a run."""
 
     def __init__(self, run: Run, model: str) -> None:
@@ -138,8 +138,8 @@ class View:
         return f"artists labelled “{group}”"
 
 
-def views(run: Run) -> list[View]:
-    return [View(run, model) for model in run.info["models"]]
+def by_model(run: Run) -> list[Results]:
+    return [Results(run, model) for model in run.info["models"]]
 
 
 def percent(share: float) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fairloop.core.dataset import Catalogue
+from fairloop.metrics.definitions import METRICS
 from fairloop.metrics.moments import Moments, difference, ratio, relative_difference
-from fairloop.metrics.table import METRICS
 from fairloop.metrics.tally import Tally
 
 _NAMED = 20  # artists who gain, and as many who lose

@@ -9,15 +9,15 @@ from typing import Any
 
 from scipy.sparse import csr_matrix, issparse
 
+from fairloop.core.components import is_own, load_own, name_of, own_code
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED, Groups
-from fairloop.core.plugins import is_own, load_own, name_of, own_code
 from fairloop.models.adapters import as_scorer
+from fairloop.strategies.curve import ExposureCurve
 from fairloop.strategies.fair import fair_minimums
 from fairloop.strategies.labelled import Context, classes_of, members
 from fairloop.strategies.own import OwnRule
 from fairloop.strategies.rules import Balanced, Calibrated, Keep, Minimums, Quota, Rule, Shift
-from fairloop.strategies.survey import Survey
 from fairloop.strategies.target import fit_target
 from fairloop.strategies.training import Trained, Training, combined, divided
 
@@ -29,7 +29,7 @@ class Fitting:
     """What a strategy is fitted from."""
 
     context: Context
-    survey: Callable[[tuple[str, ...]], Survey]
+    curve: Callable[[tuple[str, ...]], ExposureCurve]
     strength: float = 1.0
     goals: Shares = field(default_factory=dict)  # after the ramp
 
@@ -94,7 +94,7 @@ def _shift(name: str, text: str) -> Strategy:
 
 def _target(name: str, text: str) -> Strategy:
     def fit(fitting: Fitting) -> Rule:
-        return fit_target(fitting.survey(tuple(fitting.goals)), {g: float(goal) for g, goal in fitting.goals.items()})
+        return fit_target(fitting.curve(tuple(fitting.goals)), {g: float(goal) for g, goal in fitting.goals.items()})
 
     return _with_goals(name, _shares(text, name), "exposure", fit)
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from fairloop.core.components import code_checksum, is_own, name_of
 from fairloop.core.dataset import Dataset, popularity
 from fairloop.core.options import as_tuple, flag
-from fairloop.core.plugins import code_checksum, is_own, name_of
 from fairloop.core.settings import PATHS, RunSettings, settle
 from fairloop.formats.table import is_path
 from fairloop.runs.run import FORMAT

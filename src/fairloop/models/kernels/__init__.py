@@ -1,0 +1,1 @@
+"""The compiled loops of ALS and top-k."""
