@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel bench
+.PHONY: demo test lint wheel bench signatures
 
 demo: .venv/.installed
 	$(BIN)/fairloop demo -o out/demo --overwrite
@@ -22,6 +22,9 @@ wheel: .venv/.installed-dev
 	$(PYTHON) -m venv "$$dir/env"; cd "$$dir"; \
 	env/bin/pip install --quiet ./*.whl; \
 	env/bin/fairloop demo; test -s out/demo/report.html
+
+signatures: .venv/.installed-dev
+	$(BIN)/python tools/signatures.py
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks

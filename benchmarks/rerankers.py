@@ -8,7 +8,7 @@ import pyarrow as pa
 import fairloop
 from benchmarks.kernels import PAPERS
 from benchmarks.measure import FIRST, generated, show, table, timed
-from fairloop.core.block import Lists, block_ranges
+from fairloop.core.block import ListBlock, ListIndex, block_ranges
 from fairloop.core.dataset import popularity
 from fairloop.core.read_options import SplitOptions
 from fairloop.core.runner import Runner
@@ -16,7 +16,8 @@ from fairloop.data.prepare import split
 from fairloop.metrics.sums import Gauge
 from fairloop.models.scorers import make_lister
 from fairloop.strategies.labelled import Context, Labelled
-from fairloop.strategies.registry import Fitting, parse_strategy
+from fairloop.strategies.registry import choose_strategy
+from fairloop.strategies.strategy import Fitting
 from fairloop.study.evaluate import Job, curves_of, evaluate
 from fairloop.study.sources import Audience, SuppliedSource
 
@@ -25,15 +26,17 @@ SEVERAL = ("target:female=0.45,non-binary=0.05", "quota:female=0.45,non-binary=0
 
 
 class InMemory:
-    longest, scores_fall = 100, True
+    longest, scored, columns = 100, True, ()
 
     def __init__(self, model, plays):
-        lister = make_lister(model, np.zeros(plays.shape[1], int), 100)
-        lists = {rows.start: lister.top(rows, plays[rows.start : rows.stop]) for rows in block_ranges(plays.shape[0])}
-        self.blocks = {start: Lists(one.items, one.scores.astype(float)) for start, one in lists.items()}
+        lister, self._blocks = make_lister(model, np.zeros(plays.shape[1], int), 100), []
+        for rows in block_ranges(plays.shape[0]):
+            top = lister.top(rows, plays[rows.start : rows.stop])
+            self._blocks.append(ListBlock(ListIndex.of(rows), top.items, top.scores.astype(float), None))
+        self.count, self.blocks = plays.shape[0], len(self._blocks)
 
-    def block(self, rows):
-        return self.blocks[rows.start]
+    def block(self, number):
+        return self._blocks[number]
 
 
 def run():
@@ -43,22 +46,21 @@ def run():
     model = fairloop.ALS(factors=200, epochs=4, **PAPERS).fit(plays)
     top = timed(model.top, 100, plays, repeats=3)[0]
     source, runner = SuppliedSource(Audience(data.users, plays, held_out), InMemory(model, plays)), Runner()
-    context, gauge = Context(data.groups, 10), Gauge(data.groups, (1, 10, 100), 10, popularity(plays))
+    context, gauge = Context(data.catalogue, 10), Gauge(data.catalogue, (1, 10, 100), 10, popularity(plays))
 
     def fit(strategy):
-        return strategy.fit(Fitting(context, curves_of(source, context, runner), goals=strategy.goals))
+        return strategy.start().fit(Fitting(context, curves_of(source, context, runner), strategy.goals))
 
-    def reorder(rule, rows):
-        view = Labelled(source.read(rows)[0], context)
-        return view.put_back(rule.choose(view, 100).chosen, 100)
+    def reorder(rule, number):
+        return rule.reorder(Labelled(source.block(source.lists(number)), context), 100)
 
     def rerank(strategy):
         rule = fit(strategy)
-        return list(runner.map(reorder, ((rule, rows) for rows in block_ranges(len(data.users)))))
+        return list(runner.map(reorder, ((rule, number) for number in range(source.blocks))))
 
     def measure(strategy):
-        result = evaluate(Job(source, context, gauge, {"": fit(strategy)}), runner)
-        return result.organic.rows(data.catalogue), result.shown[""].tally.rows(data.catalogue)
+        result = evaluate(Job(source, context, gauge, [fit(strategy)]), runner)
+        return result.organic.rows(), result.shown[0].tally.rows()
 
     table(
         f"220,000 lists of 100; the top 100 takes {top:.2f} s",
@@ -72,7 +74,7 @@ def run():
     items, scores = [str(item) for item in range(200)], np.linspace(1, 0, 200).tolist()
     sample = {"user": ["a"] * 200, "item": items, "score": scores}
     for name in (*STRATEGIES, *SEVERAL):
-        alone, whole = (timed(job, parse_strategy(name), repeats=3)[0] for job in (rerank, measure))
+        alone, whole = (timed(job, choose_strategy(name), repeats=3)[0] for job in (rerank, measure))
         saved = fairloop.rerank(
             pa.table(sample), labels=made.labels_table(), history=pa.table(sample), strategy=name
         ).policy

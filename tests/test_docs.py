@@ -60,5 +60,8 @@ def test_links_lead_somewhere_and_every_metric_is_defined():
         for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
             linked = page.parent / target if target else page
             assert linked.exists(), (page, target)
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.read_text().lower(), (page, anchor)
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.read_text().lower().replace("'", ""), (
+                page,
+                anchor,
+            )
     assert all(f"`{name}`" in (ROOT / "docs/metrics.md").read_text() for name in METRICS | OVER_ITEMS)

@@ -1,25 +1,46 @@
 """Audit which artists a music recommender exposes, simulate its feedback loop, and mitigate the imbalance."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from fairloop.api.data import inspect, load
-    from fairloop.api.lists import recommend, rerank
-    from fairloop.api.result import Result, open_run
-    from fairloop.api.runs import audit, demo, simulate
-    from fairloop.api.sources import fetch, find_labels
-    from fairloop.api.studies import reproduce
-    from fairloop.core.errors import FairloopError
-    from fairloop.data.generator import generate
-    from fairloop.models.als import ALS
-    from fairloop.strategies.policy import Policy
-
+_HOMES = {
+    "api.audit": "audit",
+    "api.data": "inspect load",
+    "api.lists": "recommend rerank",
+    "api.ranked": "Ranked",
+    "api.result": "Result open_run",
+    "api.simulate": "demo simulate",
+    "api.sources": "FoundLabels fetch find_labels",
+    "api.studies": "reproduce",
+    "core.dataset": "Dataset",
+    "core.errors": "FairloopError",
+    "core.groups": "Groups",
+    "data.generator": "generate",
+    "metrics.tally": "ShownLists",
+    "models.als": "ALS",
+    "models.scorers": "Factors Scorer",
+    "strategies.labelled": "Context",
+    "strategies.own": "Candidates",
+    "strategies.policy": "SavedPolicy",
+    "strategies.service": "Policy",
+    "strategies.training": "Training",
+}
 __all__ = [
     "ALS",
+    "Candidates",
+    "Context",
+    "Dataset",
+    "Factors",
     "FairloopError",
+    "FoundLabels",
+    "Groups",
     "Policy",
+    "Ranked",
     "Result",
+    "SavedPolicy",
+    "Scorer",
+    "ShownLists",
+    "Training",
     "audit",
     "demo",
     "fetch",
@@ -34,28 +55,38 @@ __all__ = [
     "simulate",
 ]
 
-# Imported on first use, so that the command line starts without numba and pandas.
-_HOMES = {
-    "api.data": "inspect load",
-    "api.lists": "recommend rerank",
-    "api.result": "Result open_run",
-    "api.runs": "audit demo simulate",
-    "api.sources": "fetch find_labels",
-    "api.studies": "reproduce",
-    "core.errors": "FairloopError",
-    "data.generator": "generate",
-    "models.als": "ALS",
-    "strategies.policy": "Policy",
-}
+if TYPE_CHECKING:
+    from fairloop.api.audit import audit
+    from fairloop.api.data import inspect, load
+    from fairloop.api.lists import recommend, rerank
+    from fairloop.api.ranked import Ranked
+    from fairloop.api.result import Result, open_run
+    from fairloop.api.simulate import demo, simulate
+    from fairloop.api.sources import FoundLabels, fetch, find_labels
+    from fairloop.api.studies import reproduce
+    from fairloop.core.dataset import Dataset
+    from fairloop.core.errors import FairloopError
+    from fairloop.core.groups import Groups
+    from fairloop.data.generator import generate
+    from fairloop.metrics.tally import ShownLists
+    from fairloop.models.als import ALS
+    from fairloop.models.scorers import Factors, Scorer
+    from fairloop.strategies.labelled import Context
+    from fairloop.strategies.own import Candidates
+    from fairloop.strategies.policy import SavedPolicy
+    from fairloop.strategies.service import Policy
+    from fairloop.strategies.training import Training
 
+    __version__: str
+else:  # on first use, so that the command line starts without numba and pandas
 
-def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version("fairloop")
-    for module, names in _HOMES.items():
-        if name in names.split():
-            return getattr(import_module(f"fairloop.{module}"), name)
-    raise AttributeError(f"module 'fairloop' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("fairloop")
+        for module, names in _HOMES.items():
+            if name in names.split():
+                return getattr(import_module(f"fairloop.{module}"), name)
+        raise AttributeError(f"module 'fairloop' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -9,6 +9,7 @@ from fairloop.api import studies
 from fairloop.papers.comparison import write_comparison
 from fairloop.report.results import by_model
 from fairloop.report.rounds import loop_charts
+from fairloop.runs.records import Comparison
 from tests.helpers import value
 
 QUICK = "--epochs 2 --factors 8 --no-figures"
@@ -61,7 +62,7 @@ def test_a_study_without_its_data_says_how_to_get_it(here, cli):
 
 
 def test_text_stays_text_in_latex_and_markdown(here):
-    write_comparison({"name": "x", "note": "50%_& <b>", "columns": ["a"], "rows": [["[red]"], ["=1+1"]]}, here)
+    write_comparison(Comparison(name="x", note="50%_& <b>", columns=["a"], rows=[["[red]"], ["=1+1"]]), here)
     assert r"50\%\_\& \textless{}b\textgreater{}" in Path("comparison.tex").read_text()
     assert r"50%\_\& \<b\>" in Path("comparison.md").read_text()
     assert Path("comparison.csv").read_text() == "a\n[red]\n'=1+1\n"

@@ -1,5 +1,4 @@
 import multiprocessing
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -108,13 +107,12 @@ def test_it_fits_after_a_fork():
 
 
 def test_kernels_run_where_no_folder_can_hold_their_cache():
-    # Root can write anywhere, so numba is left with only the locator for notebooks, which finds no folder.
     code = (
+        "import fairloop.jit; fairloop.jit.cache_folder = lambda: None;"  # root can write anywhere
         "import fairloop; from fairloop.models.kernels.solver import solve_rows; from scipy.sparse import identity;"
         "print(type(solve_rows._cache).__name__, fairloop.ALS(factors=2).fit(identity(3)).user_factors.shape)"
     )
-    environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "NullCache (3, 2)\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "NullCache (3, 2)\n"
 
 
 def test_bad_arguments_are_refused():

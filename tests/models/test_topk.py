@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 
+from fairloop.models import topk
 from fairloop.models.baselines import Popular, Random
-from fairloop.models.kernels import screen, topk
+from fairloop.models.kernels import screen
 from fairloop.models.scorers import Factors, make_lister
 
 

@@ -6,9 +6,10 @@ import pytest
 
 import fairloop
 from fairloop import FairloopError
+from fairloop.core.components import parse
 from fairloop.metrics.tally import ShownLists
 from fairloop.models.scorers import Factors
-from fairloop.study.listeners import parse_choice
+from fairloop.study.listeners import choose_choice
 from tests.helpers import LABELS, as_lists, frame, value
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -65,10 +66,12 @@ def test_lists_leave_out_what_the_rule_says(small, rule):
 
 
 def test_round_0_is_the_audit_and_a_strategy_does_not_depend_on_its_company(small):
-    alone = fairloop.simulate(**small, **QUICK, strategy="shift:7", rounds=2).metrics
-    among = fairloop.simulate(**small, seeds=2, strategy=["target:0.5", "shift:7", "div1"], rounds=2).metrics
+    small = small | {"depth": 20}  # of 200 items, so that another strategy's candidates would show
+    alone = fairloop.simulate(**small, **QUICK, strategy="balanced", rounds=2).metrics
+    company = ["quota:female=0.4,non-binary=0.3", "balanced", "div1"]
+    among = fairloop.simulate(**small, seeds=2, strategy=company, rounds=2).metrics
     assert len(alone.merge(among)) == len(alone)
-    audited = fairloop.audit(**small, model="als", strategy="shift:7").metrics
+    audited = fairloop.audit(**small, model="als", strategy="balanced").metrics
     assert len(audited.merge(alone)) == len(audited)
     assert not np.array_equal(*(among[(among.seed == seed) & (among.metric == "ndcg")].value for seed in (0, 1)))
 
@@ -188,13 +191,10 @@ def test_a_temporal_split_holds_out_what_was_found_last():
     ],
 )
 def test_choice_models_play_each_place_with_its_chance(choice, chances):
-    groups = fairloop.load(frame({"a": "F1 M1 M2"}), labels=LABELS).groups
-    shown, model = (
-        ShownLists([], range(20_000), np.tile([0, 1, 2, -1], (20_000, 1)), groups, None, None, None),
-        parse_choice(choice),
-    )
-    if model.needs_taste:
-        model = model.with_taste(Factors(np.ones((20_000, 1)), np.array([[3], [0.4], [-1]])))
+    catalogue = fairloop.load(frame({"a": "F1 M1 M2"}), labels=LABELS).catalogue
+    items = np.tile([0, 1, 2, -1], (20_000, 1))
+    shown = ShownLists([], np.arange(20_000), items, np.zeros(items.shape), catalogue)
+    model = choose_choice(parse(choice)).start(Factors(np.ones((20_000, 1)), np.array([[3], [0.4], [-1]])))
     assert model(shown, np.random.default_rng(0)).mean(axis=0) == pytest.approx([*chances, 0], abs=0.01)
 
 
@@ -274,7 +274,14 @@ def test_plug_ins_work_as_objects_and_from_a_file(small, cli, files):
     assert metrics["own.py:ByNumber", "own.py:first:bonus=1e6", 0, "exposure", "promoted"] == 1
     assert metrics["own.py:ByNumber", "none", 0, "coverage", "all"] < 25
     assert metrics["pop", "own.py:OnlyPromoted", 0, "promoted", "all"] == 10
-    assert metrics["pop", "none", 1, "exposure", "promoted"] != metrics["pop", "none", 0, "exposure", "promoted"]
+    # `deaf` plays promoted items alone, so the plays of men and of the unlabelled keep their ratio.
+    heard = fairloop.open_run("out").metrics.query(
+        "model == 'pop' and strategy == 'none' and metric == 'listened_share'"
+    )
+    shares = heard.groupby(["group", "round"]).value.mean()
+    ratio = shares["male"] * (1 - shares["unlabelled"]) / shares["unlabelled"]
+    assert shares["promoted"][1] > shares["promoted"][0]
+    assert ratio[1] == pytest.approx(ratio[0], rel=1e-9)
     assert "own.py, line 10: ZeroDivisionError" in cli(f"audit {files} --strategy own.py:broken -o other", fails=True)
     with pytest.raises(FairloopError, match="shaped like"):
         fairloop.audit(**small, strategy=lambda candidates: [1])

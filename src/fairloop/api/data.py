@@ -2,81 +2,126 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
+from fairloop.api.inputs import settled
 from fairloop.core.dataset import Dataset, popularity
-from fairloop.core.errors import FairloopError
-from fairloop.core.options import Given, as_tuple
+from fairloop.core.given import FilePath, Input, LabelInput, OneOrMore
+from fairloop.core.options import given, keywords
 from fairloop.core.progress import Progress, silent
-from fairloop.core.read_options import ReadOptions, SplitOptions
-from fairloop.core.settings import PATHS, Settings, settle
+from fairloop.core.settings import PATHS, LoadSettings
 from fairloop.data import load as loading
 from fairloop.formats.table import is_path
-from fairloop.sources.datasets import fetched
 
-S = TypeVar("S", bound=Settings)
 _MOST_PLAYED = 10
 
 
-class LoadSettings(SplitOptions, Settings):
-    command: ClassVar[str] = "load"
-
-    test: Given | None = None
-
-
-def settled(kind: type[S], plays: Any, options: Mapping[str, Any]) -> tuple[Any, S]:
-    """The plays and the settings, where a fetched set's name stands for its files."""
-    settings = settle(kind, options)
-    plays, labels = fetched(plays)
-    if labels and settings.labels is None:
-        settings = settings.model_copy(update={"labels": labels})
-    if isinstance(plays, Dataset):
-        if again := settings.model_fields_set & {*ReadOptions.model_fields, "test", "recs"} - {"threads"}:
-            raise FairloopError(
-                f"The data is loaded already, so {min(again)} comes too late. Give it to fairloop.load, "
-                "or give the plays themselves."
-            )
-        if not any(reading.role == "labels" for reading in plays.readings):
-            raise FairloopError("The data was loaded without labels. Give labels= to fairloop.load.")
-        theirs = {name: value for name, value in plays.options.items() if name in kind.model_fields}
-        given = {name: value for name, value in options.items() if value is not None}
-        settings = settle(kind, theirs | given).model_copy(update={"labels": plays})
-    return plays, settings
-
-
-def inputs_of(plays: Any, settings: Settings) -> list[Any]:
-    """Every input that could be a file."""
-    if isinstance(plays, Dataset):
-        return [reading.name for reading in plays.readings]
-    given = [
-        one for name in (*PATHS, "config") if name != "save_policy" for one in as_tuple(getattr(settings, name, None))
-    ]
-    return [
-        plays,
-        *(
-            source
-            for one in given
-            for source in (one.values() if isinstance(one, Mapping) and settings.labels is not one else [one])
-        ),
-    ]
-
-
-def load(plays: Any, *, progress: Progress = silent, **options: Any) -> Dataset:
+@keywords
+def load(
+    plays: Input,
+    *,
+    progress: Progress = silent,
+    # Written by `make signatures`:
+    labels: LabelInput | None = None,
+    items: Input | None = None,
+    credit: Literal["primary", "any"] | None = None,
+    level: Literal["artist", "track"] | None = None,
+    attribute: OneOrMore[str] | None = None,
+    promote: OneOrMore[str] | None = None,
+    layout: str | None = None,
+    columns: OneOrMore[str] | None = None,
+    header: OneOrMore[str] | None = None,
+    encoding: OneOrMore[str] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
+    list_id: OneOrMore[str] | None = None,
+    ranks: Literal["places", "order"] | None = None,
+    catalogue: Input | None = None,
+    threads: int | None = None,
+    config: FilePath | None = None,
+    split: Literal["random", "temporal"] | None = None,
+    test_share: float | None = None,
+    test: Input | None = None,
+) -> Dataset:
     """Read and join plays and labels once, to give to several calls of `audit`, `simulate` or `recommend`.
 
-    It takes the reading options, `test`, `split` and `test_share`; they hold for every call that is given the data.
+    The options hold for every call that is given the data.
+
+    Args:
+        plays: A path, or a pandas, Polars or Arrow table.
+        progress: Is told how far the work is.
+
+    Keyword Args:
+        labels: Each item's or artist's group: a table, or the papers' JSON map.
+        items: A table that maps tracks to their artists.
+        credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
+        level: What to recommend; by default whatever the plays name.
+        attribute: The label column; two, as A,B, are crossed. Default: gender.
+        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        layout: The published layout of the plays, where the file's name does not tell.
+        columns: Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score.
+            FIELD= says that there is no such column.
+        header: The columns of a file without a header, as user,item,plays or labels=artist,gender; or a list of them.
+        encoding: The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252.
+        decimal: The decimal mark, where a number such as 1,234 leaves it open.
+        date_order: The order in a date such as 01/02/2024, where the dates leave it open.
+        list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
+        ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
+        catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
+        threads: Threads to use; by default every core. Results do not depend on it.
+        config: A TOML file of options, named as here. Options given beside it win.
+        split: Hold out a random part of each listener's items, or those they found last. Default: random.
+        test_share: The share of each listener's items to hold out. Default: 0.2.
+        test: Held-out plays. PLAYS is then the training set as it stands: no filter, no split.
     """
+    return _loaded(plays, given(LoadSettings, locals()), progress)
+
+
+def _loaded(plays: Input, options: Mapping[str, object], progress: Progress) -> Dataset:
     plays, settings = settled(LoadSettings, plays, options)
     data = loading.load(settings, plays, settings.test, timed=settings.split == "temporal", progress=progress)
-    given = {name: value for name, value in settings if name in settings.model_fields_set - {"config", "threads"}}
-    return replace(data, options={name: value for name, value in given.items() if name not in PATHS or is_path(value)})
+    kept = {name: value for name, value in settings if name in settings.model_fields_set - {"config", "threads"}}
+    return replace(data, options={name: value for name, value in kept.items() if name not in PATHS or is_path(value)})
 
 
-def inspect(plays: Any, *, progress: Progress = silent, **options: Any) -> dict[str, Any]:
-    """What was read and joined, before any filter."""
-    data = plays if isinstance(plays, Dataset) else load(plays, progress=progress, **options)
+@keywords
+def inspect(
+    plays: Input | Dataset,
+    *,
+    progress: Progress = silent,
+    # Written by `make signatures`:
+    labels: LabelInput | None = None,
+    items: Input | None = None,
+    credit: Literal["primary", "any"] | None = None,
+    level: Literal["artist", "track"] | None = None,
+    attribute: OneOrMore[str] | None = None,
+    promote: OneOrMore[str] | None = None,
+    layout: str | None = None,
+    columns: OneOrMore[str] | None = None,
+    header: OneOrMore[str] | None = None,
+    encoding: OneOrMore[str] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
+    list_id: OneOrMore[str] | None = None,
+    ranks: Literal["places", "order"] | None = None,
+    catalogue: Input | None = None,
+    threads: int | None = None,
+    config: FilePath | None = None,
+    split: Literal["random", "temporal"] | None = None,
+    test_share: float | None = None,
+    test: Input | None = None,
+) -> dict[str, Any]:
+    """What was read and joined, before any filter.
+
+    The keywords are those of `load`.
+    """
+    data = plays if isinstance(plays, Dataset) else _loaded(plays, given(LoadSettings, locals()), progress)
+    return _account(data)
+
+
+def _account(data: Dataset) -> dict[str, Any]:
     assert data.plays is not None
     catalogue, groups = data.catalogue, data.groups
     item_plays = popularity(data.plays)

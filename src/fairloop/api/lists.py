@@ -1,85 +1,205 @@
 """`recommend` and `rerank`."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass
-from functools import cache
-from pathlib import Path
-from typing import Any
+from typing import Literal
 
-import pandas as pd
-
-from fairloop.api.data import inputs_of, settled
+from fairloop.api.inputs import dataset_of, inputs_of, settled
+from fairloop.api.ranked import Ranked, write_lists
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import output_path, scratch
-from fairloop.core.groups import PROMOTED
+from fairloop.core.given import FilePath, Input, LabelInput, OneOrMore, Spec
+from fairloop.core.options import given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
-from fairloop.core.settings import ListSettings, RecommendSettings, RerankSettings
+from fairloop.core.settings import RecommendSettings, RerankSettings
 from fairloop.data.load import load
 from fairloop.data.prepare import filtered
-from fairloop.formats.write import check_list_output, read_lists, refuse_inputs
-from fairloop.metrics.tally import Row
-from fairloop.models.registry import prepare_model
-from fairloop.report.results import percent
-from fairloop.report.summary import goal_notes, reading_notes
-from fairloop.strategies.own import OwnRule
 from fairloop.strategies.policy import SavedPolicy
-from fairloop.strategies.registry import Strategy, parse_strategy
-from fairloop.study.cluster import open_runner
-from fairloop.study.plan import check_room, check_training, dataset_of, require_labelled_items, require_labels
-from fairloop.study.serve import Served, serve
+from fairloop.strategies.registry import choose_strategy
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Ranked:
-    """What `recommend` and `rerank` return."""
+@keywords
+def recommend(
+    plays: Input | Dataset,
+    *,
+    output: FilePath | None = None,
+    progress: Progress = silent,
+    # Written by `make signatures`:
+    labels: LabelInput | None = None,
+    items: Input | None = None,
+    credit: Literal["primary", "any"] | None = None,
+    level: Literal["artist", "track"] | None = None,
+    attribute: OneOrMore[str] | None = None,
+    promote: OneOrMore[str] | None = None,
+    layout: str | None = None,
+    columns: OneOrMore[str] | None = None,
+    header: OneOrMore[str] | None = None,
+    encoding: OneOrMore[str] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
+    list_id: OneOrMore[str] | None = None,
+    ranks: Literal["places", "order"] | None = None,
+    catalogue: Input | None = None,
+    threads: int | None = None,
+    config: FilePath | None = None,
+    seed: int | None = None,
+    overwrite: bool | None = None,
+    strategy: Spec | None = None,
+    n: int | None = None,
+    shown: int | None = None,
+    save_policy: FilePath | None = None,
+    min_item_users: int | None = None,
+    min_user_items: int | None = None,
+    labelled_only: bool | None = None,
+    sample_users: int | None = None,
+    factors: int | None = None,
+    epochs: int | None = None,
+    regularization: float | None = None,
+    alpha: float | None = None,
+    confidence: Literal["log", "linear", "raw"] | None = None,
+    init: Literal["normal", "uniform"] | None = None,
+    protocol: Literal["chiir2021", "bauer2023"] | None = None,
+    tune: bool | None = None,
+    depth: int | None = None,
+    exclude: Literal["heard", "history", "none"] | None = None,
+    model: Spec | None = None,
+) -> Ranked:
+    """Train on all the plays and give every listener a list.
 
-    metrics: pd.DataFrame  # at the shown cut-off
-    policy: SavedPolicy | None  # None for a strategy that trains, or for one of your own
-    summary: str
-    _read: Callable[[], pd.DataFrame]
+    Args:
+        plays: A path, a pandas, Polars or Arrow table, or what `load` returned.
+        output: The lists to write: .csv, .tsv, .csv.gz, .parquet, or a folder.
+        progress: Is told how far the work is.
 
-    @property
-    def lists(self) -> pd.DataFrame:
-        """user, item, rank, group, model_score. With `output`, they are read back when first asked for."""
-        return self._read()
-
-    def __repr__(self) -> str:
-        return self.summary
-
-
-def recommend(plays: Any, *, output: str | Path | None = None, progress: Progress = silent, **options: Any) -> Ranked:
-    """Train on all the plays and give every listener a list. The options are those of `fairloop recommend`."""
-    plays, settings = settled(RecommendSettings, plays, options)
-    strategy, model = parse_strategy(settings.strategy or "none"), prepare_model(settings.model)
-    check_training(settings.model_copy(update={"shown": max(settings.n, settings.shown)}), [model])
+    Keyword Args:
+        labels: Each item's or artist's group: a table, or the papers' JSON map.
+        items: A table that maps tracks to their artists.
+        credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
+        level: What to recommend; by default whatever the plays name.
+        attribute: The label column; two, as A,B, are crossed. Default: gender.
+        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        layout: The published layout of the plays, where the file's name does not tell.
+        columns: Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score.
+            FIELD= says that there is no such column.
+        header: The columns of a file without a header, as user,item,plays or labels=artist,gender; or a list of them.
+        encoding: The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252.
+        decimal: The decimal mark, where a number such as 1,234 leaves it open.
+        date_order: The order in a date such as 01/02/2024, where the dates leave it open.
+        list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
+        ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
+        catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
+        threads: Threads to use; by default every core. Results do not depend on it.
+        config: A TOML file of options, named as here. Options given beside it win.
+        seed: The seed of every random draw. Default: 0.
+        overwrite: Replace an output that is already there.
+        strategy: The strategy to apply, such as target:0.5.
+        n: The length of the lists written. Default: 10.
+        shown: How many items a listener sees; -n, where that is given. Default: 10.
+        save_policy: Save the fitted policy to this JSON file.
+        min_item_users: Keep the items with at least this many listeners. Default: 1.
+        min_user_items: Then keep the listeners with at least this many of those items. Default: 1.
+        labelled_only: Keep labelled items only.
+        sample_users: Keep a seeded sample of this many listeners.
+        factors: ALS: the length of a listener's and an item's vector. Default: 128.
+        epochs: ALS: passes over the data. Default: 10.
+        regularization: ALS: the weight of the factors' squared length in the loss. Default: 60.0.
+        alpha: ALS: how much a play adds to the confidence; unused by raw. Default: 16.0.
+        confidence: ALS: for p plays, 1 + alpha log1p(p) / its mean; 1 + alpha p; or p. Default: log.
+        init: ALS: the starting factors; uniform is the papers' start. Default: normal.
+        protocol: Take a paper's settings as the defaults.
+        tune: Pick the settings of als and ease that are not given, on a validation split of the training data.
+        depth: The length of a model's lists, which strategies act on. Default: 100.
+        exclude: Left out of a list: all that the listener has played; only the training items; nothing. Default: heard.
+        model: als, ease, pop, random, implicit:NAME or file.py:name, with :key=value. Default: als.
+    """
+    plays, settings = settled(RecommendSettings, plays, given(RecommendSettings, locals()))
 
     def read(runner: Runner) -> Dataset:
-        data = filtered(dataset_of(plays, settings, runner, progress), settings, settings.seed)
-        check_room(settings, data, [model], [strategy])
-        return data
+        return filtered(dataset_of(plays, settings, runner, progress), settings, settings.seed)
 
-    return _write(settings, inputs_of(plays, settings), read, model, strategy, output, progress)
+    chosen = choose_strategy(settings.strategy or "none")
+    return write_lists(settings, inputs_of(plays, settings), read, chosen, output, progress)
 
 
-def rerank(recs: Any, *, output: str | Path | None = None, progress: Progress = silent, **options: Any) -> Ranked:
-    """Apply a `strategy`, or a saved `policy`, to lists from any recommender, as `fairloop rerank` does."""
-    _, settings = settled(RerankSettings, None, options)
+@keywords
+def rerank(
+    recs: Input,
+    *,
+    output: FilePath | None = None,
+    progress: Progress = silent,
+    # Written by `make signatures`:
+    labels: LabelInput | None = None,
+    items: Input | None = None,
+    credit: Literal["primary", "any"] | None = None,
+    level: Literal["artist", "track"] | None = None,
+    attribute: OneOrMore[str] | None = None,
+    promote: OneOrMore[str] | None = None,
+    layout: str | None = None,
+    columns: OneOrMore[str] | None = None,
+    header: OneOrMore[str] | None = None,
+    encoding: OneOrMore[str] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
+    list_id: OneOrMore[str] | None = None,
+    ranks: Literal["places", "order"] | None = None,
+    catalogue: Input | None = None,
+    threads: int | None = None,
+    config: FilePath | None = None,
+    seed: int | None = None,
+    overwrite: bool | None = None,
+    strategy: Spec | None = None,
+    n: int | None = None,
+    shown: int | None = None,
+    save_policy: FilePath | None = None,
+    scheduler: str | None = None,
+    policy: FilePath | SavedPolicy | None = None,
+    history: Input | None = None,
+) -> Ranked:
+    """Apply a `strategy`, or a saved `policy`, to lists from any recommender.
+
+    Args:
+        recs: The lists: a path, or a pandas, Polars or Arrow table.
+        output: The lists to write: .csv, .tsv, .csv.gz, .parquet, or a folder.
+        progress: Is told how far the work is.
+
+    Keyword Args:
+        labels: Each item's or artist's group: a table, or the papers' JSON map.
+        items: A table that maps tracks to their artists.
+        credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
+        level: What to recommend; by default whatever the plays name.
+        attribute: The label column; two, as A,B, are crossed. Default: gender.
+        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        layout: The published layout of the plays, where the file's name does not tell.
+        columns: Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score.
+            FIELD= says that there is no such column.
+        header: The columns of a file without a header, as user,item,plays or labels=artist,gender; or a list of them.
+        encoding: The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252.
+        decimal: The decimal mark, where a number such as 1,234 leaves it open.
+        date_order: The order in a date such as 01/02/2024, where the dates leave it open.
+        list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
+        ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
+        catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
+        threads: Threads to use; by default every core. Results do not depend on it.
+        config: A TOML file of options, named as here. Options given beside it win.
+        seed: The seed of every random draw. Default: 0.
+        overwrite: Replace an output that is already there.
+        strategy: The strategy to apply, such as target:0.5.
+        n: The length of the lists written; by default all of each.
+        shown: How many items a listener sees; -n, where that is given. Default: 10.
+        save_policy: Save the fitted policy to this JSON file.
+        scheduler: The address of a Dask scheduler, or local to start one on this machine.
+        policy: A saved policy to apply, in place of a strategy.
+        history: The listeners' plays, for calibrated and for strategies of your own.
+    """
+    _, settings = settled(RerankSettings, None, given(RerankSettings, locals()))
     if (settings.strategy is None) == (settings.policy is None):
         raise FairloopError("Give either --strategy or --policy.")
-    saved = None
-    if settings.policy is None:
-        strategy = parse_strategy(settings.strategy)
-    else:
-        saved = SavedPolicy.open(settings.policy)
-        settings = saved.settings_for(settings)
-        strategy = Strategy(saved.strategy, lambda fitting: saved.rule, needs_history=saved.rule.kind == "calibrated")
-    if strategy.train:
-        raise FairloopError(f"{strategy.name} changes training, so it cannot re-rank lists. Use `fairloop recommend`.")
-    if strategy.needs_history and settings.history is None:
-        raise FairloopError(f"{strategy.name} needs the listeners' plays. Give them with --history.")
+    saved = None if settings.policy is None else SavedPolicy.open(settings.policy)
+    settings = saved.settings_for(settings) if saved else settings
+    chosen = saved.as_strategy() if saved else choose_strategy(settings.strategy)
+    if chosen.trains:
+        raise FairloopError(f"{chosen.name} changes training, so it cannot re-rank lists. Use `fairloop recommend`.")
+    if chosen.needs_history and settings.history is None:
+        raise FairloopError(f"{chosen.name} needs the listeners' plays. Give them with --history.")
 
     def read(runner: Runner) -> Dataset:
         key = saved.key if saved else None
@@ -93,91 +213,4 @@ def rerank(recs: Any, *, output: str | Path | None = None, progress: Progress = 
             saved.check_map(data.catalogue.through_map, data.catalogue.stated)
         return data
 
-    return _write(settings, inputs_of(recs, settings), read, None, strategy, output, progress)
-
-
-def _write(
-    settings: ListSettings,
-    inputs: list[Any],
-    read: Callable[[Runner], Dataset],
-    model: Any,
-    strategy: Strategy,
-    output: Any,
-    progress: Progress,
-) -> Ranked:
-    require_labels(settings)
-    if settings.save_policy:
-        _check_policy_output(output_path(settings.save_policy, "--save-policy"), settings, strategy, [*inputs, output])
-    with ExitStack() as stack:
-        if output is None:
-            path = stack.enter_context(scratch()) / "lists.parquet"
-        else:
-            path = output_path(output)
-            refuse_inputs(path, inputs)
-            check_list_output(path, settings.overwrite)
-        runner = stack.enter_context(
-            open_runner(getattr(settings, "scheduler", None), settings.threads, path.parent if output else Path())
-        )
-        data = read(runner)
-        require_labelled_items(data)
-        check_list_output(path, settings.overwrite, [name for lists in data.lists.values() for name in lists.columns])
-        strategy.check(data.groups, data.plays is not None)
-        served = serve(data, settings, model, strategy, path, runner, progress)
-        lists = cache(lambda: read_lists(path))
-        if output is None:
-            lists()
-    policy = None
-    if not strategy.train and not isinstance(served.rule, OwnRule):
-        own = {name: getattr(settings, name) for name in ("attribute", "credit", "shown")}
-        policy = SavedPolicy(
-            strategy=strategy.name,
-            promote=data.groups.promote,
-            rule=served.rule,
-            key=data.catalogue.key,
-            through_map=data.catalogue.through_map,
-            **own,
-        )
-        if settings.save_policy:
-            policy.save(settings.save_policy)
-    rows = [(stage, *row) for stage, some in served.rows.items() for row in some]
-    return Ranked(
-        pd.DataFrame(rows, columns=["stage", *Row._fields]), policy, _summary(strategy.name, served, data), lists
-    )
-
-
-def _check_policy_output(path: Path, settings: ListSettings, strategy: Strategy, others: list[Any]) -> None:
-    if strategy.train or strategy.own:
-        raise FairloopError(f"{strategy.name} trains a model or runs your code, so it cannot be saved as a policy.")
-    refuse_inputs(path, others)
-    if path.is_dir():
-        raise FairloopError(f"--save-policy {path} is a folder. Name a file, such as policy.json.")
-    if path.exists() and not settings.overwrite:
-        try:
-            SavedPolicy.open(path)
-        except FairloopError:
-            raise FairloopError(f"{path} exists, and is no policy. Choose another name, or add --overwrite.") from None
-
-
-def _summary(name: str, served: Served, data: Dataset) -> str:
-    values = {(stage, row.metric, row.group): row.value for stage, rows in served.rows.items() for row in rows}
-    outcome, lines = served.outcome, [*data.notes, *reading_notes(map(asdict, data.readings))]
-    lines += [f"{count:,} {what}." for what, count in data.counts.items() if what.startswith("pairs")]
-    for group, who in ("female", "women"), (PROMOTED, "the promoted groups"):
-        if ("shown", "exposure", group) in values:
-            before, after, of_all = (
-                percent(values[stage, metric, group])
-                for stage, metric in (("organic", "exposure"), ("shown", "exposure"), ("shown", "exposure_of_all"))
-            )
-            was = f", from {before}" if outcome["changed"] else ""
-            lines.append(
-                f"Exposure of {who} in the top {outcome['shown']}: {after} among labelled artists{was}; "
-                f"{of_all} of all."
-            )
-    if outcome["changed"]:
-        lines.append(
-            f"{name} changed {percent(outcome['changed'])} of the lists, "
-            f"for {percent(values.get(('shown', 'score_loss', 'all'), 0))} of their score."
-        )
-    elif name != "none" and not outcome["trains"]:
-        lines.append(f"{name} changed no list in the top {outcome['shown']}.")
-    return "\n".join([*lines, *goal_notes(outcome)])
+    return write_lists(settings, inputs_of(recs, settings), read, chosen, output, progress)

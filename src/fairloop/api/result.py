@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,10 @@ class Result:
     run: Run
     folder: Path | None = None
 
-    @property
+    @cached_property
     def info(self) -> Mapping[str, Any]:
         """The content of run.json."""
-        return self.run.info
+        return self.run.record.model_dump(mode="json")
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -55,8 +56,8 @@ class Result:
     @property
     def summary(self) -> str:
         """The report's plain sentences."""
-        lines = ["Generated data."] * self.info["generated"] + self.info["data"]["notes"]
-        lines += reading_notes(self.info["inputs"])
+        record = self.run.record
+        lines = [*["Generated data."] * record.generated, *record.data.notes, *reading_notes(record.inputs)]
         for results in by_model(self.run):
             lines.append(f"\nRecommender: {results.model}")
             for question, paragraphs in summary(results).items():

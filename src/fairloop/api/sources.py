@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from fairloop.api.data import inputs_of
+from fairloop.api.inputs import inputs_of
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import output_path
+from fairloop.core.given import FilePath, Input, LabelInput, OneOrMore
+from fairloop.core.options import given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import LabelSettings, settle
 from fairloop.data.artists import artists_of, own_labels
@@ -75,19 +77,83 @@ def _entries(artists: pd.DataFrame, settings: LabelSettings) -> tuple[dict[str, 
     genders = {row.artist: row.gender for row in artists.itertuples() if row.gender}
     known = dict(entries)
     for row in () if settings.labels is None else own_labels(settings, list(entries)).itertuples():
-        given = known.get(row.artist, Entry(row.artist))
-        known[row.artist] = Entry(row.artist, row.name or given.name, row.mbid or given.mbid)
+        read = known.get(row.artist, Entry(row.artist))
+        known[row.artist] = Entry(row.artist, row.name or read.name, row.mbid or read.mbid)
         if row.stated:
             genders.setdefault(row.artist, row.gender)
     own = {artist: replace(known[artist], gender=gender, source="user") for artist, gender in genders.items()}
     return {artist: known[artist] for artist in entries}, own
 
 
+@keywords
 def find_labels(
-    source: Any, *, output: str | Path | None = None, progress: Progress = silent, **options: Any
+    source: Input,
+    *,
+    output: FilePath | None = None,
+    progress: Progress = silent,
+    # Written by `make signatures`:
+    labels: LabelInput | None = None,
+    items: Input | None = None,
+    credit: Literal["primary", "any"] | None = None,
+    level: Literal["artist", "track"] | None = None,
+    attribute: OneOrMore[str] | None = None,
+    promote: OneOrMore[str] | None = None,
+    layout: str | None = None,
+    columns: OneOrMore[str] | None = None,
+    header: OneOrMore[str] | None = None,
+    encoding: OneOrMore[str] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
+    list_id: OneOrMore[str] | None = None,
+    ranks: Literal["places", "order"] | None = None,
+    catalogue: Input | None = None,
+    threads: int | None = None,
+    config: FilePath | None = None,
+    top: int | None = None,
+    contact: str | None = None,
+    musicbrainz: str | None = None,
+    rate: float | None = None,
+    dump: FilePath | None = None,
+    by_name: bool | None = None,
+    bands: bool | None = None,
+    overwrite: bool | None = None,
 ) -> FoundLabels:
-    """Gender from MusicBrainz, for the artists of a plays file or of to-label.csv, as `fairloop labels` finds it."""
-    source, settings = fetched(source)[0], settle(LabelSettings, options)
+    """Look up artists' gender in MusicBrainz, as `fairloop labels` does.
+
+    Args:
+        source: Plays, a run's to-label.csv, or a list of artists.
+        output: The labels file to write.
+        progress: Is told how far the work is.
+
+    Keyword Args:
+        labels: Your own labels and corrections, which win over MusicBrainz's.
+        items: A table that maps tracks to their artists.
+        credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
+        level: What to recommend; by default whatever the plays name.
+        attribute: The label column; two, as A,B, are crossed. Default: gender.
+        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        layout: The published layout of the plays, where the file's name does not tell.
+        columns: Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score.
+            FIELD= says that there is no such column.
+        header: The columns of a file without a header, as user,item,plays or labels=artist,gender; or a list of them.
+        encoding: The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252.
+        decimal: The decimal mark, where a number such as 1,234 leaves it open.
+        date_order: The order in a date such as 01/02/2024, where the dates leave it open.
+        list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
+        ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
+        catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
+        threads: Threads to use; by default every core. Results do not depend on it.
+        config: A TOML file of options, named as here. Options given beside it win.
+        top: Look up only this many artists: the most played, or the first of to-label.csv.
+        contact: Your e-mail address or web page, which MusicBrainz requires of every caller.
+        musicbrainz: The address of a mirror's web service, up to and including /ws/2.
+        rate: Requests a second. Above 1 for a mirror only. Default: 1.0.
+        dump: Work offline, from artist.tar.xz of MusicBrainz's JSON dumps.
+        by_name: Look up artists without an id by name. Only a single exact match counts, and it may be a namesake.
+        bands: Give a band its members' gender, or mixed.
+        overwrite: Start the output afresh. Otherwise the labels already in it are kept.
+    """
+    settings, source = settle(LabelSettings, given(LabelSettings, locals())), fetched(source)[0]
     _check_manners(settings)
     rows: dict[str, Entry] = {}
     if output is not None:

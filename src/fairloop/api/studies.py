@@ -4,11 +4,13 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fairloop.api.result import Result
 from fairloop.api.runs import execute
 from fairloop.core.errors import FairloopError
+from fairloop.core.given import FilePath, Input, LabelInput, NamedSpec, OneOrMore, Spec
+from fairloop.core.options import given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import AuditSettings, RunSettings, SimulateSettings
 from fairloop.formats.layouts import LAYOUTS, PAPER_LABELS, bare_name, recognise
@@ -17,7 +19,8 @@ from fairloop.papers.claims import CLAIMS_2021, CLAIMS_2023, Claim
 from fairloop.papers.comparison import COLUMNS, compare, write_comparison
 from fairloop.papers.published import LFM_1B, LFM_360K, Figures
 from fairloop.runs.folder import SECOND_RUN, RunFolder
-from fairloop.runs.run import Run, read_info
+from fairloop.runs.records import Comparison
+from fairloop.runs.run import Run, read_record
 from fairloop.sources.datasets import cache_folder
 from fairloop.study.describe import NO_EFFECT, option_words, plain_setting
 
@@ -68,20 +71,81 @@ def _find(data: Any) -> dict[str, Path]:
 
 
 def _is_real(run: Run, layout: str) -> bool:
-    labels = next(reading for reading in run.info["inputs"] if reading["role"] == "labels")
-    return (
-        run.info["data"]["read"]["rows"] in _ROWS[layout]
-        and PAPER_LABELS.get(labels["checksum"]) == LAYOUTS[layout].labels
-    )
+    labels = next(reading for reading in run.record.inputs if reading.role == "labels")
+    return run.record.data.read.rows in _ROWS[layout] and PAPER_LABELS.get(labels.checksum) == LAYOUTS[layout].labels
 
 
+@keywords
 def reproduce(
-    study: str, *, output: str | Path, data: str | Path | None = None, progress: Progress = silent, **options: Any
+    study: str,
+    *,
+    output: FilePath,
+    data: FilePath | None = None,
+    progress: Progress = silent,
+    # Written by `make signatures`:
+    labels: LabelInput | None = None,
+    items: Input | None = None,
+    credit: Literal["primary", "any"] | None = None,
+    level: Literal["artist", "track"] | None = None,
+    attribute: OneOrMore[str] | None = None,
+    promote: OneOrMore[str] | None = None,
+    layout: str | None = None,
+    columns: OneOrMore[str] | None = None,
+    header: OneOrMore[str] | None = None,
+    encoding: OneOrMore[str] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
+    list_id: OneOrMore[str] | None = None,
+    ranks: Literal["places", "order"] | None = None,
+    catalogue: Input | None = None,
+    threads: int | None = None,
+    config: FilePath | None = None,
+    split: Literal["random", "temporal"] | None = None,
+    test_share: float | None = None,
+    test: Input | None = None,
+    min_item_users: int | None = None,
+    min_user_items: int | None = None,
+    labelled_only: bool | None = None,
+    sample_users: int | None = None,
+    factors: int | None = None,
+    epochs: int | None = None,
+    regularization: float | None = None,
+    alpha: float | None = None,
+    confidence: Literal["log", "linear", "raw"] | None = None,
+    init: Literal["normal", "uniform"] | None = None,
+    protocol: Literal["chiir2021", "bauer2023"] | None = None,
+    tune: bool | None = None,
+    depth: int | None = None,
+    exclude: Literal["heard", "history", "none"] | None = None,
+    seed: int | None = None,
+    overwrite: bool | None = None,
+    scheduler: str | None = None,
+    model: OneOrMore[NamedSpec] | None = None,
+    strategy: OneOrMore[NamedSpec] | None = None,
+    metric: OneOrMore[NamedSpec] | None = None,
+    k: OneOrMore[int] | str | None = None,
+    shown: int | None = None,
+    seeds: int | None = None,
+    export: bool | None = None,
+    frontier: bool | None = None,
+    figures: bool | None = None,
+    rounds: int | None = None,
+    choice: Spec | None = None,
+    plays_per_listen: int | None = None,
+    retrain: Literal["cold", "warm"] | None = None,
+    ramp: int | None = None,
+    stop_after: int | None = None,
 ) -> Result:
     """Run a paper's study with three seeds, and write comparison.md, .csv and .tex into its run folder.
 
-    `data` is a folder that holds the published files. Options, such as `seeds` or `rounds`, change the protocol.
+    `data` is a folder that holds the published files. The other keywords, those of `simulate`, change the protocol.
     """
+    return _reproduce(study, output, data, given(SimulateSettings, locals()), progress)
+
+
+def _reproduce(
+    study: str, output: FilePath, data: FilePath | None, options: Mapping[str, object], progress: Progress
+) -> Result:
     if study not in STUDIES:
         raise FairloopError(f"There is no study {study!r}. Choose {', '.join(STUDIES)}.")
     plan, found = STUDIES[study], _find(data)
@@ -111,16 +175,16 @@ def reproduce(
         for word in option_words(name, plain_setting(name, value))
     ]
 
-    def run_on(layout: str, folder: str | Path, *more: Any) -> Result:
+    def options_for(layout: str) -> dict[str, object]:
         factors = {"factors": _FACTORS[layout]} if study.startswith("chiir") else {}
-        given = {"labels": found.get(str(LAYOUTS[layout].labels)), "seeds": 3, **factors, **plan.options, **options}
-        return execute(plan.kind, found[layout], given, folder, progress, *more)
+        return {"labels": found.get(str(LAYOUTS[layout].labels)), "seeds": 3, **factors, **plan.options, **options}
 
-    def conclude(run: Run, folder: RunFolder) -> dict[str, Any]:
+    def conclude(run: Run, folder: RunFolder) -> Comparison:
         runs, second = {layouts[0]: run}, folder.path / SECOND_RUN
         for layout in layouts[1:]:
-            done = (second / "run.json").exists() and read_info(second)["finished"]
-            runs[layout] = Run.open(second) if done else run_on(layout, second).run
+            if not ((second / "run.json").exists() and read_record(second).finished):
+                execute(plan.kind, found[layout], options_for(layout), second, progress)
+            runs[layout] = Run.open(second)
         real = {layout: layout in paper_sets and _is_real(run, layout) for layout, run in runs.items()}
         notes = [
             f"Run on the paper's data, {layout}."
@@ -131,15 +195,13 @@ def reproduce(
         notes += [f"The paper used {plan.layouts[0]}."] if layouts[0] not in paper_sets else []
         notes += [f"The protocol was changed by {shlex.join(changed)}."] if changed else []
         rows = list(compare(plan.numbers, plan.claims, {layout: Figures(run) for layout, run in runs.items()}, real))
-        comparison = {"name": study, "note": " ".join(notes), "columns": list(COLUMNS), "rows": rows}
+        comparison = Comparison(name=study, note=" ".join(notes), columns=list(COLUMNS), rows=rows)
         write_comparison(comparison, folder.files.staged)
-        return {"study": comparison}
+        return comparison
 
     source = ["--data", str(data)] if data else []
-    layout = ["--layout", options["layout"]] if options.get("layout") else []
-    return run_on(
-        layouts[0],
-        output,
-        {"command_line": shlex.join(["fairloop", "reproduce", study, *source, *layout, *changed])},
-        conclude,
+    source += ["--layout", str(options["layout"])] if options.get("layout") else []
+    first, command = layouts[0], shlex.join(["fairloop", "reproduce", study, *source, *changed])
+    return execute(
+        plan.kind, found[first], options_for(first), output, progress, command_line=command, conclude=conclude
     )

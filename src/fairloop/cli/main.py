@@ -7,9 +7,9 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
@@ -34,6 +34,7 @@ app = App(
     version=lambda: fairloop.__version__,
     default_parameter=Parameter(negative_iterable=(), consume_multiple=False, json_list=False, json_dict=False),
 )
+R = TypeVar("R")
 Flat = Parameter(name="*", short_alias=lambda field, used: "-n" if field.name == "n" else None)
 Folder = Annotated[Path, Parameter(name=["--output", "-o"], help="The run folder to write.")]
 ListFile = Annotated[
@@ -43,12 +44,12 @@ Plays = Annotated[str, Parameter(help="A file or folder of plays, or the name of
 
 
 def _given(settings: Options | None) -> dict[str, Any]:
-    return {name: getattr(settings, name) for name in settings.model_fields_set} if settings else {}
+    return {name: value for name, value in settings if name in settings.model_fields_set} if settings else {}
 
 
-def _call(name: str, first: Any, settings: Options | None, **more: Any) -> Any:
+def _call(function: Callable[..., R], first: str | None, settings: Options | None, **more: object) -> R:
     with watching() as progress:
-        return getattr(fairloop, name)(first, progress=progress, **more, **_given(settings))
+        return function(first, progress=progress, **more, **_given(settings))
 
 
 @app.command(sort_key=0)
@@ -60,9 +61,7 @@ def demo(*, output: Folder = Path("out/demo"), strategy: tuple[str, ...] = (), o
         overwrite: Replace a finished run in the folder.
     """
     with watching() as progress:
-        result = fairloop.demo(
-            output=output, progress=progress, overwrite=overwrite, **({"strategy": strategy} if strategy else {})
-        )
+        result = fairloop.demo(output=output, progress=progress, overwrite=overwrite, strategy=strategy or None)
     show_result(result)
 
 
@@ -75,7 +74,7 @@ def inspect(
     settings: Annotated[Settings | None, Flat] = None,
 ) -> None:
     """Show what was read and joined, before any filter."""
-    found = _call("inspect", plays, settings)
+    found = _call(fairloop.inspect, plays, settings)
     if as_json:
         print(json.dumps(found, indent=2))
     else:
@@ -87,19 +86,19 @@ def audit(
     plays: Plays | None = None, /, *, output: Folder, settings: Annotated[AuditSettings | None, Flat] = None
 ) -> None:
     """Measure who gets the exposure, and what each strategy would reach and cost."""
-    show_result(_call("audit", plays, settings, output=output))
+    show_result(_call(fairloop.audit, plays, settings, output=output))
 
 
 @app.command(sort_key=3)
 def simulate(plays: Plays, /, *, output: Folder, settings: Annotated[SimulateSettings | None, Flat] = None) -> None:
     """Run the feedback loop. After an interruption, the same command goes on."""
-    show_result(_call("simulate", plays, settings, output=output))
+    show_result(_call(fairloop.simulate, plays, settings, output=output))
 
 
 @app.command(sort_key=4)
 def recommend(plays: Plays, /, *, output: ListFile, settings: Annotated[RecommendSettings | None, Flat] = None) -> None:
     """Train on all the plays, and write a list for every listener."""
-    say(f"{_call('recommend', plays, settings, output=output).summary}\nLists: {output}")
+    say(f"{_call(fairloop.recommend, plays, settings, output=output).summary}\nLists: {output}")
 
 
 @app.command(sort_key=5)
@@ -111,7 +110,7 @@ def rerank(
     settings: Annotated[RerankSettings | None, Flat] = None,
 ) -> None:
     """Apply a strategy or a saved policy to lists from any recommender."""
-    say(f"{_call('rerank', recs, settings, output=output).summary}\nLists: {output}")
+    say(f"{_call(fairloop.rerank, recs, settings, output=output).summary}\nLists: {output}")
 
 
 @app.command(sort_key=6)
@@ -134,7 +133,7 @@ def labels(
     settings: Annotated[LabelSettings | None, Flat] = None,
 ) -> None:
     """Look up the artists' gender in MusicBrainz."""
-    found = _call("find_labels", file, settings, output=output)
+    found = _call(fairloop.find_labels, file, settings, output=output)
     counts = found.labels.groupby(["source", "gender"]).size()
     show_table(["source", "gender", "artists"], ((*key, f"{count:,}") for key, count in counts.items()), 2)
     plays = "" if found.plays_labelled is None else f" and {found.plays_labelled:.1%} of their plays"
@@ -152,7 +151,7 @@ def fetch(name: str, /, *, mirror: str | None = None) -> None:
     from fairloop.api.sources import terms
 
     say(terms(name))
-    say(f"Fetched: {_call('fetch', name, None, mirror=mirror)}")
+    say(f"Fetched: {_call(fairloop.fetch, name, None, mirror=mirror)}")
 
 
 @app.command(sort_key=9)
@@ -167,9 +166,10 @@ def reproduce(
     settings: Annotated[SimulateSettings | None, Flat] = None,
 ) -> None:
     """Run a paper's study, and set our figures beside the published ones. Options change its protocol."""
-    found = _call("reproduce", study, settings, data=data, output=output).info["study"]
-    show_table(found["columns"], found["rows"], 3)
-    say(f"{found['note']}\nTables: {output / 'comparison.md'}, .csv and .tex\nReport: {output / 'report.html'}")
+    found = _call(fairloop.reproduce, study, settings, data=data, output=output).run.record.study
+    assert found
+    show_table(found.columns, found.rows, 3)
+    say(f"{found.note}\nTables: {output / 'comparison.md'}, .csv and .tex\nReport: {output / 'report.html'}")
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -14,6 +14,9 @@ from rich.table import Table
 from rich.text import Text
 
 from fairloop.core.progress import Progress
+
+if TYPE_CHECKING:
+    from fairloop.api.result import Result
 
 _LOG_EVERY = 15  # seconds, where the progress goes to a file
 
@@ -65,15 +68,15 @@ def watching() -> Iterator[Progress]:
         yield progress
 
 
-def show_result(result: Any) -> None:
+def show_result(result: "Result") -> None:
     from fairloop.report.page_tables import comparison
     from fairloop.report.results import by_model
     from fairloop.report.summary import reading_notes, strategy_notes, summary
 
-    info = result.info
-    if info["generated"]:
+    record = result.run.record
+    if record.generated:
         say("Generated data: these figures describe no real listeners or artists.", "bold")
-    for note in *info["data"]["notes"], *reading_notes(info["inputs"]):
+    for note in *record.data.notes, *reading_notes(record.inputs):
         say(note)
     for number, results in enumerate(by_model(result.run)):
         say(f"\nRecommender: {results.model}", "bold")
@@ -96,6 +99,7 @@ def show_result(result: Any) -> None:
             ],
             rows,
         )
+    assert result.folder
     say(f"Report: {result.folder / 'report.html'}")
 
 

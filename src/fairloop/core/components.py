@@ -1,29 +1,78 @@
-"""A user's own model, strategy, choice model or metric: an object, or `file.py:name[:key=value,...]`."""
+"""One spec for models, strategies, choice models and metrics.
+
+It is `name[:value][:key=value,...]`, `file.py:name[:key=value,...]` or an object; `as=NAME` names it in the results.
+"""
 
 import ast
-import hashlib
 import inspect
 import re
-import sys
-import types
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
-from traceback import extract_tb
 from typing import Any
 
 from fairloop.core.errors import FairloopError
+from fairloop.core.own_code import code_checksum, fresh_copy, load_from, own_code, with_parameters
 
-_IN_FILE = re.compile(r"(?P<file>.+?\.py)(?::(?P<name>[^:]*)(?::(?P<parameters>.*))?)?", re.DOTALL)
+_IN_FILE = re.compile(r"(?P<file>.+?\.py)(?::(?P<name>[^:]*)(?::(?P<text>.*))?)?", re.DOTALL)
+_ALIAS = re.compile(r"([:,])\s*as=(?![\d./]+(?:[,:]|$))([^,:]+)(,?)")  # as=0.3 is the share of a group called AS
+_PAIR = re.compile(r"(.+?)=([^,=]*)(?:,|$)")  # a group's name may hold a comma
 
 
-def is_own(spec: object) -> bool:
-    return not isinstance(spec, str) or bool(_IN_FILE.fullmatch(spec))
+@dataclass(frozen=True, eq=False)
+class Component:
+    name: str  # in the results
+    kind: str | None  # the name of one of ours; None for a user's code
+    text: str = ""  # all that follows its name
+    code: Any = None
+    checksum: str = ""  # of that code
+    named: bool = field(default=False, repr=False)  # by the user, so that the name must not change
+
+    @property
+    def values(self) -> list[str]:
+        """The parts between colons that are no key=value."""
+        return [part.strip() for part in self.text.split(":") if "=" not in part] if self.text else []
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        text = ":".join(part for part in self.text.split(":") if "=" in part) if self.kind else self.text
+        if rest := _PAIR.sub("", text):
+            raise FairloopError(f"{self.name}: write each parameter as key=value, not {rest!r}.")
+        return [(key.strip(), value.strip()) for key, value in _PAIR.findall(text)]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Numbers and other Python literals are read as such."""
+        parameters: dict[str, Any] = dict(self.pairs)
+        for key, value in parameters.items():
+            with suppress(ValueError, SyntaxError):
+                parameters[key] = ast.literal_eval(value)
+        return parameters
+
+    def fresh(self) -> Any:
+        """A user's object as it was given, so that no state passes from one seed or round to the next."""
+        with own_code(self.name):
+            return fresh_copy(self.code)
 
 
-def name_of(spec: Any) -> str:
-    """What the results call it: the text as typed, or an object's name."""
+def without_alias(spec: str) -> tuple[str, str | None]:
+    alias = _ALIAS.search(spec)
+    if not alias:
+        return spec, None
+    return spec[: alias.start()] + (alias[1] if alias[3] else "") + spec[alias.end() :], alias[2].strip()
+
+
+def is_in_file(spec: str) -> bool:
+    return bool(_IN_FILE.fullmatch(spec))
+
+
+def kind_of(spec: str) -> str:
+    return spec.partition(":")[0].strip().lower().replace("_", "-")
+
+
+def name_of(spec: object) -> str:
+    """The text as typed, or an object's name."""
     if isinstance(spec, str):
         return spec
     if isinstance(spec, partial):
@@ -31,78 +80,47 @@ def name_of(spec: Any) -> str:
     return str(getattr(spec, "name", None) or getattr(spec, "__name__", type(spec).__name__))
 
 
-def parameters_of(text: str | None, spec: str) -> dict[str, Any]:
-    parameters = {}
-    for entry in text.split(",") if text else ():
-        key, equals, value = (part.strip() for part in entry.partition("="))
-        if not equals:
-            raise FairloopError(f"{spec}: write each parameter as key=value, not {entry!r}.")
-        parameters[key] = value
-        with suppress(ValueError, SyntaxError):
-            parameters[key] = ast.literal_eval(value)
-    return parameters
+def parse(spec: object, alias: str | None = None) -> Component:
+    if not isinstance(spec, str):
+        with own_code(name_of(spec)):
+            code = spec() if inspect.isclass(spec) else spec
+        return Component(alias or name_of(spec), None, "", code, code_checksum(spec), bool(alias))
+    spec, written = without_alias(spec)
+    name, named = alias or written or spec, bool(alias or written)
+    if not (match := _IN_FILE.fullmatch(spec)):
+        return Component(name, kind_of(spec), spec.partition(":")[2], named=named)
+    component = Component(name, None, match["text"] or "", named=named)
+    code, checksum = load_from(match["file"], match["name"] or "", spec)
+    if component.pairs or inspect.isclass(code):
+        with own_code(spec):
+            code = with_parameters(code, component.parameters, spec)
+    return replace(component, code=code, checksum=checksum)
 
 
-def with_parameters(target: Callable[..., Any], parameters: dict[str, Any], spec: str) -> Any:
-    """An instance of a class, or a function with these keywords filled in."""
-    try:
-        with suppress(ValueError):  # a compiled callable may have no signature
-            inspect.signature(target).bind_partial(**parameters)
-    except TypeError as error:
-        raise FairloopError(f"{spec}: {error}.") from None
-    return target(**parameters) if isinstance(target, type) else partial(target, **parameters)
+def with_names(specs: Iterable[object]) -> list[tuple[object, str | None]]:
+    """Each spec once, with its key where it was given in a dict."""
+    found: list[tuple[object, str | None]] = []
+    for given in specs:
+        for name, spec in given.items() if isinstance(given, Mapping) else [(None, given)]:
+            if not any(name == other and (spec is one or spec == one) for one, other in found):
+                found.append((spec, None if name is None else str(name)))
+    return found
 
 
-def load_own(spec: Any) -> Any:
-    match = _IN_FILE.fullmatch(spec) if isinstance(spec, str) else None
-    if not match:
-        return spec() if isinstance(spec, type) else spec
-    path = Path(match["file"]).expanduser()
-    if not path.is_file():
-        raise FairloopError(f"{spec}: the file {path} does not exist.")
-    # Registered only while it runs: what it defines is then pickled by value, and reaches a cluster.
-    module = types.ModuleType(f"fairloop_own_{path.stem}")
-    module.__file__ = str(path)
-    with own_code(spec):
-        sys.modules[module.__name__] = module
-        try:
-            exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
-        finally:
-            del sys.modules[module.__name__]
-        if not hasattr(module, match["name"] or ""):
-            raise FairloopError(f"{spec}: write {path}:NAME, with a name that the file defines.")
-        target, parameters = getattr(module, match["name"]), parameters_of(match["parameters"], spec)
-        return with_parameters(target, parameters, spec) if parameters or isinstance(target, type) else target
+def parse_all(specs: Iterable[object], what: str) -> list[Component]:
+    """Objects that would share a name are numbered."""
+    components: list[Component] = []
+    for spec, alias in with_names(specs):
+        component = parse(spec, alias)
+        components.append(replace(component, name=free_name(component, [one.name for one in components], what)))
+    return components
 
 
-@contextmanager
-def own_code(name: str) -> Iterator[None]:
-    """Report a failure in a user's code with its file and line."""
-    try:
-        yield
-    except (FairloopError, MemoryError):
-        raise
-    except Exception as error:
-        frames = [
-            f
-            for f in extract_tb(error.__traceback__)
-            if not re.search(r"site-packages|fairloop.\w+.\w+\.py|contextlib", f.filename)
-        ]
-        place = f" in {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
-        raise FairloopError(f"{name} failed{place}: {type(error).__name__}: {error}") from error
-
-
-def code_checksum(spec: Any) -> str:
-    """Changes with a user's code or its plain settings, so that no run is continued with other code."""
-    if isinstance(spec, str):
-        match = _IN_FILE.fullmatch(spec)
-        return hashlib.sha256(Path(match["file"]).expanduser().read_bytes()).hexdigest() if match else ""
-    code = spec.func if isinstance(spec, partial) else spec
-    values = [
-        *getattr(spec, "__dict__", {}).values(),
-        *(cell.cell_contents for cell in getattr(code, "__closure__", None) or ()),
-    ]
-    text = repr([repr(value) for value in values if " at 0x" not in repr(value)])
-    with suppress(OSError, TypeError):
-        text += inspect.getsource(code if inspect.isroutine(code) or isinstance(code, type) else type(code))
-    return hashlib.sha256(text.encode()).hexdigest()
+def free_name(component: Component, taken: list[str], what: str) -> str:
+    name, number = component.name, 1
+    if name in taken and (component.named or component.kind):
+        raise FairloopError(f"Two {what} are called {name}. Give each its own name, with as=NAME.")
+    while name in taken:
+        number += 1
+        name = f"{component.name}-{number}"
+    return name

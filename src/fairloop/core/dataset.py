@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -64,6 +65,44 @@ class Catalogue:
     key: JoinKey | None = None
     through_map: bool = False  # whether tracks took their artists' labels
     stated: bool = True  # whether a heading or an option gave the level
+
+    @cached_property
+    def item_ids(self) -> np.ndarray:
+        return self.items.ids.to_numpy(zero_copy_only=False)
+
+    @cached_property
+    def first_artists(self) -> np.ndarray:
+        """For each item, the row of the artist whose label it takes, or -1."""
+        rows, credited = np.full(len(self.items), -1, np.int32), self.credits.tocoo()
+        order = np.argsort(self.artists.codes[credited.col] == self.groups.codes[credited.row], kind="stable")
+        rows[credited.row[order]] = credited.col[order]
+        return rows
+
+    @cached_property
+    def item_artists(self) -> np.ndarray:
+        """Those artists' ids; "" for a track without one."""
+        return np.append(self.artists.ids.ids.to_numpy(zero_copy_only=False), "")[self.first_artists]
+
+
+class KnowsItems:
+    """Lets what a user's code is given look an item's row up."""
+
+    catalogue: Catalogue
+
+    @property
+    def groups(self) -> Groups:
+        """`groups.names[groups.codes[item]]` is an item's label."""
+        return self.catalogue.groups
+
+    @property
+    def item_ids(self) -> np.ndarray:
+        """Each item's id."""
+        return self.catalogue.item_ids
+
+    @property
+    def item_artists(self) -> np.ndarray:
+        """The id of each item's artist."""
+        return self.catalogue.item_artists
 
 
 class SuppliedLists(Protocol):

@@ -1,4 +1,4 @@
-"""The settings of ALS."""
+"""The settings of the models."""
 
 from typing import Literal
 
@@ -21,3 +21,8 @@ class ALSOptions(Options):
     """ALS: for p plays, 1 + alpha log1p(p) / its mean; 1 + alpha p; or p."""
     init: Literal["normal", "uniform"] = "normal"
     """ALS: the starting factors; uniform is the papers' start."""
+
+
+class EASEOptions(Options):
+    regularization: float = Field(100.0, gt=0)
+    """The weight of the item weights' squares in the loss."""

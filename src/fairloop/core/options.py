@@ -1,10 +1,12 @@
 """How an option is declared: once, for the command line, the TOML file and Python."""
 
-from collections.abc import Iterable, Mapping
+import inspect
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeAlias, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, PositiveInt, ValidationError
 
 from fairloop.core.errors import FairloopError
 
@@ -28,27 +30,41 @@ def split_commas(value: Any) -> tuple[Any, ...]:
 
 
 if TYPE_CHECKING:
-    Given = Any
-else:
-    # Text on the command line; from Python also a path, a table or a user's own object.
-    Given = Annotated[str, PlainValidator(lambda value: value)]
+    from fairloop.core.given import FilePath, Input, LabelInput, ListInput, NamedSpec, Spec
+    from fairloop.strategies.policy import SavedPolicy
 
-Several = Annotated[tuple[Given, ...], BeforeValidator(as_tuple)]
+    PolicyInput: TypeAlias = FilePath | SavedPolicy
+else:
+    # Text on the command line. What Python gives is checked where it is opened, with a better message.
+    FilePath = Input = LabelInput = ListInput = NamedSpec = Spec = PolicyInput = Annotated[
+        str, PlainValidator(lambda value: value)
+    ]
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(as_tuple)]
 Names = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
+Cutoffs = Annotated[tuple[PositiveInt, ...], BeforeValidator(split_commas)]
+Specs = Annotated[tuple[NamedSpec, ...], BeforeValidator(as_tuple)]
+ListInputs = Annotated[tuple[ListInput, ...], BeforeValidator(as_tuple)]
 
 Kind = TypeVar("Kind", bound=Options)
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _no_such_option(name: str, known: Iterable[str]) -> str:
+    close = get_close_matches(name, known, n=1)
+    return f"There is no option {name} here." + (f" Did you mean {close[0]}?" if close else "")
+
+
 def problem_with(error: ValidationError, known: Iterable[str] = ()) -> str:
     problem = error.errors()[0]
     name = str(problem["loc"][0])
     if problem["type"] == "extra_forbidden":
-        close = get_close_matches(name, known, n=1)
-        return f"There is no option {name} here." + (f" Did you mean {close[0]}?" if close else "")
+        return _no_such_option(name, known)
     return f"{flag(name)} {str(problem['input'])[:80]}: {problem['msg']}."
 
 
@@ -58,3 +74,21 @@ def checked(kind: type[Kind], values: Mapping[str, Any]) -> Kind:
         return kind(**values)
     except ValidationError as error:
         raise FairloopError(problem_with(error, kind.model_fields)) from None
+
+
+def keywords(function: Callable[P, R]) -> Callable[P, R]:
+    """Refuse a misspelt keyword as any other bad input, with the one that was probably meant."""
+    known = list(inspect.signature(function).parameters)
+
+    @wraps(function)
+    def checking(*arguments: P.args, **named: P.kwargs) -> R:
+        for name in named.keys() - set(known):
+            raise FairloopError(_no_such_option(name, known))
+        return function(*arguments, **named)
+
+    return checking
+
+
+def given(kind: type[Options], arguments: Mapping[str, object]) -> dict[str, object]:
+    """Those of a function's arguments that are options, and were not left out."""
+    return {name: value for name, value in arguments.items() if name in kind.model_fields and value is not None}

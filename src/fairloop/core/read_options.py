@@ -1,17 +1,17 @@
 """The options that say how inputs are read, filtered and split."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from fairloop.core.limits import MAX_THREADS
-from fairloop.core.options import Given, Names, Options, Several, as_tuple
+from fairloop.core.options import Input, LabelInput, Names, Options, Texts
 
 
 class ReadOptions(Options):
-    labels: Given | None = None
+    labels: LabelInput | None = None
     """Each item's or artist's group: a table, or the papers' JSON map."""
-    items: Given | None = None
+    items: Input | None = None
     """A table that maps tracks to their artists."""
     credit: Literal["primary", "any"] = "primary"
     """A track takes the label of its first artist, or is promoted if any of them is."""
@@ -19,14 +19,14 @@ class ReadOptions(Options):
     """What to recommend; by default whatever the plays name."""
     attribute: Names = Field(("gender",), min_length=1, max_length=2)
     """The label column; two, as A,B, are crossed."""
-    promote: Annotated[tuple[str, ...], BeforeValidator(as_tuple)] = ()
+    promote: Texts = ()
     """The groups to lift, as A,B; for gender by default female, non-binary and other."""
     layout: str | None = None
     """The published layout of the plays, where the file's name does not tell."""
     columns: Names = ()
     """Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score.
     FIELD= says that there is no such column."""
-    header: Several = ()
+    header: Texts = ()
     """The columns of a file without a header, as user,item,plays or labels=artist,gender; may be repeated."""
     encoding: Names = ()
     """The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252."""
@@ -38,7 +38,7 @@ class ReadOptions(Options):
     """The columns that, with the listener, tell one supplied list from another, such as date,surface."""
     ranks: Literal["places", "order"] | None = None
     """Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing."""
-    catalogue: Given | None = None
+    catalogue: Input | None = None
     """All the items that could have been listed: a table of them, or `labels` for those of the label file."""
     threads: int | None = Field(None, ge=1, le=MAX_THREADS)
     """Threads to use; by default every core. Results do not depend on it."""

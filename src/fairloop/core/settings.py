@@ -3,14 +3,26 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.limits import MAX_DEPTH, MAX_ROUNDS, MAX_SEEDS
 from fairloop.core.model_options import ALSOptions
-from fairloop.core.options import Given, Options, Several, as_tuple, checked, split_commas
+from fairloop.core.options import (
+    Cutoffs,
+    FilePath,
+    Input,
+    LabelInput,
+    ListInputs,
+    Options,
+    PolicyInput,
+    Spec,
+    Specs,
+    as_tuple,
+    checked,
+)
 from fairloop.core.protocols import protocol_defaults
 from fairloop.core.read_options import FilterOptions, ReadOptions, SplitOptions
 
@@ -21,8 +33,15 @@ PATHS = ("labels", "items", "test", "recs", "history", "policy", "save_policy", 
 class Settings(ReadOptions):
     command: ClassVar[str] = "inspect"
 
-    config: Given | None = None
+    config: FilePath | None = None
     """A TOML file of options, named as here. Options given beside it win."""
+
+
+class LoadSettings(SplitOptions, Settings):
+    command: ClassVar[str] = "load"
+
+    test: Input | None = None
+    """Held-out plays. PLAYS is then the training set as it stands: no filter, no split."""
 
 
 class WritingOptions(Options):
@@ -36,28 +55,32 @@ class ClusterOptions(Options):
     scheduler: str | None = None
     """The address of a Dask scheduler, or local to start one on this machine."""
 
+    @property
+    def remote(self) -> bool:
+        return self.scheduler not in (None, "local")
+
 
 class TrainingOptions(ALSOptions, FilterOptions):
     protocol: Literal["chiir2021", "bauer2023"] | None = None
     """Take a paper's settings as the defaults."""
     tune: bool = False
-    """Pick the ALS settings that are not given, on a validation split of the training data."""
+    """Pick the settings of als and ease that are not given, on a validation split of the training data."""
     depth: int = Field(100, ge=1, le=MAX_DEPTH)
     """The length of a model's lists, which strategies act on."""
     exclude: Literal["heard", "history", "none"] = "heard"
     """Left out of a list: all that the listener has played; only the training items; nothing."""
 
 
-class RunSettings(ClusterOptions, WritingOptions, TrainingOptions, SplitOptions, Settings):
-    test: Given | None = None
-    """Held-out plays. PLAYS is then the training set as it stands: no filter, no split."""
-    model: Several = ()
-    """als, pop, random, implicit:NAME or file.py:name; may be repeated."""
-    strategy: Several = DEFAULT_STRATEGIES
+class RunSettings(ClusterOptions, WritingOptions, TrainingOptions, LoadSettings):
+    default_models: ClassVar[tuple[str, ...]] = ()
+
+    model: Specs = ()
+    """als, ease, pop, random, implicit:NAME or file.py:name, with :key=value and as=NAME; may be repeated."""
+    strategy: Specs = DEFAULT_STRATEGIES
     """A strategy to compare with none, such as target:0.5 or file.py:name; may be repeated."""
-    metric: Several = ()
+    metric: Specs = ()
     """A metric of your own, as file.py:name; may be repeated."""
-    k: Annotated[tuple[PositiveInt, ...], BeforeValidator(split_commas)] = Field((1, 10, 100), max_length=50)
+    k: Cutoffs = Field((1, 10, 100), max_length=50)
     """The cut-offs to measure, as 1,10,100. --shown is always among them."""
     shown: int = Field(10, ge=1, le=MAX_DEPTH)
     """How many items a listener sees."""
@@ -73,19 +96,21 @@ class RunSettings(ClusterOptions, WritingOptions, TrainingOptions, SplitOptions,
 
 class AuditSettings(RunSettings):
     command: ClassVar[str] = "audit"
+    default_models: ClassVar[tuple[str, ...]] = ("als", "pop", "random")
 
-    recs: Several = ()
+    recs: ListInputs = ()
     """Lists from your own recommender; may be repeated. PLAYS is then the listeners' history."""
 
 
 class SimulateSettings(RunSettings):
     command: ClassVar[str] = "simulate"
+    default_models: ClassVar[tuple[str, ...]] = ("als",)
 
     seeds: int = Field(3, ge=1, le=MAX_SEEDS)
     """How many seeds to run, counting up from --seed."""
     rounds: int = Field(20, ge=0, le=MAX_ROUNDS)
     """Rounds of listening and retraining after round 0."""
-    choice: Given = "cascade"
+    choice: Spec = "cascade"
     """How listeners choose: cascade, all, random, biased, taste or file.py:name, with :key=value."""
     plays_per_listen: int = Field(10, ge=1, le=10**6)
     """The plays that one simulated listen adds."""
@@ -98,13 +123,13 @@ class SimulateSettings(RunSettings):
 
 
 class ListSettings(WritingOptions, Settings):
-    strategy: Given | None = None
+    strategy: Spec | None = None
     """The strategy to apply, such as target:0.5."""
     n: int | None = Field(None, ge=1, le=MAX_DEPTH)
     """The length of the lists written; by default all of each."""
     shown: int = Field(10, ge=1, le=MAX_DEPTH)
     """How many items a listener sees; -n, where that is given."""
-    save_policy: Given | None = None
+    save_policy: FilePath | None = None
     """Save the fitted policy to this JSON file."""
 
     @model_validator(mode="before")
@@ -116,8 +141,8 @@ class ListSettings(WritingOptions, Settings):
 class RecommendSettings(TrainingOptions, ListSettings):
     command: ClassVar[str] = "recommend"
 
-    model: Given = "als"
-    """als, pop, random, implicit:NAME or file.py:name."""
+    model: Spec = "als"
+    """als, ease, pop, random, implicit:NAME or file.py:name, with :key=value."""
     n: int = Field(10, ge=1, le=MAX_DEPTH)
     """The length of the lists written."""
     min_item_users: int = Field(1, ge=0)
@@ -129,16 +154,20 @@ class RecommendSettings(TrainingOptions, ListSettings):
 class RerankSettings(ClusterOptions, ListSettings):
     command: ClassVar[str] = "rerank"
 
-    policy: Given | None = None
+    policy: PolicyInput | None = None
     """A saved policy to apply, in place of a strategy."""
-    history: Given | None = None
+    history: Input | None = None
     """The listeners' plays, for calibrated and for strategies of your own."""
+
+
+class PolicySettings(Settings):
+    command: ClassVar[str] = "policy"
 
 
 class LabelSettings(Settings):
     command: ClassVar[str] = "labels"
 
-    labels: Given | None = None
+    labels: LabelInput | None = None
     """Your own labels and corrections, which win over MusicBrainz's."""
     top: int | None = Field(None, ge=1)
     """Look up only this many artists: the most played, or the first of to-label.csv."""
@@ -148,7 +177,7 @@ class LabelSettings(Settings):
     """The address of a mirror's web service, up to and including /ws/2."""
     rate: float = Field(1.0, gt=0)
     """Requests a second. Above 1 for a mirror only."""
-    dump: Given | None = None
+    dump: FilePath | None = None
     """Work offline, from artist.tar.xz of MusicBrainz's JSON dumps."""
     by_name: bool = False
     """Look up artists without an id by name. Only a single exact match counts, and it may be a namesake."""

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
+from scipy.sparse import identity
 
-from fairloop.core.dataset import JoinKey
+from fairloop.core.dataset import Artists, Catalogue, JoinKey
 from fairloop.core.names import POINT_ZERO
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.vocabulary import Vocabulary
@@ -42,6 +45,14 @@ class GroupLookup(dict[object, int]):
             join, codes = labeller.join(pa.array([], pa.string())), self.groups.codes.tolist()
             join.prepare()
             self._find = lambda text: codes[row] if (row := join.row(text)) >= 0 else None
+
+    @property
+    def catalogue(self) -> Catalogue:
+        """A rule needs only an item's group, so each group stands in for its items."""
+        names = Vocabulary(pa.array(self.groups.names))
+        groups = replace(self.groups, codes=np.arange(len(names), dtype=np.int16))
+        artists = Artists(names, names.ids, names.ids, groups.codes)
+        return Catalogue(names, "artist", groups, artists, identity(len(names), format="csr"), mapped=False)
 
     def known(self, value: object) -> int | None:
         code = self._find(id_text(value))

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,7 @@ from fairloop.formats.spreadsheet import csv_lines, escaped, unescaped
 from fairloop.formats.table import is_path
 
 LIST_COLUMNS = ("user", "item", "rank", "group", "model_score")
+Encoded: TypeAlias = Any  # a table for Parquet; for text, its header and its rows as bytes
 _PART_ROWS = 10_000_000
 
 
@@ -118,7 +119,7 @@ def list_table(
     return table
 
 
-def encode(table: pa.Table, kind: str) -> Any:
+def encode(table: pa.Table, kind: str) -> Encoded:
     """The part of writing that any thread or worker can do."""
     if kind in ("parts", "parquet"):
         return table
@@ -137,7 +138,7 @@ def encode(table: pa.Table, kind: str) -> Any:
 
 
 @contextmanager
-def table_writer(path: Path) -> Iterator[Callable[[Any], None]]:
+def table_writer(path: Path) -> Iterator[Callable[[Encoded], None]]:
     """Give a function that appends what `encode` returned. The output appears when all is written."""
     kind = format_of(path)
     with replacing(path) as temporary, ExitStack() as files:

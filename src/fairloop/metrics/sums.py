@@ -1,6 +1,6 @@
-"""What is known of each listener of a block, in the shape that the metrics use.
+"""The sums of each list of a block, in the shape that the metrics use.
 
-Arrays are cut-offs by columns by listeners, with 1 for an axis that does not apply. The columns are the
+Arrays are cut-offs by columns by lists, with 1 for an axis that does not apply. The columns are the
 groups, then `promoted`, `all` and the labelled items together.
 """
 
@@ -13,6 +13,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from fairloop.core.block import END, Block, rank_weights
+from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import ALL, PROMOTED, Groups
 from fairloop.metrics import kernels
 
@@ -23,16 +24,21 @@ PROMOTED_COLUMN, ALL_COLUMN, LABELLED_COLUMN = -3, -2, -1
 class Gauge:
     """What is measured, and how."""
 
-    groups: Groups
+    catalogue: Catalogue
     cutoffs: tuple[int, ...]
     shown: int
     popularity: np.ndarray | None = None
+    round: int = 0
     plays_per_listen: int = 0
     drop_heard: bool = False  # a held-out item that was heard can no longer be listed, so it no longer counts
     only: tuple[str, ...] | None = None  # measure these metrics alone, and count no items
     own: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     paired: tuple[str, ...] = ("ndcg", "precision", "score_loss", "discovered", "exposure")  # kept by listener
     keep_listeners: bool = False  # of every metric, for --export
+
+    @property
+    def groups(self) -> Groups:
+        return self.catalogue.groups
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -128,7 +134,7 @@ class ListSums:
     """The sums of one stage's lists. `order` gives, for each place, the candidate that is shown there."""
 
     def __init__(self, listeners: ListenerSums, order: np.ndarray) -> None:
-        self.listeners, self.gauge = listeners, listeners.gauge
+        self.listeners, self.gauge, self.order = listeners, listeners.gauge, order
         block, gauge, count = listeners.block, listeners.gauge, len(order)
         self.items = np.empty((count, min(order.shape[1], gauge.cutoffs[-1])), np.int32)
         # Rows a little longer than a power of two do not compete for the same cache sets.
@@ -138,6 +144,7 @@ class ListSums:
         lists = block.items, scores, block.length, order, np.array(gauge.cutoffs), gauge.weights
         catalogue = gauge.groups.codes, gauge.columns, gauge.item_plays
         kernels.scan(*lists, *catalogue, listeners.marked, self.items, by_group, by_list)
+        # The items listed, their summed w and training plays; the hits and their summed w; the first one's place.
         self.count, self.weight, self.plays, self.hits, self.gain, self.first = by_group[..., :count]
         self.precisions, self.given_up, self.changed, self.moved, self.repeated = by_list[..., :count]
 

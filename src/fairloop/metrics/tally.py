@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fairloop.core.components import own_code
-from fairloop.core.dataset import Catalogue
+from fairloop.core.block import rank_weights
+from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
-from fairloop.core.groups import ALL, PROMOTED, Groups
+from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.own_code import own_code
 from fairloop.metrics import kernels
 from fairloop.metrics.definitions import METRICS, Metric, Values
 from fairloop.metrics.moments import Moments
@@ -28,29 +29,45 @@ class Row(NamedTuple):
     high: float | None = None
 
 
+class Measure(NamedTuple):
+    metric: str
+    group: str
+
+
+Fractions = dict[Measure, np.ndarray]  # a top and a bottom, by listeners
+
+
 @dataclass(frozen=True, eq=False)
-class ShownLists:
-    """A block's lists, as a user's own metric or choice model is given them: a row for each listener."""
+class ShownLists(KnowsItems):
+    """A block's lists, as a user's own metric or choice model is given them: a row for each list."""
 
     users: list[str]
     rows: np.ndarray  # the listeners' row numbers
-    items: np.ndarray  # row numbers in the catalogue; -1 from where a list ends
-    groups: Groups
-    history: csr_matrix | None
-    held_out: csr_matrix | None
-    popularity: np.ndarray | None
+    items: np.ndarray  # row numbers in the catalogue; negative where a place has no item
+    scores: np.ndarray  # the recommender's, or else rank weights
+    catalogue: Catalogue
+    history: csr_matrix | None = None
+    held_out: csr_matrix | None = None
+    heard: csr_matrix | None = None  # the simulated listens so far
+    popularity: np.ndarray | None = None
+    round: int = 0
 
     @classmethod
-    def of(cls, listeners: ListenerSums, items: np.ndarray) -> "ShownLists":
+    def of(cls, listeners: ListenerSums, order: np.ndarray) -> "ShownLists":
+        """`order` gives each place's candidate."""
         block, gauge = listeners.block, listeners.gauge
+        scores = rank_weights(block.items.shape[1])[None] if block.scores is None else block.scores
         return cls(
-            block.user_ids(),
-            block.index.listeners,
-            items.copy(),
-            gauge.groups,
-            block.history,
-            listeners.remaining,
-            gauge.popularity,
+            users=block.user_ids(),
+            rows=block.index.listeners,
+            items=np.take_along_axis(block.items, order, 1),
+            scores=np.take_along_axis(scores, order, 1),
+            catalogue=gauge.catalogue,
+            history=block.history,
+            held_out=listeners.remaining,
+            heard=block.heard,
+            popularity=gauge.popularity,
+            round=gauge.round,
         )
 
     @property
@@ -64,15 +81,15 @@ class Measured:
 
     moments: dict[str, Moments]
     items: np.ndarray
-    headline: dict[str, np.ndarray]  # "metric/group" to the top and the bottom of each listener
-    listeners: dict[str, np.ndarray]  # for --export
+    paired: Fractions  # for comparing strategies listener by listener
+    exported: dict[Measure, np.ndarray]  # each listener's value
 
 
 def _own_metric(name: str, gauge: Gauge) -> Metric:
     def values(lists: ListSums) -> Values:
         with own_code(name):
             results = [
-                np.asarray(gauge.own[name](ShownLists.of(lists.listeners, lists.items[:, :k])), float)
+                np.asarray(gauge.own[name](ShownLists.of(lists.listeners, lists.order[:, :k])), float)
                 for k in gauge.cutoffs
             ]
         if any(result.shape != (len(lists.items),) for result in results):
@@ -97,9 +114,11 @@ def _columns(metric: Metric, gauge: Gauge) -> list[tuple[int, str]]:
 
 def measure(listeners: ListenerSums, order: np.ndarray) -> Measured:
     gauge, sums = listeners.gauge, ListSums(listeners, order)
-    measured = Measured({}, sums.items, {}, {})
+    measured, block = Measured({}, sums.items, {}, {}), listeners.block
+    played = {"history": block.history, "held_out": block.held_out, "heard": block.heard}
+    known = {name for name, matrix in played.items() if matrix is not None}
     for name, metric in _metrics(gauge).items():
-        if any(getattr(listeners.block, need) is None for need in metric.needs):
+        if not known.issuperset(metric.needs):
             continue
         values = tuple(map(listeners.block.index.by_listener, metric.values(sums)))
         measured.moments[name] = Moments.of(values)
@@ -109,9 +128,9 @@ def measure(listeners: ListenerSums, order: np.ndarray) -> Measured:
             if paired or (gauge.keep_listeners and len(values) == 2):
                 top, bottom = (value[min(cut, len(value) - 1), min(column, value.shape[1] - 1)] for value in values)
                 if paired:
-                    measured.headline[f"{name}/{group}"] = np.array([top, bottom], np.float32)
+                    measured.paired[Measure(name, group)] = np.array([top, bottom], np.float32)
                 if gauge.keep_listeners:
-                    measured.listeners[f"{name}/{group}"] = top / np.where(bottom, bottom, np.nan)
+                    measured.exported[Measure(name, group)] = top / np.where(bottom, bottom, np.nan)
     return measured
 
 
@@ -121,7 +140,7 @@ class Tally:
     def __init__(self, gauge: Gauge) -> None:
         self.gauge = gauge
         self.moments: dict[str, Moments] = {}
-        self._headline: dict[str, list[np.ndarray]] = {}
+        self._paired: dict[Measure, list[np.ndarray]] = {}
         items = 0 if gauge.only else len(gauge.groups.codes)
         self._counts = np.zeros((len(gauge.cutoffs), items), np.int32)
         self._bands = np.searchsorted(gauge.cutoffs, np.arange(gauge.cutoffs[-1]), "right")
@@ -132,16 +151,16 @@ class Tally:
         gauge = self.gauge
         for name, moments in block.moments.items():
             self.moments[name] = self.moments[name] + moments if name in self.moments else moments
-        for name, values in block.headline.items():
-            self._headline.setdefault(name, []).append(values)
+        for key, values in block.paired.items():
+            self._paired.setdefault(key, []).append(values)
         if not gauge.only:
             weights, sums = gauge.weights[: gauge.shown], (self._counts, self.exposure, self.places)
             kernels.count_items(block.items, self._bands, weights, gauge.groups.codes, *sums)
 
-    def headline(self) -> dict[str, np.ndarray]:
-        for parts in self._headline.values():
+    def paired(self) -> Fractions:
+        for parts in self._paired.values():
             parts[:] = [np.concatenate(parts, axis=1)] if len(parts) > 1 else parts
-        return {name: parts[0] for name, parts in self._headline.items()}
+        return {name: parts[0] for name, parts in self._paired.items()}
 
     def counts(self, k: int) -> np.ndarray:
         """How often each item is in a top k."""
@@ -153,7 +172,7 @@ class Tally:
                 cuts = enumerate(self.gauge.cutoffs if metric.has_k else [None])
                 yield (name, metric, [(cut, k, *column) for cut, k in cuts for column in _columns(metric, self.gauge)])
 
-    def rows(self, catalogue: Catalogue) -> list[Row]:
+    def rows(self) -> list[Row]:
         """Every metric that is defined for somebody."""
         rows = []
         for name, metric, cells in self._cells():
@@ -163,7 +182,7 @@ class Tally:
                 centre, low, high = (part[cut][column] + 0.0 for part in bounded)
                 if centre == centre:
                     rows.append(Row(name, k, group, centre, *((low, high) if low == low else ())))
-        return rows if self.gauge.only else [*rows, *self._over_items(catalogue)]
+        return rows if self.gauge.only else [*rows, *self._over_items()]
 
     def left_out(self, listeners: int) -> dict[str, int]:
         """For each mean, as "metric@k/group", the listeners for whom it is undefined."""
@@ -175,8 +194,8 @@ class Tally:
                     counts[f"{name}{f'@{k}' if k else ''}/{group}"] = listeners - int(counted[cut, column])
         return counts
 
-    def _over_items(self, catalogue: Catalogue) -> Iterator[Row]:
-        gauge = self.gauge
+    def _over_items(self) -> Iterator[Row]:
+        gauge, catalogue = self.gauge, self.gauge.catalogue
         for k in gauge.cutoffs:
             counts = self.counts(k)
             artists = catalogue.credits.T @ counts if catalogue.mapped else None

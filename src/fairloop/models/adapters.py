@@ -1,18 +1,19 @@
 """Other people's models: the `implicit` library's, and a user's own."""
 
-import copy
-import inspect
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fairloop.core.components import own_code, parameters_of, with_parameters
+from fairloop.core.components import Component
 from fairloop.core.errors import FairloopError
+from fairloop.core.own_code import asked_for, own_code, with_parameters
 from fairloop.core.threads import workers
-from fairloop.models.scorers import Factors, Scorer
+from fairloop.models.scorers import Factors, Fit, Scorer
 
 _IMPLICIT = {
     "als": "cpu.als.AlternatingLeastSquares",
@@ -22,51 +23,52 @@ _IMPLICIT = {
     "tfidf": "nearest_neighbours.TFIDFRecommender",
     "bm25": "nearest_neighbours.BM25Recommender",
 }
+_RACING = ("bpr", "lmf")  # on several threads, one seed would give different lists
 
 
-def implicit_model(spec: str, seed: int) -> Any:
+def implicit_model(component: Component, seed: int) -> Any:
     """An unfitted model from `implicit:NAME[:key=value,...]`."""
-    name, _, text = spec.partition(":")[2].partition(":")
-    if name.lower() not in _IMPLICIT:
+    name, spec = "".join(component.values).lower(), component.name
+    if name not in _IMPLICIT:
         raise FairloopError(f"--model {spec}: write implicit:NAME, with one of {', '.join(_IMPLICIT)}.")
-    module, _, kind = _IMPLICIT[name.lower()].rpartition(".")
+    module, _, kind = _IMPLICIT[name].rpartition(".")
     try:
-        target = getattr(__import__(f"implicit.{module}", fromlist=[kind]), kind)
+        target = vars(import_module(f"implicit.{module}"))[kind]
     except ImportError:
         raise FairloopError(f'--model {spec} needs the implicit extra: pip install ".[implicit]".') from None
-    defaults = {"random_state": seed % 2**32} if "random_state" in inspect.signature(target).parameters else {}
-    if name.lower() in ("bpr", "lmf"):
-        defaults["num_threads"] = 1  # their threads race, and one seed would give different lists
+    defaults = asked_for(target, {"random_state": lambda: seed % 2**32})
+    if name in _RACING:
+        defaults["num_threads"] = 1
     with workers(1), own_code(spec):
-        return with_parameters(target, defaults | parameters_of(text, spec), spec)
+        return with_parameters(target, defaults | component.parameters, spec)
 
 
-@dataclass(frozen=True)
-class Foreign:
+def fit_implicit(model: Any, fit: Fit, name: str) -> Scorer:
+    with own_code(name), workers(1), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Method expects CSR")  # its kNN models, of their own weighting
+        model.fit(fit.weighted_plays().astype(np.float32), show_progress=False)
+        fitted = model.to_cpu() if hasattr(model, "to_cpu") else model  # under CUDA it picks a GPU model
+    if hasattr(fitted, "similarity"):
+        return _Neighbours(fit.weighted_plays(), fitted.similarity)
+    return as_scorer(fitted, fit.plays.shape, name)
+
+
+def fit_own(component: Component, fit: Fit) -> Scorer:
     """Fits a fresh copy each time, so that no fit continues another."""
-
-    name: str
-    model: Any
-
-    def __post_init__(self) -> None:
-        if not hasattr(self.model, "fit") and not callable(self.model):
-            raise FairloopError(f"The model {self.name} needs a method fit(plays) that returns a scorer.")
-
-    def fit(self, plays: csr_matrix) -> Scorer:
-        from_implicit = type(self.model).__module__.startswith("implicit.")
-        with own_code(self.name):
-            model = copy.deepcopy(self.model)
-            if from_implicit:
-                with workers(1), warnings.catch_warnings():
-                    warnings.filterwarnings("ignore", "Method expects CSR")  # its kNN models, of their own weighting
-                    model.fit(plays.astype(np.float32), show_progress=False)
-                fitted = model.to_cpu() if hasattr(model, "to_cpu") else model  # under CUDA it picks a GPU model
-            else:
-                fitted = getattr(model, "fit", model)(plays.copy())
-                fitted = model if fitted is None else fitted
-        if from_implicit and hasattr(fitted, "similarity"):
-            return _Neighbours(plays, fitted.similarity)
-        return as_scorer(fitted, plays.shape, self.name)
+    model, data = component.fresh(), fit.data
+    if type(model).__module__.startswith("implicit."):
+        own = getattr(model, "random_state", False)
+        if own is None or type(own) is int:
+            model.random_state = (fit.seed if own is None else own + fit.run_seed) % 2**32
+        return fit_implicit(model, fit, component.name)
+    function = getattr(model, "fit", model)
+    offered: dict[str, Callable[[], Any]] = {"seed": lambda: fit.seed % 2**32}
+    if data:
+        offered["user_ids"] = lambda: data.users.ids.to_numpy(zero_copy_only=False)
+        offered["item_ids"] = lambda: data.catalogue.item_ids
+    with own_code(component.name):
+        fitted = function(fit.weighted_plays(), **asked_for(function, offered))
+    return as_scorer(model if fitted is None else fitted, fit.plays.shape, component.name)
 
 
 def as_scorer(fitted: Any, shape: tuple[int, int], name: str) -> Scorer:

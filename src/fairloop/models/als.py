@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.model_options import ALSOptions
-from fairloop.core.options import checked
+from fairloop.core.options import checked, given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.streams import stream
 from fairloop.core.threads import Workers, workers
@@ -27,27 +27,59 @@ class ALS:
     p is 1 for a played pair and 0 otherwise; c is the pair's confidence, and 1 where nothing was played.
     Each half of an epoch takes three conjugate-gradient steps a row: the iterates of the `implicit`
     library. That truncation is part of the model, since at the papers' settings it is what regularises.
-
-    The options are `factors`, `epochs`, `regularization`, `alpha`, `confidence` and `init`.
     """
 
+    @keywords
     def __init__(
-        self, *, seed: int = 0, threads: int | None = None, progress: Progress = silent, **options: Any
+        self,
+        *,
+        seed: int | None = None,
+        threads: int | None = None,
+        progress: Progress = silent,
+        # Written by `make signatures`:
+        factors: int | None = None,
+        epochs: int | None = None,
+        regularization: float | None = None,
+        alpha: float | None = None,
+        confidence: Literal["log", "linear", "raw"] | None = None,
+        init: Literal["normal", "uniform"] | None = None,
     ) -> None:
-        self.options = checked(ALSOptions, options)
+        """Set the model up.
+
+        Args:
+            seed: Of the starting factors. In a run, the run's seed is added; by default it decides alone.
+            threads: By default every core. The result does not depend on it.
+            progress: Is told of each epoch.
+
+        Keyword Args:
+            factors: ALS: the length of a listener's and an item's vector. Default: 128.
+            epochs: ALS: passes over the data. Default: 10.
+            regularization: ALS: the weight of the factors' squared length in the loss. Default: 60.0.
+            alpha: ALS: how much a play adds to the confidence; unused by raw. Default: 16.0.
+            confidence: ALS: for p plays, 1 + alpha log1p(p) / its mean; 1 + alpha p; or p. Default: log.
+            init: ALS: the starting factors; uniform is the papers' start. Default: normal.
+        """
+        self.options = checked(ALSOptions, given(ALSOptions, locals()))
         self.seed = seed
         self.threads = threads
         self.progress = progress
 
-    def fit(self, plays: csr_matrix, start: tuple[np.ndarray, np.ndarray] | None = None) -> Factors:
-        """Fit to a listeners by items matrix of play counts, from a seeded start or the factors given."""
+    def fit(
+        self, plays: csr_matrix, start: tuple[np.ndarray, np.ndarray] | None = None, weights: np.ndarray | None = None
+    ) -> Factors:
+        """Fit to a listeners by items matrix of play counts, from a seeded start or the factors given.
+
+        `weights` multiplies the confidence in each item's plays.
+        """
         options = self.options
-        weights = confidences(plays, options)
+        confidence = confidences(plays, options)
+        if weights is not None:
+            confidence.data *= weights[confidence.indices]
         with workers(self.threads) as pool:
-            users, items = pool.map(lambda side: _Side.of(side, options.factors), (weights, weights.T))
+            users, items = pool.map(lambda side: _Side.of(side, options.factors), (confidence, confidence.T))
             for number, side in enumerate((users, items)):
                 if start is None:
-                    side.draw(options, self.seed, number, pool)
+                    side.draw(options, self.seed or 0, number, pool)
                 else:
                     side.copy(start[number])
             gram = sum(pool.map(items.gram, items.blocks), start=items.gram(slice(0)))

@@ -1,36 +1,129 @@
-"""From what a user named to a model."""
+"""Every model by name. A model is one entry here."""
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Generic, TypeVar
 
-from fairloop.core.components import is_own, load_own, name_of
+from fairloop.core.components import Component
 from fairloop.core.errors import FairloopError
-from fairloop.core.model_options import ALSOptions
-from fairloop.core.progress import Progress, silent
-from fairloop.models.adapters import Foreign, implicit_model
+from fairloop.core.model_options import ALSOptions, EASEOptions
+from fairloop.core.options import Options, checked
+from fairloop.models.adapters import fit_implicit, fit_own, implicit_model
 from fairloop.models.als import ALS
 from fairloop.models.baselines import Popular, Random
-from fairloop.models.scorers import Model
+from fairloop.models.ease import fit_ease
+from fairloop.models.scorers import Fit, Scorer
+
+Own = TypeVar("Own", bound=Options)
+Grid = Mapping[str, tuple[float, ...]]
 
 
-def prepare_model(spec: Any) -> Any:
-    """Check a model before any long work. A user's own is loaded; one of ours stays a name."""
-    model = (
-        Foreign(name_of(spec), load_own(spec)) if is_own(spec) else spec.strip().lower() if ":" not in spec else spec
+@dataclass(frozen=True)
+class Entry(Generic[Own]):
+    options: type[Own]
+    fit: Callable[[Own, Fit], Scorer]
+    memory: Callable[[Own, int, int], int] = lambda options, listeners, items: 68 * (listeners + 3 * items)
+    """Bytes for so many listeners and items, while it is fitted and listed."""
+    grid: Callable[[Own], Grid] = lambda options: {}
+    """The values that --tune tries."""
+    smaller: str = "Lower --depth"
+    """How else than by less data it needs less memory."""
+    warm: bool = False
+    """Whether it can continue from its last factors."""
+
+
+def _fit_als(options: ALSOptions, fit: Fit, seed: int | None = None) -> Scorer:
+    model = ALS(
+        seed=fit.seed if seed is None else seed + fit.run_seed,
+        threads=fit.threads,
+        progress=fit.progress,
+        **dict(options),
     )
-    make_model(model, ALSOptions(), 0, None)
-    return model
+    return model.fit(fit.plays, fit.start, fit.weights)
 
 
-def make_model(model: Any, options: ALSOptions, seed: int, threads: int | None, progress: Progress = silent) -> Model:
-    if isinstance(model, Foreign):
-        return model
-    if model == "als":
-        settings = {name: getattr(options, name) for name in ALSOptions.model_fields}
-        return ALS(seed=seed, threads=threads, progress=progress, **settings)
-    if model == "pop":
-        return Popular()
-    if model == "random":
-        return Random(seed)
-    if model.startswith("implicit"):
-        return Foreign(model, implicit_model(model, seed))
-    raise FairloopError(f"There is no model {model!r}. Choose als, pop, random, implicit:NAME or file.py:name.")
+def _grid_of_als(options: ALSOptions) -> Grid:
+    alpha = {} if options.confidence == "raw" else {"alpha": (2, 4, 8, 16, 32, 64)}
+    return {"regularization": (3, 10, 30, 60, 120, 300), **alpha, "factors": (32, 64, 128, 256)}
+
+
+_ALS = Entry(
+    ALSOptions,
+    _fit_als,
+    lambda options, listeners, items: 4 * (options.factors + 16) * (listeners + 3 * items),
+    _grid_of_als,
+    "Lower --factors or --depth",
+    warm=True,
+)
+MODELS: dict[str, Entry[Any]] = {
+    "als": _ALS,
+    "ease": Entry(
+        EASEOptions,
+        lambda options, fit: fit_ease(fit.plays, options, fit.weights, fit.threads),
+        lambda options, listeners, items: 9 * items**2,  # its weights, and their copy by tiles
+        lambda options: {"regularization": (10, 30, 100, 200, 500, 1500, 5000)},
+        "ease grows with the square of the items, so choose another model",
+    ),
+    "pop": Entry(Options, lambda options, fit: Popular().fit(fit.weighted_plays())),
+    "random": Entry(Options, lambda options, fit: Random(fit.seed).fit(fit.plays)),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A model as a run chose it."""
+
+    name: str
+    entry: Entry[Any]
+    options: Options
+    checksum: str = ""  # of a user's code
+
+    def fit(self, fit: Fit) -> Scorer:
+        return self.entry.fit(self.options, fit)
+
+    def with_options(self, values: Mapping[str, float]) -> "Model":
+        return replace(self, options=type(self.options)(**dict(self.options) | dict(values)))
+
+    @property
+    def grid(self) -> Grid:
+        """Of the options that nobody set."""
+        grid = self.entry.grid(self.options)
+        return {name: values for name, values in grid.items() if name not in self.options.model_fields_set}
+
+    def memory(self, listeners: int, items: int, tuning: bool) -> int:
+        largest = self.with_options({name: max(values) for name, values in self.grid.items()} if tuning else {})
+        return self.entry.memory(largest.options, listeners, items)
+
+
+def choose_model(component: Component, settings: Options) -> Model:
+    """Check a model before any long work. Where its options are the command's too, as --factors is, those apply."""
+    if isinstance(own := component.code, ALS):
+        return Model(
+            component.name, replace(_ALS, fit=partial(_fit_als, seed=own.seed)), own.options, component.checksum
+        )
+    if component.kind is None:
+        if not hasattr(own, "fit") and not callable(own):
+            raise FairloopError(f"The model {component.name} needs a method fit(plays) that returns a scorer.")
+        return Model(
+            component.name, Entry(Options, lambda _, fit: fit_own(component, fit)), Options(), component.checksum
+        )
+    if component.kind == "implicit":
+        implicit_model(component, 0)
+        entry = Entry(Options, lambda _, fit: fit_implicit(implicit_model(component, fit.seed), fit, component.name))
+        return Model(component.name, entry, Options())
+    if component.kind not in MODELS or component.values:
+        known = ", ".join(MODELS)
+        raise FairloopError(
+            f"There is no model {component.name!r}. Choose {known}, implicit:NAME or file.py:name; "
+            "options follow as :key=value."
+        )
+    entry = MODELS[component.kind]
+    shared = (
+        entry.options.model_fields.keys() & settings.model_fields_set if isinstance(settings, entry.options) else ()
+    )
+    values = {name: value for name, value in settings if name in shared} | component.parameters
+    try:
+        return Model(component.name, entry, checked(entry.options, values))
+    except FairloopError as error:
+        raise FairloopError(f"--model {component.name}: {str(error).removeprefix('--')}") from None

@@ -8,8 +8,11 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from fairloop.core.block import block_ranges
+from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
+from fairloop.core.progress import Progress, silent
 from fairloop.core.threads import in_order
+from fairloop.models.ease import ItemWeights
 from fairloop.models.topk import FactorTiles, Lister, ScoreTiles
 
 
@@ -18,8 +21,25 @@ class Scorer(Protocol):
         """A matrix of these users by these items, both given as row numbers; higher is better."""
 
 
-class Model(Protocol):
-    def fit(self, plays: csr_matrix) -> Scorer: ...
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """One training, as any model is asked for it."""
+
+    plays: csr_matrix  # listeners by items
+    seed: int  # of this round's training
+    run_seed: int = 0  # to add to a seed that the model's own object has
+    weights: np.ndarray | None = None  # multiplies the confidence in each item's plays
+    start: tuple[np.ndarray, np.ndarray] | None = None  # listeners' and items' factors to continue from
+    threads: int | None = None
+    progress: Progress = silent
+    data: Dataset | None = None  # for the ids
+
+    def weighted_plays(self) -> csr_matrix:
+        """A copy, for a model that takes the plays themselves as its confidence."""
+        plays = self.plays.copy()
+        if self.weights is not None:
+            plays.data = plays.data * self.weights[plays.indices]
+        return plays
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,4 +95,6 @@ def make_lister(scorer: Scorer, pools: np.ndarray, depth: int) -> Lister:
     """List the best `depth` items of each pool. `pools` numbers each item's pool; -1 is never listed."""
     if isinstance(scorer, Factors):
         return Lister(FactorTiles(scorer.user_factors, scorer.item_factors, pools), depth)
-    return Lister(ScoreTiles(scorer.scores, pools), depth)
+    if isinstance(scorer, ItemWeights):
+        return Lister(ScoreTiles(scorer.of_items, pools), depth)
+    return Lister(ScoreTiles(lambda items: lambda users: scorer.scores(users, items), pools), depth)

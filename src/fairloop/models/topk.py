@@ -55,14 +55,15 @@ class Tiles:
 class ScoreTiles(Tiles):
     """Tiles filled by any scorer."""
 
-    def __init__(self, scores: Callable[[np.ndarray, np.ndarray], np.ndarray], pools: np.ndarray) -> None:
+    def __init__(self, of_items: Callable[[np.ndarray], Callable[[np.ndarray], np.ndarray]], pools: np.ndarray) -> None:
+        """`of_items(items)(users)` gives their scores."""
         super().__init__(pools, np.arange(len(pools)))
-        self._scores = scores
+        self._scores = {tile.offset: of_items(tile.items) for tile in self.tiles}
 
     def batch(self, rows: range) -> Scoring:
         def fill(tile: Tile, floors: np.ndarray, buffer: np.ndarray) -> np.ndarray:
             out = buffer[: len(rows), : len(tile.items)]
-            scores = self._scores(np.arange(rows.start, rows.stop), tile.items)
+            scores = self._scores[tile.offset](np.arange(rows.start, rows.stop))
             if np.shape(scores) != out.shape:
                 raise FairloopError(f"The model's scores have the shape {np.shape(scores)}, not {out.shape}.")
             out[:] = scores

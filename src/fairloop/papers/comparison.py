@@ -10,6 +10,7 @@ from fairloop.core.files import write_text
 from fairloop.formats.spreadsheet import write_table
 from fairloop.papers.claims import Claim
 from fairloop.papers.published import Figures, Number
+from fairloop.runs.records import Comparison
 
 COLUMNS = ("source", "data", "what", "ours", "theirs", "difference")
 _LATEX = {
@@ -74,15 +75,15 @@ def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&]", r"\\\g<0>", text.replace("\n", " "))
 
 
-def write_comparison(study: Mapping[str, Any], folder: Path) -> None:
-    table = [study["columns"], *study["rows"]]
-    cells = ([float(cell) if re.fullmatch(r"[+-]?[\d.]+", cell) else cell for cell in row] for row in study["rows"])
-    write_table(folder / "comparison.csv", study["columns"], cells)
+def write_comparison(study: Comparison, folder: Path) -> None:
+    table = [study.columns, *study.rows]
+    cells = ([float(cell) if re.fullmatch(r"[+-]?[\d.]+", cell) else cell for cell in row] for row in study.rows)
+    write_table(folder / "comparison.csv", study.columns, cells)
     lines = ["| " + " | ".join(map(_markdown, row)) + " |" for row in table]
     head = [
-        f"# {study['name']}",
+        f"# {study.name}",
         "",
-        _markdown(study["note"]),
+        _markdown(study.note),
         "",
         lines[0],
         "| --- | --- | --- | ---: | ---: | ---: |",
@@ -92,7 +93,7 @@ def write_comparison(study: Mapping[str, Any], folder: Path) -> None:
     head = [
         r"% Needs \usepackage{longtable}",
         r"\begin{longtable}{llp{0.3\linewidth}rrr}",
-        rf"\caption{{{latex(study['note'])}}} \\",
+        rf"\caption{{{latex(study.note)}}} \\",
         r"\hline",
         lines[0],
         r"\hline\endhead",

@@ -21,8 +21,8 @@ class Figures:
     """A run's metrics as the papers take them: of the lists shown, averaged over the seeds."""
 
     def __init__(self, run: Run) -> None:
-        self.data = run.info["data"]
-        self._models = {model: Results(run, model) for model in run.info["models"]}
+        self.data = run.record.data
+        self._models = {model: Results(run, model) for model in run.record.models}
 
     def curve(
         self, metric: str, k: int, group: str = ALL, strategy: str = "none", model: str = "als", stage: str = "shown"
@@ -43,7 +43,7 @@ class Figures:
         return 100 * (1 - self.mean(metric, 10, ALL, strategy) / (self.mean(metric, 10) or np.nan))
 
     def items(self, group: str) -> int:
-        return sum(one["items"] for one in self.data["groups"] if one["name"] == group)
+        return sum(one.items for one in self.data.groups if one.name == group)
 
 
 @dataclass(frozen=True)
@@ -91,20 +91,20 @@ def _table(where: str, layout: str, columns: dict[str, tuple[str, int, str]], **
 
 def _sizes(layout: str, **printed: str) -> Iterator[Number]:
     sizes: dict[str, tuple[str, Callable[[Figures], float]]] = {
-        "rows": ("rows in the file (rounded)", lambda f: f.data["read"]["rows"]),
-        "read_users": ("listeners before the filter (rounded)", lambda f: f.data["read"]["users"]),
-        "read_artists": ("artists before the filter (rounded)", lambda f: f.data["read"]["artists"]),
-        "read_tracks": ("tracks before the filter (rounded)", lambda f: f.data["read"]["items"]),
-        "labels": ("artists in the label file", lambda f: sum(f.data["read"]["labels"].values())),
+        "rows": ("rows in the file (rounded)", lambda f: f.data.read.rows),
+        "read_users": ("listeners before the filter (rounded)", lambda f: f.data.read.users),
+        "read_artists": ("artists before the filter (rounded)", lambda f: f.data.read.artists),
+        "read_tracks": ("tracks before the filter (rounded)", lambda f: f.data.read.items),
+        "labels": ("artists in the label file", lambda f: sum(f.data.read.labels.values())),
         "binary": (
             "artists labelled female or male",
-            lambda f: f.data["read"]["labels"]["female"] + f.data["read"]["labels"]["male"],
+            lambda f: f.data.read.labels["female"] + f.data.read.labels["male"],
         ),
-        "women": ("women in the label file", lambda f: f.data["read"]["labels"]["female"]),
-        "men": ("men in the label file", lambda f: f.data["read"]["labels"]["male"]),
-        "users": ("listeners", lambda f: f.data["users"]),
-        "artists": ("artists", lambda f: f.data["artists"]),
-        "tracks": ("tracks", lambda f: f.data["items"]),
+        "women": ("women in the label file", lambda f: f.data.read.labels["female"]),
+        "men": ("men in the label file", lambda f: f.data.read.labels["male"]),
+        "users": ("listeners", lambda f: f.data.users),
+        "artists": ("artists", lambda f: f.data.artists),
+        "tracks": ("tracks", lambda f: f.data.items),
     }
     return (Number("Data", sizes[name][0], layout, theirs, sizes[name][1]) for name, theirs in printed.items())
 
@@ -213,7 +213,7 @@ LOOP_2023 = (
         "% women among the artists (about a third)",
         LFM_360K,
         "33.3",
-        lambda f: 100 * f.items("female") / f.data["items"],
+        lambda f: 100 * f.items("female") / f.data.items,
     ),
     _loss("Section 3.1", LFM_360K, "move-first", "13.0"),
     *(

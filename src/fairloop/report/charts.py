@@ -12,10 +12,10 @@ from fairloop.report.vega import Chart, chart, equal, faded, keyed, layer, numbe
 
 def shares(results: Results, of_all: bool) -> Chart:
     colours = group_colours(results)
-    names = [name for name, group in results.groups.items() if of_all or group["labelled"]]
-    amounts = {
-        title: {name: results.groups[name][key] for name in names}
-        for title, key in (("Listed at all" if results.only_listed else "Catalogue", "items"), ("Listening", "plays"))
+    names = [name for name, group in results.groups.items() if of_all or group.labelled]
+    amounts: dict[str, dict[str, float]] = {
+        "Listed at all" if results.only_listed else "Catalogue": {name: results.groups[name].items for name in names},
+        "Listening": {name: results.groups[name].plays for name in names},
     }
     for strategy in results.strategies:
         title = "Exposure" if strategy == "none" else f"with {strategy}"
@@ -68,7 +68,7 @@ def by_place(results: Results) -> Iterator[Chart]:
     colours = {
         name: colour
         for name, colour in group_colours(results).items()
-        if name != REST and results.groups[name]["labelled"]
+        if name != REST and results.groups[name].labelled
     }
     own = table[(table["strategy"] == "none") & table["group"].isin(list(colours))]
     lead = table[(table["group"] == results.lead) & (table["place"] <= 2 * results.shown)]
@@ -104,7 +104,7 @@ def concentration(results: Results) -> Chart:
     colours = {name: colour for name, colour in group_colours(results).items() if name != REST}
     table = results.table("concentration")
     rows = table[
-        (table["strategy"] == "none") & (table["seed"] == results.settings["seed"]) & table["group"].isin(list(colours))
+        (table["strategy"] == "none") & (table["seed"] == results.settings.seed) & table["group"].isin(list(colours))
     ]
     encoding = {
         "x": number("items", "The group's items, most exposed first", ".0%", domain=[0, 1], type="sqrt"),
@@ -204,7 +204,7 @@ def trade_off(results: Results) -> Iterator[Chart]:
 def audit_charts(results: Results) -> Iterator[Chart]:
     if results.get("exposure", PROMOTED):
         yield shares(results, of_all=False)
-    if any(group["items"] and not group["labelled"] for group in results.groups.values()):
+    if any(group.items and not group.labelled for group in results.groups.values()):
         yield shares(results, of_all=True)
     yield from trade_off(results)
     yield from by_place(results)

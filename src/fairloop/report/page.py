@@ -71,9 +71,9 @@ def write_report(run: Run, folder: Path, figures: bool = True, progress: Progres
         _templates()
         .get_template("report.html")
         .render(
-            info=run.info,
+            info=run.record,
             sections=sections,
-            assumptions=list(page_tables.assumptions(run.info)),
+            assumptions=list(page_tables.assumptions(run.record)),
             apply_command=page_tables.apply_command(sections[0]["results"]),
             bundle=vl_convert.javascript_bundle(_EXPORTS).replace("</script", r"<\/script"),
         )
@@ -88,13 +88,13 @@ def _write_figures(run: Run, sections: Sequence[dict[str, Any]], folder: Path, p
         (section["results"].model, chart) for section in sections for chart in section["charts"] + section["rounds"]
     ]
     for done, (model, chart) in enumerate(charts, 1):
-        svg = _svg(chart, run.info["generated"])
+        svg = _svg(chart, run.record.generated)
         for suffix, content in (
             ("svg", svg.encode()),
             ("pdf", vl_convert.svg_to_pdf(svg)),
             ("png", vl_convert.svg_to_png(svg, ppi=216)),
         ):
-            with atomic(folder / f"{slug(model, run.info['models'])}-{chart.name}.{suffix}") as temporary:
+            with atomic(folder / f"{slug(model, run.record.models)}-{chart.name}.{suffix}") as temporary:
                 temporary.write_bytes(content)
         progress("drawing", done, len(charts))
 
@@ -105,6 +105,6 @@ def notebook_html(run: Run) -> str:
     for section in sections:
         charts = [chart for chart in section["charts"] + section["rounds"] if chart.name in _IN_NOTEBOOK]
         section["pictures"] = [
-            (chart, b64encode(_svg(chart, run.info["generated"]).encode()).decode()) for chart in charts
+            (chart, b64encode(_svg(chart, run.record.generated).encode()).decode()) for chart in charts
         ]
-    return _templates().get_template("notebook.html").render(info=run.info, sections=sections)
+    return _templates().get_template("notebook.html").render(info=run.record, sections=sections)

@@ -1,7 +1,7 @@
 """The report's tables, as text for the page, the notebook and the terminal alike."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from fairloop.core.settings import RerankSettings
 from fairloop.data.catalogue import PROMOTED_GENDERS
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
 from fairloop.report.results import Estimate, Results, percent, signed
+from fairloop.runs.records import RunRecord
 from fairloop.study.describe import option_words
 
 _ARTISTS = 5  # who gain, and who lose
@@ -39,7 +40,7 @@ def _cell(estimate: Estimate | None, style: str, bounds: tuple[float, float] = (
 def comparison(results: Results) -> list[Line]:
     k, who, deep = results.shown, results.people(results.lead), results.deepest
     # These have no lists before re-ranking, so a change against them would be 0 and say nothing.
-    training = {s for s in results.strategies if results.outcomes(s, results.round)[0]["trains"]}
+    training = {s for s in results.strategies if results.outcomes(s, results.round)[0].only_trains}
 
     def line(title: str, metric: str, group: str, style: str, brief: str = "", k: int | None = None) -> Line:
         about, bounds = (
@@ -107,7 +108,7 @@ def comparison(results: Results) -> list[Line]:
 def movers(results: Results) -> Iterator[dict[str, Any]]:
     """For each strategy, the artists who gain and lose most, in round 0 of the first seed."""
     table = results.table("artists")
-    for strategy, rows in table[table["seed"] == results.settings["seed"]].groupby("strategy", sort=False):
+    for strategy, rows in table[table["seed"] == results.settings.seed].groupby("strategy", sort=False):
         sides = {"Gain": rows[rows["change"] > 0], "Lose": rows[rows["change"] < 0]}
         yield {
             "strategy": strategy,
@@ -123,41 +124,39 @@ def movers(results: Results) -> Iterator[dict[str, Any]]:
         }
 
 
-def assumptions(info: Mapping[str, Any]) -> Iterator[str]:
-    s, data = info["settings"], info["data"]
+def assumptions(record: RunRecord) -> Iterator[str]:
+    s, data = record.settings, record.data
     yield (
-        f"Exposure weighs place r, from 0, by 1 / log2(r + 2), in the top {s['shown']}. It stands in for attention, "
+        f"Exposure weighs place r, from 0, by 1 / log2(r + 2), in the top {s.shown}. It stands in for attention, "
         "which was not observed."
     )
     yield (
-        f"The labels are taken as given, and none is guessed. Promoted: {', '.join(s['promote'])}. "
+        f"The labels are taken as given, and none is guessed. Promoted: {', '.join(s.promote)}. "
         "Unlabelled items keep their places under every re-ranker."
     )
     yield (
         "An interval is the wider of the 95% intervals over listeners and over seeds. "
         "It says nothing about missing or wrong labels."
     )
-    if data["split"]:
+    if data.split:
         yield (
-            f"Kept: items with at least {s['min_item_users']} listeners, "
-            f"then listeners with at least {s['min_user_items']} items. "
-            f"A {s['split']} split holds out {s['test_share']:.0%} of each listener's items. Seeds: {s['seeds']}."
+            f"Kept: items with at least {s.min_item_users} listeners, "
+            f"then listeners with at least {s.min_user_items} items. "
+            f"A {s.split} split holds out {s.test_share:.0%} of each listener's items. Seeds: {s.seeds}."
         )
-    if "als" in s["model"]:
-        for seed, tuned in info["tuned"].items():
-            yield (
-                f"Tuned on a validation split, seed {seed}: "
-                f"{', '.join(f'{key} {value:g}' for key, value in tuned['settings'].items())}."
-            )
-        names = ("factors", "epochs", "regularization", "alpha", "confidence", "init")
-        yield f"ALS{', before tuning' if info['tuned'] else ''}: {', '.join(f'{name} {s[name]}' for name in names)}."
-    if info["command"] == "simulate":
+    for key, tuned in record.tuned.items():
+        picked = ", ".join(f"{name} {value:g}" for name, value in tuned.settings.items())
+        yield f"{tuned.model}, tuned on a validation split for seed {key.split()[0]}: {picked}."
+    for model, options in record.model_options.items():
+        when = ", before tuning" * any(tuned.model == model for tuned in record.tuned.values())
+        yield f"{model}{when}: {', '.join(f'{name} {value}' for name, value in options.items())}."
+    if record.command == "simulate":
         yield (
-            f"The listeners are simulated, not observed. They choose by “{s['choice']}”, "
-            f"a listen adds {s['plays_per_listen']} plays, and the "
-            f"model is retrained {'from scratch' if s['retrain'] == 'cold' else 'from its last factors'} each round."
+            f"The listeners are simulated, not observed. They choose by “{s.choice}”, "
+            f"a listen adds {s.plays_per_listen} plays, and the "
+            f"model is retrained {'from scratch' if s.retrain == 'cold' else 'from its last factors'} each round."
         )
-        if s["exclude"] == "heard":
+        if s.exclude == "heard":
             yield (
                 "A held-out item that has been heard stops counting, so accuracy falls by itself. "
                 "Compare it only within a round."
@@ -167,19 +166,17 @@ def assumptions(info: Mapping[str, Any]) -> Iterator[str]:
 def chosen_strategy(results: Results) -> str:
     """The run's first target, or else its first re-ranker, or else the default target."""
     outcomes = {strategy: results.outcomes(strategy, 0)[0] for strategy in results.strategies[1:]}
-    rerankers = [strategy for strategy, outcome in outcomes.items() if not outcome["trains"]]
-    return next(
-        (s for s in rerankers if outcomes[s]["goal"] == "exposure"), rerankers[0] if rerankers else "target:0.5"
-    )
+    rerankers = [strategy for strategy, outcome in outcomes.items() if not outcome.trains]
+    return next((s for s in rerankers if outcomes[s].goal == "exposure"), rerankers[0] if rerankers else "target:0.5")
 
 
 def apply_command(results: Results) -> str:
     s, strategy = results.settings, chosen_strategy(results)
-    recs = [reading["name"] for reading in results.info["inputs"] if reading["role"] == "recs"]
-    supplied = [model for model in results.info["models"] if model not in s["model"]]
+    recs = [reading.name for reading in results.record.inputs if reading.role == "recs"]
+    supplied = [model for model in results.record.models if model not in s.model]
     own = dict(zip(supplied, recs, strict=False)).get(results.model) if len(supplied) == len(recs) else None
     own = own or "YOUR_LISTS.csv"
-    words = ["fairloop", "rerank", own, "--labels", s["labels"], "--strategy", strategy]
+    words = ["fairloop", "rerank", own, "--labels", s.labels, "--strategy", strategy]
     defaults = RerankSettings().model_dump(mode="json") | {"promote": list(PROMOTED_GENDERS)}
     for name in (
         "items",
@@ -196,9 +193,9 @@ def apply_command(results: Results) -> str:
         "shown",
         "seed",
     ):
-        if s.get(name) and s[name] != defaults[name]:
-            words += option_words(name, s[name])
-    rule = results.outcomes(strategy, 0)[0]["rule"] if strategy in results.strategies else {"kind": "offsets"}
+        if (value := dict(s).get(name)) and value != defaults[name]:
+            words += option_words(name, value)
+    rule = results.outcomes(strategy, 0)[0].rule if strategy in results.strategies else {"kind": "offsets"}
     if not rule or rule["kind"] == "calibrated":
-        words += ["--history", next((r["name"] for r in results.info["inputs"] if r["role"] == "plays"), "PLAYS.csv")]
+        words += ["--history", next((r.name for r in results.record.inputs if r.role == "plays"), "PLAYS.csv")]
     return shlex.join([*words, *(["--save-policy", "policy.json"] if rule else []), "-o", "reranked.csv"])

@@ -18,16 +18,16 @@ def group_colours(results: Results) -> dict[str, str]:
     names = [name for name in results.groups if name != UNLABELLED]
     names.sort(
         key=lambda name: (
-            not results.groups[name]["labelled"],
-            not results.groups[name]["promoted"],
-            -results.groups[name]["items"],
+            not results.groups[name].labelled,
+            not results.groups[name].promoted,
+            -results.groups[name].items,
         )
     )
-    if results.data["attribute"] == "gender":
+    if results.data.attribute == "gender":
         colours = {name: _GENDERS[name] for name in names}
     else:
         colours = dict(zip(names, _GROUPS, strict=False)) | ({REST: GREY} if len(names) > len(_GROUPS) else {})
-    return colours | ({UNLABELLED: PALE} if results.groups[UNLABELLED]["items"] else {})
+    return colours | ({UNLABELLED: PALE} if results.groups[UNLABELLED].items else {})
 
 
 def strategy_colours(results: Results) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Looking figures up in a run, over all its seeds."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +10,7 @@ from scipy.special import stdtrit
 
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.data.catalogue import belongs
+from fairloop.runs.records import BASE, ArmOutcome
 from fairloop.runs.run import Run
 
 _PEOPLE = {
@@ -46,20 +46,19 @@ class Results:
 
     def __init__(self, run: Run, model: str) -> None:
         self.run, self.model = run, model
-        self.info, self.settings, self.data = run.info, run.info["settings"], run.info["data"]
-        self.strategies: list[str] = run.info["strategies"]
-        self.groups: dict[str, Mapping[str, Any]] = {group["name"]: group for group in self.data["groups"]}
-        self.loop = run.info["command"] == "simulate"
-        self.last_round: int = self.settings.get("rounds", 0)
-        stop = self.settings.get("stop_after")
+        self.record, self.settings, self.data = run.record, run.record.settings, run.record.data
+        self.strategies = run.record.strategies
+        self.groups = {group.name: group for group in self.data.groups}
+        self.loop = run.record.command == "simulate"
+        self.last_round, stop = self.settings.rounds, self.settings.stop_after
         self.last_applied: int = self.last_round if stop is None else min(stop, self.last_round)
         # Strategies are compared where they first have their full strength.
-        self.round: int = min((self.settings.get("ramp") or 1) - 1, self.last_applied)
-        self.shown: int = self.outcomes("none", 0)[0]["shown"]
-        women_promoted = self.data["attribute"] == "gender" and self.groups.get("female", {}).get("promoted")
+        self.round: int = min((self.settings.ramp or 1) - 1, self.last_applied)
+        self.shown: int = self.outcomes("none", 0)[0].shown
+        women_promoted = self.data.attribute == "gender" and "female" in self.members(PROMOTED)
         self.lead = "female" if women_promoted else PROMOTED  # the group that sentences and charts follow
         # Without plays or --catalogue, nothing is known of the items that no list holds.
-        known = self.data["read"].get("catalogue", "played" if self.data["pairs"] else "listed")
+        known = self.data.read.catalogue or ("played" if self.data.pairs else "listed")
         self.only_listed: bool = known == "listed"
         self._rows: dict[tuple[str, str], Any] = {}
 
@@ -71,10 +70,9 @@ class Results:
     def deepest(self) -> int:
         return int(self.table("metrics")["k"].max())
 
-    def outcomes(self, strategy: str, round: int) -> list[Mapping[str, Any]]:
-        return [
-            o for o in self.info["outcomes"] if (o["model"], o["strategy"], o["round"]) == (self.model, strategy, round)
-        ]
+    def outcomes(self, strategy: str, round: int) -> list[ArmOutcome]:
+        wanted = BASE, self.model, strategy, round
+        return [one for one in self.record.outcomes if (one.scenario, one.model, one.strategy, one.round) == wanted]
 
     def rows(self, metric: str, group: str = ALL, k: int | None = None, table: str = "metrics") -> pd.DataFrame:
         """At the shown cut-off, unless another is given."""
@@ -118,28 +116,28 @@ class Results:
 
     def parts(self, name: str) -> list[str]:
         """The groups that a gender is made of: itself, or where attributes are crossed, several."""
-        if "gender" not in self.data["attribute"].split(","):
+        if "gender" not in self.data.attribute.split(","):
             return []
-        return [group for group in self.groups if belongs(group, name, self.data["attribute"])]
+        return [group for group in self.groups if belongs(group, name, self.data.attribute)]
 
     def total(self, metric: str, groups: list[str], *where: Any) -> float:
         return float(np.sum([self.value(metric, group, *where) for group in groups]))
 
     def members(self, group: str) -> list[str]:
-        return [name for name, one in self.groups.items() if one["promoted"]] if group == PROMOTED else [group]
+        return [name for name, one in self.groups.items() if one.promoted] if group == PROMOTED else [group]
 
     def people(self, group: str) -> str:
         """A group as the subject of a sentence; always a plural."""
         if group == PROMOTED:
             members = self.members(group)
             return self.people(members[0]) if len(members) == 1 else "the promoted groups"
-        if self.data["attribute"] == "gender" and group in _PEOPLE:
+        if self.data.attribute == "gender" and group in _PEOPLE:
             return _PEOPLE[group]
         return f"artists labelled “{group}”"
 
 
 def by_model(run: Run) -> list[Results]:
-    return [Results(run, model) for model in run.info["models"]]
+    return [Results(run, model) for model in run.record.models]
 
 
 def percent(share: float) -> str:

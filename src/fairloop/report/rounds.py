@@ -23,7 +23,7 @@ def by_round(
     values: pd.DataFrame,
     level: tuple[str, float] | None = None,
 ) -> Iterator[Chart]:
-    """ShownLists and organic lists, with the range over seeds. `level` is a named line across the chart."""
+    """Shown and organic lists, with the range over seeds. `level` is a named line across the chart."""
     if values.empty:
         return
     rows = values.groupby(["strategy", "stage", "round"], as_index=False)["value"].agg(
@@ -124,7 +124,7 @@ def loop_charts(results: Results) -> Iterator[Chart]:
     yield from plain("gini", ALL, deep, "Concentration", f"Gini@{deep}", ".3f")
     yield from (
         plain("repeated", ALL, k, "Repetition", f"Already heard, of the top {k}", ".0%")
-        if results.settings["exclude"] != "heard"
+        if results.settings.exclude != "heard"
         else ()
     )
     moved = results.rows("moved")

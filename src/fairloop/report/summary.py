@@ -1,23 +1,25 @@
 """The plain sentences at the top of a report, computed from the results."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from fairloop.core.dataset import Reading
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.report.results import Estimate, Results, percent, signed
+from fairloop.runs.records import Outcome
 
 
-def reading_notes(readings: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+def reading_notes(readings: Iterable[Reading]) -> Iterator[str]:
     """The rows, columns and files that were not used. Those of the labels are left to the page."""
-    for reading in (reading for reading in readings if reading["role"] != "labels"):
-        name, unused = reading["name"], reading.get("unused")
-        yield from (f"{count:,} rows of {name} dropped: {reason}." for reason, count in reading["dropped"].items())
+    for reading in (reading for reading in readings if reading.role != "labels"):
+        name, unused = reading.name, reading.unused
+        yield from (f"{count:,} rows of {name} dropped: {reason}." for reason, count in reading.dropped.items())
         if unused:
             more = f", and {len(unused) - 12:,} more" if len(unused) > 12 else ""
             yield f"Columns of {name} not used: {', '.join(unused[:12])}{more}."
-        if others := reading.get("other_files"):
+        if others := reading.other_files:
             yield f"{others:,} other files in {name} were not read as plays."
 
 
@@ -39,7 +41,7 @@ def _interval(change: Estimate) -> str:
 def _subjects(results: Results) -> dict[str, list[str]]:
     """Who is spoken of: women by themselves wherever gender is known, and the promoted groups; those lifted first."""
     women, promoted = results.parts("female"), results.members(PROMOTED)
-    subjects = {"women": women} if "gender" in results.data["attribute"].split(",") else {}
+    subjects = {"women": women} if "gender" in results.data.attribute.split(",") else {}
     if not promoted or promoted == women:
         return subjects
     lifted = {results.people(PROMOTED): promoted}
@@ -54,7 +56,7 @@ def _gets(results: Results, who: str, groups: list[str]) -> str:
 
 
 def who_gets_exposure(results: Results) -> Iterator[str]:
-    subjects, items = _subjects(results), f"{results.data['level']}s"
+    subjects, items = _subjects(results), f"{results.data.level}s"
     if results.get("exposure", PROMOTED) is None:
         yield (
             f"No labelled artist is in anybody's top {results.shown}, so no share can be given. "
@@ -72,11 +74,10 @@ def who_gets_exposure(results: Results) -> Iterator[str]:
             ": among labelled artists, women are ahead here." if results.total("exposure", groups) > men else "."
         )
     yield text
-    labelled = [name for name, group in results.groups.items() if group["labelled"]]
-    catalogue, plays = (
-        sum(results.groups[g][key] for g in groups) / (sum(results.groups[g][key] for g in labelled) or np.nan)
-        for key in ("items", "plays")
-    )
+    labelled = [name for name, group in results.groups.items() if group.labelled]
+    own, everybody = ([results.groups[name] for name in names] for names in (groups, labelled))
+    catalogue = sum(group.items for group in own) / (sum(group.items for group in everybody) or np.nan)
+    plays = sum(group.plays for group in own) / (sum(group.plays for group in everybody) or np.nan)
     played = f", and {percent(plays)} of the plays of labelled {items}" if plays == plays else ""
     if results.only_listed:
         yield (
@@ -99,7 +100,7 @@ def who_gets_exposure(results: Results) -> Iterator[str]:
 def amplification(results: Results) -> Iterator[str]:
     """It goes by exposure: a list can hold a group as often as a history does, and still put it last."""
     who = results.people(results.lead)
-    if results.info["format"] < 2:
+    if results.record.format < 2:
         yield from _by_counts(results, who)
         return
     gap = results.get("exposure_gap", results.lead)
@@ -139,23 +140,23 @@ def _by_counts(results: Results, who: str) -> Iterator[str]:
         )
 
 
-def goal_notes(outcome: Mapping[str, Any]) -> Iterator[str]:
+def goal_notes(outcome: Outcome) -> Iterator[str]:
     """What was reached beside what was asked. Also for `recommend` and `rerank`."""
-    for group, asked in outcome["asked"].items():
-        reached, whose = outcome["reached"][group], "" if group == PROMOTED else f" for {group}"
-        if outcome["goal"] == "share":
+    for group, asked in outcome.asked.items():
+        reached, whose = outcome.reached[group], "" if group == PROMOTED else f" for {group}"
+        if outcome.goal == "share":
             yield f"It asked for {percent(asked)} of the labelled places{whose}; exposure came to {percent(reached)}."
         elif reached < asked - 1e-9:
             yield (
                 f"The target of {percent(asked)}{whose} is out of reach with these candidates: "
                 f"it got to {percent(reached)}."
             )
-        elif not outcome["changed"]:
+        elif not outcome.changed:
             yield f"The target of {percent(asked)}{whose} is already met, at {percent(reached)}."
         elif whose:
             yield f"It reached {percent(reached)}{whose}, for a target of {percent(asked)}."
-    if outcome["short"]:
-        yield f"In {outcome['short']:,} of {outcome['lists']:,} lists the candidates ran short, and the rest filled in."
+    if outcome.short:
+        yield f"In {outcome.short:,} of {outcome.lists:,} lists the candidates ran short, and the rest filled in."
 
 
 def _cost(results: Results, strategy: str) -> str:
@@ -170,7 +171,7 @@ def _cost(results: Results, strategy: str) -> str:
             f"It {verb} {percent(abs(ndcg.value))} of accuracy (nDCG; "
             f"95% interval {percent(ends[0])} to {percent(ends[1])})."
         )
-    if results.outcomes(strategy, results.round)[0]["trains"]:
+    if results.outcomes(strategy, results.round)[0].trains:
         return "Without held-out plays, its cost cannot be measured."
     return (
         f"It gives up {percent(results.value('score_loss', ALL, strategy, results.round))} of the lists' score; "
@@ -179,20 +180,23 @@ def _cost(results: Results, strategy: str) -> str:
 
 
 def _idle(results: Results, strategy: str) -> bool:
-    return not any(outcome["changed"] or outcome["trains"] for outcome in results.outcomes(strategy, results.round))
+    return not any(outcome.changed or outcome.trains for outcome in results.outcomes(strategy, results.round))
 
 
 def strategy_notes(results: Results, strategy: str) -> list[str]:
     """What a table of figures would not show, averaged over the seeds."""
     outcomes = results.outcomes(strategy, results.round)
-    outcome = {**outcomes[0], "short": round(np.mean([one["short"] for one in outcomes]))}
-    for key in "asked", "reached":
-        outcome[key] = {group: np.mean([one[key][group] for one in outcomes]) for group in outcome[key]}
     notes = [f"It changed no list in the top {results.shown}."] if _idle(results, strategy) else []
-    notes += goal_notes({**outcome, "changed": not notes})
-    if results.settings.get("ramp") and not outcome["ramps"]:
+    means = {
+        "changed": float(not notes),
+        "short": round(np.mean([one.short for one in outcomes])),
+        "asked": {group: np.mean([one.asked[group] for one in outcomes]) for group in outcomes[0].asked},
+        "reached": {group: np.mean([one.reached[group] for one in outcomes]) for group in outcomes[0].reached},
+    }
+    notes += goal_notes(outcome := outcomes[0].model_copy(update=means))
+    if results.settings.ramp and not outcome.ramps:
         notes.append("It has no strength to set, so it was not ramped.")
-    elif (ramp := results.settings.get("ramp") or 1) > results.last_applied + 1:
+    elif (ramp := results.settings.ramp or 1) > results.last_applied + 1:
         notes.append(
             f"The ramp got to {results.last_applied + 1}/{ramp} of its full strength by round {results.last_applied}, "
             "the last in which it acted."
@@ -240,7 +244,7 @@ def lasting_effect(results: Results, strategy: str) -> str:
         return f" But {percent(repeated)} of their items were heard before: this is repetition, not a change of taste."
 
     during = results.change("exposure", results.lead, strategy, applied, "organic")
-    if results.outcomes(strategy, 0)[0]["trains"]:
+    if results.outcomes(strategy, 0)[0].only_trains:
         text = f"{strategy} changes training itself, so the model has no lists of its own to compare while it is on."
     elif during is None:
         text = f"{strategy} has no later round to compare while it is on."
@@ -271,7 +275,7 @@ def loop_effects(results: Results) -> Iterator[str]:
     changes = (
         results.change("exposure", results.lead, s, results.last_round, "organic") for s in results.strategies[1:]
     )
-    if results.settings["exclude"] == "heard" and any(change and change.sign < 0 for change in changes):
+    if results.settings.exclude == "heard" and any(change and change.sign < 0 for change in changes):
         yield (
             "Heard items are not listed again, so a strategy can use up a group's best matches and "
             "leave it weaker ones."
@@ -280,7 +284,7 @@ def loop_effects(results: Results) -> Iterator[str]:
         yield (
             "No strategy was withdrawn, so this run cannot tell whether an effect would last. --stop-after shows that."
         )
-    if results.settings["seeds"] == 1:
+    if results.settings.seeds == 1:
         yield "With one seed, the noise of training is unknown, and it can be several times these intervals."
 
 

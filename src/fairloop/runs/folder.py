@@ -1,11 +1,10 @@
 """The run folder: who may write to it, and the progress from which an interrupted run goes on."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
@@ -16,13 +15,15 @@ from fairloop.core.files import PARTIAL, atomic, remove, remove_abandoned, slug,
 from fairloop.core.options import flag
 from fairloop.formats.write import refuse_inputs
 from fairloop.runs.files import EXPORT, OwnFiles, remove_if_empty
-from fairloop.runs.run import TABLES, read_info
+from fairloop.runs.records import Identity, Record, RunRecord
+from fairloop.runs.run import TABLES, read_record
 
 SECOND_RUN = "second-run"  # of a study that has two data sets
 _RESULTS = (*(f"{name}.csv" for name in TABLES), "report.html", "run.json")
 _PLACES = (*_RESULTS, "figures", EXPORT, "progress", SECOND_RUN)
-_PROGRESS = re.compile(rf"({re.escape(PARTIAL)}\w+-)?(tuned-)?[\d-]+\.(json|npz)")
+_PROGRESS = re.compile(rf"({re.escape(PARTIAL)}\w+-)?((tuned-)?[\d-]+\.(json|npz)|(listens|factors)-\w+\.npz)")
 _LOCK = ".lock"
+R = TypeVar("R", bound=Record)
 
 
 @contextmanager
@@ -60,41 +61,42 @@ class RunFolder:
         present = [name for name in _PLACES if (path / name).exists()]
         if present and not ("run.json" in present and b'"command_line"' in (path / "run.json").read_bytes()):
             if "run.json" in present:
-                read_info(path)  # says so if it is damaged, or from a newer fairloop
+                read_record(path)  # says so if it is damaged, or from a newer fairloop
             raise FairloopError(
                 f"{path} holds {present[0]}, which no fairloop run wrote. Choose another folder with -o."
             )
-        self._earlier = read_info(path) if present and not overwrite else None
-        if self._earlier and self._earlier.get("finished"):
+        self._earlier = read_record(path) if present and not overwrite else None
+        if self._earlier and self._earlier.finished:
             raise FairloopError(f"{path} holds a finished run. Choose another folder with -o, or add --overwrite.")
         for leftover in path.glob(f"{PARTIAL}*-.files.json"):
             remove(leftover)
 
-    def begin(self, info: Mapping[str, Any]) -> None:
+    def begin(self, record: RunRecord) -> None:
         """Start afresh, or go on with the interrupted run if it is this same run."""
         if self._earlier is None:
             earlier = _written(self.files)
             self._drop_progress()
             self.files.discard_staged()
             # An unfinished run.json first, so that a stop in between leaves no finished run with parts missing.
-            self._publish(info)
+            self._publish(record)
             self.files.clear(earlier - {"run.json"})
             if (self.path / SECOND_RUN / "run.json").exists():
                 second = RunFolder(self.path / SECOND_RUN, True, ())
                 second._drop_progress()
                 second.files.clear(_written(second.files))
-        elif differences := _differences(self._earlier["identity"], info["identity"]):
+        elif differences := _differences(self._earlier.identity, record.identity):
             raise FairloopError(
                 f"{self.path} holds an interrupted run that differs: {'; '.join(differences)}. Repeat its "
                 "command to finish it, choose another folder with -o, or add --overwrite to start again."
             )
 
-    def finish(self, info: Mapping[str, Any]) -> None:
-        self._publish({**info, "finished": True})
+    def finish(self, record: RunRecord) -> None:
+        record.finished = True
+        self._publish(record)
         self._drop_progress()
 
-    def _publish(self, info: Mapping[str, Any]) -> None:
-        write_text(self.files.staged / "run.json", json.dumps(info, indent=1, ensure_ascii=False) + "\n")
+    def _publish(self, record: RunRecord) -> None:
+        write_text(self.files.staged / "run.json", record.model_dump_json(indent=1) + "\n")
         self.files.publish()
 
     def _drop_progress(self) -> None:
@@ -106,20 +108,20 @@ class RunFolder:
     def has(self, name: str) -> bool:
         return (self.path / "progress" / f"{name}.json").exists()
 
-    def save(self, name: str, record: Mapping[str, Any], arrays: Mapping[str, Any] | None = None) -> None:
-        """The record is written last, so a round that has one has its arrays too."""
-        if arrays:
-            with atomic(self.path / "progress" / f"{name}.npz") as temporary:
-                np.savez(temporary, allow_pickle=False, **arrays)
-        write_text(self.path / "progress" / f"{name}.json", json.dumps(record))
+    def save(self, name: str, record: Record) -> None:
+        write_text(self.path / "progress" / f"{name}.json", record.model_dump_json())
 
-    def record(self, name: str) -> dict[str, Any]:
+    def record(self, name: str, kind: type[R]) -> R:
         with self._reading(f"{name}.json") as file:
-            return json.loads(file.read_bytes())
+            return kind.model_validate_json(file.read_bytes())
 
-    def arrays(self, name: str, prefix: str) -> dict[str, np.ndarray]:
+    def save_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
+        with atomic(self.path / "progress" / f"{name}.npz") as temporary:
+            np.savez(temporary, **arrays)
+
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
         with self._reading(f"{name}.npz") as file, np.load(file, allow_pickle=False) as stored:
-            return {key.removeprefix(prefix): stored[key] for key in stored if key.startswith(prefix)}
+            return dict(stored)
 
     def drop_arrays(self, name: str) -> None:
         remove(self.path / "progress" / f"{name}.npz")
@@ -139,24 +141,22 @@ def _written(files: OwnFiles) -> set[str]:
         return set(files.checksums)
     patterns = [*_RESULTS, f"{EXPORT}/seed-*/**/*.csv"]
     with suppress(FairloopError):
-        info = read_info(files.folder)
-        patterns += [f"figures/{slug(model, info['models'])}-*.[sp][vdn][gf]" for model in info["models"]]
-        patterns += ["comparison.md", "comparison.csv", "comparison.tex"] if "study" in info else []
+        record = read_record(files.folder)
+        patterns += [f"figures/{slug(model, record.models)}-*.[sp][vdn][gf]" for model in record.models]
+        patterns += ["comparison.md", "comparison.csv", "comparison.tex"] if record.study else []
     found = (file for pattern in patterns for file in files.folder.glob(pattern))
     return {*files.checksums, *(file.relative_to(files.folder).as_posix() for file in found)}
 
 
-def _differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    found = [f"{name} was {then[name]}, now {now[name]}" for name in ("command", "fairloop") if then[name] != now[name]]
-    if found:
-        return found
-    for name, value in now["settings"].items():
-        if (earlier := then["settings"].get(name)) != value:
-            found.append(f"{flag(name)} was {earlier}, now {value}")
-    inputs = sorted(then["inputs"].keys() | now["inputs"].keys())
-    changed = [
-        name
-        for name in inputs
-        if then["inputs"].get(name, {}).get("checksum") != now["inputs"].get(name, {}).get("checksum")
-    ]
-    return found + [f"the {name} ({(then['inputs'] | now['inputs'])[name]['name']}) changed" for name in changed]
+def _differences(then: Identity, now: Identity) -> list[str]:
+    pairs: dict[str, tuple[object, object]] = {
+        "command": (then.command, now.command),
+        "fairloop": (then.fairloop, now.fairloop),
+    }
+    if all(earlier == value for earlier, value in pairs.values()):
+        pairs = {flag(name): (then.settings.get(name), value) for name, value in now.settings.items()}
+    found = [f"{name} was {earlier}, now {value}" for name, (earlier, value) in pairs.items() if earlier != value]
+    inputs = then.inputs | now.inputs
+    checksums = [{name: content.checksum for name, content in run.inputs.items()} for run in (then, now)]
+    changed = [name for name in sorted(inputs) if checksums[0].get(name) != checksums[1].get(name)]
+    return found + [f"the {name} ({inputs[name].name}) changed" for name in changed]

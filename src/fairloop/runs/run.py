@@ -6,29 +6,16 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+from pydantic import ValidationError
 
 from fairloop.core.errors import FairloopError, check_format
+from fairloop.core.model_options import ALSOptions
 from fairloop.formats.spreadsheet import unescaped
+from fairloop.runs.records import FORMAT, RunRecord, Tuned
 
-FORMAT = 2
-_ALWAYS = (
-    "finished",
-    "command",
-    "command_line",
-    "generated",
-    "settings",
-    "models",
-    "strategies",
-    "inputs",
-    "data",
-    "versions",
-    "identity",
-)
-_AT_THE_END = ("outcomes", "tuned")
 TABLES = {
     "metrics": "model strategy seed round stage metric k group value low high",
     "changes": "model strategy seed round stage metric k group none value change low high relative worst_tenth",
@@ -45,36 +32,43 @@ _TEXTS = {"model", "strategy", "stage", "metric", "group", "family", "artist", "
 _WHOLE = {"seed": "int64", "round": "int64", "place": "int64", "k": "float64"}
 
 
-def read_info(folder: Path) -> dict[str, Any]:
+def read_record(folder: Path) -> RunRecord:
     file = folder / "run.json"
     try:
-        info = json.loads(file.read_bytes())
+        stored = json.loads(file.read_bytes())
+        check_format(file, stored.get("format") if isinstance(stored, dict) else None, FORMAT)
+        record = RunRecord.model_validate(stored)
     except FileNotFoundError:
         raise FairloopError(f"{folder} is not a run folder: it has no run.json.") from None
-    except ValueError as error:
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise FairloopError(f"{file} is damaged: {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
+    except (json.JSONDecodeError, UnicodeError) as error:
         raise FairloopError(f"{file} is damaged: {error}.") from None
-    check_format(file, info.get("format") if isinstance(info, dict) else None, FORMAT)
-    if missing := [key for key in _ALWAYS if key not in info]:
-        raise FairloopError(f"{file} is damaged: it has no {missing[0]}.")
-    return info
+    if record.format == 1:  # which had one model with options, and kept those among the run's
+        options = {name: value for name, value in record.settings if name in ALSOptions.model_fields}
+        record.model_options = {
+            model: options for model in record.settings.model if model == Tuned.model_fields["model"].default
+        }
+    return record
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    info: Mapping[str, Any]  # run.json
+    record: RunRecord
     tables: Mapping[str, pd.DataFrame]
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
-        info = read_info(folder)
-        if not info["finished"] and "outcomes" not in info:
+        record = read_record(folder)
+        if not record.outcomes and record.finished:
+            raise FairloopError(f"{folder / 'run.json'} is damaged: it has no outcomes.")
+        if not record.outcomes:
             raise FairloopError(f"The run in {folder} was interrupted. Repeat its command to finish it.")
-        if missing := [key for key in _AT_THE_END if key not in info]:
-            raise FairloopError(f"{folder / 'run.json'} is damaged: it has no {missing[0]}.")
-        return cls.of(info, folder)
+        return cls.of(record, folder)
 
     @classmethod
-    def of(cls, info: Mapping[str, Any], folder: Path) -> "Run":
+    def of(cls, record: RunRecord, folder: Path) -> "Run":
         tables = {}
         for name, columns in TABLES.items():
             file = folder / f"{name}.csv"
@@ -83,24 +77,24 @@ class Run:
                     tables[name] = _read_table(file, columns.split())
                 continue
             tables[name] = _read_table(file, columns.split())
-            if _is_cut(file, tables[name], info):
+            if _is_cut(file, tables[name], record):
                 raise FairloopError(f"{file} is damaged: it was cut off, or rows were changed. Copy it again.")
-        return cls(info, tables)
+        return cls(record, tables)
 
 
-def _is_cut(file: Path, table: pd.DataFrame, info: Mapping[str, Any]) -> bool:
+def _is_cut(file: Path, table: pd.DataFrame, record: RunRecord) -> bool:
     with file.open("rb") as raw:
         raw.seek(-1, os.SEEK_END)
         if raw.read() != b"\n":
             return True
-    if info["format"] > 1:
-        return len(table) != info.get("rows", {}).get(file.stem)
+    if record.format > 1:
+        return len(table) != record.rows.get(file.stem)
     if file.stem != "metrics":
         return False
     # Format 1 did not count its rows, but each stage of each round ends in this one.
     ends = table[(table["metric"] == "gini") & (table["group"] == "all")]
     ends = ends[ends["k"] == ends.groupby("model")["k"].transform("max")]
-    return len(ends) != 2 * len(info["outcomes"])
+    return len(ends) != 2 * len(record.outcomes)
 
 
 def _read_table(file: Path, columns: list[str]) -> pd.DataFrame:

@@ -29,6 +29,23 @@ def take_labelled(
 
 
 @kernel
+def keep_best(columns: np.ndarray, codes: np.ndarray, counts: np.ndarray, classes: np.ndarray, most: int) -> None:
+    """Leave at most so many candidates of each class."""
+    seen = np.empty(classes.max() + 1, np.int64)
+    for row in range(len(codes)):
+        seen[:] = 0
+        kept = 0
+        for place in range(counts[row]):
+            kind = classes[codes[row, place]]
+            columns[row, kept], codes[row, kept] = columns[row, place], codes[row, place]
+            kept += seen[kind] < most
+            seen[kind] += 1
+        counts[row] = kept
+        columns[row, kept:] = columns.shape[1]
+        codes[row, kept:] = -1
+
+
+@kernel
 def places_within(columns: np.ndarray, length: int, places: np.ndarray) -> None:
     """How many of the first `length` places are labelled."""
     for row in range(len(columns)):

@@ -1,5 +1,6 @@
 """The labelled part of a list. Every re-ranker works on it alone, so unlabelled items keep their places."""
 
+import copy
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from fairloop.core.block import Block, rank_weights
+from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED, Groups
 from fairloop.data.catalogue import belongs, canonical
@@ -15,14 +17,15 @@ from fairloop.strategies import kernels
 
 
 @dataclass(frozen=True, eq=False)
-class Context:
+class Context(KnowsItems):
     """What a strategy knows of the run."""
 
-    groups: Groups
+    catalogue: Catalogue
     shown: int
     seed: int = 0
     round: int = 0
-    popularity: np.ndarray | None = None
+    popularity: np.ndarray | None = None  # each item's training plays
+    strength: float = 1.0  # under --ramp, from near 0 to 1
 
     @cached_property
     def item_codes(self) -> np.ndarray:
@@ -76,6 +79,16 @@ class Labelled:
         kernels.take_labelled(block.items, context.item_codes, self.columns, self.codes, self.counts)
         self._places: dict[int, np.ndarray] = {}
         self._hashes: dict[tuple[int, str], np.ndarray] = {}
+
+    def only_best(self, names: tuple[str, ...]) -> "Labelled":
+        """As a model offers them to a strategy for these groups alone: of each class, a list's length.
+
+        A block holds the candidates of all its strategies. One that could tell would depend on its company.
+        """
+        own = copy.copy(self)
+        own.columns, own.codes, own.counts = self.columns.copy(), self.codes.copy(), self.counts.copy()
+        kernels.keep_best(own.columns, own.codes, own.counts, self.context.classes(names), self.block.length)
+        return own
 
     def hashes(self, seed: int, group: str) -> np.ndarray:
         if (seed, group) not in self._hashes:

@@ -1,163 +1,156 @@
-"""Every strategy by name, and how its text becomes a rule."""
+"""Every strategy by name. A strategy is a function from its spec, and a line in `STRATEGIES`."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Literal
 
-from scipy.sparse import csr_matrix, issparse
-
-from fairloop.core.components import is_own, load_own, name_of, own_code
+from fairloop.core.components import Component, free_name, is_in_file, kind_of, parse, with_names, without_alias
 from fairloop.core.errors import FairloopError
-from fairloop.core.groups import PROMOTED, Groups
-from fairloop.models.adapters import as_scorer
-from fairloop.strategies.curve import ExposureCurve
+from fairloop.core.groups import PROMOTED
 from fairloop.strategies.fair import fair_minimums
-from fairloop.strategies.labelled import Context, classes_of, members
-from fairloop.strategies.own import OwnRule
-from fairloop.strategies.rules import Balanced, Calibrated, Keep, Minimums, Quota, Rule, Shift
+from fairloop.strategies.own import own_strategy
+from fairloop.strategies.rules import Balanced, Calibrated, Minimums, Quota, Rule, Shift
+from fairloop.strategies.strategy import NONE, Fitting, Shares, Steps, Strategy, applying
 from fairloop.strategies.target import fit_target
-from fairloop.strategies.training import Trained, Training, combined, divided
-
-Shares = Mapping[str, Fraction]
+from fairloop.strategies.training import Trained, Training, combined, divided, upweighted
 
 
-@dataclass(frozen=True)
-class Fitting:
-    """What a strategy is fitted from."""
-
-    context: Context
-    curve: Callable[[tuple[str, ...]], ExposureCurve]
-    strength: float = 1.0
-    goals: Shares = field(default_factory=dict)  # after the ramp
-
-
-@dataclass(frozen=True)
-class Strategy:
-    name: str  # as typed
-    fit: Callable[[Fitting], Rule] = lambda fitting: Keep()
-    train: Callable[[Training], Trained] | None = None
-    lifts: tuple[str, ...] = ()  # the groups whose best candidates it needs
-    goals: Shares = field(default_factory=dict)  # its T or P, by group
-    goal_metric: str | None = None  # `exposure` or `share`: what the goals are shares of
-    ramps: bool = False
-    needs_history: bool = False
-    own: bool = False  # a user's code
-
-    def check(self, groups: Groups, history: bool) -> None:
-        for name in self.goals:
-            if name != PROMOTED and not members(groups, name).any():
-                known = ", ".join(n for n, labelled in zip(groups.names, groups.labelled, strict=True) if labelled)
-                raise FairloopError(f"{self.name}: there is no labelled group {name!r}, only {known}.")
-        classes_of(groups, self.lifts)
-        if self.needs_history and not history:
-            raise FairloopError(f"{self.name} needs the listeners' history: give PLAYS, or --history to rerank.")
-
-
-def _number(text: str, name: str, most: int | None = 1) -> Fraction:
+def _number(text: str, spec: Component, most: int | None = 1) -> Fraction:
     try:
         value = Fraction(text.strip() if len(text) < 30 and "e" not in text.lower() else "")
     except (ValueError, ZeroDivisionError):
         value = Fraction(-1)
     if value < 0 or (most and value > most):
-        kind, example = ("from 0 to 1", "0.5") if most else ("of at least 0", "7")
-        raise FairloopError(f"{name} needs a number {kind}, as in {name.partition(':')[0]}:{example}.")
+        kind, example = (f"from 0 to {most:,}", "0.5" if most == 1 else "2") if most else ("of at least 0", "7")
+        raise FairloopError(f"{spec.name} needs a number {kind}, as in {spec.kind}:{example}.")
     return value
 
 
-def _shares(text: str, name: str) -> Shares:
-    if "=" not in text:
-        return {PROMOTED: _number(text, name)}
-    entries = [entry.rpartition("=") for entry in re.findall(r"([^=]*=[^,]*|[^=]+),?", text)]  # a name may hold a comma
-    shares = {group.strip(): _number(value, name) for group, _, value in entries}
-    if len(shares) < len(entries) or "" in shares:
-        raise FairloopError(f"{name}: name each group once, as in female=0.45,non-binary=0.05.")
+def _shares(spec: Component) -> Shares:
+    if not spec.pairs:
+        return {PROMOTED: _number(spec.text, spec)}
+    shares = {group: _number(value, spec) for group, value in spec.pairs}
+    if len(shares) < len(spec.pairs) or spec.values:
+        raise FairloopError(f"{spec.name}: name each group once, as in female=0.45,non-binary=0.05.")
     if sum(shares.values()) > 1:
-        raise FairloopError(f"{name}: the shares add up to {float(sum(shares.values())):g}, which is more than 1.")
+        raise FairloopError(f"{spec.name}: the shares add up to {float(sum(shares.values())):g}, which is more than 1.")
     return shares
 
 
-def _fixed(rule: Rule, name: str, **more: Any) -> Strategy:
-    return Strategy(name, lambda fitting: rule, lifts=rule.lifts(), **more)
+def _with_goals(
+    spec: Component, goals: Shares, metric: Literal["exposure", "share"], fit: Callable[[Fitting], Rule]
+) -> Strategy:
+    start = partial(Steps, fit=fit)
+    return Strategy(spec.name, start, reranks=True, lifts=tuple(goals), goals=goals, goal_metric=metric, ramps=True)
 
 
-def _with_goals(name: str, goals: Shares, metric: str, fit: Callable[[Fitting], Rule]) -> Strategy:
-    return Strategy(name, fit, lifts=tuple(goals), goals=goals, goal_metric=metric, ramps=True)
+def _training(spec: Component, train: Callable[[Training], Trained], ramps: bool = False) -> Strategy:
+    return Strategy(spec.name, partial(Steps, train), trains=True, ramps=ramps)
 
 
-def _shift(name: str, text: str) -> Strategy:
-    places = float(_number(text, name, None))
-    return Strategy(name, lambda fitting: Shift(places=places * fitting.strength), ramps=True)
+def _shift(spec: Component) -> Strategy:
+    places = float(_number(spec.text, spec, None))
+    start = partial(Steps, fit=lambda fitting: Shift(places=places * fitting.context.strength))
+    return Strategy(spec.name, start, reranks=True, ramps=True)
 
 
-def _target(name: str, text: str) -> Strategy:
+def _target(spec: Component) -> Strategy:
     def fit(fitting: Fitting) -> Rule:
         return fit_target(fitting.curve(tuple(fitting.goals)), {g: float(goal) for g, goal in fitting.goals.items()})
 
-    return _with_goals(name, _shares(text, name), "exposure", fit)
+    return _with_goals(spec, _shares(spec), "exposure", fit)
 
 
-def _quota(name: str, text: str) -> Strategy:
-    return _with_goals(name, _shares(text, name), "share", lambda fitting: Quota(shares=dict(fitting.goals)))
+def _quota(spec: Component) -> Strategy:
+    return _with_goals(spec, _shares(spec), "share", lambda fitting: Quota(shares=dict(fitting.goals)))
 
 
-def _fair(name: str, text: str) -> Strategy:
+def _fair(spec: Component) -> Strategy:
     def fit(fitting: Fitting) -> Rule:
         return Minimums(minimums=fair_minimums(fitting.context.shown, float(fitting.goals[PROMOTED])))
 
-    return _with_goals(name, {PROMOTED: _number(text, name)}, "share", fit)
+    return _with_goals(spec, {PROMOTED: _number(spec.text, spec)}, "share", fit)
 
 
-def _combined(name: str, text: str) -> Strategy:
-    return Strategy(name, train=partial(combined, weight=float(_number(text or "0.5", name))))
+def _combined(spec: Component) -> Strategy:
+    return _training(spec, partial(combined, weight=float(_number(spec.text or "0.5", spec))))
 
 
-_PLAIN: dict[str, Callable[[str], Strategy]] = {
-    "none": Strategy,
-    "move-first": partial(_fixed, Minimums(minimums=(1,))),
-    "balanced": partial(_fixed, Balanced()),
-    "calibrated": partial(_fixed, Calibrated(), needs_history=True),
-    "div1": partial(Strategy, train=partial(divided, half=0)),
-    "div2": partial(Strategy, train=partial(divided, half=1)),
+def _upweight(spec: Component) -> Strategy:
+    return _training(spec, partial(upweighted, weight=float(_number(spec.text, spec, 1000))), ramps=True)
+
+
+# By how each is written. One without a colon takes no value.
+STRATEGIES: dict[str, Callable[[Component], Strategy]] = {
+    "none": lambda spec: replace(NONE, name=spec.name) if spec.named else NONE,
+    "target:T": _target,
+    "shift:L": _shift,
+    "move-first": lambda spec: applying(spec.name, Minimums(minimums=(1,))),
+    "balanced": lambda spec: applying(spec.name, Balanced()),
+    "quota:T": _quota,
+    "fair:P": _fair,
+    "calibrated": lambda spec: applying(spec.name, Calibrated(), needs_history=True),
+    "upweight:W": _upweight,
+    "div1": lambda spec: _training(spec, partial(divided, half=0)),
+    "div2": lambda spec: _training(spec, partial(divided, half=1)),
+    "combined[:W]": _combined,
 }
-_WITH_NUMBER = {"shift": _shift, "target": _target, "quota": _quota, "fair": _fair, "combined": _combined}
+_WRITTEN = {re.split(r"[:\[]", written)[0]: written for written in STRATEGIES}
 
 
-def parse_strategy(spec: Any) -> Strategy:
-    if is_own(spec):
-        return _own(name_of(spec), load_own(spec))
-    kind, colon, text = spec.partition(":")
-    kind = kind.strip().lower().replace("_", "-")
-    if kind in _WITH_NUMBER:
-        return _WITH_NUMBER[kind](spec, text)
-    if kind in _PLAIN and not colon:
-        return _PLAIN[kind]("none" if kind == "none" else spec)
-    known = ", ".join([*_PLAIN, "shift:L", "target:T", "quota:T", "fair:P", "combined[:W]"])
-    raise FairloopError(f"There is no strategy {spec!r}. Choose among {known}, or give file.py:name.")
+def _of(spec: Component) -> Strategy:
+    if spec.kind is None:
+        return own_strategy(spec)
+    written = _WRITTEN.get(spec.kind)
+    if written is None or (spec.text and ":" not in written):
+        raise FairloopError(
+            f"There is no strategy {spec.name!r}. Choose among {', '.join(STRATEGIES)}, or give file.py:name."
+        )
+    return STRATEGIES[written](spec)
 
 
-def _own(name: str, code: Any) -> Strategy:
-    """A plain function is `apply` alone; an object has any of `train`, `fit` and `apply`."""
-    apply = getattr(code, "apply", code if callable(code) else None)
-    if not (apply or hasattr(code, "train") or hasattr(code, "fit")):
-        raise FairloopError(f"The strategy {name} must be a function, or have a train, fit or apply method.")
+def _then(first: Strategy, second: Strategy, name: str) -> Strategy:
+    if not first.trains or first.reranks or second.trains:
+        raise FairloopError(f"{name}: in A+B, A changes training and B re-ranks, as in upweight:2+target:0.5.")
+    return replace(
+        second,
+        name=name,
+        start=lambda: Steps(first.start().train, second.start().fit),
+        trains=True,
+        ramps=first.ramps or second.ramps,
+        checksum=first.checksum + second.checksum,
+    )
 
-    def train(training: Training) -> Trained:
-        with own_code(name):
-            result = code.train(training)
-        if not issparse(result):
-            return Trained(as_scorer(result, training.plays.shape, name))
-        if result.shape != training.plays.shape:
-            raise FairloopError(f"{name} returned plays of the shape {result.shape}, not {training.plays.shape}.")
-        return Trained(training.fit(csr_matrix(result)))
 
-    def fit(fitting: Fitting) -> Rule:
-        with own_code(name):
-            function = code.fit(fitting.context) if hasattr(code, "fit") else None
-        function = getattr(function, "apply", function) or apply
-        return OwnRule(name=name, function=function) if function else Keep()
+def _halves(spec: str) -> tuple[str, str] | None:
+    """A plus that no strategy follows is part of a number, a group or a path."""
+    for plus in re.finditer(r"\+", spec):
+        halves = spec[: plus.start()].strip(), spec[plus.end() :].strip()
+        if all(kind_of(half) in _WRITTEN or is_in_file(half) for half in halves):
+            return halves
+    return None
 
-    reranks = apply or hasattr(code, "fit")
-    return Strategy(name, fit, train if hasattr(code, "train") else None, (PROMOTED,) if reranks else (), own=True)
+
+def choose_strategies(specs: Iterable[object]) -> dict[str, Strategy]:
+    strategies: dict[str, Strategy] = {}
+    for spec, alias in with_names(specs):
+        text, written = without_alias(spec) if isinstance(spec, str) else ("", None)
+        if halves := _halves(text):
+            component = Component(alias or written or text, "+")
+            strategy = _then(_of(parse(halves[0])), _of(parse(halves[1])), component.name)
+        else:
+            strategy = _of(component := parse(spec, alias))
+        if strategy is NONE:
+            strategies[NONE.name] = NONE
+        else:
+            name = free_name(component, list(strategies), "strategies")
+            strategies[name] = replace(strategy, name=name)
+    return strategies
+
+
+def choose_strategy(spec: object) -> Strategy:
+    [strategy] = choose_strategies([spec]).values()
+    return strategy

@@ -17,6 +17,7 @@ from fairloop.strategies.labelled import Labelled
 class Choice(NamedTuple):
     chosen: np.ndarray  # for each labelled place, the labelled candidate that fills it
     met: np.ndarray | None = None  # how many labelled places were filled before the candidates ran short
+    among: Labelled | None = None  # the candidates that `chosen` counts, where they are not all
 
 
 class Rule(Options):
@@ -26,6 +27,11 @@ class Rule(Options):
 
     def choose(self, labelled: Labelled, length: int) -> Choice:
         raise NotImplementedError
+
+    def reorder(self, labelled: Labelled, length: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """For each of the first `length` places, the column of the candidate that goes there; and `Choice.met`."""
+        chosen, met, among = self.choose(labelled, length)
+        return (among or labelled).put_back(chosen, length), met
 
 
 class Keep(Rule):

@@ -1,33 +1,51 @@
 """Strategies that change what the model is trained on."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fairloop.core.groups import Groups
+from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.streams import stream
+from fairloop.core.vocabulary import Vocabulary
 from fairloop.models.scorers import Scorer, blend
 
 
+class Fitter(Protocol):
+    def __call__(self, plays: csr_matrix, name: str | None = None, *, weights: np.ndarray | None = None) -> Scorer:
+        """Train the run's model. Fits of one `name` share a result; `weights` multiplies each item's confidence."""
+
+
 @dataclass(frozen=True, eq=False)
-class Training:
+class Training(KnowsItems):
     """What a strategy's `train` is given."""
 
     plays: csr_matrix  # listeners by items
-    groups: Groups
+    catalogue: Catalogue
+    users: Vocabulary
     seed: int
     round: int
+    strength: float  # under --ramp, from near 0 to 1
     rng: np.random.Generator
-    fit: Callable[..., Scorer]
-    """`fit(plays)` trains the run's model. With a second argument, fits of that name share one result."""
+    fit: Fitter
+
+    @property
+    def user_ids(self) -> np.ndarray:
+        return self.users.ids.to_numpy(zero_copy_only=False)
 
 
 @dataclass(frozen=True, eq=False)
 class Trained:
     scorer: Scorer
     listable: np.ndarray | None = None  # a flag an item; None is all
+
+
+def upweighted(training: Training, weight: float) -> Trained:
+    """Multiply the confidence in the promoted items' plays."""
+    weight = 1 + training.strength * (weight - 1)
+    weights = np.where(training.groups.item_promoted, np.float32(weight), np.float32(1))
+    return Trained(training.fit(training.plays, weights=weights))
 
 
 def divided(training: Training, half: int) -> Trained:

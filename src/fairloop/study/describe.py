@@ -3,49 +3,51 @@
 import platform
 import shlex
 from collections.abc import Mapping
-from dataclasses import asdict
 from importlib.metadata import version
 from itertools import count
 from typing import Any
 
 import numpy as np
 
-from fairloop.core.components import code_checksum, is_own, name_of
+from fairloop.core.components import name_of
 from fairloop.core.dataset import Dataset, popularity
 from fairloop.core.options import as_tuple, flag
 from fairloop.core.settings import PATHS, RunSettings, settle
 from fairloop.formats.table import is_path
-from fairloop.runs.run import FORMAT
+from fairloop.runs.records import AsRead, Content, DataRecord, GroupSize, Identity, RunRecord, SettingsRecord
 from fairloop.study.plan import Plan
 
-_OWN = ("model", "strategy", "metric", "choice")
+_COMPONENTS = ("model", "strategy", "metric", "choice")
 NO_EFFECT = ("threads", "scheduler", "overwrite", "config", "figures")  # on any number
 _REPEATED = ("model", "strategy", "metric", "recs", "header", "promote")
 TABLE = "TABLE"  # stands for an input that was no file
 
 
-def plain_setting(name: str, value: Any) -> Any:
+def plain_setting(name: str, value: object) -> Any:
+    """As JSON holds it."""
     if isinstance(value, tuple | list):
-        return [plain_setting(name, part) for part in value]
+        return [plain for part in value for plain in as_tuple(plain_setting(name, part))]
     if value is not None and name in (*PATHS, "config", "plays"):
         return str(value) if is_path(value) else TABLE
-    return name_of(value) if name in _OWN else value
+    if name in _COMPONENTS and isinstance(value, Mapping):
+        return [f"{name_of(spec)}:as={alias}" for alias, spec in value.items()]
+    return name_of(value) if name in _COMPONENTS else value
 
 
-def command_line(plays: Any, settings: RunSettings) -> str:
+def command_line(plays: object, settings: RunSettings) -> str:
     """The command that repeats a run, without its -o."""
     defaults = settle(type(settings), {"protocol": settings.protocol}).model_copy(update={"protocol": None})
     words = ["fairloop", settings.command, *([] if plays is None else [plain_setting("plays", plays)])]
     for name, value in settings:
         given_to_tune = settings.tune and name in settings.model_fields_set - defaults.model_fields_set
         if name not in NO_EFFECT and (
-            plain_setting(name, value) != plain_setting(name, getattr(defaults, name)) or given_to_tune
+            plain_setting(name, value) != plain_setting(name, dict(defaults)[name]) or given_to_tune
         ):
             words += option_words(name, plain_setting(name, value))
     return shlex.join(words)
 
 
-def option_words(name: str, value: Any) -> list[str]:
+def option_words(name: str, value: object) -> list[str]:
     if isinstance(value, bool):
         return [flag(name if value else f"no_{name}")]
     if name == "strategy" and not value:
@@ -54,72 +56,62 @@ def option_words(name: str, value: Any) -> list[str]:
     return [word for one in values for word in ([f"{flag(name)}={one}"] if one.startswith("-") else [flag(name), one])]
 
 
-def describe_data(data: Dataset) -> dict[str, Any]:
-    groups, artists = data.groups, data.catalogue.artists
+def _describe_data(data: Dataset, split: bool) -> DataRecord:
+    groups, artists, size = data.groups, data.catalogue.artists, len(data.groups.names)
     matrices = [matrix for matrix in (data.plays, data.test) if matrix is not None]
     item_plays = sum((popularity(matrix) for matrix in matrices), start=np.zeros(len(groups.codes)))
-    size = len(groups.names)
-    counts = (
-        np.bincount(groups.codes, minlength=size),
-        np.bincount(artists.codes, minlength=size),
-        np.bincount(groups.codes, item_plays, size),
+    items, people = np.bincount(groups.codes, minlength=size), np.bincount(artists.codes, minlength=size)
+    plays = np.bincount(groups.codes, item_plays, size)
+    sizes = [
+        GroupSize(
+            name=name,
+            items=int(items[code]),
+            artists=int(people[code]),
+            plays=round(plays[code]),
+            labelled=bool(groups.labelled[code]),
+            promoted=bool(groups.promoted[code]),
+        )
+        for code, name in enumerate(groups.names)
+    ]
+    return DataRecord(
+        users=len(data.users),
+        items=len(groups.codes),
+        artists=len(artists.ids),
+        pairs=sum(matrix.nnz for matrix in matrices),
+        plays=round(item_plays.sum()),
+        level=data.catalogue.level,
+        attribute=groups.attribute,
+        groups=sizes,
+        read=AsRead(**data.read),
+        counts=dict(data.counts),
+        notes=list(data.notes),
+        split=split,
     )
-    return {
-        "users": len(data.users),
-        "items": len(groups.codes),
-        "artists": len(artists.ids),
-        "pairs": sum(matrix.nnz for matrix in matrices),
-        "plays": int(item_plays.sum()),
-        "level": data.catalogue.level,
-        "attribute": groups.attribute,
-        "groups": [
-            {
-                "name": name,
-                "items": int(items),
-                "artists": int(people),
-                "plays": int(plays),
-                "labelled": bool(labelled),
-                "promoted": bool(promoted),
-            }
-            for name, items, people, plays, labelled, promoted in zip(
-                groups.names, *counts, groups.labelled, groups.promoted, strict=True
-            )
-        ],
-        "read": dict(data.read),
-        "counts": dict(data.counts),
-        "notes": list(data.notes),
-    }
 
 
-def describe_run(plays: Any, settings: RunSettings, plan: Plan, extra: Mapping[str, Any]) -> dict[str, Any]:
-    plain = {name: plain_setting(name, value) for name, value in settings} | {"model": list(plan.parts.models)}
-    plain["promote"] = list(plan.data.groups.promote)
-    lists = count(1)
+def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
+    base, data, lists = plan.base, plan.data, count(1)
+    plain = {name: plain_setting(name, value) for name, value in settings} | {"promote": list(data.groups.promote)}
     inputs = {
-        f"recs {next(lists)}" if r.role == "recs" else r.role: {"name": r.name, "checksum": r.checksum}
-        for r in plan.data.readings
+        f"recs {next(lists)}" if one.role == "recs" else one.role: Content(name=one.name, checksum=one.checksum)
+        for one in data.readings
     }
-    for spec in (spec for name in _OWN for spec in as_tuple(getattr(settings, name, ())) if is_own(spec)):
-        inputs[f"code of {name_of(spec)}"] = {"name": name_of(spec), "checksum": code_checksum(spec)}
-    return {
-        "format": FORMAT,
-        "finished": False,
-        "command": settings.command,
-        "command_line": command_line(plays, settings),
-        "generated": False,
-        "settings": plain,
-        "models": plan.models,
-        "strategies": list(plan.parts.strategies),
-        "inputs": [asdict(reading) for reading in plan.data.readings],
-        "data": describe_data(plan.data) | {"split": plan.splits},
-        "versions": {"python": platform.python_version()}
-        | {name: version(name) for name in ("fairloop", "numpy", "scipy", "numba", "pyarrow")},
-        # What must be the same for an interrupted run to go on. An input counts by its content, not its path.
-        "identity": {
-            "command": settings.command,
-            "fairloop": version("fairloop"),
-            "settings": {name: value for name, value in plain.items() if name not in (*NO_EFFECT, *PATHS)},
-            "inputs": inputs,
-        },
-        **extra,
-    }
+    for scenario in plan.scenarios.values():
+        inputs |= {f"code of {name}": Content(name=name, checksum=code) for name, code in scenario.checksums().items()}
+    versions = {name: version(name) for name in ("fairloop", "numpy", "scipy", "numba", "pyarrow")}
+    decisive = {name: value for name, value in plain.items() if name not in (*NO_EFFECT, *PATHS)}
+    decisive["catalogue"] = data.read["catalogue"]
+    return RunRecord(
+        finished=False,
+        command=settings.command,
+        command_line=command_line(plays, settings),
+        generated=False,
+        settings=SettingsRecord(**plain | {"model": list(base.models)}),
+        models=plan.recommenders(base),
+        model_options={name: dict(model.options) for name, model in base.models.items() if dict(model.options)},
+        strategies=list(base.strategies),
+        inputs=list(data.readings),
+        data=_describe_data(data, plan.splitting is not None),
+        versions={"python": platform.python_version(), **versions},
+        identity=Identity(command=settings.command, fairloop=versions["fairloop"], settings=decisive, inputs=inputs),
+    )

@@ -1,151 +1,135 @@
-"""Running the steps of an audit or a simulation, round by round. It alone writes the progress and the tables."""
+"""Running the steps of an audit or a simulation, round by round. It alone writes the progress."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import product
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
 
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
-from fairloop.formats.spreadsheet import write_table
 from fairloop.formats.write import write_plays
-from fairloop.metrics.changes import changes
+from fairloop.models.registry import Model
 from fairloop.runs.folder import RunFolder
-from fairloop.runs.run import TABLES
+from fairloop.runs.records import Arm, ArmRound, RoundRecord, Tuned
+from fairloop.study.compare import compare
 from fairloop.study.plan import Plan
-from fairloop.study.step import Done, Step, take_step
-from fairloop.study.trainer import Arrays
+from fairloop.study.state import Listens, LoopState
+from fairloop.study.step import ArmResult, Step, StepResult, take_step, training_key
 from fairloop.study.tune import tune
 
 
 class Driver:
-    def __init__(self, plan: Plan, folder: RunFolder, runner: Runner, progress: Progress) -> None:
+    def __init__(self, plan: Plan, folder: RunFolder, runner: Runner, progress: Progress, export: bool) -> None:
         self.plan, self.folder, self.runner, self.progress = plan, folder, runner, progress
-        self.strategies = list(plan.parts.strategies)
-        self.arms = list(product(plan.models, self.strategies, plan.seeds))
-        self.export = folder.files.staged_export.resolve() if plan.settings.export else None
-        self.tuned: dict[int, dict[str, Any]] = {}
+        self.export: Path | None = folder.files.staged_export.resolve() if export else None
+        self.tuned: dict[tuple[str, str, int], Tuned] = {}  # by scenario, model and seed
 
-    def name(self, model: str, strategy: str, seed: int, round: int) -> str:
-        return f"{self.plan.models.index(model)}-{self.strategies.index(strategy)}-{seed}-{round}"
+    def record(self, seed: int, round: int) -> RoundRecord:
+        return self.folder.record(f"{seed}-{round}", RoundRecord)
 
     def run(self) -> None:
         plan, runner = self.plan, self.runner
-        self.prepare_seeds()
-        left = {round: sum(not self.folder.has(self.name(*arm, round)) for arm in self.arms) for round in plan.rounds}
-        task, total, finished = "simulating" if plan.parts.choice else "auditing", sum(left.values()), 0
-        shared = runner.share(plan) if plan.parts.models else None
+        self._prepare_seeds()
+        left = {round: [seed for seed in plan.seeds if not self.folder.has(f"{seed}-{round}")] for round in plan.rounds}
+        task = "simulating" if plan.base.loop else "auditing"
+        total, finished = sum(len(seeds) * len(plan.arms(round)) for round, seeds in left.items()), 0
+        shared = runner.share(plan) if plan.base.models else None
         watched = silent if runner.distributed else self.progress
         for round in filter(left.get, plan.rounds):
             self.progress(task, finished, total)
-            groups = list(self.groups(round))
-            supplied = [group for group in groups if group[0] in plan.data.lists]
-            trained = [group for group in groups if group not in supplied]
-            # Supplied lists spread their blocks over the workers; a model's step stays on one.
-            here = (take_step(plan, self.step(*group, round), runner, self.progress) for group in supplied)
-            there = runner.map_heavy(
-                take_step, ((shared, self.step(*group, round), None, watched) for group in trained)
-            )
-            for some, results in (supplied, here), (trained, there):
-                for (model, _, seed), done in zip(some, results, strict=True):
-                    self.save(model, seed, round, done)
-                    finished += len(done)
-                    self.progress(task, min(finished, total), total)
-            for arm in self.arms:
-                self.folder.drop_arrays(self.name(*arm, round - 1))
+            last = {seed: self._last(seed, round) for seed in left[round]}
+            groups = {seed: self._groups(seed, round, last[seed]) for seed in last}
 
-    def prepare_seeds(self) -> None:
+            def steps(seed: int, supplied: bool, round: int = round) -> Iterator[Step]:
+                for key, arms in groups[seed].items():  # noqa: B023 (used within its round)
+                    if (arms[0].model in plan.data.lists) == supplied:
+                        yield self._step(arms, seed, round, key, last[seed])  # noqa: B023
+
+            # A model's step stays on one worker; supplied lists spread their blocks over them all.
+            trained = runner.map_heavy(
+                take_step, ((shared, step, None, watched) for seed in last for step in steps(seed, False))
+            )
+            for seed in last:
+                results: list[StepResult] = []
+                here = (take_step(plan, step, runner, self.progress) for step in steps(seed, True))
+                for _, result in zip(groups[seed], chain(here, trained), strict=False):
+                    results.append(result)
+                    finished += len(result.arms)
+                    self.progress(task, finished, total)
+                self._save(seed, round, results, last[seed])
+
+    def _prepare_seeds(self) -> None:
         plan, folder = self.plan, self.folder
         for seed in plan.seeds:
-            if plan.settings.tune:
-                if not folder.has(f"tuned-{seed}"):
-                    plays, _, times = plan.split(seed)
-                    folder.save(f"tuned-{seed}", tune(plan.data, plays, times, plan.settings, seed, self.progress))
-                self.tuned[seed] = folder.record(f"tuned-{seed}")
-            if self.export:
-                for name, plays in zip(("train", "test"), plan.split(seed)[:2], strict=True):
-                    if plays is not None:
-                        write_plays(self.export / f"seed-{seed}" / f"{name}.csv", plays, plan.data)
+            training, held_out, times = plan.split(seed) if self.export or self._tunable() else (None, None, None)
+            asked: list[object] = []  # so that scenarios which would tune alike do so once
+            for scenario, model, shown in self._tunable():
+                question = model.name, model.options, model.grid, shown
+                asked += [question] * (question not in asked)
+                if not folder.has(name := f"tuned-{seed}-{asked.index(question)}"):
+                    folder.save(name, tune(model, plan.data, training, times, shown, seed, plan.threads, self.progress))
+                self.tuned[scenario, model.name, seed] = folder.record(name, Tuned)
+            for name, plays in ("train", training), ("test", held_out):
+                if self.export and plays is not None:
+                    write_plays(self.export / f"seed-{seed}" / f"{name}.csv", plays, plan.data)
 
-    def groups(self, round: int) -> Iterator[tuple[str, list[str], int]]:
-        """The strategies that share a step. One that was cut short is taken again whole, so its bits are the same."""
-        for seed, model in product(self.plan.seeds, self.plan.models):
-            alike = defaultdict(list)
-            for strategy in self.strategies:
-                digest = self.folder.record(self.name(model, strategy, seed, round - 1))["digest"] if round else ""
-                alike[digest].append(strategy)
-            for strategies in alike.values():
-                if not all(self.folder.has(self.name(model, strategy, seed, round)) for strategy in strategies):
-                    yield model, strategies, seed
+    def _tunable(self) -> list[tuple[str, Model, int]]:
+        scenarios = [scenario for scenario in self.plan.scenarios.values() if scenario.tune]
+        return [(one.name, model, one.shown) for one in scenarios for model in one.models.values() if model.grid]
 
-    def step(self, model: str, strategies: list[str], seed: int, round: int) -> Step:
-        tuned = self.tuned[seed]["settings"] if self.tuned else {}
+    def _tuned(self, arm: Arm, seed: int) -> Mapping[str, float]:
+        tuned = self.tuned.get((arm.scenario, arm.model, seed))
+        return tuned.settings if tuned else {}
+
+    def _last(self, seed: int, round: int) -> dict[Arm, ArmRound]:
+        """Without the rows, which the next round does not need."""
+        arms = self.record(seed, round - 1).arms if round else []
+        return {one.arm: one.model_copy(update={"rows": {}, "changes": {}, "first": None}) for one in arms}
+
+    def _groups(self, seed: int, round: int, last: Mapping[Arm, ArmRound]) -> dict[str, list[Arm]]:
+        """The loops that share a step, by its key."""
+        groups = defaultdict(list)
+        for arm in self.plan.arms(round):
+            scenario = self.plan.scenarios[arm.scenario]
+            own = scenario.models.get(arm.model)
+            model = own.with_options(self._tuned(arm, seed)) if own else arm.model
+            groups[training_key(scenario, model, seed, round, last[arm].heard if round else ())].append(arm)
+        return groups
+
+    def _step(self, arms: Sequence[Arm], seed: int, round: int, key: str, last: Mapping[Arm, ArmRound]) -> Step:
+        tuned = self._tuned(arms[0], seed)
         if round == 0:
-            return Step(model, strategies, seed, round, tuned=tuned, export=self.export)
-        names = {strategy: self.name(model, strategy, seed, round - 1) for strategy in strategies}
-        last = {strategy: self.folder.record(name) for strategy, name in names.items()}
-        state, digest = self.folder.arrays(names[strategies[0]], "state/"), last[strategies[0]]["digest"]
-        return Step(
-            model,
-            strategies,
-            seed,
-            round,
-            state,
-            digest,
-            {s: record["origins"] for s, record in last.items()},
-            tuned,
-            self.export,
-        )
+            return Step(arms, seed, round, key, tuned, export=self.export)
+        heard, loop = last[arms[0]].heard, self.plan.scenarios[arms[0].scenario].loop
+        stored = self.folder.arrays(f"factors-{heard[-1]}") if loop and loop.warm else {}
+        factors = {
+            name[:-6]: (values, stored[f"{name[:-6]}/items"])
+            for name, values in stored.items()
+            if name.endswith("/users")
+        }
+        state = LoopState([Listens(**self.folder.arrays(f"listens-{digest}")) for digest in heard], factors)
+        return Step(arms, seed, round, key, tuned, state, {arm: last[arm].origins for arm in arms}, self.export)
 
-    def save(self, model: str, seed: int, round: int, done: dict[str, Done]) -> None:
-        none = (
-            done["none"].headline
-            if "none" in done
-            else self.folder.arrays(self.name(model, "none", seed, round), "headline/")
-        )
-        for strategy, result in done.items():
-            record, arrays = result.record, {f"state/{key}": values for key, values in result.state.items()}
-            if strategy != "none":
-                record["tables"]["changes"] = [
-                    {"stage": stage, **change}
-                    for stage in ("shown", "organic")
-                    for change in changes(
-                        _stage(result.headline, stage), _stage(none, stage), record["outcome"]["shown"]
-                    )
-                ]
-            elif round:
-                arrays |= {f"headline/{key}": values for key, values in none.items()}
-            self.folder.save(self.name(model, strategy, seed, round), record, arrays)
+    def _save(self, seed: int, round: int, steps: Sequence[StepResult], last: Mapping[Arm, ArmRound]) -> None:
+        """The record is written last, so a round that has one has its arrays too."""
+        results = {result.record.arm: result for step in steps for result in step.arms}
+        for digest, result in {result.digest: result for result in results.values()}.items():
+            self._save_state(digest, result)
+        for arm, result in results.items():
+            result.record.heard = [*(last[arm].heard if round else ()), result.digest]
+        compare(results, self.plan, seed)
+        seconds = sum((step.seconds for step in steps), Counter[str]())
+        arms = [results[arm].record for arm in self.plan.arms(round)]
+        self.folder.save(f"{seed}-{round}", RoundRecord(arms=arms, seconds=dict(seconds)))
+        for earlier in last.values():
+            self.folder.drop_arrays(f"factors-{earlier.heard[-1]}")
 
-    def write_tables(self) -> dict[str, Any]:
-        """Derive the tables from the rounds' records, and return the rest of run.json."""
-        rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        outcomes, left_out, counts = [], [], {}
-        seconds: Counter[str] = Counter()
-
-        def metrics() -> Iterator[tuple[Any, ...]]:
-            for (model, strategy, seed), round in product(self.arms, self.plan.rounds):
-                record = self.folder.record(self.name(model, strategy, seed, round))
-                key = {"model": model, "strategy": strategy, "seed": seed, "round": round}
-                yield from ((*key.values(), stage, *row) for stage, some in record["rows"].items() for row in some)
-                for table, some in record["tables"].items():
-                    rows[table] += [key | row for row in some]
-                outcomes.append(key | record["outcome"])
-                left_out.extend([key | {"listeners": record["left_out"]}] if round == 0 else [])
-                seconds.update(record.get("seconds", {}))
-
-        for table, names in TABLES.items():  # metrics come first, and reading them gathers the others
-            columns = names.split()
-            blank = self.plan.data.groups.attribute.split(",") if table == "to-label" else []
-            lines = (
-                metrics()
-                if table == "metrics"
-                else ([row.get(column) for column in columns] + [None] * len(blank) for row in rows[table])
-            )
-            counts[table] = write_table(self.folder.files.staged / f"{table}.csv", columns + blank, lines)
-        timings = {name: float(f"{value:.4g}") for name, value in seconds.items()}
-        return {"outcomes": outcomes, "left_out": left_out, "tuned": self.tuned, "rows": counts, "timings": timings}
-
-
-def _stage(headline: Arrays, stage: str) -> Arrays:
-    return {key.removeprefix(f"{stage}/"): values for key, values in headline.items() if key.startswith(f"{stage}/")}
+    def _save_state(self, digest: str, result: ArmResult) -> None:
+        if result.listens is None:
+            return
+        self.folder.save_arrays(f"listens-{digest}", result.listens._asdict())
+        loop = self.plan.scenarios[result.record.arm.scenario].loop
+        if loop and loop.warm:
+            sides = {f"{key}/users": users for key, (users, _) in result.factors.items()}
+            sides |= {f"{key}/items": items for key, (_, items) in result.factors.items()}
+            self.folder.save_arrays(f"factors-{digest}", sides)

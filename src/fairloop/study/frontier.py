@@ -1,12 +1,11 @@
 """The trade-off: `target` and `shift` at many strengths, from one set of lists."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
-from fairloop.core.dataset import Catalogue
-from fairloop.core.groups import PROMOTED
+from fairloop.core.groups import ALL, PROMOTED
 from fairloop.metrics.changes import changes
 from fairloop.metrics.tally import Tally
+from fairloop.runs.records import FrontierPoint
 from fairloop.strategies.curve import ExposureCurve
 from fairloop.strategies.rules import Rule, Shift
 from fairloop.strategies.target import fit_target
@@ -22,20 +21,25 @@ def sweep(curve: ExposureCurve, longest: int) -> dict[str, Rule]:
     return rules | {f"shift:{places}": Shift(places=places) for places in (0, *_SHIFTS, longest) if places <= longest}
 
 
-def frontier_rows(tallies: Mapping[str, Tally], catalogue: Catalogue) -> Iterator[dict[str, Any]]:
+def frontier_points(tallies: Mapping[str, Tally]) -> Iterator[FrontierPoint]:
     for strategy, tally in tallies.items():
-        values = {(row.metric, row.group): row.value for row in tally.rows(catalogue)}
-        paired = changes(tally.headline(), tallies["shift:0"].headline(), tally.gauge.shown)
-        ndcg: dict[str, Any] = next((change for change in paired if change["metric"] == "ndcg"), {})
+        values = {(row.metric, row.group): row.value for row in tally.rows()}
         family, parameter = strategy.split(":")
-        yield {
-            "strategy": strategy,
-            "family": family,
-            "parameter": float(parameter),
-            "k": tally.gauge.shown,
-            "exposure": values.get(("exposure", PROMOTED)),
-            "exposure_of_all": values.get(("exposure_of_all", PROMOTED)),
-            "score_loss": values.get(("score_loss", "all")),
-            "ndcg": ndcg.get("value"),
-            **{f"ndcg_{key}": ndcg.get(key) for key in ("change", "low", "high", "relative")},
-        }
+        point = FrontierPoint(
+            strategy,
+            family,
+            float(parameter),
+            tally.gauge.shown,
+            exposure=values.get(("exposure", PROMOTED)),
+            exposure_of_all=values.get(("exposure_of_all", PROMOTED)),
+            score_loss=values.get(("score_loss", ALL)),
+        )
+        for ndcg in changes(tally.paired(), tallies["shift:0"].paired(), tally.gauge.shown):
+            point = point._replace(
+                ndcg=ndcg.value,
+                ndcg_change=ndcg.change,
+                ndcg_low=ndcg.low,
+                ndcg_high=ndcg.high,
+                ndcg_relative=ndcg.relative,
+            )
+        yield point

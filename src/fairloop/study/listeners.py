@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fairloop.core.components import is_own, load_own, name_of, own_code, parameters_of
+from fairloop.core.components import Component
 from fairloop.core.errors import FairloopError
+from fairloop.core.own_code import own_code
 from fairloop.metrics.tally import ShownLists
 from fairloop.models.scorers import Factors
 
@@ -60,33 +61,35 @@ _CHOICES: dict[str, Callable[..., np.ndarray]] = {
 
 @dataclass(frozen=True, eq=False)
 class ChoiceModel:
-    name: str
+    spec: Component
     function: Callable[..., Any]
     needs_taste: bool = False
 
-    def with_taste(self, model: Factors) -> "ChoiceModel":
-        return replace(self, function=partial(self.function, model=model))
+    def start(self, taste: Factors | None) -> "ChoiceModel":
+        """For one round."""
+        if self.spec.kind is None:
+            return replace(self, function=self.spec.fresh())
+        return replace(self, function=partial(self.function, model=taste)) if self.needs_taste else self
 
     def __call__(self, shown: ShownLists, rng: np.random.Generator) -> np.ndarray:
         real = shown.items >= 0
-        with own_code(self.name):
+        with own_code(self.spec.name):
             played = np.asarray(self.function(shown, rng))
         if played.shape != real.shape or played.dtype != bool:
-            raise FairloopError(f"The choice model {self.name} must return true or false for each of shown.items.")
+            raise FairloopError(f"The choice model {self.spec.name} must return true or false for each of shown.items.")
         return played & real
 
 
-def parse_choice(spec: Any) -> ChoiceModel:
-    if is_own(spec):
-        return ChoiceModel(name_of(spec), load_own(spec))
-    name, _, text = spec.partition(":")
-    if not (function := _CHOICES.get(name.strip().lower())):
-        raise FairloopError(f"There is no choice model {spec!r}. Choose {', '.join(_CHOICES)} or file.py:name.")
+def choose_choice(spec: Component) -> ChoiceModel:
+    if spec.kind is None:
+        return ChoiceModel(spec, spec.code)
+    if not (function := _CHOICES.get(spec.kind)):
+        raise FairloopError(f"There is no choice model {spec.name!r}. Choose {', '.join(_CHOICES)} or file.py:name.")
     known = inspect.getfullargspec(function).kwonlyargs
-    parameters = parameters_of(text, spec)
-    for key, value in parameters.items():
-        if key not in known or not isinstance(value, int | float) or not 0 <= value <= 1:
-            raise FairloopError(
-                f"--choice {spec}: {name} takes {' and '.join(known) or 'no parameters'}, each from 0 to 1."
-            )
-    return ChoiceModel(spec, partial(function, **parameters), function is taste)
+    sound = (
+        key in known and isinstance(value, int | float) and 0 <= value <= 1 for key, value in spec.parameters.items()
+    )
+    if spec.values or not all(sound):
+        takes = " and ".join(f"{key}=" for key in known) or "no parameters"
+        raise FairloopError(f"--choice {spec.name}: {spec.kind} takes {takes}, each from 0 to 1.")
+    return ChoiceModel(spec, partial(function, **spec.parameters), function is taste)

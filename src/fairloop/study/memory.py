@@ -5,18 +5,19 @@ from scipy.sparse import csr_matrix
 from fairloop.core.block import BLOCK_SIZE
 from fairloop.core.errors import FairloopError
 from fairloop.core.machine import machine_bytes
+from fairloop.core.threads import thread_count
+from fairloop.study.scenario import Scenario
 
 
-def training_bytes(plays: csr_matrix, factors: int, copies: int, depth: int, threads: int) -> int:
-    """The factors and the items' second copy for top-k; the pairs in their several forms; the blocks at work."""
+def check_memory(scenario: Scenario, plays: csr_matrix, threads: int | None) -> None:
+    """Counts the model, the pairs in their several forms, and the blocks at work."""
     listeners, items = plays.shape
-    blocks = 100 * min(depth, items) * min(listeners, BLOCK_SIZE * threads)
-    return copies * 4 * (factors + 16) * (listeners + 3 * items) + 60 * plays.nnz + blocks + 400_000_000
-
-
-def check_memory(needed: int) -> None:
-    if needed > (have := machine_bytes()):
-        raise FairloopError(
-            f"This run needs about {needed / 1e9:,.1f} GB of memory, and the machine has {have / 1e9:,.1f} GB. "
-            "Lower --factors or --depth, raise --min-item-users, or use --sample-users."
-        )
+    copies = 5 if any(strategy.trains for strategy in scenario.strategies.values()) else 1
+    blocks = 100 * min(scenario.depth, items) * min(listeners, BLOCK_SIZE * thread_count(threads))
+    for model in scenario.models.values():
+        needed = copies * model.memory(listeners, items, scenario.tune) + 60 * plays.nnz + blocks + 400_000_000
+        if needed > (have := machine_bytes()):
+            raise FairloopError(
+                f"With {model.name} this run needs about {needed / 1e9:,.1f} GB of memory, and the machine has "
+                f"{have / 1e9:,.1f} GB. {model.entry.smaller}, raise --min-item-users, or use --sample-users."
+            )

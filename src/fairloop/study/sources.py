@@ -50,6 +50,9 @@ class Source:
     def lists(self, number: int) -> ListBlock:
         raise NotImplementedError
 
+    def block(self, lists: ListBlock) -> Block:
+        return self.audience.block(lists, self.longest)
+
 
 class SuppliedSource(Source):
     def __init__(self, audience: Audience, lists: SuppliedLists) -> None:

@@ -1,58 +1,61 @@
 """Training for the strategies of one step."""
 
 import hashlib
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from fairloop.core.dataset import Dataset
 from fairloop.core.progress import Progress
 from fairloop.core.streams import stream
-from fairloop.models.registry import make_model
-from fairloop.strategies.labelled import Context
-from fairloop.strategies.registry import Strategy
+from fairloop.models.registry import Model
+from fairloop.models.scorers import Factors, Fit, Scorer
+from fairloop.strategies.strategy import Steps
 from fairloop.strategies.training import Trained, Training
-
-Arrays = dict[str, np.ndarray]
-_SIDES = ("user_factors", "item_factors")
+from fairloop.study.state import FactorPairs
 
 
 class Trainer:
     """Fits the model of one step, each set of plays once."""
 
     def __init__(
-        self, model: Any, settings: Any, plays: csr_matrix, context: Context, start: Arrays, progress: Progress
+        self,
+        model: Model,
+        data: Dataset,
+        plays: csr_matrix,
+        seed: int,
+        round: int = 0,
+        *,
+        start: FactorPairs,
+        threads: int | None,
+        progress: Progress,
     ) -> None:
-        seed = int(stream(context.seed, "model", context.round).integers(1 << 62))
-        self._make = lambda: make_model(model, settings, seed, settings.threads, progress)
-        self._plays, self._context, self._start = plays, context, start
-        self._fits: dict[str, Any] = {}
+        own_seed = int(stream(seed, "model", round).integers(1 << 62))
+        self._fit = Fit(plays, own_seed, seed, threads=threads, progress=progress, data=data)
+        self._model, self._data, self._round, self._start = model, data, round, start
+        self._fits: dict[tuple[str, float], Scorer] = {}
 
-    def train(self, strategy: Strategy) -> tuple[Trained, Arrays]:
+    def train(self, strategy: str, steps: Steps, strength: float) -> tuple[Trained, FactorPairs]:
         """Also gives the factors that a warm start would need."""
-        used: dict[str, Any] = {}
+        used: dict[str, Scorer] = {}
 
-        def fit(plays: csr_matrix, name: str | None = None) -> Any:
-            name = name or f"{strategy.name} {len(used)}"
-            key = hashlib.sha256(name.encode()).hexdigest()[:12]
-            if key not in self._fits:
-                start = [self._start[f"{key}/{side}"] for side in _SIDES if f"{key}/{side}" in self._start]
-                model: Any = self._make()
-                self._fits[key] = model.fit(plays, tuple(start)) if start else model.fit(plays)
-            used[key] = self._fits[key]
+        def fit(plays: csr_matrix, name: str | None = None, *, weights: np.ndarray | None = None) -> Scorer:
+            key = hashlib.sha256((name or f"{strategy} {len(used)}").encode()).hexdigest()[:12]
+            shared = key, 1.0 if name else strength
+            if shared not in self._fits:
+                asked = replace(self._fit, plays=plays, weights=weights, start=self._start.get(key))
+                self._fits[shared] = self._model.fit(asked)
+            used[key] = self._fits[shared]
             return used[key]
 
-        context = self._context
-        if strategy.train:
-            rng = stream(context.seed, "training", context.round)
-            trained = strategy.train(
-                Training(self._plays.copy(), context.groups, context.seed, context.round, rng, fit)
+        plays, seed, data = self._fit.plays, self._fit.run_seed, self._data
+        if steps.train:
+            rng = stream(seed, "training", self._round)
+            trained = steps.train(
+                Training(plays.copy(), data.catalogue, data.users, seed, self._round, strength, rng, fit)
             )
         else:
-            trained = Trained(fit(self._plays, "all plays"))
-        return trained, {
-            f"{key}/{side}": getattr(fitted, side)
-            for key, fitted in used.items()
-            for side in _SIDES
-            if hasattr(fitted, side)
-        }
+            trained = Trained(fit(plays, "all plays"))
+        factors = {key: (one.user_factors, one.item_factors) for key, one in used.items() if isinstance(one, Factors)}
+        return trained, factors

@@ -1,0 +1,130 @@
+"""`audit`."""
+
+from typing import Literal
+
+from fairloop.api.result import Result
+from fairloop.api.runs import execute
+from fairloop.core.dataset import Dataset
+from fairloop.core.given import FilePath, Input, LabelInput, ListInput, NamedSpec, OneOrMore
+from fairloop.core.options import given, keywords
+from fairloop.core.progress import Progress, silent
+from fairloop.core.settings import AuditSettings
+
+
+@keywords
+def audit(
+    plays: Input | Dataset | None = None,
+    *,
+    output: FilePath | None = None,
+    progress: Progress = silent,
+    # Written by `make signatures`:
+    labels: LabelInput | None = None,
+    items: Input | None = None,
+    credit: Literal["primary", "any"] | None = None,
+    level: Literal["artist", "track"] | None = None,
+    attribute: OneOrMore[str] | None = None,
+    promote: OneOrMore[str] | None = None,
+    layout: str | None = None,
+    columns: OneOrMore[str] | None = None,
+    header: OneOrMore[str] | None = None,
+    encoding: OneOrMore[str] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    date_order: Literal["day-first", "month-first"] | None = None,
+    list_id: OneOrMore[str] | None = None,
+    ranks: Literal["places", "order"] | None = None,
+    catalogue: Input | None = None,
+    threads: int | None = None,
+    config: FilePath | None = None,
+    split: Literal["random", "temporal"] | None = None,
+    test_share: float | None = None,
+    test: Input | None = None,
+    min_item_users: int | None = None,
+    min_user_items: int | None = None,
+    labelled_only: bool | None = None,
+    sample_users: int | None = None,
+    factors: int | None = None,
+    epochs: int | None = None,
+    regularization: float | None = None,
+    alpha: float | None = None,
+    confidence: Literal["log", "linear", "raw"] | None = None,
+    init: Literal["normal", "uniform"] | None = None,
+    protocol: Literal["chiir2021", "bauer2023"] | None = None,
+    tune: bool | None = None,
+    depth: int | None = None,
+    exclude: Literal["heard", "history", "none"] | None = None,
+    seed: int | None = None,
+    overwrite: bool | None = None,
+    scheduler: str | None = None,
+    model: OneOrMore[NamedSpec] | None = None,
+    strategy: OneOrMore[NamedSpec] | None = None,
+    metric: OneOrMore[NamedSpec] | None = None,
+    k: OneOrMore[int] | str | None = None,
+    shown: int | None = None,
+    seeds: int | None = None,
+    export: bool | None = None,
+    frontier: bool | None = None,
+    figures: bool | None = None,
+    recs: OneOrMore[ListInput] | None = None,
+) -> Result:
+    """Measure who gets the exposure, and what each strategy would reach and cost.
+
+    An input is a path or a pandas, Polars or Arrow table. An option that is None takes its value from `config`,
+    else from `protocol`, else its default.
+
+    Args:
+        plays: The listeners' plays, or what `load` returned.
+        output: The run folder to write.
+        progress: Is told how far the work is.
+
+    Keyword Args:
+        labels: Each item's or artist's group: a table, or the papers' JSON map.
+        items: A table that maps tracks to their artists.
+        credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
+        level: What to recommend; by default whatever the plays name.
+        attribute: The label column; two, as A,B, are crossed. Default: gender.
+        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        layout: The published layout of the plays, where the file's name does not tell.
+        columns: Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score.
+            FIELD= says that there is no such column.
+        header: The columns of a file without a header, as user,item,plays or labels=artist,gender; or a list of them.
+        encoding: The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252.
+        decimal: The decimal mark, where a number such as 1,234 leaves it open.
+        date_order: The order in a date such as 01/02/2024, where the dates leave it open.
+        list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
+        ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
+        catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
+        threads: Threads to use; by default every core. Results do not depend on it.
+        config: A TOML file of options, named as here. Options given beside it win.
+        split: Hold out a random part of each listener's items, or those they found last. Default: random.
+        test_share: The share of each listener's items to hold out. Default: 0.2.
+        test: Held-out plays. PLAYS is then the training set as it stands: no filter, no split.
+        min_item_users: Keep the items with at least this many listeners. Default: 5.
+        min_user_items: Then keep the listeners with at least this many of those items. Default: 5.
+        labelled_only: Keep labelled items only.
+        sample_users: Keep a seeded sample of this many listeners.
+        factors: ALS: the length of a listener's and an item's vector. Default: 128.
+        epochs: ALS: passes over the data. Default: 10.
+        regularization: ALS: the weight of the factors' squared length in the loss. Default: 60.0.
+        alpha: ALS: how much a play adds to the confidence; unused by raw. Default: 16.0.
+        confidence: ALS: for p plays, 1 + alpha log1p(p) / its mean; 1 + alpha p; or p. Default: log.
+        init: ALS: the starting factors; uniform is the papers' start. Default: normal.
+        protocol: Take a paper's settings as the defaults.
+        tune: Pick the settings of als and ease that are not given, on a validation split of the training data.
+        depth: The length of a model's lists, which strategies act on. Default: 100.
+        exclude: Left out of a list: all that the listener has played; only the training items; nothing. Default: heard.
+        seed: The seed of every random draw. Default: 0.
+        overwrite: Replace an output that is already there.
+        scheduler: The address of a Dask scheduler, or local to start one on this machine.
+        model: als, ease, pop, random, implicit:NAME or file.py:name, with :key=value and as=NAME; or a list of them.
+        strategy: A strategy to compare with none, such as target:0.5 or file.py:name; or a list of them. Default:
+            shift:7, move-first, balanced, target:0.5.
+        metric: A metric of your own, as file.py:name; or a list of them.
+        k: The cut-offs to measure, as 1,10,100. `shown` is always among them. Default: 1, 10, 100.
+        shown: How many items a listener sees. Default: 10.
+        seeds: How many seeds to run, counting up from `seed`. Default: 1.
+        export: Also write the split, the lists and each listener's metrics. These hold listeners' ids.
+        frontier: Sweep target and shift at round 0, to show the price of each level of exposure. Default: True.
+        figures: Write each chart as PDF, SVG and PNG, beside the page. Default: True.
+        recs: Lists from your own recommender; or a list of them. PLAYS is then the listeners' history.
+    """
+    return execute(AuditSettings, plays, given(AuditSettings, locals()), output, progress)

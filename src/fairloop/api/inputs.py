@@ -1,0 +1,71 @@
+"""From what a public function is given to its settings and its data."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from fairloop.core.dataset import Dataset
+from fairloop.core.errors import FairloopError
+from fairloop.core.given import Input
+from fairloop.core.options import as_tuple
+from fairloop.core.progress import Progress
+from fairloop.core.read_options import ReadOptions
+from fairloop.core.runner import Runner
+from fairloop.core.settings import PATHS, AuditSettings, RecommendSettings, RunSettings, Settings, settle
+from fairloop.data.load import load
+from fairloop.data.prepare import women_against_men
+from fairloop.sources.datasets import fetched
+
+S = TypeVar("S", bound=Settings)
+
+
+def settled(kind: type[S], plays: Any, options: Mapping[str, object]) -> tuple[Any, S]:
+    """The plays and the settings, where a fetched set's name stands for its files."""
+    settings = settle(kind, options)
+    plays, labels = fetched(plays)
+    if labels and settings.labels is None:
+        settings = settings.model_copy(update={"labels": labels})
+    if isinstance(plays, Dataset):
+        if again := settings.model_fields_set & {*ReadOptions.model_fields, "test", "recs"} - {"threads"}:
+            raise FairloopError(
+                f"The data is loaded already, so {min(again)} comes too late. Give it to fairloop.load, "
+                "or give the plays themselves."
+            )
+        if not any(reading.role == "labels" for reading in plays.readings):
+            raise FairloopError("The data was loaded without labels. Give labels= to fairloop.load.")
+        theirs = {name: value for name, value in plays.options.items() if name in kind.model_fields}
+        given = {name: value for name, value in options.items() if value is not None}
+        settings = settle(kind, theirs | given).model_copy(update={"labels": plays})
+    return plays, settings
+
+
+def require_labels(settings: ReadOptions) -> None:
+    if settings.labels is None:
+        raise FairloopError("Give the labels with --labels FILE. `fairloop labels` can look them up.")
+
+
+def inputs_of(plays: object, settings: Settings) -> list[object]:
+    """Every input that could be a file."""
+    if isinstance(plays, Dataset):
+        return [reading.name for reading in plays.readings]
+    inputs = [plays]
+    for name, value in settings:
+        for one in as_tuple(value) if name in {*PATHS, "config"} - {"save_policy"} else ():
+            inputs += one.values() if name == "recs" and isinstance(one, Mapping) else [one]
+    return inputs
+
+
+def dataset_of(
+    plays: Input | Dataset | None, settings: RunSettings | RecommendSettings, runner: Runner, progress: Progress
+) -> Dataset:
+    """Read the inputs, unless `plays` is what `fairloop.load` returned."""
+    test, timed = (settings.test, settings.split == "temporal") if isinstance(settings, RunSettings) else (None, False)
+    recs = settings.recs if isinstance(settings, AuditSettings) else ()
+    if isinstance(data := plays, Dataset):
+        if timed and data.times is None and data.test is None:
+            raise FairloopError('A temporal split needs times: give split="temporal" to fairloop.load too.')
+    else:
+        timed, repeats = timed and test is None and not recs, settings.exclude == "none"
+        data = load(settings, plays, test, recs, timed=timed, repeats=repeats, runner=runner, progress=progress)
+    if settings.protocol == "bauer2023" and not settings.promote and data.groups.attribute == "gender":
+        return women_against_men(data)  # that paper has no other gender
+    return data

@@ -1,0 +1,121 @@
+"""What `recommend` and `rerank` share: writing the lists and the policy, and the result."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from fairloop.api.inputs import require_labels
+from fairloop.core.dataset import Dataset
+from fairloop.core.errors import FairloopError
+from fairloop.core.files import output_path, scratch
+from fairloop.core.given import FilePath
+from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.progress import Progress
+from fairloop.core.runner import Runner
+from fairloop.core.settings import ListSettings, RerankSettings
+from fairloop.formats.write import check_list_output, read_lists, refuse_inputs
+from fairloop.metrics.tally import Row
+from fairloop.report.results import percent
+from fairloop.report.summary import goal_notes, reading_notes
+from fairloop.strategies.policy import SavedPolicy
+from fairloop.strategies.strategy import NONE, Strategy
+from fairloop.study.cluster import open_runner
+from fairloop.study.pipeline import Applied
+from fairloop.study.plan import check_fit, require_labelled_items
+from fairloop.study.scenario import Scenario
+from fairloop.study.serve import serve
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranked:
+    """What `recommend` and `rerank` return."""
+
+    metrics: pd.DataFrame  # at the shown cut-off
+    policy: SavedPolicy | None  # None for a strategy that trains, or for one of your own
+    summary: str
+    _lists: pd.DataFrame | Path
+
+    @cached_property
+    def lists(self) -> pd.DataFrame:
+        """user, item, rank, group, model_score. With `output`, they are read back when first asked for."""
+        return read_lists(self._lists) if isinstance(self._lists, Path) else self._lists
+
+    def __repr__(self) -> str:
+        return self.summary
+
+
+def write_lists(
+    settings: ListSettings,
+    inputs: Sequence[object],
+    read: Callable[[Runner], Dataset],
+    strategy: Strategy,
+    output: FilePath | None,
+    progress: Progress,
+) -> Ranked:
+    require_labels(settings)
+    scenario = Scenario.of_lists(settings, strategy)
+    if settings.save_policy:
+        _check_policy_output(output_path(settings.save_policy, "--save-policy"), settings, strategy, [*inputs, output])
+    with ExitStack() as stack:
+        if output is None:
+            path = stack.enter_context(scratch()) / "lists.parquet"
+        else:
+            path = output_path(output)
+            refuse_inputs(path, inputs)
+            check_list_output(path, settings.overwrite)
+        scheduler = settings.scheduler if isinstance(settings, RerankSettings) else None
+        runner = stack.enter_context(open_runner(scheduler, settings.threads, path.parent if output else Path()))
+        data = read(runner)
+        require_labelled_items(data)
+        check_list_output(path, settings.overwrite, [name for lists in data.lists.values() for name in lists.columns])
+        check_fit(scenario, data, settings.threads, remote=False)
+        applied = serve(data, scenario, settings, path, runner, progress)
+        lists = path.absolute() if output else read_lists(path)
+    policy = SavedPolicy.of(strategy, applied.rule, settings, data) if strategy.can_be_saved else None
+    if policy and settings.save_policy:
+        policy.save(settings.save_policy)
+    stages = {"shown": applied.rows, "organic": applied.organic_rows}
+    metrics = pd.DataFrame(
+        [(stage, *row) for stage, rows in stages.items() for row in rows], columns=["stage", *Row._fields]
+    )
+    return Ranked(metrics, policy, _summary(strategy, applied, data), lists)
+
+
+def _check_policy_output(path: Path, settings: ListSettings, strategy: Strategy, others: list[object]) -> None:
+    if not strategy.can_be_saved:
+        raise FairloopError(f"{strategy.name} trains a model or runs your code, so it cannot be saved as a policy.")
+    refuse_inputs(path, others)
+    if path.is_dir():
+        raise FairloopError(f"--save-policy {path} is a folder. Name a file, such as policy.json.")
+    if path.exists() and not settings.overwrite:
+        try:
+            SavedPolicy.open(path)
+        except FairloopError:
+            raise FairloopError(f"{path} exists, and is no policy. Choose another name, or add --overwrite.") from None
+
+
+def _summary(strategy: Strategy, applied: Applied, data: Dataset) -> str:
+    before, after = (
+        {(row.metric, row.group): row.value for row in rows} for rows in (applied.organic_rows, applied.rows)
+    )
+    outcome, lines = applied.outcome, [*data.notes, *reading_notes(data.readings)]
+    lines += [f"{count:,} {what}." for what, count in data.counts.items() if what.startswith("pairs")]
+    for group, who in ("female", "women"), (PROMOTED, "the promoted groups"):
+        if ("exposure", group) in after:
+            was = f", from {percent(before['exposure', group])}" if outcome.changed else ""
+            lines.append(
+                f"Exposure of {who} in the top {outcome.shown}: {percent(after['exposure', group])} among labelled "
+                f"artists{was}; {percent(after['exposure_of_all', group])} of all."
+            )
+    if outcome.changed:
+        lines.append(
+            f"{strategy.name} changed {percent(outcome.changed)} of the lists, "
+            f"for {percent(after.get(('score_loss', ALL), 0))} of their score."
+        )
+    elif strategy is not NONE and not outcome.trains:
+        lines.append(f"{strategy.name} changed no list in the top {outcome.shown}.")
+    return "\n".join([*lines, *goal_notes(outcome)])

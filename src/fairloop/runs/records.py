@@ -1,0 +1,218 @@
+"""What a run stores: run.json, and the progress of each round."""
+
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from fairloop.core.dataset import Reading
+from fairloop.metrics.artists import Concentration, Mover, Place, ToLabel
+from fairloop.metrics.changes import Change
+from fairloop.metrics.tally import Row
+
+FORMAT = 2
+BASE = "base"  # the scenario of the run's own settings
+Stage = Literal["shown", "organic"]
+
+
+class Record(BaseModel):
+    """A field that an older format lacks has a default."""
+
+    model_config = ConfigDict(defer_build=True, protected_namespaces=())
+
+
+class Arm(NamedTuple):
+    """One loop of a run, for each seed."""
+
+    scenario: str
+    model: str
+    strategy: str
+
+
+class Outcome(Record):
+    """What a strategy reached beside what was asked."""
+
+    goal: Literal["exposure", "share"] | None
+    asked: dict[str, float]
+    reached: dict[str, float]  # always exposure, since that is what differs from a count of places
+    changed: float
+    lists: int
+    short: int  # lists whose candidates ran out within the shown places
+    shown: int
+    trains: bool
+    reranks: bool = False
+    ramps: bool
+    rule: dict[str, JsonValue] | None = None  # in round 0; None for a user's own
+
+    @property
+    def only_trains(self) -> bool:
+        return self.trains and not self.reranks
+
+
+class FrontierPoint(NamedTuple):
+    strategy: str
+    family: str
+    parameter: float
+    k: int
+    exposure: float | None
+    exposure_of_all: float | None
+    score_loss: float | None
+    ndcg: float | None = None
+    ndcg_change: float | None = None
+    ndcg_low: float | None = None
+    ndcg_high: float | None = None
+    ndcg_relative: float | None = None
+
+
+class FirstRound(Record):
+    """What only round 0 gives."""
+
+    left_out: dict[str, int]
+    places: list[Place]
+    concentration: list[Concentration]
+    artists: list[Mover] = []
+    frontier: list[FrontierPoint] = []
+    to_label: list[ToLabel] = []
+
+
+class ArmRound(Record):
+    arm: Arm
+    rows: dict[Stage, list[Row]]
+    changes: dict[Stage, list[Change]] = {}
+    outcome: Outcome
+    first: FirstRound | None = None
+    origins: dict[str, float] = {}  # where the ramp of each goal starts
+    heard: list[str] = []  # the stored listens of each round so far, by their digests
+
+
+class RoundRecord(Record):
+    """One round of one seed."""
+
+    arms: list[ArmRound]
+    seconds: dict[str, float]
+
+
+class Tuned(Record):
+    settings: dict[str, int | float]
+    validation_ndcg: float
+    model: str = "als"
+    seed: int | None = None
+
+
+class ArmOutcome(Outcome):
+    scenario: str = BASE
+    model: str
+    strategy: str
+    seed: int
+    round: int
+
+
+class LeftOut(Record):
+    model: str
+    strategy: str
+    seed: int
+    round: int
+    listeners: dict[str, int]
+
+
+class GroupSize(Record):
+    name: str
+    items: int
+    artists: int
+    plays: int
+    labelled: bool
+    promoted: bool
+
+
+class AsRead(Record):
+    """Before any filter."""
+
+    rows: int
+    users: int
+    items: int
+    artists: int
+    catalogue: Literal["given", "played", "listed"] | None = None
+    labels: dict[str, int] = {}  # the label file's rows by group
+
+
+class DataRecord(Record):
+    users: int
+    items: int
+    artists: int
+    pairs: int
+    plays: int
+    level: str
+    attribute: str
+    groups: list[GroupSize]
+    read: AsRead
+    counts: dict[str, int]
+    notes: list[str]
+    split: bool
+
+
+class SettingsRecord(Record):
+    """All settings as plain values; those that the report reads are named."""
+
+    model_config = ConfigDict(extra="allow")
+
+    labels: str
+    model: list[str]
+    promote: list[str]
+    seed: int
+    seeds: int
+    shown: int
+    exclude: str
+    split: str
+    test_share: float
+    min_item_users: int
+    min_user_items: int
+    rounds: int = 0
+    ramp: int | None = None
+    stop_after: int | None = None
+    choice: str | None = None
+    plays_per_listen: int | None = None
+    retrain: str | None = None
+
+
+class Content(Record):
+    name: str
+    checksum: str
+
+
+class Identity(Record):
+    """What must be the same for an interrupted run to go on. An input counts by its content, not its path."""
+
+    command: str
+    fairloop: str
+    settings: dict[str, JsonValue]
+    inputs: dict[str, Content]
+
+
+class Comparison(Record):
+    """A paper's figures beside ours."""
+
+    name: str
+    note: str
+    columns: list[str]
+    rows: list[list[str]]
+
+
+class RunRecord(Record):
+    format: int = FORMAT
+    finished: bool
+    command: str
+    command_line: str
+    generated: bool
+    settings: SettingsRecord
+    models: list[str]
+    model_options: dict[str, dict[str, JsonValue]] = {}
+    strategies: list[str]
+    inputs: list[Reading]
+    data: DataRecord
+    versions: dict[str, str]
+    identity: Identity
+    outcomes: list[ArmOutcome] = []
+    left_out: list[LeftOut] = []
+    tuned: dict[str, Tuned] = {}  # by seed; for a further model, by seed and name
+    rows: dict[str, int] = {}  # of each table
+    timings: dict[str, float] = {}
+    study: Comparison | None = None

@@ -1,0 +1,166 @@
+"""A saved policy inside a service: one list at a time, from any thread."""
+
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fairloop.core.block import MASKED_SCORE, PADDING_IDS, Block, ListIndex, falling
+from fairloop.core.errors import FairloopError
+from fairloop.core.given import FilePath, Input, LabelInput, OneOrMore
+from fairloop.core.options import given, keywords
+from fairloop.core.settings import PolicySettings, settle
+from fairloop.data.lookup import GroupLookup, whole_id
+from fairloop.strategies.labelled import Context, Labelled
+from fairloop.strategies.policy import SavedPolicy
+
+_ONE_LIST = ListIndex.of(range(1))
+
+
+class _History(NamedTuple):
+    """As much of a sparse matrix as a rule reads; building a real one takes longer than the re-ranking."""
+
+    indices: np.ndarray
+    indptr: np.ndarray
+
+
+class Policy:
+    """A saved policy and the labels, ready to re-rank one list at a time from any thread."""
+
+    @keywords
+    def __init__(
+        self,
+        policy: FilePath | SavedPolicy,
+        labels: LabelInput,
+        *,
+        # Written by `make signatures`:
+        items: Input | None = None,
+        credit: Literal["primary", "any"] | None = None,
+        level: Literal["artist", "track"] | None = None,
+        attribute: OneOrMore[str] | None = None,
+        promote: OneOrMore[str] | None = None,
+        layout: str | None = None,
+        columns: OneOrMore[str] | None = None,
+        header: OneOrMore[str] | None = None,
+        encoding: OneOrMore[str] | None = None,
+        decimal: Literal["point", "comma"] | None = None,
+        date_order: Literal["day-first", "month-first"] | None = None,
+        list_id: OneOrMore[str] | None = None,
+        ranks: Literal["places", "order"] | None = None,
+        catalogue: Input | None = None,
+        threads: int | None = None,
+        config: FilePath | None = None,
+    ) -> None:
+        """Read the labels, as `rerank` does.
+
+        Args:
+            policy: The file that `save_policy` wrote, or a result's `policy`.
+            labels: Each item's or artist's group.
+
+        Keyword Args:
+            items: A table that maps tracks to their artists.
+            credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
+            level: What to recommend; by default whatever the plays name.
+            attribute: The label column; two, as A,B, are crossed. Default: gender.
+            promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+            layout: The published layout of the plays, where the file's name does not tell.
+            columns: Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank,
+                score. FIELD= says that there is no such column.
+            header: The columns of a file without a header, as user,item,plays or labels=artist,gender; or a list of
+                them.
+            encoding: The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252.
+            decimal: The decimal mark, where a number such as 1,234 leaves it open.
+            date_order: The order in a date such as 01/02/2024, where the dates leave it open.
+            list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
+            ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
+            catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label
+                file.
+            threads: Threads to use; by default every core. Results do not depend on it.
+            config: A TOML file of options, named as here. Options given beside it win.
+        """
+        self.saved = SavedPolicy.open(policy)
+        settings = self.saved.settings_for(settle(PolicySettings, given(PolicySettings, locals())))
+        self._lookup = GroupLookup(settings, self.saved.key)
+        self.saved.check_map(self._lookup.through_map, self._lookup.level is not None)
+        self._padding = {
+            spelling
+            for text in PADDING_IDS
+            if self._lookup.known(text) is None
+            for spelling in (text, text.encode(), *([-1] if text == "-1" else []))
+        }
+        self._context = Context(self._lookup.catalogue, self.saved.shown)
+        self.rerank("", [""], [0.0], history=[])  # compiles now, not in the first request
+
+    def _rows(self, ids: Iterable[Any]) -> np.ndarray:
+        return np.array(list(map(self._lookup.__getitem__, ids)), np.int32)
+
+    def groups(self, items: Iterable[Any]) -> list[str]:
+        """The group of each of these ids, as `rerank` would join it."""
+        groups = self._context.groups
+        return [groups.names[code] for code in groups.codes[self._rows(_as_list(items))]]
+
+    def rerank(
+        self,
+        user: object,
+        items: Sequence[Any] | np.ndarray,
+        scores: Sequence[float] | np.ndarray | None = None,
+        *,
+        ordered: bool = False,
+        history: Iterable[Any] | None = None,
+        n: int | None = None,
+    ) -> list[Any]:
+        """A listener's candidates in their new order, without padding and masked items.
+
+        Args:
+            user: The listener's id.
+            items: The candidates' ids. One that the labels do not know is unlabelled.
+            scores: The recommender's scores. Without them, give the items best first.
+            ordered: The items are in the order shown, whatever their scores, as when one is pinned.
+            history: The items that the listener has played, for `calibrated`.
+            n: How many items to return; by default all.
+        """
+        candidates, row = self._candidates(user, _as_list(items), scores, ordered)
+        if not candidates:
+            return []
+        played = None
+        if history is not None:
+            rows = self._rows(set(_as_list(history)))
+            played = _History(rows, np.array([0, len(rows)]))
+        labelled = Labelled(
+            Block(_ONE_LIST, [whole_id(user)], self._rows(candidates)[None], row, len(candidates), played),
+            self._context,
+        )
+        length = n or len(candidates)
+        order = self.saved.rule.reorder(labelled, length)[0]
+        return [candidates[place] for place in order[0].tolist()]
+
+    def _candidates(
+        self, user: object, items: list[Any], scores: Sequence[float] | np.ndarray | None, ordered: bool
+    ) -> tuple[list[Any], np.ndarray | None]:
+        """Best first, with one row of falling scores, as the list reader would leave them."""
+        row, distinct = None if scores is None else np.array(scores, float), set(items)
+        if row is not None and row.shape != (len(items),):
+            raise FairloopError(f"The candidates of user {user!r} need one score each.")
+        sound = row is None or not len(row) or (row.min() > MASKED_SCORE and row.max() < np.inf)
+        if not (sound and distinct.isdisjoint(self._padding)):
+            real = np.array([item not in self._padding for item in items]) & (row is None or ~(row <= MASKED_SCORE))
+            items, row = list(compress(items, real)), None if row is None else row[real]
+            distinct = set(items)
+            if row is not None and not (np.isfinite(row) | (np.isnan(row) & ordered)).all():
+                raise FairloopError(f"The candidates of user {user!r} need one finite score each.")
+        if len(distinct) < len(items):
+            raise FairloopError(f"The candidates of user {user!r} hold an item twice.")
+        if row is None:
+            return items, None
+        if ordered and not (sound and (row[1:] <= row[:-1]).all()):
+            row = falling(row)
+        elif (row[1:] > row[:-1]).any():
+            by_score = np.argsort(-row, kind="stable")
+            items, row = [items[place] for place in by_score.tolist()], row[by_score]
+        return items, row[None]
+
+
+def _as_list(values: Any) -> list[Any]:
+    """Plain Python values from any array or column."""
+    return values.tolist() if hasattr(values, "tolist") else list(values)

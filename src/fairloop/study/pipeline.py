@@ -1,0 +1,204 @@
+"""The one way from a recommender to tallies and files, for `audit`, `simulate`, `recommend` and `rerank`.
+
+Train, list, fit the strategies, apply and measure them, let the listeners choose, and write.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fairloop.core.dataset import SuppliedLists
+from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.progress import Progress
+from fairloop.core.runner import Runner
+from fairloop.formats.write import format_of, table_writer
+from fairloop.metrics.sums import Gauge
+from fairloop.metrics.tally import Row, Tally
+from fairloop.runs.records import FrontierPoint, Outcome
+from fairloop.strategies.curve import ExposureCurve
+from fairloop.strategies.labelled import Context, members
+from fairloop.strategies.own import OwnRule
+from fairloop.strategies.rules import Rule
+from fairloop.strategies.strategy import NONE, Fitting, Shares, Steps, Strategy
+from fairloop.study.evaluate import Job, RuleTotal, Writing, Written, curves_of, evaluate
+from fairloop.study.frontier import frontier_points, sweep
+from fairloop.study.listeners import ChoiceModel
+from fairloop.study.scenario import Scenario
+from fairloop.study.sources import Audience, ModelSource, Source, SuppliedSource
+from fairloop.study.state import FactorPairs, Listens
+from fairloop.study.trainer import Trainer
+
+
+class ListFiles(NamedTuple):
+    lists: Path
+    listeners: Path | None = None
+
+
+@dataclass(eq=False)
+class Application:
+    """A strategy as it acts in one round, with all who wait for its lists."""
+
+    strategy: Strategy
+    strength: Fraction = Fraction(1)
+    origins: Mapping[str, float] = field(default_factory=dict)  # where the ramp of each goal starts, once known
+    choices: list[ChoiceModel] = field(default_factory=list)
+    files: list[ListFiles] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Applied:
+    rule: Rule
+    origins: Mapping[str, float]
+    outcome: Outcome
+    shown: Tally
+    organic: Tally
+    rows: list[Row]
+    organic_rows: list[Row]
+    listens: list[Listens]  # by choice model
+    frontier: list[FrontierPoint]
+    factors: FactorPairs = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    scenario: Scenario
+    audience: Audience
+    context: Context
+    gauge: Gauge  # its cut-offs are held to the longest list
+    runner: Runner
+    progress: Progress
+    length: int | None = None  # of the lists written; by default all
+    seconds: Counter[str] = field(default_factory=Counter)
+
+    def run(
+        self, recommender: SuppliedLists | Trainer, applications: Sequence[Application]
+    ) -> dict[Application, Applied]:
+        """The re-rankers share one source of lists; a strategy that trains has its own."""
+        steps = {one: one.strategy.start() for one in applications}
+        if not isinstance(recommender, Trainer):
+            return self._list(SuppliedSource(self.audience, recommender), steps)
+        rerankers = [one for one in applications if not one.strategy.trains]
+        done: dict[Application, Applied] = {}
+        for some in filter(None, [rerankers, *([one] for one in applications if one.strategy.trains)]):
+            with self._timed("training"):
+                trained, factors = recommender.train(some[0].strategy.name, steps[some[0]], float(some[0].strength))
+            sweeps = self._sweeps(some)
+            lifts = [*(name for one in some for name in one.strategy.lifts), *[PROMOTED] * sweeps]
+            twice = sweeps or any(one.strategy.goal_metric == "exposure" or self._needs_origins(one) for one in some)
+            depth, exclude = self.scenario.depth, self.scenario.exclude
+            source = ModelSource(self.audience, trained, self.context.groups, lifts, depth, exclude, twice)
+            listed = self._list(source, {one: steps[one] for one in some})
+            done |= {one: replace(applied, factors=factors) for one, applied in listed.items()}
+        return done
+
+    @contextmanager
+    def _timed(self, what: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds.update({what: time.perf_counter() - start})
+
+    def _sweeps(self, applications: Sequence[Application]) -> bool:
+        return self.scenario.frontier and self.context.round == 0 and any(one.strategy is NONE for one in applications)
+
+    @staticmethod
+    def _needs_origins(application: Application) -> bool:
+        return bool(application.strategy.goals) and application.strength < 1 and not application.origins
+
+    def _origins(self, one: Application, curve: Callable[[tuple[str, ...]], ExposureCurve]) -> Mapping[str, float]:
+        if not self._needs_origins(one):
+            return one.origins
+        own = curve(tuple(one.strategy.goals))
+        now = own.exposure if one.strategy.goal_metric == "exposure" else own.share
+        return {group: now(kind) for kind, group in enumerate(one.strategy.goals)}
+
+    def _fit(
+        self, source: Source, steps: Mapping[Application, Steps]
+    ) -> tuple[list[Rule], list[Mapping[str, float]], dict[str, Rule]]:
+        """Each strategy's rule and the origins of its ramp, and the frontier's rules."""
+        curve = curves_of(source, self.context, self.runner, self.progress)
+        origins = [self._origins(one, curve) for one in steps]
+        rules = [
+            own.fit(Fitting(replace(self.context, strength=float(one.strength)), curve, _ramped(one, origin)))
+            for (one, own), origin in zip(steps.items(), origins, strict=True)
+        ]
+        return rules, origins, sweep(curve((PROMOTED,)), source.longest) if self._sweeps(list(steps)) else {}
+
+    def _list(self, source: Source, steps: Mapping[Application, Steps]) -> dict[Application, Applied]:
+        applications, longest = list(steps), source.longest
+        cutoffs = tuple(sorted({min(k, longest) for k in self.gauge.cutoffs}))
+        gauge = replace(self.gauge, cutoffs=cutoffs, shown=min(self.gauge.shown, longest))
+        files = [files for one in applications for files in one.files]
+        writing = Writing(format_of(files[0].lists), min(self.length or longest, longest)) if files else None
+        with self._timed("listing"), ExitStack() as stack:
+            rules, origins, swept = self._fit(source, steps)
+            job = Job(source, self.context, gauge, rules, [one.choices for one in applications], swept, writing)
+            evaluation = evaluate(job, self.runner, _writer(stack, applications), self.progress)
+        organic, frontier = evaluation.organic.rows(), list(frontier_points(evaluation.sweep))
+        done = {}
+        for one, rule, origin, total in zip(applications, rules, origins, evaluation.shown, strict=True):
+            rows = organic if total.tally is evaluation.organic else total.tally.rows()
+            done[one] = Applied(
+                rule=rule,
+                origins=origin,
+                outcome=self._outcome(one.strategy, _ramped(one, origin), rule, total, rows),
+                shown=total.tally,
+                organic=evaluation.organic,
+                rows=rows,
+                organic_rows=organic,
+                listens=[Listens.joined(parts) for parts in zip(*total.listens, strict=True)],
+                frontier=frontier if one.strategy is NONE else [],
+            )
+        return done
+
+    def _outcome(self, strategy: Strategy, goals: Shares, rule: Rule, total: RuleTotal, rows: Sequence[Row]) -> Outcome:
+        groups, shown = self.context.groups, total.tally.gauge.shown
+        at_shown = {(row.metric, row.group): row.value for row in rows if row.k == shown}
+
+        def reached(name: str) -> float:
+            parts = [PROMOTED] if name == PROMOTED else np.array(groups.names)[members(groups, name)]
+            return float(sum(at_shown.get(("exposure", part), 0) for part in parts))
+
+        return Outcome(
+            goal=strategy.goal_metric,
+            asked={name: float(goal) for name, goal in goals.items()},
+            reached={name: reached(name) for name in goals or [PROMOTED]},
+            changed=at_shown.get(("changed", ALL), 0.0),
+            lists=int(total.tally.moments["changed"].totals[1].max()),
+            short=total.short,
+            shown=shown,
+            trains=strategy.trains,
+            reranks=strategy.reranks,
+            ramps=strategy.ramps,
+            rule=None if self.context.round or isinstance(rule, OwnRule) else rule.model_dump(mode="json"),
+        )
+
+
+def _ramped(application: Application, origins: Mapping[str, float]) -> Shares:
+    goals = dict(application.strategy.goals)
+    for group, goal in goals.items() if application.strength < 1 else ():
+        origin = min(goal, Fraction(int(origins[group] * 10**9), 10**9))
+        goals[group] = origin + application.strength * (goal - origin)
+    return goals
+
+
+def _writer(stack: ExitStack, applications: Sequence[Application]) -> Callable[[int, Written], None]:
+    lists = [[stack.enter_context(table_writer(files.lists)) for files in one.files] for one in applications]
+    listeners = [
+        [stack.enter_context(table_writer(files.listeners)) for files in one.files if files.listeners]
+        for one in applications
+    ]
+
+    def write(place: int, written: Written) -> None:
+        for append in lists[place]:
+            append(written.lists)
+        for append in listeners[place]:
+            append(written.listeners)
+
+    return write

@@ -1,0 +1,114 @@
+"""A scenario: the frozen settings of one world, with its components checked and loaded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+
+from fairloop.core.components import Component, parse, parse_all
+from fairloop.core.errors import FairloopError
+from fairloop.core.settings import (
+    AuditSettings,
+    ListSettings,
+    RecommendSettings,
+    RunSettings,
+    SimulateSettings,
+    TrainingOptions,
+)
+from fairloop.metrics.definitions import METRICS, OVER_ITEMS
+from fairloop.models.registry import Model, choose_model
+from fairloop.runs.records import BASE
+from fairloop.strategies.registry import choose_strategies
+from fairloop.strategies.strategy import NONE, Strategy
+from fairloop.study.listeners import ChoiceModel, choose_choice
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """What happens between two rounds."""
+
+    rounds: int
+    choice: ChoiceModel
+    plays_per_listen: int
+    warm: bool
+    ramp: int | None
+    stop_after: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    name: str
+    strategies: Mapping[str, Strategy]
+    shown: int
+    models: Mapping[str, Model] = field(default_factory=dict)
+    depth: int = 0
+    exclude: str = "heard"
+    tune: bool = False
+    cutoffs: tuple[int, ...] = ()
+    metrics: tuple[Component, ...] = ()
+    frontier: bool = False
+    loop: Loop | None = None
+
+    @classmethod
+    def of_run(cls, settings: RunSettings, has_plays: bool, name: str = BASE) -> "Scenario":
+        supplied = isinstance(settings, AuditSettings) and bool(settings.recs)
+        if not has_plays and (settings.model or not supplied):
+            raise FairloopError("Give PLAYS for the models to train on, or audit only lists, with --recs.")
+        models = parse_all(settings.model or (() if supplied else settings.default_models), "models")
+        strategies = choose_strategies((NONE.name, *settings.strategy))
+        if supplied and (training := [one.name for one in strategies.values() if one.trains]):
+            raise FairloopError(f"{training[0]} changes training, so it cannot act on lists given by --recs.")
+        scenario = cls(
+            name, strategies, settings.shown, cutoffs=settings.k, metrics=_metrics(settings), frontier=settings.frontier
+        )
+        scenario = scenario._training(models, settings, settings.shown)
+        return scenario._looping(settings) if isinstance(settings, SimulateSettings) else scenario
+
+    @classmethod
+    def of_lists(cls, settings: ListSettings, strategy: Strategy) -> "Scenario":
+        scenario = cls(BASE, {strategy.name: strategy}, settings.shown)
+        if not isinstance(settings, RecommendSettings):
+            return scenario
+        return scenario._training([parse(settings.model)], settings, max(settings.n, settings.shown))
+
+    def _training(self, specs: list[Component], settings: TrainingOptions, shown: int) -> "Scenario":
+        models = {spec.name: choose_model(spec, settings) for spec in specs}
+        if models and shown > settings.depth:
+            raise FairloopError(f"{shown} items are to be shown from lists of {settings.depth}. Raise --depth.")
+        if settings.tune and not any(model.grid for model in models.values()):
+            raise FairloopError("--tune needs a model with a setting to pick, that no option or protocol sets.")
+        return replace(self, models=models, depth=settings.depth, exclude=settings.exclude, tune=settings.tune)
+
+    def _looping(self, settings: SimulateSettings) -> "Scenario":
+        warm = settings.retrain == "warm"
+        if warm and (cold := [model.name for model in self.models.values() if not model.entry.warm]):
+            raise FairloopError(f"--retrain warm continues from factors, as with --model als; {cold[0]} cannot.")
+        choice = choose_choice(parse(settings.choice))
+        loop = Loop(settings.rounds, choice, settings.plays_per_listen, warm, settings.ramp, settings.stop_after)
+        return replace(self, loop=loop)
+
+    @property
+    def rounds(self) -> range:
+        return range(1 + (self.loop.rounds if self.loop else 0))
+
+    def applied(self, strategy: str, round: int) -> tuple[Strategy, Fraction]:
+        """The strategy that acts in a round, and its strength."""
+        loop, own = self.loop, self.strategies[strategy]
+        if loop and loop.stop_after is not None and round > loop.stop_after:
+            return NONE, Fraction(1)
+        return own, min(Fraction(1), Fraction(round + 1, (own.ramps and loop and loop.ramp) or 1))
+
+    def checksums(self) -> dict[str, str]:
+        """Of the user's code, by its name."""
+        found = {one.name: one.checksum for one in self.models.values()}
+        found |= {one.name: one.checksum for one in self.strategies.values()}
+        found |= {one.name: one.checksum for one in (*self.metrics, *([self.loop.choice.spec] if self.loop else []))}
+        return {name: checksum for name, checksum in found.items() if checksum}
+
+
+def _metrics(settings: RunSettings) -> tuple[Component, ...]:
+    metrics = [replace(one, name=one.name.rpartition(".py:")[2]) for one in parse_all(settings.metric, "metrics")]
+    names = [metric.name for metric in metrics]
+    for metric in metrics:
+        if not callable(metric.code) or metric.name in METRICS | OVER_ITEMS or names.count(metric.name) > 1:
+            raise FairloopError(f"--metric {metric.name}: give a function, as file.py:name, with a name of its own.")
+    return tuple(metrics)
