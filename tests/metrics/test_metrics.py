@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import product
 from math import log2, sqrt
 from statistics import mean
 
@@ -101,6 +102,20 @@ def oracle(metric, k, group, lists, before, history, test):
     }[metric]()
 
 
+def is_defined(*arguments):
+    try:
+        return np.isfinite(oracle(*arguments))
+    except (TypeError, ZeroDivisionError):  # nobody to average over, or nothing to divide by
+        return False
+
+
+GROUPS_OF = {
+    "all": "map recall score_loss hellinger hellinger_test awrf changed moved",
+    "each": "group_precision share exposure exposure_of_all exposure_gap first_position absent history_share "
+    "test_share "
+    "bias_disparity",
+    "both": "precision ndcg coverage gini popularity",
+}
 SETS = st.dictionaries(
     st.sampled_from(["u0", "u1", "u2", "u3", "cold"]),
     st.lists(st.sampled_from(ITEMS), min_size=1, max_size=9, unique=True),
@@ -115,7 +130,14 @@ def test_every_metric_equals_its_definition_and_stays_in_range(lists, history, t
         "strategy == 'balanced'"
     )
     stages = {"organic": {user: list(items) for user, items in lists.items()}, "shown": rerank(lists, "balanced")}
-    assert rows.metric.nunique() >= 19
+    written = {(one.stage, one.metric, None if np.isnan(one.k) else one.k, one.group) for one in rows.itertuples()}
+    groups = sorted({GENDERS[item[0]] for sets in (lists, history, test) for items in sets.values() for item in items})
+    groups = [*filter(None, groups), "unlabelled", "promoted"]
+    for stage, k, (kind, metrics) in product(stages, set(rows.k.dropna().astype(int)), GROUPS_OF.items()):
+        for metric, group in product(metrics.split(), {"all": ["all"], "each": groups, "both": [*groups, "all"]}[kind]):
+            due = is_defined(metric, k, group, stages[stage], lists, history, test)
+            key = stage, metric, None if metric in ("history_share", "test_share") else k, group
+            assert (key in written) == due, key
     for one in rows.itertuples():
         k = None if np.isnan(one.k) else int(one.k)
         assert one.value == pytest.approx(
