@@ -1,4 +1,4 @@
-"""Prints the tables of docs/performance.md. All inputs but those of `quality` are generated."""
+"""Prints the tables of docs/performance.md. All inputs are generated, unless a suite needs FAIRLOOP_TEST_DATA."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import fairloop
-from benchmarks import features, kernels, quality, reading, rerankers, scale
+from benchmarks import features, kernels, promise, quality, reading, rerankers, scale
 from benchmarks.measure import SEED
 
 # These would slow down one side's matrix products more than the other's.
@@ -24,6 +24,7 @@ SUITES = {
     "fits": lambda folder: kernels.fits(),
     "round": lambda folder: kernels.whole_round(),
     "rerankers": lambda folder: rerankers.run(),
+    "service": promise.service,
     "features": features.run,
     "page": features.page,
     "defaults": scale.defaults,
@@ -36,7 +37,10 @@ SUITES = {
     "studies": scale.studies,
 }
 if os.environ.get("FAIRLOOP_TEST_DATA"):
-    SUITES["quality"] = lambda folder: quality.report(Path(os.environ["FAIRLOOP_TEST_DATA"]))
+    _REAL = Path(os.environ["FAIRLOOP_TEST_DATA"])
+    SUITES["quality"] = lambda folder: quality.report(_REAL)
+    SUITES["spread"] = lambda folder: promise.spread(_REAL)
+    SUITES["drift"] = lambda folder: promise.drift(_REAL)
 
 
 def main():
@@ -46,7 +50,7 @@ def main():
     parser.add_argument("--ready", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - SUITES.keys():
-        parser.error(f"there is no suite {unknown.pop()}; quality needs FAIRLOOP_TEST_DATA")
+        parser.error(f"there is no suite {unknown.pop()}; those on real data need FAIRLOOP_TEST_DATA")
     if not arguments.ready:  # the libraries read these variables once, as they load
         environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
         environment |= _AVX2 if arguments.no_avx512 else {}

@@ -12,6 +12,10 @@ def real_sets(folder):
     hetrec, tracks = folder / "data/hetrec", folder / "data/lfm2b-tracks"
     return {
         "hetrec": {"plays": hetrec / "user_artists.dat", "labels": hetrec / "labels.tsv"},
+        "lfm1b": {
+            "plays": folder / "data/lfm1b-sample/plays.tsv.gz",
+            "labels": folder / "data/lfm1b-sample/labels.tsv",
+        },
         "tracks": {
             "plays": tracks / "interactions.tsv",
             "labels": tracks / "labels.tsv",

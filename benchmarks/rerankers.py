@@ -16,12 +16,13 @@ from fairloop.data.prepare import split
 from fairloop.metrics.sums import Gauge
 from fairloop.models.scorers import make_lister
 from fairloop.strategies.labelled import Context, Labelled
+from fairloop.strategies.offered import Offered
 from fairloop.strategies.registry import choose_strategy
 from fairloop.strategies.strategy import Fitting
-from fairloop.study.evaluate import Job, curves_of, evaluate
+from fairloop.study.evaluate import Job, evaluate
 from fairloop.study.sources import Audience, SuppliedSource
 
-STRATEGIES = ("shift:7", "move-first", "balanced", "target:0.5", "quota:0.5", "fair:0.5", "calibrated")
+STRATEGIES = ("shift:7", "move-first", "balanced", "target:0.5", "spread:0.5", "quota:0.5", "fair:0.5", "calibrated")
 SEVERAL = ("target:female=0.45,non-binary=0.05", "quota:female=0.45,non-binary=0.05")
 
 
@@ -49,7 +50,7 @@ def run():
     context, gauge = Context(data.catalogue, 10), Gauge(data.catalogue, (1, 10, 100), 10, popularity(plays))
 
     def fit(strategy):
-        return strategy.start().fit(Fitting(context, curves_of(source, context, runner), strategy.goals))
+        return strategy.start().fit(Fitting(context, Offered(source, context, True, runner), strategy.goals))
 
     def reorder(rule, number):
         return rule.reorder(Labelled(source.block(source.lists(number)), context), 100)
@@ -76,7 +77,7 @@ def run():
     for name in (*STRATEGIES, *SEVERAL):
         alone, whole = (timed(job, choose_strategy(name), repeats=3)[0] for job in (rerank, measure))
         saved = fairloop.rerank(
-            pa.table(sample), labels=made.labels_table(), history=pa.table(sample), strategy=name
+            pa.table(sample), labels=made.labels_table(), history=pa.table(sample).drop("score"), strategy=name
         ).policy
         policy, history = (fairloop.Policy(saved, made.labels_table()), items[:50] if name == "calibrated" else None)
         one = (

@@ -33,7 +33,8 @@ def lists(folder):
     parts = files.list_parts(folder / "lists", 2_000_000, 100_000, SEED)
     pyarrow.csv.write_csv(generated((1000, 100_000, 10_000)).labels_table(), labels := folder / "labels.csv")
     show("audit --recs", *command("audit", "--recs", parts, "--labels", labels, "-o", folder / "audit"))
-    show("rerank", *command("rerank", parts, "--labels", labels, "--strategy", "target:0.5", "-o", folder / "reranked"))
+    for strategy in "target:0.5", "spread:0.5":
+        show(strategy, *command("rerank", parts, "--labels", labels, "--strategy", strategy, "-o", folder / "reranked"))
 
 
 def events(folder):

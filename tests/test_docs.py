@@ -48,7 +48,11 @@ def test_the_examples_on_a_page_run(page, inputs, cli, capsys):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda script: script.name)
+@pytest.mark.parametrize(
+    "script",
+    sorted({*(ROOT / "examples").glob("*.py")} - {ROOT / "examples/service.py"}),
+    ids=lambda script: script.name,
+)
 def test_an_example_is_short_and_runs(script, capsys):
     runpy.run_path(str(script), run_name="__main__")
     assert "target:0.5 takes women from" in capsys.readouterr().out

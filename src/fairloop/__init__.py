@@ -24,6 +24,7 @@ _HOMES = {
     "strategies.policy": "SavedPolicy",
     "strategies.service": "Policy",
     "strategies.training": "Training",
+    "strategies.watch": "Status",
 }
 __all__ = [
     "ALS",
@@ -40,6 +41,7 @@ __all__ = [
     "SavedPolicy",
     "Scorer",
     "ShownLists",
+    "Status",
     "Training",
     "audit",
     "demo",
@@ -76,6 +78,7 @@ if TYPE_CHECKING:
     from fairloop.strategies.policy import SavedPolicy
     from fairloop.strategies.service import Policy
     from fairloop.strategies.training import Training
+    from fairloop.strategies.watch import Status
 
     __version__: str
 else:  # on first use, so that the command line starts without numba and pandas

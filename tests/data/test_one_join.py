@@ -1,8 +1,6 @@
 """A batch, a service and the SQL meet the labels in one way, in which the weaker key never wins."""
 
-import re
 import uuid
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -66,12 +64,10 @@ def test_rerank_a_service_and_the_sql_give_the_same_lists_for_every_kind_of_id(k
     ]
     assert served == expected
 
-    [query] = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs/strategies.md").read_text(), re.DOTALL)
     database = duckdb.connect()
     database.register("recs", plain)
     database.register("labels", pd.DataFrame({"item": range(5), "gender": policy.groups(ids)}))
-    numbers = batch.policy.rule.offsets[0].model_dump(exclude={"group"}) | {"seed": 0}
-    theirs = as_lists(database.execute(query, numbers).df())
+    theirs = as_lists(database.execute(policy.sql()).df())
     assert [[ids[place] for place in order] for order in theirs.values()] == expected
 
 

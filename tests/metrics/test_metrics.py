@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import jensenshannon
+from scipy.stats import entropy
 
 import fairloop
 from tests.helpers import GENDERS, ITEMS, LABELS, audit, frame, rerank, row, some_lists, value
@@ -59,6 +60,12 @@ def oracle(metric, k, group, lists, before, history, test):
             sum(weight(tops[u], base) for u in known) or np.nan
         )
 
+    def effective():
+        weights = Counter()
+        for top in tops.values():
+            weights.update({item: 1 / log2(top.index(item) + 2) for item in of(top)})
+        return np.exp(entropy(list(weights.values()))) if weights else None
+
     hits = {user: [r for r, item in enumerate(tops.get(user, [])) if item in of(held)] for user, held in test.items()}
     holders = [user for user in test if of(test[user])]
     catalogue = of({item for sets in (lists, history, test) for items in sets.values() for item in items})
@@ -91,6 +98,7 @@ def oracle(metric, k, group, lists, before, history, test):
             for t in tops.values()
             if of(t, "FMN")
         ),
+        "effective_artists": effective,
         "coverage": lambda: len(of(listed)),
         "gini": lambda: (
             sum(abs(listed[a] - listed[b]) for a in catalogue for b in catalogue)
@@ -114,7 +122,7 @@ GROUPS_OF = {
     "each": "group_precision share exposure exposure_of_all exposure_gap first_position absent history_share "
     "test_share "
     "bias_disparity",
-    "both": "precision ndcg coverage gini popularity",
+    "both": "precision ndcg coverage gini popularity effective_artists",
 }
 SETS = st.dictionaries(
     st.sampled_from(["u0", "u1", "u2", "u3", "cold"]),
@@ -145,7 +153,15 @@ def test_every_metric_equals_its_definition_and_stays_in_range(lists, history, t
         ), one
         assert not one.low > one.value
         assert not one.high < one.value
-        if one.metric not in ("first_position", "coverage", "popularity", "moved", "bias_disparity", "exposure_gap"):
+        if one.metric not in (
+            "effective_artists",
+            "first_position",
+            "coverage",
+            "popularity",
+            "moved",
+            "bias_disparity",
+            "exposure_gap",
+        ):
             assert 0 <= one.value <= 1
 
 

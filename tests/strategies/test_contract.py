@@ -9,7 +9,17 @@ from examples.own_strategy import long_tail
 from fairloop.strategies.registry import STRATEGIES, choose_strategy
 from tests.helpers import value
 
-RERANKERS = ["target:0.6", "shift:7", "move-first", "balanced", "quota:0.6", "fair:0.6", "calibrated", long_tail]
+RERANKERS = [
+    "target:0.6",
+    "spread:0.6",
+    "shift:7",
+    "move-first",
+    "balanced",
+    "quota:0.6",
+    "fair:0.6",
+    "calibrated",
+    long_tail,
+]
 SPECS = [*RERANKERS, "upweight:4", "div1", "div2", "combined", "upweight:2+target:0.6"]
 COMPANY = "quota:female=0.3,non-binary=0.3"
 each = pytest.mark.parametrize("spec", SPECS, ids=lambda spec: getattr(spec, "__name__", spec))

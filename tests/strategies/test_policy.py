@@ -1,5 +1,3 @@
-import json
-import re
 from pathlib import Path
 
 import duckdb
@@ -27,6 +25,7 @@ def lists(request, small):
         "balanced",
         "target:0.6",
         "target:female=0.4,non-binary=0.05",
+        "spread:0.6",
         "quota:1/3",
         "fair:0.5",
         "calibrated",
@@ -35,9 +34,9 @@ def lists(request, small):
 def test_a_saved_policy_gives_the_same_lists_in_bulk_and_one_at_a_time(small, lists, strategy):
     inputs = {"labels": small["labels"], "history": small["plays"]}
     fitted = as_lists(fairloop.rerank(lists, strategy=strategy, save_policy="policy.json", **inputs).lists)
-    assert Path("policy.json").stat().st_size < 1000
+    assert Path("policy.json").stat().st_size < (8000 if "spread" in strategy else 1000)
     some = lists[lists.user < "15"]
-    assert as_lists(fairloop.rerank(some, policy="policy.json", **inputs).lists) == {
+    assert as_lists(fairloop.rerank(some, policy="policy.json", frozen=True, **inputs).lists) == {
         user: fitted[user] for user in set(some.user)
     }
     policy, played = (fairloop.Policy("policy.json", small["labels"]), small["plays"].groupby("user").item.agg(list))
@@ -46,17 +45,32 @@ def test_a_saved_policy_gives_the_same_lists_in_bulk_and_one_at_a_time(small, li
 
 
 @pytest.mark.parametrize("scored", [True, False])
-def test_the_sql_in_the_docs_gives_the_same_lists(small, lists, scored):
+@pytest.mark.parametrize(
+    "strategy",
+    ["target:0.6", "spread:0.6", "spread:female=0.5,non-binary=0.05", "shift:7", "balanced", "fair:0.7", "quota:2/3"],
+)
+def test_a_policys_sql_gives_its_lists(small, lists, strategy, scored):
     recs = lists[["user", "item", "rank", *["score"] * scored]]
-    ours = fairloop.rerank(recs, labels=small["labels"], strategy="target:0.6", save_policy="policy.json").lists
-    [query] = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs/strategies.md").read_text(), re.DOTALL)
-    rule = json.loads(Path("policy.json").read_text())["rule"]
+    ours = fairloop.rerank(recs, labels=small["labels"], strategy=strategy)
     database = duckdb.connect()
-    database.register("recs", recs if scored else database.from_df(recs).project("*, 1 / log2(rank + 1) AS score").df())
+    database.register("recs", recs)
     database.register("labels", small["labels"].astype({"item": str}))
-    numbers = {name: rule["offsets"][0][name] for name in ("offset", "otherwise", "fraction")}
-    theirs = database.execute(query, numbers | {"seed": rule["seed"]}).df()
-    assert as_lists(theirs) == as_lists(ours) != as_lists(recs)
+    assert as_lists(database.execute(ours.policy.sql()).df()) == as_lists(ours.lists) != as_lists(recs)
+
+
+def test_tracks_are_spread_and_capped_by_their_artists_in_a_batch_a_service_and_sql(small, lists):
+    tracks = pd.DataFrame({"track": map(str, range(200)), "artist": [f"o'{n // 4}\"); --" for n in range(200)]})
+    labels = pd.DataFrame({"artist": tracks.artist.unique(), "gender": small["labels"].gender[:50]})
+    recs, inputs = lists[["user", "item", "rank", "score"]], {"labels": labels, "items": tracks}
+    ours = fairloop.rerank(recs, **inputs, strategy="spread:0.6", max_per_artist=2, save_policy="p.json")
+    assert ours.lists.merge(tracks, left_on="item", right_on="track").groupby(["user", "artist"]).size().max() == 2
+    assert set(ours.policy.rule.shape.artists) <= set(labels.artist)
+    assert fairloop.rerank(recs, **inputs, policy="p.json").lists.equals(ours.lists)
+    policy, database = fairloop.Policy("p.json", **inputs, frozen=True), duckdb.connect()
+    served = {user: policy.rerank(user, own["item"], own.score) for user, own in recs.groupby("user")}
+    database.register("my lists", recs)
+    database.register("labels", tracks.merge(labels).rename(columns={"track": "item"}))
+    assert served == as_lists(ours.lists) == as_lists(database.execute(policy.sql("my lists")).df())
 
 
 def test_a_service_may_give_candidates_in_any_order_and_unknown_items():

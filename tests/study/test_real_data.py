@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import fairloop
-from benchmarks import quality
+from benchmarks import promise, quality
 from tests.helpers import value
 
 
@@ -58,3 +58,9 @@ def test_the_findings_of_2023_hold_on_the_reference_split(real):
         strategy: value(result, "coverage", "female", 10, strategy) for strategy in ("none", "balanced", "combined")
     }
     assert covered["balanced"] > covered["none"] < covered["combined"]
+
+
+@pytest.mark.parametrize(("name", "women", "loss"), [("tracks", 2.3, 1), ("hetrec", 1.4, 1), ("lfm1b", 2.1, 3.5)])
+def test_spread_reaches_more_women_for_little_more_and_keeps_the_men(real, name, women, loss):
+    found = promise.breadth(quality.real_sets(real)[name], promise.GOALS[name], labelled_only=True)
+    assert (found[0] >= women, found[1] <= loss, found[2] >= 0.97) == (True, True, True), found

@@ -9,6 +9,7 @@ from fairloop.core.given import FilePath, Input, LabelInput, ListInput, NamedSpe
 from fairloop.core.options import given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import AuditSettings
+from fairloop.strategies.policy import SavedPolicy
 
 
 @keywords
@@ -55,6 +56,8 @@ def audit(
     seed: int | None = None,
     overwrite: bool | None = None,
     scheduler: str | None = None,
+    max_per_artist: int | None = None,
+    scores: Literal["score", "rank"] | None = None,
     model: OneOrMore[NamedSpec] | None = None,
     strategy: OneOrMore[NamedSpec] | None = None,
     metric: OneOrMore[NamedSpec] | None = None,
@@ -64,7 +67,9 @@ def audit(
     export: bool | None = None,
     frontier: bool | None = None,
     figures: bool | None = None,
+    frozen: bool | None = None,
     recs: OneOrMore[ListInput] | None = None,
+    policy: FilePath | SavedPolicy | None = None,
 ) -> Result:
     """Measure who gets the exposure, and what each strategy would reach and cost.
 
@@ -115,9 +120,13 @@ def audit(
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
         scheduler: The address of a Dask scheduler, or local to start one on this machine.
+        max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
+            too.
+        scores: What target and spread add their offsets to: the scores, where there are any, or the rank weights.
+            Default: score.
         model: als, ease, pop, random, implicit:NAME or file.py:name, with :key=value and as=NAME; or a list of them.
         strategy: A strategy to compare with none, such as target:0.5 or file.py:name; or a list of them. Default:
-            shift:7, move-first, balanced, target:0.5.
+            shift:7, move-first, balanced, target:0.5, spread:0.5.
         metric: A metric of your own, as file.py:name; or a list of them.
         k: The cut-offs to measure, as 1,10,100. `shown` is always among them. Default: 1, 10, 100.
         shown: How many items a listener sees. Default: 10.
@@ -125,6 +134,8 @@ def audit(
         export: Also write the split, the lists and each listener's metrics. These hold listeners' ids.
         frontier: Sweep target and shift at round 0, to show the price of each level of exposure. Default: True.
         figures: Write each chart as PDF, SVG and PNG, beside the page. Default: True.
+        frozen: Apply the policy's offsets as they are stored, even where they miss its goal.
         recs: Lists from your own recommender; or a list of them. PLAYS is then the listeners' history.
+        policy: A saved policy to compare with none, in place of the default strategies.
     """
     return execute(AuditSettings, plays, given(AuditSettings, locals()), output, progress)

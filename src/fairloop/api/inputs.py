@@ -10,10 +10,19 @@ from fairloop.core.options import as_tuple
 from fairloop.core.progress import Progress
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.runner import Runner
-from fairloop.core.settings import PATHS, AuditSettings, RecommendSettings, RunSettings, Settings, settle
+from fairloop.core.settings import (
+    PATHS,
+    AuditSettings,
+    RecommendSettings,
+    RerankSettings,
+    RunSettings,
+    Settings,
+    settle,
+)
 from fairloop.data.load import load
 from fairloop.data.prepare import women_against_men
 from fairloop.sources.datasets import fetched
+from fairloop.strategies.policy import SavedPolicy
 
 S = TypeVar("S", bound=Settings)
 
@@ -35,7 +44,16 @@ def settled(kind: type[S], plays: Any, options: Mapping[str, object]) -> tuple[A
         theirs = {name: value for name, value in plays.options.items() if name in kind.model_fields}
         given = {name: value for name, value in options.items() if value is not None}
         settings = settle(kind, theirs | given).model_copy(update={"labels": plays})
-    return plays, settings
+    policy = policy_of(settings)
+    return plays, policy.settings_for(settings) if policy else settings
+
+
+def policy_of(settings: Settings) -> SavedPolicy | None:
+    if not isinstance(settings, AuditSettings | RerankSettings):
+        return None
+    if settings.frozen and settings.policy is None:
+        raise FairloopError("--frozen is for a saved policy. Give one with --policy.")
+    return None if settings.policy is None else SavedPolicy.open(settings.policy)
 
 
 def require_labels(settings: ReadOptions) -> None:
@@ -60,12 +78,16 @@ def dataset_of(
     """Read the inputs, unless `plays` is what `fairloop.load` returned."""
     test, timed = (settings.test, settings.split == "temporal") if isinstance(settings, RunSettings) else (None, False)
     recs = settings.recs if isinstance(settings, AuditSettings) else ()
+    policy = policy_of(settings)
     if isinstance(data := plays, Dataset):
         if timed and data.times is None and data.test is None:
             raise FairloopError('A temporal split needs times: give split="temporal" to fairloop.load too.')
     else:
         timed, repeats = timed and test is None and not recs, settings.exclude == "none"
-        data = load(settings, plays, test, recs, timed=timed, repeats=repeats, runner=runner, progress=progress)
+        key = policy.key if policy else None
+        data = load(
+            settings, plays, test, recs, timed=timed, repeats=repeats, key=key, runner=runner, progress=progress
+        )
     if settings.protocol == "bauer2023" and not settings.promote and data.groups.attribute == "gender":
         return women_against_men(data)  # that paper has no other gender
-    return data
+    return policy.for_data(data) if policy else data

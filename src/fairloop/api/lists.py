@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from fairloop.api.inputs import dataset_of, inputs_of, settled
+from fairloop.api.inputs import dataset_of, inputs_of, policy_of, settled
 from fairloop.api.ranked import Ranked, write_lists
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
@@ -43,6 +43,8 @@ def recommend(
     config: FilePath | None = None,
     seed: int | None = None,
     overwrite: bool | None = None,
+    max_per_artist: int | None = None,
+    scores: Literal["score", "rank"] | None = None,
     strategy: Spec | None = None,
     n: int | None = None,
     shown: int | None = None,
@@ -91,6 +93,10 @@ def recommend(
         config: A TOML file of options, named as here. Options given beside it win.
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
+        max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
+            too.
+        scores: What target and spread add their offsets to: the scores, where there are any, or the rank weights.
+            Default: score.
         strategy: The strategy to apply, such as target:0.5.
         n: The length of the lists written. Default: 10.
         shown: How many items a listener sees; -n, where that is given. Default: 10.
@@ -146,11 +152,14 @@ def rerank(
     config: FilePath | None = None,
     seed: int | None = None,
     overwrite: bool | None = None,
+    max_per_artist: int | None = None,
+    scores: Literal["score", "rank"] | None = None,
     strategy: Spec | None = None,
     n: int | None = None,
     shown: int | None = None,
     save_policy: FilePath | None = None,
     scheduler: str | None = None,
+    frozen: bool | None = None,
     policy: FilePath | SavedPolicy | None = None,
     history: Input | None = None,
 ) -> Ranked:
@@ -182,20 +191,24 @@ def rerank(
         config: A TOML file of options, named as here. Options given beside it win.
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
+        max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
+            too.
+        scores: What target and spread add their offsets to: the scores, where there are any, or the rank weights.
+            Default: score.
         strategy: The strategy to apply, such as target:0.5.
         n: The length of the lists written; by default all of each.
         shown: How many items a listener sees; -n, where that is given. Default: 10.
         save_policy: Save the fitted policy to this JSON file.
         scheduler: The address of a Dask scheduler, or local to start one on this machine.
+        frozen: Apply the policy's offsets as they are stored, even where they miss its goal.
         policy: A saved policy to apply, in place of a strategy.
         history: The listeners' plays, for calibrated and for strategies of your own.
     """
     _, settings = settled(RerankSettings, None, given(RerankSettings, locals()))
     if (settings.strategy is None) == (settings.policy is None):
         raise FairloopError("Give either --strategy or --policy.")
-    saved = None if settings.policy is None else SavedPolicy.open(settings.policy)
-    settings = saved.settings_for(settings) if saved else settings
-    chosen = saved.as_strategy() if saved else choose_strategy(settings.strategy)
+    saved = policy_of(settings)
+    chosen = saved.as_strategy(settings.frozen) if saved else choose_strategy(settings.strategy)
     if chosen.trains:
         raise FairloopError(f"{chosen.name} changes training, so it cannot re-rank lists. Use `fairloop recommend`.")
     if chosen.needs_history and settings.history is None:
@@ -209,8 +222,6 @@ def rerank(
                 f"These are the lists of several recommenders ({', '.join(list(data.lists)[:5])}), whose scores are "
                 "not on one scale. Give those of one."
             )
-        if saved:
-            saved.check_map(data.catalogue.through_map, data.catalogue.stated)
-        return data
+        return saved.for_data(data) if saved else data
 
     return write_lists(settings, inputs_of(recs, settings), read, chosen, output, progress)

@@ -48,6 +48,11 @@ class Result:
         return self.run.tables["artists"]
 
     @property
+    def artist_exposure(self) -> pd.DataFrame:
+        """Every artist's share of all exposure in round 0, under `none` and under each strategy."""
+        return self.run.tables["artist-exposure"]
+
+    @property
     def to_label(self) -> pd.DataFrame:
         if "to-label" not in self.run.tables:
             raise FairloopError(f"to-label.csv in {self.folder} was removed, or saved in another form.")

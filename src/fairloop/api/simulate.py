@@ -60,6 +60,8 @@ def simulate(
     seed: int | None = None,
     overwrite: bool | None = None,
     scheduler: str | None = None,
+    max_per_artist: int | None = None,
+    scores: Literal["score", "rank"] | None = None,
     model: OneOrMore[NamedSpec] | None = None,
     strategy: OneOrMore[NamedSpec] | None = None,
     metric: OneOrMore[NamedSpec] | None = None,
@@ -122,9 +124,13 @@ def simulate(
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
         scheduler: The address of a Dask scheduler, or local to start one on this machine.
+        max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
+            too.
+        scores: What target and spread add their offsets to: the scores, where there are any, or the rank weights.
+            Default: score.
         model: als, ease, pop, random, implicit:NAME or file.py:name, with :key=value and as=NAME; or a list of them.
         strategy: A strategy to compare with none, such as target:0.5 or file.py:name; or a list of them. Default:
-            shift:7, move-first, balanced, target:0.5.
+            shift:7, move-first, balanced, target:0.5, spread:0.5.
         metric: A metric of your own, as file.py:name; or a list of them.
         k: The cut-offs to measure, as 1,10,100. `shown` is always among them. Default: 1, 10, 100.
         shown: How many items a listener sees. Default: 10.
@@ -171,6 +177,8 @@ def demo(
     seed: int | None = None,
     overwrite: bool | None = None,
     scheduler: str | None = None,
+    max_per_artist: int | None = None,
+    scores: Literal["score", "rank"] | None = None,
     model: OneOrMore[NamedSpec] | None = None,
     strategy: OneOrMore[NamedSpec] | None = None,
     metric: OneOrMore[NamedSpec] | None = None,

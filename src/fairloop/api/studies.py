@@ -120,6 +120,8 @@ def reproduce(
     seed: int | None = None,
     overwrite: bool | None = None,
     scheduler: str | None = None,
+    max_per_artist: int | None = None,
+    scores: Literal["score", "rank"] | None = None,
     model: OneOrMore[NamedSpec] | None = None,
     strategy: OneOrMore[NamedSpec] | None = None,
     metric: OneOrMore[NamedSpec] | None = None,

@@ -75,6 +75,17 @@ class ListBlock:
     scores: np.ndarray | None  # falling along each row; None where only the order is known
     given_scores: np.ndarray | None  # which may rise along a row, or be NaN
 
+    def picked(self, order: np.ndarray) -> "ListBlock":
+        scores, given = (
+            None if values is None else picked(values, order, 0) for values in (self.scores, self.given_scores)
+        )
+        return ListBlock(self.index, picked(self.items, order, END), scores, given)
+
+
+def picked(values: np.ndarray, order: np.ndarray, padding: int) -> np.ndarray:
+    """The columns that `order` gives for each row, until it says END."""
+    return np.where(order == END, values.dtype.type(padding), np.take_along_axis(values, order, 1))
+
 
 @dataclass(frozen=True, eq=False)
 class Block:

@@ -147,3 +147,7 @@ class Dataset:
     @property
     def groups(self) -> Groups:
         return self.catalogue.groups
+
+    @property
+    def labels_reading(self) -> Reading:
+        return next(reading for reading in self.readings if reading.role == "labels")

@@ -27,3 +27,12 @@ class Runner:
     def map_heavy(self, function: Callable[..., R], tasks: Iterable[tuple[Any, ...]]) -> Iterator[R]:
         """The same for tasks that use all of a machine's threads themselves."""
         return (function(*task) for task in tasks)
+
+
+class InPlace(Runner):
+    """In the caller's thread, and without touching the BLAS settings of somebody's service."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+    map = Runner.map_heavy

@@ -26,7 +26,7 @@ from fairloop.core.options import (
 from fairloop.core.protocols import protocol_defaults
 from fairloop.core.read_options import FilterOptions, ReadOptions, SplitOptions
 
-DEFAULT_STRATEGIES = ("shift:7", "move-first", "balanced", "target:0.5")
+DEFAULT_STRATEGIES = ("shift:7", "move-first", "balanced", "target:0.5", "spread:0.5")
 PATHS = ("labels", "items", "test", "recs", "history", "policy", "save_policy", "dump", "catalogue")
 
 
@@ -71,7 +71,19 @@ class TrainingOptions(ALSOptions, FilterOptions):
     """Left out of a list: all that the listener has played; only the training items; nothing."""
 
 
-class RunSettings(ClusterOptions, WritingOptions, TrainingOptions, LoadSettings):
+class RerankingOptions(Options):
+    max_per_artist: int | None = Field(None, ge=1)
+    """Drop an artist's further tracks from every list's candidates, before any strategy and under none too."""
+    scores: Literal["score", "rank"] = "score"
+    """What target and spread add their offsets to: the scores, where there are any, or the rank weights."""
+
+
+class FrozenOption(Options):
+    frozen: bool = False
+    """Apply the policy's offsets as they are stored, even where they miss its goal."""
+
+
+class RunSettings(RerankingOptions, ClusterOptions, WritingOptions, TrainingOptions, LoadSettings):
     default_models: ClassVar[tuple[str, ...]] = ()
 
     model: Specs = ()
@@ -94,12 +106,14 @@ class RunSettings(ClusterOptions, WritingOptions, TrainingOptions, LoadSettings)
     """Write each chart as PDF, SVG and PNG, beside the page."""
 
 
-class AuditSettings(RunSettings):
+class AuditSettings(FrozenOption, RunSettings):
     command: ClassVar[str] = "audit"
     default_models: ClassVar[tuple[str, ...]] = ("als", "pop", "random")
 
     recs: ListInputs = ()
     """Lists from your own recommender; may be repeated. PLAYS is then the listeners' history."""
+    policy: PolicyInput | None = None
+    """A saved policy to compare with none, in place of the default strategies."""
 
 
 class SimulateSettings(RunSettings):
@@ -122,7 +136,7 @@ class SimulateSettings(RunSettings):
     """Withdraw the strategies after this round."""
 
 
-class ListSettings(WritingOptions, Settings):
+class ListSettings(RerankingOptions, WritingOptions, Settings):
     strategy: Spec | None = None
     """The strategy to apply, such as target:0.5."""
     n: int | None = Field(None, ge=1, le=MAX_DEPTH)
@@ -151,7 +165,7 @@ class RecommendSettings(TrainingOptions, ListSettings):
     """Then keep the listeners with at least this many of those items."""
 
 
-class RerankSettings(ClusterOptions, ListSettings):
+class RerankSettings(FrozenOption, ClusterOptions, ListSettings):
     command: ClassVar[str] = "rerank"
 
     policy: PolicyInput | None = None
@@ -160,8 +174,11 @@ class RerankSettings(ClusterOptions, ListSettings):
     """The listeners' plays, for calibrated and for strategies of your own."""
 
 
-class PolicySettings(Settings):
+class PolicySettings(FrozenOption, Settings):
     command: ClassVar[str] = "policy"
+
+    window: int = Field(5000, ge=200, le=10**6)
+    """How many of the lists served last the policy is judged and fitted again on."""
 
 
 class LabelSettings(Settings):

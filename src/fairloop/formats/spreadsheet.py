@@ -22,7 +22,13 @@ def escaped(text: str) -> str:
     return f"'{text}" if _is_formula(text) else text
 
 
+def all_escaped(column: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(column, f"^({_FORMULA})", r"'\1", max_replacements=1)
+
+
 def unescaped(column: pa.Array) -> pa.Array:
+    if not pc.any(pc.starts_with(column, "'")).as_py():
+        return column
     return pc.replace_substring_regex(column, f"^'({_FORMULA})", r"\1")
 
 

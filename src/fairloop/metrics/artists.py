@@ -47,7 +47,7 @@ class ToLabel(NamedTuple):
 def artist_exposure(tally: Tally) -> np.ndarray:
     """Each artist's share of all exposure. The artists of a track share its exposure equally."""
     credits = tally.gauge.catalogue.credits
-    return credits.T @ (tally.exposure / np.maximum(1, credits.getnnz(axis=1))) / (tally.exposure.sum() or 1)
+    return credits.T @ (tally.exposure() / np.maximum(1, credits.getnnz(axis=1))) / (tally.exposure().sum() or 1)
 
 
 def movers(after: np.ndarray, before: np.ndarray, catalogue: Catalogue) -> Iterator[Mover]:
@@ -81,7 +81,7 @@ def concentration(tally: Tally) -> Iterator[Concentration]:
     """For each group, the share of its exposure that its most exposed items hold."""
     groups = tally.gauge.groups
     for code, group in enumerate(groups.names):
-        held = np.append(0, np.cumsum(-np.sort(-tally.exposure[groups.codes == code])))
+        held = np.append(0, np.cumsum(-np.sort(-tally.exposure()[groups.codes == code])))
         items = len(held) - 1
         for top in np.unique(np.round(np.linspace(0, 1, _POINTS) ** 2 * items).astype(int)) if held[-1] else ():
             yield Concentration(group, float(top / items), float(held[top] / held[-1]))

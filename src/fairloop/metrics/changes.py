@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairloop.core.moments import Moments, difference, ratio, relative_difference
 from fairloop.metrics.definitions import METRICS
-from fairloop.metrics.moments import Moments, difference, ratio, relative_difference
 from fairloop.metrics.tally import Fractions
 
 

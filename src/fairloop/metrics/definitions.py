@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairloop.metrics.moments import Estimator, ratio, relative_difference
+from fairloop.core.moments import Estimator, ratio, relative_difference
 from fairloop.metrics.sums import ALL_COLUMN, LABELLED_COLUMN, PROMOTED_COLUMN, ListSums, inverse
 
 Values = tuple[np.ndarray, ...]
@@ -214,5 +214,6 @@ METRICS = {
 OVER_ITEMS = {
     "coverage": "How many different items are in anybody's list.",
     "artist_coverage": "How many different artists are in anybody's list.",
+    "effective_artists": "How many artists, all equally exposed, would be as diverse as the group's exposure is.",
     "gini": "How unevenly the items are listed; 1 is all on one item.",
 }

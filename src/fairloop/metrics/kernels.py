@@ -106,14 +106,13 @@ def count_items(
     exposure: np.ndarray,
     places: np.ndarray,
 ) -> None:
-    """Add lists to the counts by band of places and item, the exposure by item and the counts by place and group."""
+    """Add lists to the counts and the exposure by band of places and item, and the counts by place and group."""
     for row in range(len(items)):
         for place in range(items.shape[1]):
             item = items[row, place]
             if item < 0:
                 continue
             counts[bands[place], item] += 1
-            if place < len(weights):
-                exposure[item] += weights[place]
+            exposure[bands[place], item] += weights[place]
             if place < len(places):
                 places[place, codes[item]] += 1

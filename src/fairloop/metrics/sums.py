@@ -31,7 +31,7 @@ class Gauge:
     round: int = 0
     plays_per_listen: int = 0
     drop_heard: bool = False  # a held-out item that was heard can no longer be listed, so it no longer counts
-    only: tuple[str, ...] | None = None  # measure these metrics alone, and count no items
+    only: tuple[str, ...] | None = None  # measure these metrics alone
     own: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     paired: tuple[str, ...] = ("ndcg", "precision", "score_loss", "discovered", "exposure")  # kept by listener
     keep_listeners: bool = False  # of every metric, for --export
@@ -51,6 +51,10 @@ class Gauge:
         return np.vstack(
             [np.eye(len(groups.names), dtype=bool), groups.promoted, groups.labelled | True, groups.labelled]
         )
+
+    @cached_property
+    def items_of_columns(self) -> list[np.ndarray]:
+        return [np.flatnonzero(wanted[self.groups.codes]) for wanted in self.columns[:LABELLED_COLUMN]]
 
     @cached_property
     def bases(self) -> np.ndarray:

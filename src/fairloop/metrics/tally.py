@@ -11,10 +11,10 @@ from fairloop.core.block import rank_weights
 from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.moments import Moments
 from fairloop.core.own_code import own_code
 from fairloop.metrics import kernels
-from fairloop.metrics.definitions import METRICS, Metric, Values
-from fairloop.metrics.moments import Moments
+from fairloop.metrics.definitions import METRICS, OVER_ITEMS, Metric, Values
 from fairloop.metrics.sums import Gauge, ListenerSums, ListSums
 
 _PLACES = 100  # whose groups are counted for the report
@@ -103,7 +103,7 @@ def _own_metric(name: str, gauge: Gauge) -> Metric:
 
 def _metrics(gauge: Gauge) -> dict[str, Metric]:
     if gauge.only:
-        return {name: METRICS[name] for name in gauge.only}
+        return {name: METRICS[name] for name in gauge.only if name in METRICS}
     return METRICS | {name: _own_metric(name, gauge) for name in gauge.own}
 
 
@@ -141,10 +141,11 @@ class Tally:
         self.gauge = gauge
         self.moments: dict[str, Moments] = {}
         self._paired: dict[Measure, list[np.ndarray]] = {}
-        items = 0 if gauge.only else len(gauge.groups.codes)
+        self._over_items = [name for name in OVER_ITEMS if name in (gauge.only or OVER_ITEMS)]
+        items = len(gauge.groups.codes) if self._over_items else 0
         self._counts = np.zeros((len(gauge.cutoffs), items), np.int32)
         self._bands = np.searchsorted(gauge.cutoffs, np.arange(gauge.cutoffs[-1]), "right")
-        self.exposure = np.zeros(items)  # each item's summed w in the shown places
+        self._exposure = np.zeros(self._counts.shape)
         self.places = np.zeros((min(_PLACES, gauge.cutoffs[-1]), len(gauge.groups.names)), np.int64)
 
     def add(self, block: Measured) -> None:
@@ -153,9 +154,9 @@ class Tally:
             self.moments[name] = self.moments[name] + moments if name in self.moments else moments
         for key, values in block.paired.items():
             self._paired.setdefault(key, []).append(values)
-        if not gauge.only:
-            weights, sums = gauge.weights[: gauge.shown], (self._counts, self.exposure, self.places)
-            kernels.count_items(block.items, self._bands, weights, gauge.groups.codes, *sums)
+        if self._over_items:
+            sums = self._counts, self._exposure, self.places
+            kernels.count_items(block.items, self._bands, gauge.weights, gauge.groups.codes, *sums)
 
     def paired(self) -> Fractions:
         for parts in self._paired.values():
@@ -165,6 +166,10 @@ class Tally:
     def counts(self, k: int) -> np.ndarray:
         """How often each item is in a top k."""
         return self._counts[: self.gauge.cutoffs.index(k) + 1].sum(axis=0)
+
+    def exposure(self, k: int | None = None) -> np.ndarray:
+        """Each item's summed w in a top k; by default in the shown places."""
+        return self._exposure[: self.gauge.cutoffs.index(k or self.gauge.shown) + 1].sum(axis=0)
 
     def _cells(self) -> Iterator[tuple[str, Metric, list[tuple[int, int | None, int, str]]]]:
         for name, metric in _metrics(self.gauge).items():
@@ -182,7 +187,7 @@ class Tally:
                 centre, low, high = (part[cut][column] + 0.0 for part in bounded)
                 if centre == centre:
                     rows.append(Row(name, k, group, centre, *((low, high) if low == low else ())))
-        return rows if self.gauge.only else [*rows, *self._over_items()]
+        return [*rows, *self._item_rows()] if self._over_items else rows
 
     def left_out(self, listeners: int) -> dict[str, int]:
         """For each mean, as "metric@k/group", the listeners for whom it is undefined."""
@@ -194,13 +199,17 @@ class Tally:
                     counts[f"{name}{f'@{k}' if k else ''}/{group}"] = listeners - int(counted[cut, column])
         return counts
 
-    def _over_items(self) -> Iterator[Row]:
+    def _item_rows(self) -> Iterator[Row]:
         gauge, catalogue = self.gauge, self.gauge.catalogue
         for k in gauge.cutoffs:
-            counts = self.counts(k)
-            artists = catalogue.credits.T @ counts if catalogue.mapped else None
-            for group, wanted in zip(gauge.names, gauge.columns, strict=False):
-                own = counts[wanted[gauge.groups.codes]]
+            counts, exposure = self.counts(k), self.exposure(k)
+            artists = catalogue.credits.T @ counts if catalogue.mapped and not gauge.only else None
+            for group, wanted, items in zip(gauge.names, gauge.columns, gauge.items_of_columns, strict=False):
+                own = counts[items]
+                if own.any():
+                    yield Row("effective_artists", k, group, effective(exposure[items], catalogue.first_artists[items]))
+                if gauge.only:
+                    continue
                 yield Row("coverage", k, group, int(np.count_nonzero(own)))
                 if artists is not None:
                     yield Row(
@@ -208,6 +217,14 @@ class Tally:
                     )
                 if own.any():
                     yield Row("gini", k, group, gini(own))
+
+
+def effective(exposure: np.ndarray, artists: np.ndarray) -> float:
+    """exp of the entropy of some items' exposure over their artists. An item without one, -1, is its own."""
+    known = artists >= 0
+    shares = np.append(np.bincount(artists[known], exposure[known]), exposure[~known])
+    shares = shares[shares > 0] / shares.sum()
+    return float(np.exp(-(shares * np.log(shares)).sum()))
 
 
 def gini(counts: np.ndarray) -> float:

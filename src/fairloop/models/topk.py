@@ -130,6 +130,9 @@ class Lister:
         self._depth = max(1, min(depth, self._listable))
         self._pools = 1 + max((tile.pool for tile in tiles.tiles), default=0)
 
+    def at_depth(self, depth: int) -> "Lister":
+        return Lister(self._tiles, depth)
+
     def top(self, rows: range, exclude: csr_matrix) -> Lists:
         """The lists of these listeners; `exclude` has a row for each."""
         tiles = self._tiles

@@ -129,7 +129,7 @@ def concentration(results: Results) -> Chart:
 
 
 def trade_off(results: Results) -> Iterator[Chart]:
-    table = results.table("frontier").dropna(subset="exposure")
+    table = results.table("frontier").dropna(subset="exposure").query("family in ('target', 'shift')")
     if table.empty:
         return
     accuracy = table["ndcg_relative"].notna().any()

@@ -9,6 +9,7 @@ from fairloop.core.dataset import Reading
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.report.results import Estimate, Results, percent, signed
 from fairloop.runs.records import Outcome
+from fairloop.strategies.promise import LEAST_LISTENERS, Check
 
 
 def reading_notes(readings: Iterable[Reading]) -> Iterator[str]:
@@ -140,8 +141,29 @@ def _by_counts(results: Results, who: str) -> Iterator[str]:
         )
 
 
+def _policy_notes(outcome: Outcome, check: Check) -> Iterator[str]:
+    gave = " and ".join(
+        percent(found.value)
+        + f" for {group}" * (group != PROMOTED)
+        + f" against a goal of {percent(outcome.asked[group])}"
+        for group, found in check.exposure.items()
+    )
+    if check.refitted:
+        yield f"The policy's stored offsets gave {gave}, so they were fitted again on these lists."
+    elif check.missed:
+        yield f"The policy misses its goal: its frozen offsets give {gave}. Fit it again, or leave out --frozen."
+    elif all(found.listeners < LEAST_LISTENERS for found in check.exposure.values()):
+        yield "These are too few listeners to judge the policy by, so its offsets were applied as stored."
+    else:
+        yield f"The policy's stored offsets were applied as they are: they give {gave}."
+
+
 def goal_notes(outcome: Outcome) -> Iterator[str]:
     """What was reached beside what was asked. Also for `recommend` and `rerank`."""
+    if outcome.check:
+        yield from _policy_notes(outcome, outcome.check)
+        if not outcome.check.refitted:
+            return
     for group, asked in outcome.asked.items():
         reached, whose = outcome.reached[group], "" if group == PROMOTED else f" for {group}"
         if outcome.goal == "share":

@@ -8,6 +8,7 @@ from fairloop.core.dataset import Reading
 from fairloop.metrics.artists import Concentration, Mover, Place, ToLabel
 from fairloop.metrics.changes import Change
 from fairloop.metrics.tally import Row
+from fairloop.strategies.promise import Check
 
 FORMAT = 2
 BASE = "base"  # the scenario of the run's own settings
@@ -42,6 +43,8 @@ class Outcome(Record):
     reranks: bool = False
     ramps: bool
     rule: dict[str, JsonValue] | None = None  # in round 0; None for a user's own
+    spread: float = 0
+    check: Check | None = None  # of a policy
 
     @property
     def only_trains(self) -> bool:
@@ -61,6 +64,7 @@ class FrontierPoint(NamedTuple):
     ndcg_low: float | None = None
     ndcg_high: float | None = None
     ndcg_relative: float | None = None
+    effective_artists: float | None = None  # of the promoted groups
 
 
 class FirstRound(Record):

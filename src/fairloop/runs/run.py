@@ -2,13 +2,14 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
 from pydantic import ValidationError
 
 from fairloop.core.errors import FairloopError, check_format
@@ -21,15 +22,18 @@ TABLES = {
     "changes": "model strategy seed round stage metric k group none value change low high relative worst_tenth",
     "frontier": (
         "model seed strategy family parameter k exposure exposure_of_all score_loss ndcg ndcg_change ndcg_low "
-        "ndcg_high ndcg_relative"
+        "ndcg_high ndcg_relative effective_artists"
     ),
     "artists": "model strategy seed artist name group none value change part",
+    "artist-exposure": "model strategy seed artist name group none value",
     "places": "model strategy seed place group share",
     "concentration": "model strategy seed group items exposure",
     "to-label": "artist name mbid exposure_of_all cumulative plays",
 }
+_OF_FORMAT_1 = ("metrics", "changes", "frontier", "artists", "places", "concentration", "to-label")
+_SINCE_FORMAT_2 = ("effective_artists",)  # columns of those tables
 _TEXTS = {"model", "strategy", "stage", "metric", "group", "family", "artist", "name", "mbid"}
-_WHOLE = {"seed": "int64", "round": "int64", "place": "int64", "k": "float64"}
+_WHOLE = {"seed", "round", "place"}
 
 
 def read_record(folder: Path) -> RunRecord:
@@ -76,7 +80,10 @@ class Run:
                 with suppress(FairloopError):
                     tables[name] = _read_table(file, columns.split())
                 continue
-            tables[name] = _read_table(file, columns.split())
+            if record.format == 1 and name not in _OF_FORMAT_1:
+                tables[name] = _schema(columns.split()).empty_table().to_pandas()
+                continue
+            tables[name] = _read_table(file, columns.split(), _SINCE_FORMAT_2 if record.format == 1 else ())
             if _is_cut(file, tables[name], record):
                 raise FairloopError(f"{file} is damaged: it was cut off, or rows were changed. Copy it again.")
         return cls(record, tables)
@@ -97,14 +104,18 @@ def _is_cut(file: Path, table: pd.DataFrame, record: RunRecord) -> bool:
     return len(ends) != 2 * len(record.outcomes)
 
 
-def _read_table(file: Path, columns: list[str]) -> pd.DataFrame:
-    texts = [column for column in columns if column in _TEXTS]
-    kinds = {column: "str" if column in texts else _WHOLE.get(column, "float64") for column in columns}
-    blanks = {column: [""] for column in columns if column not in texts}
+def _schema(columns: Sequence[str]) -> pa.Schema:
+    return pa.schema(
+        {name: pa.string() if name in _TEXTS else pa.int64() if name in _WHOLE else pa.float64() for name in columns}
+    )
+
+
+def _read_table(file: Path, columns: Sequence[str], lacking: Sequence[str] = ()) -> pd.DataFrame:
+    stored = [name for name in columns if name not in lacking]
+    convert = pyarrow.csv.ConvertOptions(column_types=_schema(stored), include_columns=stored)
     try:
-        table = pd.read_csv(file, usecols=columns, dtype=kinds, keep_default_na=False, na_values=blanks)
-    except (OSError, ValueError) as error:
+        table = pyarrow.csv.read_csv(file, None, pyarrow.csv.ParseOptions(newlines_in_values=True), convert)
+    except (OSError, pa.ArrowException) as error:
         raise FairloopError(f"{file} is missing or damaged: {error}") from None
-    for column in texts:
-        table[column] = unescaped(pa.array(table[column], pa.string())).to_pandas()
-    return table
+    plain = {name: unescaped(table[name]) if name in _TEXTS else table[name] for name in stored}
+    return pa.table(plain).to_pandas().reindex(columns=columns)

@@ -26,17 +26,17 @@ class Contenders:
     listeners: np.ndarray
 
     @classmethod
-    def of(cls, labelled: Labelled, names: tuple[str, ...], longest: int) -> "Contenders":
-        shown, listeners = min(labelled.context.shown, longest), len(labelled.counts)
-        shape = listeners, (len(names) + 1) * shown
-        kept = np.zeros(shape, np.int16), np.zeros(shape), np.zeros(listeners, np.int32)
+    def of(cls, labelled: Labelled, names: tuple[str, ...], shown: int, widest: int, by_score: bool) -> "Contenders":
+        """No list has more than `widest` candidates."""
+        lists = len(labelled.counts)
+        shape = lists, min(widest, (len(names) + 1) * shown)
+        kept = np.zeros(shape, np.int16), np.zeros(shape), np.zeros(lists, np.int32)
         places, classes = labelled.places(shown), labelled.context.classes(names)
-        kernels.keep_contenders(
-            labelled.codes, labelled.scores(), labelled.columns, labelled.counts, places, classes, *kept
-        )
-        columns = np.zeros((listeners, shown), np.int32)
-        columns[:, : labelled.columns.shape[1]] = labelled.columns[:, :shown]
-        return cls(*kept, columns, places, labelled.block.index.listeners)
+        scores = labelled.scores(by_score)
+        kernels.keep_contenders(labelled.codes, scores, labelled.columns, labelled.counts, places, classes, *kept)
+        columns = np.zeros((lists, shown), np.int16)
+        columns[:, : labelled.slots.shape[1]] = labelled.slots[:, :shown]
+        return cls(*kept, columns, places, labelled.block.index.listeners.astype(np.int32))
 
 
 class ExposureCurve:
@@ -66,15 +66,16 @@ class ExposureCurve:
         self._all = Contenders(**whole)
         best = self._all.scores[:, 0]
         ranges = best - self._all.scores[np.arange(lists), np.maximum(self._all.counts - 1, 0)]
-        # `spread` outweighs every difference within a list. `scale` is a usual one, which no outlier moves.
-        self.spread = float((ranges + 1e-9 * abs(best)).max()) if ranges.any() else max(1.0, float(abs(best).max()))
-        self.scale = float(np.median(ranges[ranges > 0])) if ranges.any() else self.spread
+        # `span` outweighs every difference within a list. `scale` is a usual one, which no outlier moves.
+        self.span = float((ranges + 1e-9 * abs(best)).max()) if ranges.any() else max(1.0, float(abs(best).max()))
+        self.scale = float(np.median(ranges[ranges > 0])) if ranges.any() else self.span
         self._weights = rank_weights(self._all.columns.shape[1])
         self.everybody = np.arange(lists)
         self._none = np.zeros((1, len(names) + 1))
         self._ends: dict[tuple[int, float], np.ndarray] = {}
         self._hashed: dict[str, np.ndarray] = {}
-        self.total = float(self._sum(self._none, self.everybody, np.ones(len(self._classes)), self._weights).sum())
+        self.totals = self._sum(self._none, self.everybody, np.ones(len(self._classes)), self._weights)  # of each list
+        self.total, self.listeners = float(self.totals.sum()), self._all.listeners
 
     def _sum(self, offsets: np.ndarray, rows: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> np.ndarray:
         data, sums = self._all, np.empty(len(rows))
@@ -88,8 +89,9 @@ class ExposureCurve:
             )
             kernels.weigh(some, data.codes, data.columns, data.places, chosen, wanted, weights, sums[start:])
 
-        if len(rows) <= _CHUNK:
-            add_up(0)
+        if len(rows) <= _CHUNK or self._threads == 1:
+            for start in range(0, len(rows), _CHUNK):
+                add_up(start)
         else:
             with workers(self._threads) as pool:
                 pool.run(add_up, range(0, len(rows), _CHUNK))
@@ -111,7 +113,7 @@ class ExposureCurve:
 
     def most(self, kind: int) -> float:
         """The exposure with all of a class's candidates first."""
-        return float(self.at_end(kind, 2 * self.spread).sum() / (self.total or 1))
+        return float(self.at_end(kind, 2 * self.span).sum() / (self.total or 1))
 
     def share(self, kind: int) -> float:
         places, wanted = self._all.places, (self._classes == kind).astype(float)

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,11 @@ class Context(KnowsItems):
     def _classes(self) -> dict[tuple[str, ...], np.ndarray]:
         return {}
 
+    @cached_property
+    def item_offsets(self) -> dict[tuple[str, str], np.ndarray]:
+        """Where rules keep what they have worked out for this catalogue."""
+        return {}
+
     def classes(self, names: tuple[str, ...]) -> np.ndarray:
         """For each group, the place in `names` of the one that covers it, or else len(names)."""
         if names not in self._classes:
@@ -57,14 +63,22 @@ def classes_of(groups: Groups, names: Sequence[str]) -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
-def weights_row(width: int) -> np.ndarray:
-    return rank_weights(width)[None]
+def weights_row(width: int, length: int) -> np.ndarray:
+    """A candidate from below the list has no known rank, and counts as the next."""
+    return rank_weights(width)[None, np.minimum(np.arange(width), length)]
 
 
 def listener_hashes(seed: int, group: str, users: Iterable[str]) -> np.ndarray:
     """A number in [0, 1) for each listener: the first 13 hex digits of md5("seed:group:user") / 16^13."""
     digests = [hashlib.md5(f"{seed}:{group}:{user}".encode(), usedforsecurity=False).digest() for user in users]
     return (np.frombuffer(b"".join(digests), ">u8")[::2] >> 12) / 16.0**13
+
+
+class Lift(NamedTuple):
+    """Each item's score is raised by `unit` times its offset."""
+
+    offsets: np.ndarray
+    unit: float
 
 
 class Labelled:
@@ -77,6 +91,8 @@ class Labelled:
         self.codes = np.empty((listeners, width), np.int16)
         self.counts = np.empty(listeners, np.int32)
         kernels.take_labelled(block.items, context.item_codes, self.columns, self.codes, self.counts)
+        self.slots = self.columns  # the places to fill; they stay when the candidates are sorted anew
+        self._lifted: np.ndarray | None = None
         self._places: dict[int, np.ndarray] = {}
         self._hashes: dict[tuple[int, str], np.ndarray] = {}
 
@@ -90,6 +106,16 @@ class Labelled:
         kernels.keep_best(own.columns, own.codes, own.counts, self.context.classes(names), self.block.length)
         return own
 
+    def lifted(self, lift: Lift, by_score: bool, names: tuple[str, ...], length: int) -> "Labelled":
+        """Sorted by their lifted scores: all that could then be in the first `length` places."""
+        own, block = copy.copy(self), self.block
+        own.columns, own.codes, own.counts = map(np.empty_like, before := (self.columns, self.codes, self.counts))
+        own._lifted = np.empty(block.items.shape)
+        scored = block.items, self.scores(by_score), lift.offsets, lift.unit
+        wanted = self.context.classes(names), block.length, min(length, block.length)
+        kernels.sort_by_offsets(*scored, *wanted, before, (own.columns, own.codes, own.counts), own._lifted)
+        return own
+
     def hashes(self, seed: int, group: str) -> np.ndarray:
         if (seed, group) not in self._hashes:
             self._hashes[seed, group] = listener_hashes(seed, group, self.block.user_ids())
@@ -100,16 +126,18 @@ class Labelled:
         length = min(length, self.block.length, self.columns.shape[1])
         if length not in self._places:
             self._places[length] = np.empty(len(self.counts), np.int32)
-            kernels.places_within(self.columns, length, self._places[length])
+            kernels.places_within(self.slots, length, self._places[length])
         return self._places[length]
 
     def scores(self, by_score: bool = True) -> np.ndarray:
         """All candidates' scores, or one row of rank weights for everybody."""
+        if self._lifted is not None:
+            return self._lifted
         scores = self.block.scores
-        return scores if by_score and scores is not None else weights_row(self.columns.shape[1])
+        return scores if by_score and scores is not None else weights_row(self.columns.shape[1], self.block.length)
 
     def put_back(self, chosen: np.ndarray, length: int) -> np.ndarray:
         """For each of the first `length` places, the column of the candidate that goes there."""
         order = np.empty((len(chosen), min(length, self.block.length, self.columns.shape[1])), np.int32)
-        kernels.put_back(self.columns, self.places(length), chosen, order)
+        kernels.put_back(self.slots, self.columns, self.places(length), chosen, order)
         return order

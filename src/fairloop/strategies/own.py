@@ -79,7 +79,7 @@ def own_strategy(spec: Component) -> Strategy:
         return Steps(steps.train if trains else None, steps.fit)
 
     lifts = (PROMOTED,) if reranks else ()
-    return Strategy(spec.name, start, trains, reranks, lifts, ramps=True, checksum=spec.checksum)
+    return Strategy(spec.name, start, trains, reranks, lifts, ramps=True, checksum=spec.checksum, own=True)
 
 
 @dataclass(frozen=True)

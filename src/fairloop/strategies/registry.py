@@ -13,8 +13,8 @@ from fairloop.core.groups import PROMOTED
 from fairloop.strategies.fair import fair_minimums
 from fairloop.strategies.own import own_strategy
 from fairloop.strategies.rules import Balanced, Calibrated, Minimums, Quota, Rule, Shift
+from fairloop.strategies.spread import STRENGTH, fit_spread
 from fairloop.strategies.strategy import NONE, Fitting, Shares, Steps, Strategy, applying
-from fairloop.strategies.target import fit_target
 from fairloop.strategies.training import Trained, Training, combined, divided, upweighted
 
 
@@ -58,10 +58,17 @@ def _shift(spec: Component) -> Strategy:
 
 
 def _target(spec: Component) -> Strategy:
-    def fit(fitting: Fitting) -> Rule:
-        return fit_target(fitting.curve(tuple(fitting.goals)), {g: float(goal) for g, goal in fitting.goals.items()})
+    return _with_goals(spec, _shares(spec), "exposure", lambda fitting: fit_spread(fitting.offered, fitting.floors, 0))
 
-    return _with_goals(spec, _shares(spec), "exposure", fit)
+
+def _spread(spec: Component) -> Strategy:
+    shares, _, text = spec.text.partition(":")
+    strength = float(_number(text or str(STRENGTH), replace(spec, kind="spread:0.5")))
+
+    def fit(fitting: Fitting) -> Rule:
+        return fit_spread(fitting.offered, fitting.floors, strength)
+
+    return replace(_with_goals(spec, _shares(replace(spec, text=shares)), "exposure", fit), spread=strength)
 
 
 def _quota(spec: Component) -> Strategy:
@@ -87,6 +94,7 @@ def _upweight(spec: Component) -> Strategy:
 STRATEGIES: dict[str, Callable[[Component], Strategy]] = {
     "none": lambda spec: replace(NONE, name=spec.name) if spec.named else NONE,
     "target:T": _target,
+    "spread:T[:S]": _spread,
     "shift:L": _shift,
     "move-first": lambda spec: applying(spec.name, Minimums(minimums=(1,))),
     "balanced": lambda spec: applying(spec.name, Balanced()),

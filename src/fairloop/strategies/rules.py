@@ -1,17 +1,20 @@
 """Re-ranking rules: what a fitted strategy does to a list, and what a saved policy holds."""
 
+import hashlib
+from collections.abc import Callable
 from fractions import Fraction
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from pydantic import Field, model_validator
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED
 from fairloop.core.options import Options
 from fairloop.strategies import kernels
-from fairloop.strategies.labelled import Labelled
+from fairloop.strategies.labelled import Context, Labelled, Lift
 
 
 class Choice(NamedTuple):
@@ -99,41 +102,77 @@ class Offset(Options):
     """The offset of the others: just too little to win the tie that `offset` wins."""
 
 
+class ArtistOffsets(Options):
+    """The shape of `spread`: an offset for each artist, in multiples of the rule's `unit`."""
+
+    strength: float = Field(gt=0)
+    artists: dict[str, float]
+    others: tuple[float, ...]
+    """For an artist who is not named: by the rule's groups, and last for all other labelled ones."""
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+    def by_item(self, context: Context, names: tuple[str, ...]) -> np.ndarray:
+        if (key := (self.digest, repr(names))) not in context.item_offsets:
+            catalogue = context.catalogue
+            rows = catalogue.artists.ids.index(pa.array(list(self.artists), pa.string()))
+            known = np.full(len(catalogue.artists.ids) + 1, np.nan)  # the last is for no artist
+            known[rows[rows >= 0]] = np.array(list(self.artists.values()))[rows >= 0]
+            own, others = known[catalogue.first_artists], np.array(self.others)[context.classes(names)]
+            context.item_offsets[key] = np.where(np.isnan(own), others[catalogue.groups.codes], own)
+        return context.item_offsets[key]
+
+
 class Offsets(Rule):
-    """Sort by score plus the group's offset."""
+    """Sort by score, plus any offset of the artist, plus that of the group."""
 
     kind: Literal["offsets"] = "offsets"
     offsets: tuple[Offset, ...] = Field(min_length=1)
     by_score: bool
-    """False where the lists had no scores, and the offsets are added to rank weights."""
+    """False where the offsets are added to rank weights."""
     seed: int
+    unit: float = Field(0.0, ge=0)
+    shape: ArtistOffsets | None = None
+
+    @model_validator(mode="after")
+    def _a_default_for_each_class(self) -> "Offsets":
+        if self.shape and len(self.shape.others) != len(self.offsets) + 1:
+            raise ValueError("shape.others needs one number for each group, and one more")
+        return self
 
     def lifts(self) -> tuple[str, ...]:
         return tuple(offset.group for offset in self.offsets)
 
-    def choose(self, labelled: Labelled, length: int) -> Choice:
-        if self.by_score and labelled.block.scores is None:
+    def lift(self, context: Context) -> Lift | None:
+        return Lift(self.shape.by_item(context, self.lifts()), self.unit) if self.shape and self.unit else None
+
+    def check_scores(self, scored: bool) -> None:
+        if self.by_score and not scored:
             raise FairloopError(
                 "The policy was fitted on scores, and these lists have none that follow their order. "
                 "Give scores, or fit again."
             )
-        offsets = np.zeros((len(labelled.counts), len(self.offsets) + 1))
-        for place, one in enumerate(self.offsets):
-            offsets[:, place] = one.offset
+
+    def by_list(self, lists: int, hashes: Callable[[str], np.ndarray]) -> np.ndarray:
+        """Each class's offset, in one row where no list differs. `hashes` gives the listeners' for a group."""
+        offsets = np.array([[*(one.offset for one in self.offsets), 0.0]])
+        for kind, one in enumerate(self.offsets):
             if one.fraction < 1:
-                hashes = labelled.hashes(self.seed, one.group)
-                offsets[hashes >= one.fraction, place] = one.otherwise
-        return Choice(
-            _merged(
-                labelled,
-                length,
-                self.lifts(),
-                offsets,
-                labelled.scores(self.by_score),
-                labelled.columns,
-                labelled.counts,
-            )
-        )
+                offsets = offsets if len(offsets) == lists else np.repeat(offsets, lists, 0)
+                offsets[hashes(one.group) >= one.fraction, kind] = one.otherwise
+        return offsets
+
+    def choose(self, labelled: Labelled, length: int) -> Choice:
+        self.check_scores(labelled.block.scores is not None)
+        names = self.lifts()
+        if lift := self.lift(labelled.context):
+            labelled = labelled.lifted(lift, self.by_score, names, length)
+        offsets = self.by_list(len(labelled.counts), lambda group: labelled.hashes(self.seed, group))
+        scores = labelled.scores(self.by_score)
+        chosen = _merged(labelled, length, names, offsets, scores, labelled.columns, labelled.counts)
+        return Choice(chosen, among=labelled)
 
 
 def _with_minimums(labelled: Labelled, length: int, names: tuple[str, ...], minimums: np.ndarray) -> Choice:

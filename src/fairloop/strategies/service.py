@@ -6,14 +6,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fairloop.core.block import MASKED_SCORE, PADDING_IDS, Block, ListIndex, falling
+from fairloop.core.block import END, MASKED_SCORE, PADDING_IDS, Block, ListIndex, falling
 from fairloop.core.errors import FairloopError
 from fairloop.core.given import FilePath, Input, LabelInput, OneOrMore
 from fairloop.core.options import given, keywords
 from fairloop.core.settings import PolicySettings, settle
-from fairloop.data.lookup import GroupLookup, whole_id
+from fairloop.data.lookup import ItemLookup, whole_id
+from fairloop.strategies.cap import ArtistCap
 from fairloop.strategies.labelled import Context, Labelled
 from fairloop.strategies.policy import SavedPolicy
+from fairloop.strategies.rules import Offsets
+from fairloop.strategies.watch import Served, Status, Watch
 
 _ONE_LIST = ListIndex.of(range(1))
 
@@ -51,6 +54,8 @@ class Policy:
         catalogue: Input | None = None,
         threads: int | None = None,
         config: FilePath | None = None,
+        frozen: bool | None = None,
+        window: int | None = None,
     ) -> None:
         """Read the labels, as `rerank` does.
 
@@ -78,22 +83,39 @@ class Policy:
                 file.
             threads: Threads to use; by default every core. Results do not depend on it.
             config: A TOML file of options, named as here. Options given beside it win.
+            frozen: Apply the policy's offsets as they are stored, even where they miss its goal.
+            window: How many of the lists served last the policy is judged and fitted again on. Default: 5000.
         """
         self.saved = SavedPolicy.open(policy)
         settings = self.saved.settings_for(settle(PolicySettings, given(PolicySettings, locals())))
-        self._lookup = GroupLookup(settings, self.saved.key)
-        self.saved.check_map(self._lookup.through_map, self._lookup.level is not None)
+        rule, most = self.saved.rule, self.saved.max_per_artist
+        shape = rule.shape if isinstance(rule, Offsets) else None
+        self._lookup = ItemLookup(settings, self.saved.key, list(shape.artists) if shape else [] if most else None)
+        self.saved.check_map(self._lookup.through_map, self._lookup.mapped, self._lookup.level is not None)
+        self._cap = ArtistCap.of(self._lookup.catalogue, most)
         self._padding = {
             spelling
             for text in PADDING_IDS
             if self._lookup.known(text) is None
             for spelling in (text, text.encode(), *([-1] if text == "-1" else []))
         }
-        self._context = Context(self._lookup.catalogue, self.saved.shown)
-        self.rerank("", [""], [0.0], history=[])  # compiles now, not in the first request
+        self._context = Context(self._lookup.catalogue, self.saved.shown, rule.seed if isinstance(rule, Offsets) else 0)
+        self._watch = Watch(rule, self.saved.goal, self._context, settings.window, settings.frozen)
+        # Compiles now, not in the first request.
+        self._watch.rehearse(
+            self._served("", [""], np.zeros((1, 1)), _History(np.zeros(0, np.int32), np.zeros(2, int)), 1)[1]
+        )
+
+    def status(self) -> Status:
+        """The goal, and how the lists served lately stand to it. It waits for a fit that is under way."""
+        return self._watch.status()
+
+    def sql(self, recs: str = "recs", labels: str = "labels") -> str:
+        """The stored rule as a query; see `SavedPolicy.sql`."""
+        return self.saved.sql(recs, labels)
 
     def _rows(self, ids: Iterable[Any]) -> np.ndarray:
-        return np.array(list(map(self._lookup.__getitem__, ids)), np.int32)
+        return np.fromiter(map(self._lookup.__getitem__, ids), np.int32)
 
     def groups(self, items: Iterable[Any]) -> list[str]:
         """The group of each of these ids, as `rerank` would join it."""
@@ -120,6 +142,8 @@ class Policy:
             history: The items that the listener has played, for `calibrated`.
             n: How many items to return; by default all.
         """
+        if n is not None and n < 1:
+            raise FairloopError("n must be at least 1.")
         candidates, row = self._candidates(user, _as_list(items), scores, ordered)
         if not candidates:
             return []
@@ -127,13 +151,21 @@ class Policy:
         if history is not None:
             rows = self._rows(set(_as_list(history)))
             played = _History(rows, np.array([0, len(rows)]))
-        labelled = Labelled(
-            Block(_ONE_LIST, [whole_id(user)], self._rows(candidates)[None], row, len(candidates), played),
-            self._context,
-        )
-        length = n or len(candidates)
-        order = self.saved.rule.reorder(labelled, length)[0]
-        return [candidates[place] for place in order[0].tolist()]
+        candidates, served = self._served(whole_id(user), candidates, row, played, n)
+        self._watch.add(served)
+        return [candidates[place] for place in served[3][0].tolist()]
+
+    def _served(
+        self, user: str, candidates: list[Any], scores: np.ndarray | None, played: _History | None, n: int | None
+    ) -> tuple[list[Any], Served]:
+        """Also gives the candidates that the cap has left."""
+        items = self._rows(candidates)[None]
+        if self._cap:
+            kept = (order := self._cap.order(items))[order != END]
+            candidates = [candidates[place] for place in kept.tolist()]
+            items, scores = items.take(kept, 1), None if scores is None else scores.take(kept, 1)
+        labelled = Labelled(Block(_ONE_LIST, [user], items, scores, len(candidates), played), self._context)
+        return candidates, (user, items, scores, self._watch.rule.reorder(labelled, n or len(candidates))[0])
 
     def _candidates(
         self, user: object, items: list[Any], scores: Sequence[float] | np.ndarray | None, ordered: bool

@@ -7,8 +7,9 @@ from typing import Literal
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED, Groups
-from fairloop.strategies.curve import ExposureCurve
 from fairloop.strategies.labelled import Context, classes_of, members
+from fairloop.strategies.offered import Offered
+from fairloop.strategies.promise import Check
 from fairloop.strategies.rules import Keep, Rule
 from fairloop.strategies.training import Trained, Training
 
@@ -20,8 +21,13 @@ class Fitting:
     """What a re-ranker is fitted from."""
 
     context: Context
-    curve: Callable[[tuple[str, ...]], ExposureCurve]  # reads the lists, for these groups
+    offered: Offered
     goals: Shares = field(default_factory=dict)  # after the ramp
+    checks: list[Check] = field(default_factory=list)  # where a policy leaves what it found
+
+    @property
+    def floors(self) -> dict[str, float]:
+        return {group: float(goal) for group, goal in self.goals.items()}
 
 
 @dataclass(frozen=True)
@@ -43,11 +49,19 @@ class Strategy:
     goal_metric: Literal["exposure", "share"] | None = None  # what the goals are shares of
     ramps: bool = False
     needs_history: bool = False
-    checksum: str = ""  # of a user's code
+    checksum: str = ""  # of a user's code, or of a policy
+    own: bool = False
+    spread: float = 0  # its S
+    shown: int | None = None  # the cut-off of a policy's goal
+
+    @property
+    def floors(self) -> dict[str, float]:
+        """Its goals of exposure."""
+        return {group: float(goal) for group, goal in self.goals.items() if self.goal_metric == "exposure"}
 
     @property
     def can_be_saved(self) -> bool:
-        return not (self.trains or self.checksum)
+        return not (self.trains or self.own)
 
     def check(self, groups: Groups, history: bool) -> None:
         for name in self.goals:

@@ -18,8 +18,9 @@ _SWEEPS = 200
 _MARGIN = 0.0009  # groups that compete for places end one to two of these too high, so that they soon settle
 
 
-def fit_target(curve: ExposureCurve, floors: Mapping[str, float]) -> Offsets:
-    search = _Search(curve, floors)
+def fit_target(curve: ExposureCurve, floors: Mapping[str, float], slack: float = 0) -> Offsets:
+    """With `slack`, the search ends as soon as it is that little too high."""
+    search = _Search(curve, floors, slack)
     earlier: list[int] = []
     for sweep in range(_SWEEPS):
         # Late on, offsets only rise: floors that hold matter more than a listener's step too much.
@@ -30,13 +31,13 @@ def fit_target(curve: ExposureCurve, floors: Mapping[str, float]) -> Offsets:
         if sweep % 4 == 3 and len(rivals := sorted({*moved, *earlier})) > 1:
             search.move_together(rivals, may_fall)
         earlier = moved
-    return Offsets(offsets=tuple(search.fitted), by_score=curve.by_score, seed=curve.seed)
+    return search.rule()
 
 
 class _Search:
     """Sets each group's offset in turn, until all floors hold or no more can be had."""
 
-    def __init__(self, curve: ExposureCurve, floors: Mapping[str, float]) -> None:
+    def __init__(self, curve: ExposureCurve, floors: Mapping[str, float], slack: float) -> None:
         self.curve = curve
         # All offsets are whole steps, so that groups which tie with each other do so the same way in every turn.
         self.step = _PRECISION * 2.0 ** round(np.log2(curve.scale))
@@ -45,17 +46,16 @@ class _Search:
         self.goals = np.minimum([floors[name] * curve.total for name in curve.names], self.most)
         spare = max(0, curve.total - self.goals.sum()) / (2 * len(floors))
         self.margin = min(_MARGIN * curve.total, spare) if len(floors) > 1 else 0
+        self.slack = max(self.margin, slack * curve.total)
 
     def _offsets(self) -> np.ndarray:
         """A row for everybody, or where listeners differ, for each."""
-        curve = self.curve
-        columns = [
-            one.offset
-            if one.fraction == 1
-            else np.where(curve.hashes(one.group, curve.everybody) < one.fraction, one.offset, one.otherwise)
-            for one in self.fitted
-        ]
-        return np.column_stack(np.broadcast_arrays(*columns, np.zeros(1)))
+        return self.rule().by_list(
+            len(self.curve.everybody), lambda group: self.curve.hashes(group, self.curve.everybody)
+        )
+
+    def rule(self) -> Offsets:
+        return Offsets(offsets=tuple(self.fitted), by_score=self.curve.by_score, seed=self.curve.seed)
 
     def _now(self, kind: int) -> np.ndarray:
         offsets, curve = self._offsets(), self.curve
@@ -105,15 +105,15 @@ class _Search:
             offsets[own[:, None], list(kinds)] = base[own] + offset
             return curve.gain(kinds, offsets, rows)
 
-        ceiling = float(offsets.max()) + 2 * curve.spread
+        ceiling = float(offsets.max()) + 2 * curve.span
         low, below, reach = start, now, self.step * math.ceil((start / 8 or curve.scale / 4) / self.step)
         while (above := gain(high := low + reach, rows)).sum() < wanted and high < ceiling:
             low, below, reach = high, above, 3 * reach
-        return _Bracket(low, high, rows, below, above, wanted - below.sum()).narrowed(gain, self.step, self.margin)
+        return _Bracket(low, high, rows, below, above, wanted - below.sum()).narrowed(gain, self.step, self.slack)
 
     def _just_enough(self, group: str, found: "_Bracket") -> Offset:
         """Of the listeners who tie at the offset, only as many get it as it takes."""
-        if found.excess >= self.margin:
+        if found.excess >= self.slack:
             hashes, listener = np.unique(self.curve.hashes(group, found.rows), return_inverse=True)
             gains = np.bincount(listener, found.above - found.below)  # a listener's lists go together
             enough = int(np.searchsorted(np.cumsum(gains), found.lacking)) + 1

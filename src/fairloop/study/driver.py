@@ -10,7 +10,7 @@ from fairloop.core.runner import Runner
 from fairloop.formats.write import write_plays
 from fairloop.models.registry import Model
 from fairloop.runs.folder import RunFolder
-from fairloop.runs.records import Arm, ArmRound, RoundRecord, Tuned
+from fairloop.runs.records import BASE, Arm, ArmRound, RoundRecord, Tuned
 from fairloop.study.compare import compare
 from fairloop.study.plan import Plan
 from fairloop.study.state import Listens, LoopState
@@ -118,6 +118,9 @@ class Driver:
         for arm, result in results.items():
             result.record.heard = [*(last[arm].heard if round else ()), result.digest]
         compare(results, self.plan, seed)
+        if round == 0:
+            base = [results[arm].artist_exposure for arm in self.plan.arms(0) if arm.scenario == BASE]
+            self.folder.save_arrays(f"artists-{seed}", {"exposure": base})
         seconds = sum((step.seconds for step in steps), Counter[str]())
         arms = [results[arm].record for arm in self.plan.arms(round)]
         self.folder.save(f"{seed}-{round}", RoundRecord(arms=arms, seconds=dict(seconds)))

@@ -1,6 +1,6 @@
 """From blocks and rules to tallies, listens and written lists, block by block."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
@@ -15,45 +15,18 @@ from fairloop.formats.spreadsheet import escaped
 from fairloop.formats.write import Encoded, encode, list_table
 from fairloop.metrics.sums import Gauge, ListenerSums
 from fairloop.metrics.tally import Measured, ShownLists, Tally, measure
-from fairloop.strategies.curve import Contenders, ExposureCurve
 from fairloop.strategies.labelled import Context, Labelled
 from fairloop.strategies.rules import Keep, Rule
 from fairloop.study.listeners import ChoiceModel
 from fairloop.study.sources import Source
 from fairloop.study.state import Listens
 
-_PRICE = ("ndcg", "precision", "score_loss", "exposure", "exposure_of_all", "share", "changed")
+_PRICE = ("ndcg", "precision", "score_loss", "exposure", "exposure_of_all", "share", "changed", "effective_artists")
 
 
 def price_gauge(gauge: Gauge) -> Gauge:
     """Only what says what a rule reached and what it cost."""
     return replace(gauge, cutoffs=(gauge.shown,), only=_PRICE, paired=("ndcg",), keep_listeners=False)
-
-
-def curves_of(
-    source: Source, context: Context, runner: Runner, progress: Progress = silent
-) -> Callable[[tuple[str, ...]], ExposureCurve]:
-    """Reads the lists once for each set of groups that a `target` names."""
-
-    @cache
-    def curve(names: tuple[str, ...]) -> ExposureCurve:
-        shared = runner.share((source, context))
-
-        def parts() -> Iterator[Contenders]:
-            tasks = ((shared, names, number) for number in range(source.blocks))
-            for done, part in enumerate(runner.map(_contenders, tasks), 1):
-                progress("fitting target", done, source.blocks)
-                yield part
-
-        users = source.audience.users.ids
-        return ExposureCurve(names, parts(), source.count, users, context, source.by_score, runner.threads)
-
-    return curve
-
-
-def _contenders(shared: tuple[Source, Context], names: tuple[str, ...], number: int) -> Contenders:
-    source, context = shared
-    return Contenders.of(Labelled(source.block(source.lists(number)), context), names, source.longest)
 
 
 @dataclass(frozen=True)
@@ -69,7 +42,7 @@ class Job:
     gauge: Gauge
     rules: Sequence[Rule] = ()
     choices: Sequence[Sequence[ChoiceModel]] = ()  # for each rule, the listeners who meet its lists
-    sweep: Mapping[str, Rule] = field(default_factory=dict)  # measured by `price_gauge` alone
+    sweep: Sequence[Rule] = ()  # measured by `price_gauge` alone
     writing: Writing | None = None
 
     @cached_property
@@ -104,10 +77,10 @@ class RuleTotal:
 class Evaluation:
     organic: Tally
     shown: list[RuleTotal]
-    sweep: dict[str, Tally]
+    sweep: list[Tally]
 
 
-def _block(job: Job, number: int) -> tuple[Measured, list[_RuleBlock], dict[str, Measured]]:
+def _block(job: Job, number: int) -> tuple[Measured, list[_RuleBlock], list[Measured]]:
     lists = job.source.lists(number)
     block, gauge = job.source.block(lists), job.gauge
     listeners = ListenerSums(block, gauge)
@@ -131,7 +104,7 @@ def _block(job: Job, number: int) -> tuple[Measured, list[_RuleBlock], dict[str,
             result.written = _written(job, block, lists.given_scores, order[:, : job.writing.length], result.measured)
         results.append(result)
     briefly = ListenerSums(block, job.sweep_gauge)
-    sweep = {name: measure(briefly, rule.reorder(labelled(), gauge.shown)[0]) for name, rule in job.sweep.items()}
+    sweep = [measure(briefly, rule.reorder(labelled(), gauge.shown)[0]) for rule in job.sweep]
     return organic, results, sweep
 
 
@@ -156,7 +129,7 @@ def evaluate(
     """`write` is given each rule's place and its blocks, in order."""
     organic = Tally(job.gauge)
     totals = [RuleTotal(organic if isinstance(rule, Keep) else Tally(job.gauge)) for rule in job.rules]
-    sweep = {name: Tally(job.sweep_gauge) for name in job.sweep}
+    sweep = [Tally(job.sweep_gauge) for _ in job.sweep]
     shared = runner.share(job)
     tasks = ((shared, number) for number in range(job.source.blocks))
     for done, (listed, results, swept) in enumerate(runner.map(_block, tasks), 1):
@@ -168,7 +141,7 @@ def evaluate(
             total.listens.append(result.listens)
             if write and result.written:
                 write(place, result.written)
-        for name, measured in swept.items():
-            sweep[name].add(measured)
+        for tally, measured in zip(sweep, swept, strict=True):
+            tally.add(measured)
         progress("listing", done, job.source.blocks)
     return Evaluation(organic, totals, sweep)

@@ -22,13 +22,15 @@ from fairloop.formats.write import format_of, table_writer
 from fairloop.metrics.sums import Gauge
 from fairloop.metrics.tally import Row, Tally
 from fairloop.runs.records import FrontierPoint, Outcome
-from fairloop.strategies.curve import ExposureCurve
+from fairloop.strategies.cap import ArtistCap
 from fairloop.strategies.labelled import Context, members
+from fairloop.strategies.offered import Offered
 from fairloop.strategies.own import OwnRule
+from fairloop.strategies.promise import Check
 from fairloop.strategies.rules import Rule
 from fairloop.strategies.strategy import NONE, Fitting, Shares, Steps, Strategy
-from fairloop.study.evaluate import Job, RuleTotal, Writing, Written, curves_of, evaluate
-from fairloop.study.frontier import frontier_points, sweep
+from fairloop.study.evaluate import Job, RuleTotal, Writing, Written, evaluate
+from fairloop.study.frontier import Setting, frontier_points, sweep
 from fairloop.study.listeners import ChoiceModel
 from fairloop.study.scenario import Scenario
 from fairloop.study.sources import Audience, ModelSource, Source, SuppliedSource
@@ -50,6 +52,13 @@ class Application:
     origins: Mapping[str, float] = field(default_factory=dict)  # where the ramp of each goal starts, once known
     choices: list[ChoiceModel] = field(default_factory=list)
     files: list[ListFiles] = field(default_factory=list)
+
+
+class _Fitted(NamedTuple):
+    rule: Rule
+    origins: Mapping[str, float]
+    goals: Shares  # after the ramp
+    check: Check | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +91,9 @@ class Pipeline:
     ) -> dict[Application, Applied]:
         """The re-rankers share one source of lists; a strategy that trains has its own."""
         steps = {one: one.strategy.start() for one in applications}
+        cap = ArtistCap.of(self.context.catalogue, self.scenario.max_per_artist)
         if not isinstance(recommender, Trainer):
-            return self._list(SuppliedSource(self.audience, recommender), steps)
+            return self._list(SuppliedSource(self.audience, recommender, cap), steps)
         rerankers = [one for one in applications if not one.strategy.trains]
         done: dict[Application, Applied] = {}
         for some in filter(None, [rerankers, *([one] for one in applications if one.strategy.trains)]):
@@ -93,7 +103,7 @@ class Pipeline:
             lifts = [*(name for one in some for name in one.strategy.lifts), *[PROMOTED] * sweeps]
             twice = sweeps or any(one.strategy.goal_metric == "exposure" or self._needs_origins(one) for one in some)
             depth, exclude = self.scenario.depth, self.scenario.exclude
-            source = ModelSource(self.audience, trained, self.context.groups, lifts, depth, exclude, twice)
+            source = ModelSource(self.audience, trained, self.context.groups, lifts, depth, exclude, twice, cap)
             listed = self._list(source, {one: steps[one] for one in some})
             done |= {one: replace(applied, factors=factors) for one, applied in listed.items()}
         return done
@@ -111,24 +121,23 @@ class Pipeline:
     def _needs_origins(application: Application) -> bool:
         return bool(application.strategy.goals) and application.strength < 1 and not application.origins
 
-    def _origins(self, one: Application, curve: Callable[[tuple[str, ...]], ExposureCurve]) -> Mapping[str, float]:
+    def _origins(self, one: Application, offered: Offered) -> Mapping[str, float]:
         if not self._needs_origins(one):
             return one.origins
-        own = curve(tuple(one.strategy.goals))
-        now = own.exposure if one.strategy.goal_metric == "exposure" else own.share
+        curve = offered.curve(tuple(one.strategy.goals))
+        now = curve.exposure if one.strategy.goal_metric == "exposure" else curve.share
         return {group: now(kind) for kind, group in enumerate(one.strategy.goals)}
 
-    def _fit(
-        self, source: Source, steps: Mapping[Application, Steps]
-    ) -> tuple[list[Rule], list[Mapping[str, float]], dict[str, Rule]]:
-        """Each strategy's rule and the origins of its ramp, and the frontier's rules."""
-        curve = curves_of(source, self.context, self.runner, self.progress)
-        origins = [self._origins(one, curve) for one in steps]
-        rules = [
-            own.fit(Fitting(replace(self.context, strength=float(one.strength)), curve, _ramped(one, origin)))
-            for (one, own), origin in zip(steps.items(), origins, strict=True)
-        ]
-        return rules, origins, sweep(curve((PROMOTED,)), source.longest) if self._sweeps(list(steps)) else {}
+    def _fit(self, source: Source, steps: Mapping[Application, Steps]) -> tuple[list[_Fitted], dict[Setting, Rule]]:
+        """Also gives the frontier's rules."""
+        by_score = source.scored and not self.scenario.by_rank
+        offered, fitted = Offered(source, self.context, by_score, self.runner, self.progress), []
+        for one, own in steps.items():
+            origins = self._origins(one, offered)
+            fitting = Fitting(replace(self.context, strength=float(one.strength)), offered, _ramped(one, origins))
+            rule = own.fit(fitting)
+            fitted.append(_Fitted(rule, origins, fitting.goals, next(iter(fitting.checks), None)))
+        return fitted, sweep(offered, self.scenario.strategies.values()) if self._sweeps(list(steps)) else {}
 
     def _list(self, source: Source, steps: Mapping[Application, Steps]) -> dict[Application, Applied]:
         applications, longest = list(steps), source.longest
@@ -137,17 +146,18 @@ class Pipeline:
         files = [files for one in applications for files in one.files]
         writing = Writing(format_of(files[0].lists), min(self.length or longest, longest)) if files else None
         with self._timed("listing"), ExitStack() as stack:
-            rules, origins, swept = self._fit(source, steps)
-            job = Job(source, self.context, gauge, rules, [one.choices for one in applications], swept, writing)
+            fits, swept = self._fit(source, steps)
+            rules, choices = [fitted.rule for fitted in fits], [one.choices for one in applications]
+            job = Job(source, self.context, gauge, rules, choices, list(swept.values()), writing)
             evaluation = evaluate(job, self.runner, _writer(stack, applications), self.progress)
-        organic, frontier = evaluation.organic.rows(), list(frontier_points(evaluation.sweep))
-        done = {}
-        for one, rule, origin, total in zip(applications, rules, origins, evaluation.shown, strict=True):
+        organic, done = evaluation.organic.rows(), {}
+        frontier = list(frontier_points(dict(zip(swept, evaluation.sweep, strict=True))))
+        for one, fitted, total in zip(applications, fits, evaluation.shown, strict=True):
             rows = organic if total.tally is evaluation.organic else total.tally.rows()
             done[one] = Applied(
-                rule=rule,
-                origins=origin,
-                outcome=self._outcome(one.strategy, _ramped(one, origin), rule, total, rows),
+                rule=fitted.rule,
+                origins=fitted.origins,
+                outcome=self._outcome(one.strategy, fitted, total, rows),
                 shown=total.tally,
                 organic=evaluation.organic,
                 rows=rows,
@@ -157,8 +167,8 @@ class Pipeline:
             )
         return done
 
-    def _outcome(self, strategy: Strategy, goals: Shares, rule: Rule, total: RuleTotal, rows: Sequence[Row]) -> Outcome:
-        groups, shown = self.context.groups, total.tally.gauge.shown
+    def _outcome(self, strategy: Strategy, fitted: _Fitted, total: RuleTotal, rows: Sequence[Row]) -> Outcome:
+        groups, shown, goals, rule = self.context.groups, total.tally.gauge.shown, fitted.goals, fitted.rule
         at_shown = {(row.metric, row.group): row.value for row in rows if row.k == shown}
 
         def reached(name: str) -> float:
@@ -176,7 +186,11 @@ class Pipeline:
             trains=strategy.trains,
             reranks=strategy.reranks,
             ramps=strategy.ramps,
-            rule=None if self.context.round or isinstance(rule, OwnRule) else rule.model_dump(mode="json"),
+            rule=None
+            if self.context.round or isinstance(rule, OwnRule)
+            else rule.model_dump(mode="json", exclude={"shape"}),
+            spread=strategy.spread,
+            check=fitted.check,
         )
 
 

@@ -18,6 +18,7 @@ from fairloop.data.prepare import filtered, split
 from fairloop.models.als import ALS
 from fairloop.models.scorers import Factors
 from fairloop.runs.records import Arm
+from fairloop.strategies.cap import ArtistCap
 from fairloop.study.memory import check_memory
 from fairloop.study.scenario import Scenario
 
@@ -34,6 +35,7 @@ def check_fit(scenario: Scenario, data: Dataset, threads: int | None, remote: bo
     """Whether the scenario can run on this data. A remote cluster's memory is not known."""
     if clash := scenario.models.keys() & data.lists.keys():
         raise FairloopError(f"A model and a recommender in --recs are both called {clash.pop()}. Rename one with as=.")
+    ArtistCap.of(data.catalogue, scenario.max_per_artist)
     for strategy in scenario.strategies.values():
         strategy.check(data.groups, data.plays is not None)
     if data.plays is not None and scenario.models and not remote:
@@ -42,7 +44,7 @@ def check_fit(scenario: Scenario, data: Dataset, threads: int | None, remote: bo
 
 def require_labelled_items(data: Dataset) -> None:
     if not data.groups.item_labelled.any():
-        labels = next(reading.name for reading in data.readings if reading.role == "labels")
+        labels = data.labels_reading.name
         raise FairloopError(f"{labels} gives no item here a label. Fill some in; `fairloop labels` can look them up.")
 
 

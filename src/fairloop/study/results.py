@@ -4,10 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from fairloop.formats.spreadsheet import write_table
+import pyarrow as pa
+
+from fairloop.formats.spreadsheet import all_escaped, escaped, write_table
+from fairloop.formats.write import encode, table_writer
 from fairloop.runs.records import BASE, Arm, ArmOutcome, ArmRound, LeftOut, RunRecord
 from fairloop.runs.run import TABLES
+from fairloop.strategies.strategy import NONE
 from fairloop.study.driver import Driver
+
+_EVERY_ARTIST = "artist-exposure"
 
 
 class _Tables:
@@ -41,6 +47,22 @@ def _add_round(tables: _Tables, one: ArmRound, seed: int, round: int) -> None:
         tables.add("to-label", arm, seed, first.to_label)
 
 
+def _write_every_artist(driver: Driver) -> int:
+    """By Arrow, since it has a row for each artist, loop and seed."""
+    plan, arms = driver.plan, [arm for arm in driver.plan.arms(0) if arm.scenario == BASE]
+    artists, size = plan.data.catalogue.artists, len(plan.data.catalogue.artists.ids)
+    groups = pa.array(plan.data.groups.names).take(artists.codes)
+    about = [all_escaped(column) for column in (artists.ids.ids, artists.names, groups)]
+    with table_writer(driver.folder.files.staged / f"{_EVERY_ARTIST}.csv") as write:
+        for seed in plan.seeds:
+            exposure = dict(zip(arms, driver.folder.arrays(f"artists-{seed}")["exposure"].round(12), strict=True))
+            for arm in arms:
+                key = [pa.repeat(value, size) for value in (escaped(arm.model), escaped(arm.strategy), seed)]
+                values = exposure[arm._replace(strategy=NONE.name)], exposure[arm]
+                write(encode(pa.table([*key, *about, *values], TABLES[_EVERY_ARTIST].split()), ","))
+    return size * len(arms) * len(plan.seeds)
+
+
 def write_results(driver: Driver, record: RunRecord) -> RunRecord:
     plan, tables = driver.plan, _Tables()
     outcomes, left_out, seconds = [], [], Counter[str]()
@@ -57,7 +79,8 @@ def write_results(driver: Driver, record: RunRecord) -> RunRecord:
                         LeftOut(model=model, strategy=strategy, seed=seed, round=0, listeners=one.first.left_out)
                     )
     order, counts = {arm: place for place, arm in enumerate(plan.arms(0))}, {}
-    for table, names in TABLES.items():
+    counts[_EVERY_ARTIST] = _write_every_artist(driver)
+    for table, names in ((table, names) for table, names in TABLES.items() if table != _EVERY_ARTIST):
         blank = plan.data.groups.attribute.split(",") if table == "to-label" else []
         rows = (row + (None,) * len(blank) for row in tables.rows(table, order))
         counts[table] = write_table(driver.folder.files.staged / f"{table}.csv", names.split() + blank, rows)

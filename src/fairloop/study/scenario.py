@@ -10,6 +10,7 @@ from fairloop.core.settings import (
     AuditSettings,
     ListSettings,
     RecommendSettings,
+    RerankingOptions,
     RunSettings,
     SimulateSettings,
     TrainingOptions,
@@ -17,9 +18,12 @@ from fairloop.core.settings import (
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
 from fairloop.models.registry import Model, choose_model
 from fairloop.runs.records import BASE
+from fairloop.strategies.policy import SavedPolicy
 from fairloop.strategies.registry import choose_strategies
 from fairloop.strategies.strategy import NONE, Strategy
 from fairloop.study.listeners import ChoiceModel, choose_choice
+
+POLICY = "policy"  # its name in the results
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,8 @@ class Scenario:
     metrics: tuple[Component, ...] = ()
     frontier: bool = False
     loop: Loop | None = None
+    max_per_artist: int | None = None
+    by_rank: bool = False
 
     @classmethod
     def of_run(cls, settings: RunSettings, has_plays: bool, name: str = BASE) -> "Scenario":
@@ -54,21 +60,28 @@ class Scenario:
         if not has_plays and (settings.model or not supplied):
             raise FairloopError("Give PLAYS for the models to train on, or audit only lists, with --recs.")
         models = parse_all(settings.model or (() if supplied else settings.default_models), "models")
-        strategies = choose_strategies((NONE.name, *settings.strategy))
+        policy = settings.policy if isinstance(settings, AuditSettings) else None
+        listed = settings.strategy if policy is None or "strategy" in settings.model_fields_set else ()
+        strategies = choose_strategies((NONE.name, *listed))
+        if isinstance(settings, AuditSettings) and policy is not None:
+            strategies[POLICY] = replace(SavedPolicy.open(policy).as_strategy(settings.frozen), name=POLICY)
         if supplied and (training := [one.name for one in strategies.values() if one.trains]):
             raise FairloopError(f"{training[0]} changes training, so it cannot act on lists given by --recs.")
         scenario = cls(
             name, strategies, settings.shown, cutoffs=settings.k, metrics=_metrics(settings), frontier=settings.frontier
         )
-        scenario = scenario._training(models, settings, settings.shown)
+        scenario = scenario._reranking(settings)._training(models, settings, settings.shown)
         return scenario._looping(settings) if isinstance(settings, SimulateSettings) else scenario
 
     @classmethod
     def of_lists(cls, settings: ListSettings, strategy: Strategy) -> "Scenario":
-        scenario = cls(BASE, {strategy.name: strategy}, settings.shown)
+        scenario = cls(BASE, {strategy.name: strategy}, settings.shown)._reranking(settings)
         if not isinstance(settings, RecommendSettings):
             return scenario
         return scenario._training([parse(settings.model)], settings, max(settings.n, settings.shown))
+
+    def _reranking(self, settings: RerankingOptions) -> "Scenario":
+        return replace(self, max_per_artist=settings.max_per_artist, by_rank=settings.scores == "rank")
 
     def _training(self, specs: list[Component], settings: TrainingOptions, shown: int) -> "Scenario":
         models = {spec.name: choose_model(spec, settings) for spec in specs}

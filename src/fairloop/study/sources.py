@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 from scipy.sparse import csr_matrix
 
 from fairloop.core.block import END, Block, ListBlock, ListIndex, block_ranges
@@ -12,6 +13,7 @@ from fairloop.core.groups import Groups
 from fairloop.core.machine import machine_bytes
 from fairloop.core.vocabulary import Vocabulary
 from fairloop.models.scorers import make_lister
+from fairloop.strategies.cap import ArtistCap, CappedLister
 from fairloop.strategies.labelled import members
 from fairloop.strategies.training import Trained
 
@@ -42,10 +44,12 @@ class Audience:
 
 class Source:
     audience: Audience
+    user_ids: pa.Array
     longest: int
+    widest: int  # the most candidates of a list
     count: int  # of lists
     blocks: int
-    by_score = True
+    scored = True
 
     def lists(self, number: int) -> ListBlock:
         raise NotImplementedError
@@ -53,14 +57,20 @@ class Source:
     def block(self, lists: ListBlock) -> Block:
         return self.audience.block(lists, self.longest)
 
+    def read(self, number: int) -> Block:
+        """Without the listeners' plays."""
+        return Audience(self.audience.users, None).block(self.lists(number), self.longest)
+
 
 class SuppliedSource(Source):
-    def __init__(self, audience: Audience, lists: SuppliedLists) -> None:
-        self.audience, self._lists = audience, lists
-        self.longest, self.count, self.blocks, self.by_score = lists.longest, lists.count, lists.blocks, lists.scored
+    def __init__(self, audience: Audience, lists: SuppliedLists, cap: ArtistCap | None = None) -> None:
+        self.audience, self.user_ids, self._lists, self._cap = audience, audience.users.ids, lists, cap
+        self.longest, self.count, self.blocks, self.scored = lists.longest, lists.count, lists.blocks, lists.scored
+        self.widest = lists.longest
 
     def lists(self, number: int) -> ListBlock:
-        return self._lists.block(number)
+        lists = self._lists.block(number)
+        return lists.picked(self._cap.order(lists.items)) if self._cap else lists
 
 
 class ModelSource(Source):
@@ -75,8 +85,9 @@ class ModelSource(Source):
         depth: int,
         exclude: str,
         read_twice: bool,
+        cap: ArtistCap | None = None,
     ) -> None:
-        self.audience, self._exclude = audience, exclude
+        self.audience, self.user_ids, self._exclude = audience, audience.users.ids, exclude
         self._ranges = block_ranges(len(audience.users))
         self.count, self.blocks = len(audience.users), len(self._ranges)
         pools = np.zeros(len(groups.codes), np.int64)
@@ -84,9 +95,10 @@ class ModelSource(Source):
             pools = np.unique([groups.labelled, *flags], axis=1, return_inverse=True)[1].ravel()[groups.codes]
         if trained.listable is not None:
             pools[~trained.listable] = -1
-        self.longest = min(depth, len(pools))
-        self._lister = make_lister(trained.scorer, pools, depth)
-        size = 8 * len(audience.users) * depth * (pools.max() + 1)
+        self.longest, self.widest = min(depth, len(pools)), min(depth * (pools.max() + 1), len(pools))
+        lister = make_lister(trained.scorer, pools, depth)
+        self._lister = CappedLister(lister, pools, depth, cap) if cap else lister
+        size = 8 * len(audience.users) * self.widest
         self._kept: dict[int, ListBlock] | None = {} if read_twice and size < machine_bytes() / 8 else None
 
     def lists(self, number: int) -> ListBlock:

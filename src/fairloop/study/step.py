@@ -97,7 +97,8 @@ class _Round:
         for arm in self.step.arms:
             own = self.plan.scenarios[arm.scenario]
             metrics = tuple(metric.name for metric in own.metrics)
-            alike[own.depth, own.exclude, own.shown, own.cutoffs, metrics, own.frontier].append(arm)
+            listing = own.depth, own.exclude, own.max_per_artist, own.by_rank
+            alike[listing, own.shown, own.cutoffs, metrics, own.frontier].append(arm)
         return StepResult([result for arms in alike.values() for result in self._list(arms)], self.seconds)
 
     def _list(self, arms: Sequence[Arm]) -> list[ArmResult]:
