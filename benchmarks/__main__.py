@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import fairloop
-from benchmarks import features, kernels, promise, quality, reading, rerankers, scale
+from benchmarks import features, kernels, logs, promise, quality, reading, rerankers, sampling, scale
 from benchmarks.measure import SEED
 
 # These would slow down one side's matrix products more than the other's.
@@ -25,6 +25,8 @@ SUITES = {
     "round": lambda folder: kernels.whole_round(),
     "rerankers": lambda folder: rerankers.run(),
     "service": promise.service,
+    "log": logs.large,
+    "segments": logs.default_segments,
     "features": features.run,
     "page": features.page,
     "defaults": scale.defaults,
@@ -40,6 +42,7 @@ if os.environ.get("FAIRLOOP_TEST_DATA"):
     _REAL = Path(os.environ["FAIRLOOP_TEST_DATA"])
     SUITES["quality"] = lambda folder: quality.report(_REAL)
     SUITES["spread"] = lambda folder: promise.spread(_REAL)
+    SUITES["sampling"] = lambda folder: sampling.run(_REAL)
     SUITES["drift"] = lambda folder: promise.drift(_REAL)
 
 

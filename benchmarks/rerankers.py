@@ -27,7 +27,7 @@ SEVERAL = ("target:female=0.45,non-binary=0.05", "quota:female=0.45,non-binary=0
 
 
 class InMemory:
-    longest, scored, columns = 100, True, ()
+    longest, scored = 100, True
 
     def __init__(self, model, plays):
         lister, self._blocks = make_lister(model, np.zeros(plays.shape[1], int), 100), []

@@ -153,7 +153,7 @@ def test_a_listener_s_several_lists_are_not_merged(cli, content, column):
 
 def test_a_date_that_is_the_same_within_each_list_needs_no_option():
     recs = frame({"a": "M1 F1", "b": "F1"}).assign(date=["monday", "monday", "friday"])
-    assert "not used: date" in fairloop.rerank(recs, labels=LABELS, strategy="none").summary
+    assert "date" in fairloop.rerank(recs, labels=LABELS, strategy="none").lists
     assert (
         len(fairloop.rerank(recs.assign(date=list("xyz")), labels=LABELS, strategy="none", list_id="user").lists) == 3
     )

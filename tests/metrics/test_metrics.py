@@ -99,6 +99,7 @@ def oracle(metric, k, group, lists, before, history, test):
             if of(t, "FMN")
         ),
         "effective_artists": effective,
+        "missing": lambda: sum(weight(t, "U") for t in tops.values()) / sum(weight(t, letters) for t in tops.values()),
         "coverage": lambda: len(of(listed)),
         "gini": lambda: (
             sum(abs(listed[a] - listed[b]) for a in catalogue for b in catalogue)
@@ -118,7 +119,7 @@ def is_defined(*arguments):
 
 
 GROUPS_OF = {
-    "all": "map recall score_loss hellinger hellinger_test awrf changed moved",
+    "all": "map recall score_loss hellinger hellinger_test awrf changed moved missing",
     "each": "group_precision share exposure exposure_of_all exposure_gap first_position absent history_share "
     "test_share "
     "bias_disparity",

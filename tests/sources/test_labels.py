@@ -87,7 +87,7 @@ def test_ids_are_looked_up_and_nothing_is_guessed(server, service, cli):
     assert cli(f"labels plays.csv {service} -o found.csv").endswith(
         "Labelled: 44.4% of the 9 artists and 60.0% of their plays.\n"
     )
-    assert found() == ["female", "male", "non-binary", "", "", "", "female", "", ""]
+    assert found() == ["female", "male", "non-binary", "not applicable", "", "band", "female", "", ""]
     assert found("source")[4:] == ["musicbrainz id", "musicbrainz id, band", "musicbrainz id", "not found", "no id"]
     assert groups_of(fairloop.load("plays.csv", labels="found.csv"))[mbid(MERGED)] == "female"
     assert all(re.fullmatch(r"fairloop/\S+ \( me@example.org \)", request["agent"]) for request in server.requests)
@@ -102,7 +102,7 @@ def test_names_need_a_single_exact_match_and_bands_all_their_members(service, cl
         member.size = len(lines)
         tar.addfile(member, io.BytesIO(lines))
     cli(f"labels plays.csv {'--dump artist.tar.xz' if offline else service} --by-name --bands -o found.csv")
-    assert found() == ["female", "", "", "female", "mixed", "female", ""]
+    assert found() == ["female", "", "", "female", "mixed", "female", "band"]
     assert found("source")[:3] == ["musicbrainz name", "ambiguous name", "not found"]
 
 

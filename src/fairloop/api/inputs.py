@@ -23,6 +23,7 @@ from fairloop.data.load import load
 from fairloop.data.prepare import women_against_men
 from fairloop.sources.datasets import fetched
 from fairloop.strategies.policy import SavedPolicy
+from fairloop.study.breakdowns import column_names
 
 S = TypeVar("S", bound=Settings)
 
@@ -79,6 +80,7 @@ def dataset_of(
     test, timed = (settings.test, settings.split == "temporal") if isinstance(settings, RunSettings) else (None, False)
     recs = settings.recs if isinstance(settings, AuditSettings) else ()
     policy = policy_of(settings)
+    by = column_names(settings) if isinstance(settings, RunSettings) else ()
     if isinstance(data := plays, Dataset):
         if timed and data.times is None and data.test is None:
             raise FairloopError('A temporal split needs times: give split="temporal" to fairloop.load too.')
@@ -86,7 +88,7 @@ def dataset_of(
         timed, repeats = timed and test is None and not recs, settings.exclude == "none"
         key = policy.key if policy else None
         data = load(
-            settings, plays, test, recs, timed=timed, repeats=repeats, key=key, runner=runner, progress=progress
+            settings, plays, test, recs, timed=timed, repeats=repeats, by=by, key=key, runner=runner, progress=progress
         )
     if settings.protocol == "bauer2023" and not settings.promote and data.groups.attribute == "gender":
         return women_against_men(data)  # that paper has no other gender

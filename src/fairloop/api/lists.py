@@ -38,6 +38,7 @@ def recommend(
     date_order: Literal["day-first", "month-first"] | None = None,
     list_id: OneOrMore[str] | None = None,
     ranks: Literal["places", "order"] | None = None,
+    clicks: str | None = None,
     catalogue: Input | None = None,
     threads: int | None = None,
     config: FilePath | None = None,
@@ -88,6 +89,7 @@ def recommend(
         date_order: The order in a date such as 01/02/2024, where the dates leave it open.
         list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
         ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
+        clicks: The column of supplied lists that counts each row's clicks, or says true or false.
         catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         threads: Threads to use; by default every core. Results do not depend on it.
         config: A TOML file of options, named as here. Options given beside it win.
@@ -147,6 +149,7 @@ def rerank(
     date_order: Literal["day-first", "month-first"] | None = None,
     list_id: OneOrMore[str] | None = None,
     ranks: Literal["places", "order"] | None = None,
+    clicks: str | None = None,
     catalogue: Input | None = None,
     threads: int | None = None,
     config: FilePath | None = None,
@@ -186,6 +189,7 @@ def rerank(
         date_order: The order in a date such as 01/02/2024, where the dates leave it open.
         list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
         ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
+        clicks: The column of supplied lists that counts each row's clicks, or says true or false.
         catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         threads: Threads to use; by default every core. Results do not depend on it.
         config: A TOML file of options, named as here. Options given beside it win.
@@ -216,7 +220,9 @@ def rerank(
 
     def read(runner: Runner) -> Dataset:
         key = saved.key if saved else None
-        data = load(settings, settings.history, None, [{"recs": recs}], key=key, runner=runner, progress=progress)
+        data = load(
+            settings, settings.history, None, [{"recs": recs}], carry=True, key=key, runner=runner, progress=progress
+        )
         if len(data.lists) > 1:
             raise FairloopError(
                 f"These are the lists of several recommenders ({', '.join(list(data.lists)[:5])}), whose scores are "

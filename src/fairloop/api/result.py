@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import output_path, remove
+from fairloop.report.requirements import Judged, judged
 from fairloop.report.results import by_model
 from fairloop.report.summary import reading_notes, summary
 from fairloop.runs.files import OwnFiles
@@ -53,10 +54,38 @@ class Result:
         return self.run.tables["artist-exposure"]
 
     @property
+    def segments(self) -> pd.DataFrame:
+        """The main metrics by segment, with each one's change against `none`."""
+        return self.run.tables["segments"]
+
+    @property
+    def comparisons(self) -> pd.DataFrame:
+        """Each recommender against the first, paired by listener."""
+        return self.run.tables["comparisons"]
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        """Each strategy against each earlier one, paired by listener."""
+        return self.run.tables["pairs"]
+
+    @property
+    def requirements(self) -> pd.DataFrame:
+        """Each condition given as `require`, with the value found and whether it is `met`."""
+        return pd.DataFrame(judged(self.run), columns=Judged._fields).astype({"met": bool, "value": float})
+
+    @property
     def to_label(self) -> pd.DataFrame:
-        if "to-label" not in self.run.tables:
-            raise FairloopError(f"to-label.csv in {self.folder} was removed, or saved in another form.")
-        return self.run.tables["to-label"]
+        return self._to_fill_in("to-label")
+
+    @property
+    def label_sample(self) -> pd.DataFrame:
+        """Fill in its last column, and give it as `sampled`."""
+        return self._to_fill_in("label-sample").assign(**dict.fromkeys(self.run.record.data.attribute.split(","), ""))
+
+    def _to_fill_in(self, name: str) -> pd.DataFrame:
+        if name not in self.run.tables:
+            raise FairloopError(f"{name}.csv in {self.folder} is not there, or was saved in another form.")
+        return self.run.tables[name]
 
     @property
     def summary(self) -> str:

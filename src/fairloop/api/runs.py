@@ -13,6 +13,7 @@ from fairloop.core.files import output_path, scratch
 from fairloop.core.given import FilePath, Input
 from fairloop.core.progress import Progress
 from fairloop.core.settings import RunSettings
+from fairloop.report.requirements import check_requirements
 from fairloop.runs.files import EXPORT
 from fairloop.runs.folder import RunFolder, locked
 from fairloop.runs.records import Comparison
@@ -49,9 +50,10 @@ def execute(
         stack.enter_context(locked(path))
         folder = RunFolder(path, settings.overwrite, inputs_of(plays, settings))
         runner = stack.enter_context(open_runner(settings.scheduler, settings.threads, path / EXPORT))
-        plan = Plan.of(settings, [scenario], dataset_of(plays, settings, runner, progress))
+        plan = Plan.of(settings, [scenario], dataset_of(plays, settings, runner, progress), runner)
         record = describe_run(plays, settings, plan)
         record.command_line, record.generated = command_line or record.command_line, generated
+        check_requirements(settings.require, plan.data.groups, record.own_metrics)
         folder.begin(record)
         reading = time.perf_counter() - started
         driver = Driver(plan.with_taste(progress), folder, runner, progress, settings.export)

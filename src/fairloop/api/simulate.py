@@ -37,6 +37,7 @@ def simulate(
     date_order: Literal["day-first", "month-first"] | None = None,
     list_id: OneOrMore[str] | None = None,
     ranks: Literal["places", "order"] | None = None,
+    clicks: str | None = None,
     catalogue: Input | None = None,
     threads: int | None = None,
     config: FilePath | None = None,
@@ -68,6 +69,11 @@ def simulate(
     k: OneOrMore[int] | str | None = None,
     shown: int | None = None,
     seeds: int | None = None,
+    listeners: Input | None = None,
+    by: OneOrMore[str] | None = None,
+    label_sample: int | None = None,
+    sampled: Input | None = None,
+    require: OneOrMore[str] | None = None,
     export: bool | None = None,
     frontier: bool | None = None,
     figures: bool | None = None,
@@ -101,6 +107,7 @@ def simulate(
         date_order: The order in a date such as 01/02/2024, where the dates leave it open.
         list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
         ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
+        clicks: The column of supplied lists that counts each row's clicks, or says true or false.
         catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         threads: Threads to use; by default every core. Results do not depend on it.
         config: A TOML file of options, named as here. Options given beside it win.
@@ -135,6 +142,12 @@ def simulate(
         k: The cut-offs to measure, as 1,10,100. `shown` is always among them. Default: 1, 10, 100.
         shown: How many items a listener sees. Default: 10.
         seeds: How many seeds to run, counting up from `seed`. Default: 3.
+        listeners: A table of user and any columns about the listeners. Without `by`, each is a breakdown.
+        by: Break results down by a column of the lists or of `listeners`; a comma crosses; or a list of them. With a
+            history, activity, mainstream and history-share are always there, unless this is none.
+        label_sample: How many of the artists whose label is missing to draw for label-sample.csv. Default: 200.
+        sampled: A label sample that has been filled in, to estimate the exposure as if no label were missing.
+        require: A condition on the lists as given, such as exposure:female>=0.4; or a list of them.
         export: Also write the split, the lists and each listener's metrics. These hold listeners' ids.
         frontier: Sweep target and shift at round 0, to show the price of each level of exposure. Default: True.
         figures: Write each chart as PDF, SVG and PNG, beside the page. Default: True.
@@ -185,6 +198,11 @@ def demo(
     k: OneOrMore[int] | str | None = None,
     shown: int | None = None,
     seeds: int | None = None,
+    listeners: Input | None = None,
+    by: OneOrMore[str] | None = None,
+    label_sample: int | None = None,
+    sampled: Input | None = None,
+    require: OneOrMore[str] | None = None,
     export: bool | None = None,
     frontier: bool | None = None,
     figures: bool | None = None,

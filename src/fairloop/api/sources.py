@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import astuple, dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -17,11 +17,12 @@ from fairloop.core.options import given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import LabelSettings, settle
 from fairloop.data.artists import artists_of, own_labels
+from fairloop.data.labels import BAND, gender_of
 from fairloop.formats.write import refuse_inputs
 from fairloop.sources.datasets import DATA_SETS, cache_folder, fetched, set_name
 from fairloop.sources.fetch import fetch_set
 from fairloop.sources.http import Http
-from fairloop.sources.label_file import COLUMNS, read_entries, write_entries
+from fairloop.sources.label_file import COLUMNS, SAMPLE_COLUMNS, read_entries, write_entries
 from fairloop.sources.labelling import Entry, label
 from fairloop.sources.musicbrainz import ADDRESS, Cache, Directory, Dump, Service
 
@@ -106,6 +107,7 @@ def find_labels(
     date_order: Literal["day-first", "month-first"] | None = None,
     list_id: OneOrMore[str] | None = None,
     ranks: Literal["places", "order"] | None = None,
+    clicks: str | None = None,
     catalogue: Input | None = None,
     threads: int | None = None,
     config: FilePath | None = None,
@@ -121,7 +123,7 @@ def find_labels(
     """Look up artists' gender in MusicBrainz, as `fairloop labels` does.
 
     Args:
-        source: Plays, a run's to-label.csv, or a list of artists.
+        source: Plays, a run's to-label.csv or label-sample.csv, or a list of artists.
         output: The labels file to write.
         progress: Is told how far the work is.
 
@@ -141,6 +143,7 @@ def find_labels(
         date_order: The order in a date such as 01/02/2024, where the dates leave it open.
         list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
         ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
+        clicks: The column of supplied lists that counts each row's clicks, or says true or false.
         catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         threads: Threads to use; by default every core. Results do not depend on it.
         config: A TOML file of options, named as here. Options given beside it win.
@@ -161,20 +164,27 @@ def find_labels(
         refuse_inputs(output, inputs_of(source, settings))
         rows = read_entries(output) if output.exists() and not settings.overwrite else {}
     artists = artists_of(source, settings, progress)
+    if rows and (artists["chance"] != "").any() and not rows.keys() <= set(artists["artist"]):
+        raise FairloopError(f"{output} holds other artists than this sample. Choose another output.")
     entries, own = _entries(artists, settings)
     rows |= own
-    settled = {artist for artist, entry in rows.items() if entry.gender or entry.source == "user"}
+    again = ("", BAND) if settings.bands else ("",)
+    settled = {artist for artist, entry in rows.items() if entry.gender not in again or entry.source == "user"}
     wanted = [entry for entry in list(entries.values())[: settings.top] if entry.artist not in settled]
     if wanted and not settings.by_name and not any(entry.mbid for entry in entries.values()):
         raise FairloopError("No artist here has a MusicBrainz id. Add an mbid column, or look names up with --by-name.")
     with _directory(settings, progress) as directory:
         rows |= {entry.artist: entry for entry in label(wanted, directory, settings.by_name, settings.bands)}
-    ordered = [rows[artist] for artist in dict.fromkeys([*entries, *rows]) if artist in rows]
+    ordered, columns = [rows[artist] for artist in dict.fromkeys([*entries, *rows]) if artist in rows], COLUMNS
+    if (artists["chance"] != "").any():  # a sample keeps its rows, and gains none
+        chances = zip(artists["artist"], artists["chance"], strict=True)
+        ordered = [replace(rows.get(artist, entries[artist]), chance=chance) for artist, chance in chances]
+        columns = SAMPLE_COLUMNS
     if output is not None:
-        write_entries(output, ordered)
-    labelled = np.array([artist in rows and bool(rows[artist].gender) for artist in entries])
+        write_entries(Path(output), ordered, columns)
+    labelled = np.array([artist in rows and bool(gender_of(rows[artist].gender)) for artist in entries])
     plays = artists["plays"].to_numpy()
     of_plays = float(plays[labelled].sum() / plays.sum()) if plays.sum() else None
     return FoundLabels(
-        pd.DataFrame(map(astuple, ordered), columns=COLUMNS), len(entries), float(labelled.mean()), of_plays
+        pd.DataFrame(map(asdict, ordered), columns=columns), len(entries), float(labelled.mean()), of_plays
     )

@@ -126,7 +126,7 @@ def report(folder: Path, /, *, figures: bool = True) -> None:
 
 @app.command(sort_key=7)
 def labels(
-    file: Annotated[str, Parameter(help="Plays, a run's to-label.csv, or a list of artists.")],
+    file: Annotated[str, Parameter(help="Plays, a run's to-label.csv or label-sample.csv, or a list of artists.")],
     /,
     *,
     output: Annotated[Path, Parameter(name=["--output", "-o"], help="The labels file to write.")],

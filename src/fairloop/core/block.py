@@ -1,7 +1,9 @@
 """The unit of all work after training: a fixed set of lists."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +42,8 @@ class ListIndex:
     number: int  # of the block
     listeners: np.ndarray  # each list's listener, as a row number
     context: pa.Table | None = None  # a row for each list, with the columns that tell it from the listener's others
+    by: Mapping[str, pa.ChunkedArray] = field(default_factory=dict)  # columns to break down by: texts, or days
+    listed: np.ndarray | None = None  # false for the empty list of a listener who has none
 
     @classmethod
     def of(cls, rows: range) -> "ListIndex":
@@ -66,6 +70,13 @@ class ListIndex:
         return matrix[first : last + 1] if in_a_row else matrix[self.listeners]
 
 
+class Carried(NamedTuple):
+    """The other columns of supplied lists."""
+
+    table: pa.Table
+    rows: np.ndarray  # of each candidate
+
+
 @dataclass(frozen=True, eq=False)
 class ListBlock:
     """Some lists as their recommender made them."""
@@ -74,12 +85,15 @@ class ListBlock:
     items: np.ndarray  # as in Lists
     scores: np.ndarray | None  # falling along each row; None where only the order is known
     given_scores: np.ndarray | None  # which may rise along a row, or be NaN
+    clicks: np.ndarray | None = None
+    carried: Carried | None = None
 
     def picked(self, order: np.ndarray) -> "ListBlock":
-        scores, given = (
-            None if values is None else picked(values, order, 0) for values in (self.scores, self.given_scores)
-        )
-        return ListBlock(self.index, picked(self.items, order, END), scores, given)
+        """With the candidates that `order` gives for each place."""
+        numbers = self.scores, self.given_scores, self.clicks
+        scores, given, clicks = (None if values is None else picked(values, order, 0) for values in numbers)
+        carried = self.carried and self.carried._replace(rows=picked(self.carried.rows, order, END))
+        return ListBlock(self.index, picked(self.items, order, END), scores, given, clicks, carried)
 
 
 def picked(values: np.ndarray, order: np.ndarray, padding: int) -> np.ndarray:
@@ -99,6 +113,7 @@ class Block:
     history: csr_matrix | None = None  # the original training plays
     held_out: csr_matrix | None = None
     heard: csr_matrix | None = None  # simulated plays so far; None outside the loop
+    clicks: np.ndarray | None = None  # beside the candidates
 
     def user_ids(self) -> list[str]:
         return self.users if isinstance(self.users, list) else self.users.to_pylist()

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_matrix
 
-from fairloop.core.block import ListBlock
+from fairloop.core.block import ListBlock, ListIndex
 from fairloop.core.groups import Groups
 from fairloop.core.options import Options
 from fairloop.core.vocabulary import Vocabulary
@@ -50,6 +50,7 @@ class Artists:
     names: pa.Array  # "" where unknown
     mbids: pa.Array  # MusicBrainz ids; "" where unknown
     codes: np.ndarray  # each artist's own group, as in Groups.codes
+    missing: np.ndarray  # whether a label is still to be found; a band has none, and is not missing
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,7 @@ class Catalogue:
     artists: Artists
     credits: csr_matrix  # items by artists: 1 for the first artist, or under `--credit any` for each
     mapped: bool  # whether the items are tracks whose artists are known
+    missing: np.ndarray  # for each item, as in Artists
     key: JoinKey | None = None
     through_map: bool = False  # whether tracks took their artists' labels
     stated: bool = True  # whether a heading or an option gave the level
@@ -124,6 +126,12 @@ class SuppliedLists(Protocol):
 
     @property
     def blocks(self) -> int: ...
+
+    @property
+    def by(self) -> Mapping[str, str]:
+        """Its keys are the names, of those given to --by, that are columns of these lists."""
+
+    def index(self, number: int) -> ListIndex: ...
 
     def block(self, number: int) -> ListBlock: ...
 

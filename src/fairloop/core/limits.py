@@ -9,3 +9,6 @@ MAX_SEEDS = 1000
 MAX_THREADS = 1024
 MAX_JSON_ARRAY_BYTES = 500_000_000
 MAX_RECOMMENDERS = 100  # in one list file
+MAX_SEGMENTS = 200  # of one breakdown
+MAX_VALUES = 100_000  # of a column of the lists to break down by
+LEAST_IN_SEGMENT = 20  # listeners; fewer could be told apart

@@ -50,6 +50,9 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self.totals + other.totals, self.products + other.products, self.listeners + other.listeners)
 
+    def of_values(self, some: slice) -> "Moments":
+        return Moments(self.totals[some], self.products[some, some], self.listeners)
+
     def estimate(self, estimator: Estimator = ratio) -> tuple[np.ndarray, np.ndarray]:
         """The value and half the width of its interval; NaN where either is undefined."""
         with np.errstate(all="ignore"):

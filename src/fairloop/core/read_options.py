@@ -38,6 +38,8 @@ class ReadOptions(Options):
     """The columns that, with the listener, tell one supplied list from another, such as date,surface."""
     ranks: Literal["places", "order"] | None = None
     """Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing."""
+    clicks: str | None = None
+    """The column of supplied lists that counts each row's clicks, or says true or false."""
     catalogue: Input | None = None
     """All the items that could have been listed: a table of them, or `labels` for those of the label file."""
     threads: int | None = Field(None, ge=1, le=MAX_THREADS)

@@ -20,6 +20,7 @@ from fairloop.core.options import (
     PolicyInput,
     Spec,
     Specs,
+    Texts,
     as_tuple,
     checked,
 )
@@ -27,7 +28,19 @@ from fairloop.core.protocols import protocol_defaults
 from fairloop.core.read_options import FilterOptions, ReadOptions, SplitOptions
 
 DEFAULT_STRATEGIES = ("shift:7", "move-first", "balanced", "target:0.5", "spread:0.5")
-PATHS = ("labels", "items", "test", "recs", "history", "policy", "save_policy", "dump", "catalogue")
+PATHS = (
+    "labels",
+    "items",
+    "test",
+    "recs",
+    "history",
+    "policy",
+    "save_policy",
+    "dump",
+    "catalogue",
+    "listeners",
+    "sampled",
+)
 
 
 class Settings(ReadOptions):
@@ -98,6 +111,17 @@ class RunSettings(RerankingOptions, ClusterOptions, WritingOptions, TrainingOpti
     """How many items a listener sees."""
     seeds: int = Field(1, ge=1, le=MAX_SEEDS)
     """How many seeds to run, counting up from --seed."""
+    listeners: Input | None = None
+    """A table of user and any columns about the listeners. Without --by, each is a breakdown."""
+    by: Texts = ()
+    """Break results down by a column of the lists or of --listeners; a comma crosses; may be repeated.
+    With a history, activity, mainstream and history-share are always there, unless this is none."""
+    label_sample: int = Field(200, ge=2, le=100_000)
+    """How many of the artists whose label is missing to draw for label-sample.csv."""
+    sampled: Input | None = None
+    """A label sample that has been filled in, to estimate the exposure as if no label were missing."""
+    require: Texts = ()
+    """A condition on the lists as given, such as exposure:female>=0.4; may be repeated."""
     export: bool = False
     """Also write the split, the lists and each listener's metrics. These hold listeners' ids."""
     frontier: bool = True

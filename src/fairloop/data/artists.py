@@ -15,11 +15,11 @@ from fairloop.core.progress import Progress
 from fairloop.core.read_options import ReadOptions
 from fairloop.data.join import LabelJoin, settle_key
 from fairloop.data.keys import BY_NAME, holds_names
-from fairloop.data.labels import ARTIST_LABEL_KEYS, gender_of, open_labels, read_labels
+from fairloop.data.labels import ARTIST_LABEL_KEYS, open_labels, read_labels, stated
 from fairloop.data.load import load
 from fairloop.formats.batch import Batch, as_text, blank
 from fairloop.formats.columns import Shape
-from fairloop.formats.spreadsheet import TO_LABEL_MARK, unescaped
+from fairloop.formats.spreadsheet import is_ours, unescaped
 from fairloop.formats.table import Account, Table
 from fairloop.formats.values import numbers
 
@@ -29,7 +29,7 @@ _ARTISTS = Shape(
 
 
 def artists_of(source: Any, options: ReadOptions, progress: Progress) -> pd.DataFrame:
-    """artist, name, mbid, gender, plays: from plays by falling plays, or from a list of artists in its order."""
+    """artist, name, mbid, gender, plays, chance: of plays, most played first; or of a list, in its order."""
     table = Table(source, _ARTISTS, options)
     if "user" not in table.columns:
         return _listed(table)
@@ -48,7 +48,7 @@ def artists_of(source: Any, options: ReadOptions, progress: Progress) -> pd.Data
             Table(beside, _ARTISTS, options.model_copy(update={"header": table.layout.artists_header, "layout": None}))
         )
         frame["name"] = frame["artist"].map(names.set_index("artist")["name"]).fillna("")
-    return _named(frame).assign(gender="").sort_values("plays", ascending=False, kind="stable")
+    return _named(frame).assign(gender="", chance="").sort_values("plays", ascending=False, kind="stable")
 
 
 def _listed(table: Table) -> pd.DataFrame:
@@ -61,19 +61,25 @@ def _listed(table: Table) -> pd.DataFrame:
         nothing = pa.repeat("", len(batch))
         texts = {
             name: as_text(batch.columns.get(field, nothing))
-            for name, field in (("artist", key), ("name", "name"), ("mbid", "mbid"), ("gender", "gender"))
+            for name, field in (
+                ("artist", key),
+                ("name", "name"),
+                ("mbid", "mbid"),
+                ("gender", "gender"),
+                ("chance", "=chance"),
+            )
         }
-        if TO_LABEL_MARK in table.unknown:
+        if is_ours(table.header):
             texts = {name: unescaped(column) for name, column in texts.items()}
         if "name" not in batch.columns and "mbid" in batch.columns and holds_names(key, table.columns[key]):
             texts["name"] = pc.if_else(pc.match_substring_regex(texts["artist"], rf"{MBID}|^\d+$"), "", texts["artist"])
         texts["mbid"] = pc.if_else(pc.match_substring_regex(texts["artist"], MBID), texts["artist"], texts["mbid"])
-        genders = [gender_of(text) for text in texts.pop("gender").to_pylist()]
+        genders = [stated(text) for text in texts.pop("gender").to_pylist()]
         batch.refuse(np.array([gender is None for gender in genders]), "gender", "is no known spelling")
         plays = np.nan_to_num(numbers(batch, "plays", table.notation, whole=True)) if "plays" in batch.columns else 0.0
         return pa.table(texts).to_pandas().assign(gender=genders, plays=plays)
 
-    fields = [key, "name", "mbid", "gender", "plays"]
+    fields = [key, "name", "mbid", "gender", "plays", *table.also_read(["chance"] * bool(table.named("chance")))]
     frames = list(table.read(fields, convert, account := Account()))
     table.reading(fields, account)
     return _named(pd.concat(frames).drop_duplicates("artist"))
@@ -103,6 +109,6 @@ def own_labels(options: ReadOptions, artists: Sequence[str]) -> pd.DataFrame:
     frame = pd.DataFrame({"artist": list(rows)})
     for name in "name", "mbid":
         frame[name] = labels.keys[name].take(places).to_pandas() if name in labels.keys else ""
-    frame["gender"] = np.array(labels.names)[labels.codes[places]]
+    frame["gender"] = [stated(text) for text in labels.rows.columns["gender"].take(places).to_pylist()]
     frame["stated"] = ~blank(labels.rows.columns["gender"])[places]
     return frame.sort_values("artist")

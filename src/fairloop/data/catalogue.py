@@ -110,6 +110,7 @@ def make_catalogue(
         groups = make_groups([], np.full(len(artists), -1), options)
     unlabelled = len(groups.names) - 1
     pairs = credits.tocoo()
+    first = pairs.data == 1
     if not joined or joined.of_artists:
         artist_codes, item_codes = groups.codes, np.full(len(items), unlabelled, np.int16)
         # Written last, and so kept: the first promoted artist, or else the first artist.
@@ -117,9 +118,20 @@ def make_catalogue(
         item_codes[pairs.row[order]] = artist_codes[pairs.col[order]]
     else:
         item_codes, artist_codes = groups.codes, np.full(len(artists), unlabelled, np.int16)
-        first = pairs.data == 1
         artist_codes[pairs.col[first]] = item_codes[pairs.row[first]]
         artist_codes[pairs.col[first][artist_codes[pairs.col[first]] != item_codes[pairs.row[first]]]] = unlabelled
+    settled = (
+        joined.labels.settled[np.maximum(joined.rows, 0)] & (joined.rows >= 0)
+        if joined
+        else np.zeros(len(artists), bool)
+    )
+    missing_items, missing_artists = item_codes == unlabelled, artist_codes == unlabelled
+    if not joined or joined.of_artists:
+        missing_artists &= ~settled
+        missing_items[pairs.row[first]] &= missing_artists[pairs.col[first]]
+    else:
+        missing_items &= ~settled
+        missing_artists &= np.bincount(pairs.col, missing_items[pairs.row], len(artists)) > 0
     own_mbids = pc.if_else(pc.match_substring_regex(artists.ids, MBID), artists.ids, None)
     mentioned = [about.get(artist, NOTHING) for artist in artists.ids.to_pylist()] if about else None
     names = pa.array([one.name for one in mentioned]) if mentioned else None
@@ -133,9 +145,11 @@ def make_catalogue(
             _first(len(artists), joined and joined.column("name"), names),
             _first(len(artists), own_mbids, mbids, joined and joined.column("mbid")),
             artist_codes,
+            missing_artists,
         ),
         credits.sign().astype(np.float64),
         credited is not None,
+        missing_items,
         joined.key if joined else None,
         credited is not None and joined is not None and joined.of_artists,
         level is not None,

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from fairloop.formats.batch import Batch, as_text, blank, id_text
 from fairloop.formats.columns import INPUTS, Shape, for_input, label_fields, named_columns
 from fairloop.formats.containers import DAMAGED, decompressed
 from fairloop.formats.layouts import PAPER_LABELS, bare_name
-from fairloop.formats.spreadsheet import TO_LABEL_MARK, unescaped
+from fairloop.formats.spreadsheet import is_ours, unescaped
 from fairloop.formats.table import Account, Table, is_path
 
 CROSS = "/"  # joins the labels of two attributes
@@ -39,13 +39,23 @@ _SPELLINGS = {
     "": "unknown notapplicable unlabelled unlabeled unspecified na none null nan u band group",
 }
 _GENDERS = {spelling: gender for gender, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+BAND, NOT_APPLICABLE = "band", "not applicable"  # known to have no label
+_SETTLED = {"band": BAND, "group": BAND, "notapplicable": NOT_APPLICABLE}
 _NO_LABEL = ("", "unknown", "not applicable", "unlabelled", "unlabeled", "n/a", "null")
 
 
 def gender_of(text: str) -> str | None:
     """One of the five genders, "" for unlabelled, or None for a spelling that only a guess could read."""
-    word = re.sub(r"[\s\-_./?#\u2010-\u2015]", "", text.casefold())
-    return _GENDERS.get(word) if word else ""
+    return _GENDERS.get(_word(text)) if _word(text) else ""
+
+
+def stated(text: str) -> str | None:
+    """As `gender_of`, but it keeps that an artist is known to have no gender."""
+    return _SETTLED.get(_word(text)) or gender_of(text)
+
+
+def _word(text: str) -> str:
+    return re.sub(r"[\s\-_./?#\u2010-\u2015]", "", text.casefold())
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +63,7 @@ class Labels:
     keys: Mapping[str, pa.Array]  # each column that could identify a row
     names: list[str]  # of the groups; "" is unlabelled
     codes: np.ndarray  # each row's place in `names`
+    settled: np.ndarray  # whether a row says that there is no label to find
     rows: Batch  # for their lines
     reading: Reading
     paper_file: str | None  # which of the papers' label files this is
@@ -99,32 +110,47 @@ def _json_entries(source: Any, shape: Shape, options: ReadOptions) -> list[tuple
         raise FairloopError(f"{source} cannot be read ({error}).") from None
 
 
-def read_labels(table: Table, json_checksum: str | None) -> Labels:
+def read_labels(table: Table, json_checksum: str | None, more: Sequence[str] = ()) -> Labels:
+    """`more` are further fields, which `rows` then holds as text."""
     fields = label_fields(table.options)
     keys = [key for key in KEYS if key in table.columns]
+    wanted = [*keys, *fields, *more]
 
     def check(batch: Batch) -> Batch:
         batch.refuse(np.all([blank(batch.columns[key]) for key in keys], axis=0), keys[0], "is blank")
         return batch
 
-    batches = list(table.read([*keys, *fields], check, account := Account()))
-    reading = table.reading([*keys, *fields], account)
-    columns = {name: pa.concat_arrays([as_text(b.columns[name]) for b in batches]) for name in [*keys, *fields]}
-    if TO_LABEL_MARK in table.unknown:
+    batches = list(table.read(wanted, check, account := Account()))
+    reading = table.reading(wanted, account)
+    columns = {name: pa.concat_arrays([as_text(b.columns[name]) for b in batches]) for name in wanted}
+    if is_ours(table.header):
         columns = {name: unescaped(column) for name, column in columns.items()}
     rows = Batch(batches[0].where, columns, np.concatenate([batch.lines for batch in batches]))
     parts = [_column(rows, field) for field in fields]
     distinct, codes = np.unique(np.stack([codes for _, codes in parts]), axis=1, return_inverse=True)
     crossed = [[parts[n][0][code] for n, code in enumerate(row)] for row in distinct.T]
     names, merged = np.unique([CROSS.join(labels) if all(labels) else "" for labels in crossed], return_inverse=True)
+    settled = np.any([_settled(rows.columns[field], field) for field in fields], axis=0)
     paper_file = None
     if json_checksum:
         known = {name: name for name in PAPER_LABELS.values()} | PAPER_LABELS
         paper_file = known.get(json_checksum) or known.get(bare_name(table.name))
         reading = replace(reading, checksum=json_checksum)
     return Labels(
-        {key: whole(columns[key]) for key in keys}, names.tolist(), merged[codes.ravel()], rows, reading, paper_file
+        {key: whole(columns[key]) for key in keys},
+        names.tolist(),
+        merged[codes.ravel()],
+        settled,
+        rows,
+        reading,
+        paper_file,
     )
+
+
+def _settled(column: pa.Array, field: str) -> np.ndarray:
+    distinct, codes = encoded(column)
+    words = _SETTLED if field == "gender" else ("notapplicable",)
+    return np.array([_word(text) in words for text in distinct.to_pylist()])[codes]
 
 
 def _column(rows: Batch, field: str) -> tuple[list[str], np.ndarray]:

@@ -1,11 +1,8 @@
-"""The second pass over supplied lists: a range of listeners gathers its rows from every run, and is checked and stored.
-
-Lists are stored as long as they are. Those of like length share a block, so a few long ones cost no more than
-their own rows.
-"""
+"""The second pass over supplied lists: some listeners gather their rows from every run, to be checked and stored."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -14,14 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_matrix
 
-from fairloop.core.block import BLOCK_SIZE, EMPTY_PLACE, END, ListBlock, ListIndex, falling
+from fairloop.core.block import EMPTY_PLACE, END
 from fairloop.core.limits import MAX_DEPTH
-from fairloop.data.list_runs import SortedRun, load_table, save_table
+from fairloop.data.list_columns import ListColumns
+from fairloop.data.list_runs import DAY, SortedRun, load_table, save_table
+from fairloop.data.stored_lists import Piece
 
 _SHORT = 128  # places; longer lists go by powers of two
-_MOST_PLACES = 1 << 21  # in a block of several pieces
 
-Stretch = tuple[SortedRun, int, int]  # a run, the first of some of its listeners, and how many
+Share = tuple[SortedRun, int, int]  # a run, the first of some of its listeners, and how many
 
 
 class Fault(NamedTuple):
@@ -29,15 +27,6 @@ class Fault(NamedTuple):
     user: int
     item: int
     detail: str = ""
-
-
-class Piece(NamedTuple):
-    """A stored table with a row for each list."""
-
-    file: Path
-    size_class: int
-    lists: int
-    width: int
 
 
 @dataclass
@@ -54,55 +43,6 @@ class Gathered:
 
 
 @dataclass(frozen=True, eq=False)
-class StoredLists:
-    files: Sequence[Sequence[Path]]  # of each block
-    longest: int
-    scored: bool
-    count: int
-    columns: tuple[str, ...]
-
-    @classmethod
-    def of(cls, pieces: Sequence[Piece], scored: bool, columns: tuple[str, ...]) -> "StoredLists":
-        blocks: list[list[Piece]] = []
-        for piece in sorted(pieces, key=lambda piece: piece.size_class):
-            last = blocks[-1] if blocks and blocks[-1][0].size_class == piece.size_class else []
-            lists = piece.lists + sum(other.lists for other in last)
-            if last and lists <= BLOCK_SIZE and lists * piece.width <= _MOST_PLACES:
-                last.append(piece)
-            else:
-                blocks.append([piece])
-        files = [[piece.file for piece in block] for block in blocks]
-        return cls(files, max(piece.width for piece in pieces), scored, sum(piece.lists for piece in pieces), columns)
-
-    @property
-    def blocks(self) -> int:
-        return len(self.files)
-
-    def block(self, number: int) -> ListBlock:
-        table = pa.concat_tables(map(load_table, self.files[number]))
-        lengths = pc.list_value_length(table["items"]).to_numpy()
-        filled = np.arange(max(1, lengths.max())) < lengths[:, None]
-
-        def dense(name: str, padding: np.generic) -> np.ndarray:
-            values = pc.list_flatten(table[name]).to_numpy()
-            if len(values) == filled.size:
-                return values.reshape(filled.shape).copy()
-            matrix = np.full(filled.shape, padding)
-            matrix[filled] = values
-            return matrix
-
-        scores = given = dense("scores", np.float64(0)) if self.scored else None
-        if given is not None and len(disordered := np.flatnonzero(table["disordered"].to_numpy())):
-            scores = given.copy()
-            for row in disordered:
-                scores[row, : lengths[row]] = falling(given[row, : lengths[row]])
-        context = table.select([name for name in table.column_names if name.startswith("=")])
-        context = context.rename_columns([name[1:] for name in context.column_names])
-        index = ListIndex(number, table["listener"].to_numpy().copy(), context if context.num_columns else None)
-        return ListBlock(index, dense("items", np.int32(END)), scores, given)
-
-
-@dataclass(frozen=True, eq=False)
 class _Rows:
     """The rows of some lists, list after list and best first."""
 
@@ -110,12 +50,14 @@ class _Rows:
     item: np.ndarray
     rank: np.ndarray | None
     score: np.ndarray | None
+    clicks: np.ndarray | None = None
+    source: np.ndarray | None = None  # the row among the carried columns; END for an empty place
 
     def take(self, rows: np.ndarray) -> "_Rows":
-        rank, score = (None if values is None else values[rows] for values in (self.rank, self.score))
-        return _Rows(self.list[rows], self.item[rows], rank, score)
+        more = self.rank, self.score, self.clicks, self.source
+        return _Rows(self.list[rows], self.item[rows], *(None if values is None else values[rows] for values in more))
 
-    @property
+    @cached_property
     def same_list(self) -> np.ndarray:
         """For each row but the first, whether the one before is of its list."""
         return self.list[1:] == self.list[:-1]
@@ -131,21 +73,24 @@ class Gatherer:
     first_rank: float | None  # 0 or 1; None where there are no ranks
     gaps: Literal["places", "order"] | None
     scored: bool
-    list_id: tuple[str, ...]  # the fields that tell a listener's lists apart
-    constant: tuple[str, ...]  # those that must not differ within a list
+    columns: ListColumns
+    carried: pa.Schema | None
 
-    def gather(self, listeners: range, stretches: Sequence[Stretch], history: csr_matrix | None) -> Gathered | Fault:
+    def gather(self, listeners: range, shares: Sequence[Share], history: csr_matrix | None) -> Gathered | Fault:
         """`history` has a row for each of these listeners."""
-        rows, context = self._load(listeners, stretches)
-        owners = np.arange(len(listeners))
-        contexts: dict[str, pa.Array] = {}
-        if self.list_id:
-            rows, owners, contexts = _by_list(rows, len(listeners), {name: context[name] for name in self.list_id})
-        for name in self.constant:
-            codes, one = np.asarray(context[name].dictionary_encode().indices), np.zeros(len(owners), np.int32)
-            one[rows.list[::-1]] = codes[::-1]
-            for row in np.flatnonzero(codes != one[rows.list])[:1]:
-                return Fault("several lists", listeners[owners[rows.list[row]]], rows.item[row], name[1:])
+        rows, stretches, carried = self._load(listeners, shares)
+        lists, owners, firsts = _numbered(stretches, len(listeners), self.columns.ids)
+        rows = replace(rows, list=np.repeat(lists, stretches["length"].to_numpy()))
+        contexts: dict[str, object] = {
+            name: stretches[name].take(firsts) for name in (*self.columns.ids, *self.columns.constant)
+        }
+        for name in self.columns.constant:
+            differs = pc.not_equal(stretches[name], stretches[name].take(firsts).take(lists))
+            for odd in lists[differs.to_numpy()][:1]:
+                return Fault("several lists", listeners[owners[odd]], rows.item[(rows.list == odd).argmax()], name[1:])
+        for name in self.columns.calendars:
+            contexts[DAY + name] = earliest = np.full(len(owners), np.nan)
+            np.fmin.at(earliest, lists, stretches[DAY + name].to_numpy())
         rows = _in_order(rows, len(owners))
         if fault := self._fault(rows, len(owners)):
             kind, row, detail = fault
@@ -162,31 +107,42 @@ class Gatherer:
         if self.gaps == "places" and rows.rank is not None:
             rows = _with_empty_places(rows, (rows.rank - self.first_rank).astype(np.int64), len(owners))
             disordered[rows.list[rows.item == EMPTY_PLACE]] = True
-        done.pieces = list(self._store(listeners.start, rows, owners, {"disordered": disordered, **contexts}))
+        done.pieces = list(self._store(listeners.start, rows, owners, {"disordered": disordered, **contexts}, carried))
         return done
 
-    def _load(self, listeners: range, stretches: Iterable[Stretch]) -> tuple[_Rows, dict[str, pa.Array]]:
-        """The rows as written, with each listener as one list."""
-        names = ["rank"] * (self.first_rank is not None) + ["score"] * self.scored
-        parts: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int32)] for name in ("user", "item", *names)}
-        context: dict[str, list[pa.Array]] = {
-            name: [pa.array([], pa.string())] for name in (*self.list_id, *self.constant)
-        }
-        for run, first, count in stretches:
-            starts = run.load("starts", np.int64, first, count + 1)
+    def _load(self, listeners: range, shares: Iterable[Share]) -> tuple[_Rows, pa.Table, pa.Table | None]:
+        """The rows as written, not yet in lists; their stretches; and their carried columns."""
+        names = (
+            ["rank"] * (self.first_rank is not None) + ["score"] * self.scored + ["clicks"] * bool(self.columns.clicks)
+        )
+        parts: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.float32)] for name in names}
+        parts |= {name: [np.empty(0, np.int32)] for name in ("user", "length", "item")}
+        texts = dict.fromkeys((*self.columns.ids, *self.columns.constant), pa.string())
+        contexts = [pa.schema(texts | {DAY + name: pa.float64() for name in self.columns.calendars}).empty_table()]
+        carried = [self.carried.empty_table()] if self.carried else []
+        for run, first, count in shares:
+            firsts = run.load("firsts", np.int64, first, count + 1)
+            starts = run.load("starts", np.int64, firsts[0], firsts[-1] - firsts[0] + 1)
             span = int(starts[0]), int(starts[-1] - starts[0])
             parts["user"].append(
-                np.repeat(run.load("users", np.int32, first, count) - listeners.start, np.diff(starts))
+                np.repeat(run.load("users", np.int32, first, count) - listeners.start, np.diff(firsts))
             )
+            parts["length"].append(np.diff(starts))
             parts["item"].append(np.memmap(f"{run.stem}.items", np.int32, "r")[run.load("item", np.int32, *span)])
             for name in names:
                 parts[name].append(run.load(name, np.float32 if name in run.narrow else np.float64, *span))
-            table = load_table(f"{run.stem}.context").slice(*span) if context else None
-            for name, texts in context.items():
-                texts.append(table[name].chunk(0).dictionary_decode())  # type: ignore[index]
+            if self.columns.of_lists:
+                contexts.append(load_table(f"{run.stem}.context")[firsts[0] : firsts[-1]])
+            if self.carried:
+                carried.append(load_table(f"{run.stem}.carried").slice(*span).cast(self.carried))
         whole = {name: np.concatenate(some) for name, some in parts.items()}
-        rows = _Rows(whole["user"], whole["item"], whole.get("rank"), whole.get("score"))
-        return rows, {name: pa.concat_arrays(texts) for name, texts in context.items()}
+        context = pa.concat_tables(contexts).combine_chunks()
+        stretches = pa.table(
+            {name: context[name] for name in context.column_names} | {name: whole[name] for name in ("user", "length")}
+        )
+        source = np.arange(len(whole["item"])) if carried else None
+        rows = _Rows(np.empty(0), whole["item"], whole.get("rank"), whole.get("score"), whole.get("clicks"), source)
+        return rows, stretches, pa.concat_tables(carried) if carried else None
 
     def _fault(
         self, rows: _Rows, lists: int
@@ -211,16 +167,24 @@ class Gatherer:
             return "no place" if self.gaps else "gap", row, f"{rows.rank[row]:g}"
         return None
 
-    def _store(self, first: int, rows: _Rows, owners: np.ndarray, more: dict[str, object]) -> Iterable[Piece]:
+    def _store(
+        self, first: int, rows: _Rows, owners: np.ndarray, more: dict[str, object], carried: pa.Table | None
+    ) -> Iterable[Piece]:
         lengths = np.bincount(rows.list, minlength=len(owners))
         offsets = np.append(0, np.cumsum(lengths))
-        values = {"items": rows.item} | (
-            {} if rows.score is None else {"scores": rows.score.astype(np.float64, copy=False)}
-        )
-        lists = {name: pa.LargeListArray.from_arrays(offsets, column) for name, column in values.items()}
+        values = {"items": rows.item, "scores": rows.score, "clicks": rows.clicks}
+        if carried is not None and rows.source is not None:
+            taken = carried.take(pa.array(rows.source, mask=rows.source == END))
+            values["carried"] = pa.StructArray.from_arrays(
+                [part.combine_chunks() for part in taken.columns], fields=taken.schema
+            )
+        lists = {
+            name: pa.LargeListArray.from_arrays(offsets, column)
+            for name, column in values.items()
+            if column is not None
+        }
         table = pa.table({"listener": owners + first, **lists, **more})
-        longest = np.zeros(owners[-1] + 1, np.int64)  # of each listener's lists
-        np.maximum.at(longest, owners, lengths)
+        longest = np.maximum.reduceat(lengths, np.flatnonzero(np.diff(owners, prepend=-1)))  # of each listener's lists
         classes = np.ceil(np.log2(np.maximum(longest[owners], _SHORT) / _SHORT)).astype(int)
         for size_class in np.unique(classes):
             some, file = classes == size_class, self.folder / f"{first}-{size_class}"
@@ -228,20 +192,21 @@ class Gatherer:
             yield Piece(file, int(size_class), int(some.sum()), int(lengths[some].max()))
 
 
-def _by_list(
-    rows: _Rows, listeners: int, context: dict[str, pa.Array]
-) -> tuple[_Rows, np.ndarray, dict[str, pa.Array]]:
-    """Number the lists by listener and then by their ids, as text. Also gives each list's listener and ids."""
-    unlisted = np.flatnonzero(np.bincount(rows.list, minlength=listeners) == 0)  # each gets one empty list
-    users = lists = np.concatenate([rows.list, unlisted])
-    for texts in context.values():
-        codes = texts.dictionary_encode()
+def _numbered(stretches: pa.Table, listeners: int, ids: Sequence[str]) -> tuple[np.ndarray, np.ndarray, pa.Array]:
+    """Number the lists by listener and then by their ids, as text. A listener without any gets an empty one.
+
+    Gives each stretch's list, and each list's listener and first stretch.
+    """
+    users = stretches["user"].to_numpy()
+    unlisted = np.flatnonzero(np.bincount(users, minlength=listeners) == 0)
+    keys = users = np.concatenate([users, unlisted])
+    for name in ids:
+        codes = stretches[name].combine_chunks().dictionary_encode()
         in_order = np.asarray(pc.rank(codes.dictionary)).astype(np.int64)[np.asarray(codes.indices)]
-        keys = lists.astype(np.int64) << 32 | np.append(in_order, np.zeros(len(unlisted), np.int64))
-        _, firsts, lists = np.unique(keys, return_index=True, return_inverse=True)
-    first_rows = pa.array(firsts, mask=firsts >= len(rows.list))
-    numbered = _Rows(lists[: len(rows.list)], rows.item, rows.rank, rows.score)
-    return numbered, users[firsts], {name: texts.take(first_rows) for name, texts in context.items()}
+        keys = keys if keys.max() < 1 << 31 else np.unique(keys, return_inverse=True)[1]
+        keys = keys * (len(codes.dictionary) + 1) + np.append(in_order, np.zeros(len(unlisted), np.int64))
+    _, firsts, lists = np.unique(keys, return_index=True, return_inverse=True)
+    return lists[: len(stretches)].astype(np.int32), users[firsts], pa.array(firsts, mask=firsts >= len(stretches))
 
 
 def _in_order(rows: _Rows, lists: int) -> _Rows:
@@ -258,8 +223,14 @@ def _with_empty_places(rows: _Rows, places: np.ndarray, lists: int) -> _Rows:
     lengths = np.zeros(lists, np.int64)
     lengths[rows.list] = places + 1  # the last row of a list is written last
     at = (np.cumsum(lengths) - lengths)[rows.list] + places
-    items, scores = np.full(lengths.sum(), EMPTY_PLACE, np.int32), np.full(lengths.sum(), np.nan)
-    items[at] = rows.item
-    if rows.score is not None:
-        scores[at] = rows.score
-    return _Rows(np.repeat(np.arange(lists), lengths), items, None, None if rows.score is None else scores)
+
+    def spaced(values: np.ndarray | None, filling: float) -> np.ndarray | None:
+        if values is None:
+            return None
+        all_places = np.full(lengths.sum(), filling, values.dtype)
+        all_places[at] = values
+        return all_places
+
+    items, more = spaced(rows.item, EMPTY_PLACE), ((rows.score, np.nan), (rows.clicks, 0), (rows.source, END))
+    assert items is not None
+    return _Rows(np.repeat(np.arange(lists), lengths), items, None, *(spaced(*one) for one in more))

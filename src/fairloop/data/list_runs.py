@@ -1,10 +1,11 @@
 """The first pass over supplied lists: each batch of rows is sorted by listener, and put aside on disk as a run."""
 
 import secrets
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +14,14 @@ import pyarrow.compute as pc
 from fairloop.core.block import END, MASKED_SCORE
 from fairloop.core.limits import MAX_RECOMMENDERS
 from fairloop.data.keys import Keys, Mentions
+from fairloop.data.list_columns import ListColumns
 from fairloop.data.pairs import encoded
-from fairloop.formats.batch import Batch, blank, flags
+from fairloop.formats.batch import Batch, as_text, blank, flags
 from fairloop.formats.parts import Part
 from fairloop.formats.table import Account, Table
-from fairloop.formats.values import numbers, ranks
+from fairloop.formats.values import clicks, days, numbers, ranks
 
+DAY = "day"  # before a field, for its dates as days
 _MOST = 1e150  # of a score, so that sums of their squares stay finite
 
 
@@ -48,6 +51,10 @@ class SortedRun:
     def load(self, name: str, dtype: Any, start: int = 0, count: int = -1) -> np.ndarray:
         return np.fromfile(f"{self.stem}.{name}", dtype, count, offset=start * np.dtype(dtype).itemsize)
 
+    def lengths(self) -> np.ndarray:
+        """Of each of its listeners' rows."""
+        return np.diff(self.load("starts", np.int64)[self.load("firsts", np.int64)])
+
     def ids(self, side: str) -> pa.Array:
         return load_table(f"{self.stem}.{side}.ids")["id"].combine_chunks()
 
@@ -63,13 +70,13 @@ class SortedPart:
 class RunSorter:
     table: Table
     keys: Keys
-    context: tuple[str, ...]  # the fields that may tell a listener's lists apart
+    columns: ListColumns
     padding: tuple[str, ...]  # ids that stand for no item
     folder: Path
 
     @property
     def fields(self) -> list[str]:
-        return [*self.keys.fields, "rank", "score", "model", *self.context]
+        return [*self.keys.fields, "rank", "score", "model", *self.columns.of_lists, *self.columns.of_rows]
 
     def sort_part(self, part: Part) -> SortedPart:
         done = SortedPart()
@@ -91,6 +98,8 @@ class RunSorter:
                 masked = (scores <= MASKED_SCORE) & ~padded
                 unsound = ~(np.abs(scores) < _MOST) & ~blank(batch.columns["score"]) & ~masked & ~padded
                 batch.refuse(unsound, "score", "is not a finite number")
+        if self.columns.clicks:
+            values["clicks"] = clicks(batch, self.columns.clicks, self.table.notation)
         # Such rows stay until their list is whole, or they would look like gaps in its ranks.
         values["item"] = np.where(padded | masked, END, items) if padded.any() or masked.any() else items
         runs = [self._save(batch, model, rows, values, item_ids) for model, rows in _by_model(batch) if len(batch)]
@@ -101,12 +110,8 @@ class RunSorter:
     def _save(
         self, batch: Batch, model: str, rows: np.ndarray | None, values: Mapping[str, np.ndarray], item_ids: pa.Array
     ) -> SortedRun:
-        user_ids, users = encoded(batch.columns["user"] if rows is None else batch.columns["user"].take(rows))
-        by_id = np.asarray(pc.sort_indices(user_ids)).astype(np.int32)
-        places = np.empty_like(by_id)
-        places[by_id] = np.arange(len(by_id))
-        order = np.argsort(places[users], kind="stable")
-        order = order if rows is None else rows[order]
+        stretches = _Stretches.of(batch, ["user", *self.columns.of_lists], rows)
+        order, heads = stretches.order, stretches.heads
         ordered = {name: _narrowed(column)[order] for name, column in values.items()}
         real = ordered["item"] != END
         if not real.all():
@@ -116,18 +121,55 @@ class RunSorter:
         lowest = float(ordered["rank"].min()) if "rank" in ordered else np.inf
         narrow = tuple(name for name, column in ordered.items() if column.dtype == np.float32)
         run = SortedRun(self.folder / secrets.token_hex(8), model, scores, lowest, narrow)
-        for side, ids in ("users", user_ids.take(by_id)), ("items", item_ids):
+        for side, ids in ("users", stretches.user_ids), ("items", item_ids):
             save_table(f"{run.stem}.{side}.ids", pa.table({"id": ids}))
-        run.save("starts", np.append(0, np.cumsum(np.bincount(users)[by_id])))
+        run.save("firsts", stretches.firsts)
+        run.save("starts", stretches.starts)
         for name, column in ordered.items():
             run.save(name, column)
-        if self.context:
-            texts = {
-                name: pa.DictionaryArray.from_arrays(*encoded(batch.columns[name])[::-1]).take(order)
-                for name in self.context
+        if fields := self.columns.of_lists:
+            firsts = replace(
+                batch, columns={name: batch.columns[name].take(heads) for name in fields}, lines=batch.lines[heads]
+            )
+            context = {name: as_text(firsts.columns[name]) for name in (*self.columns.ids, *self.columns.constant)}
+            context |= {DAY + name: days(firsts, name, calendar) for name, calendar in self.columns.calendars.items()}
+            save_table(f"{run.stem}.context", pa.table(context))
+        if self.columns.carried:
+            carried = {
+                name: batch.columns.get(field, pa.nulls(len(batch))) for name, field in self.columns.carried.items()
             }
-            save_table(f"{run.stem}.context", pa.table(texts))
+            save_table(f"{run.stem}.carried", pa.table(carried).take(order))
         return run
+
+
+class _Stretches(NamedTuple):
+    """Rows that follow each other and agree in their listener and their list, sorted by listener.
+
+    A file is mostly written list by list, so far fewer of these than of rows need to be hashed and sorted.
+    """
+
+    user_ids: pa.Array  # in their order as text
+    firsts: np.ndarray  # each listener's first stretch, and the end
+    starts: np.ndarray  # each stretch's first place in `order`, and the end
+    heads: np.ndarray  # each stretch's first row in the batch
+    order: np.ndarray  # the batch's rows
+
+    @classmethod
+    def of(cls, batch: Batch, fields: Sequence[str], rows: np.ndarray | None) -> "_Stretches":
+        columns = [batch.columns[name] if rows is None else batch.columns[name].take(rows) for name in fields]
+        differs = reduce(pc.or_, (pc.not_equal(column[1:], column[:-1]).fill_null(True) for column in columns))
+        heads = np.append(0, np.flatnonzero(flags(differs)) + 1)
+        user_ids, users = encoded(columns[0].take(heads))
+        by_id = np.asarray(pc.sort_indices(user_ids)).astype(np.int32)
+        places = np.empty_like(by_id)
+        places[by_id] = np.arange(len(by_id))
+        by_user = np.argsort(places[users], kind="stable")
+        lengths, heads = np.diff(heads, append=len(columns[0]))[by_user], heads[by_user]
+        firsts, starts = (np.append(0, np.cumsum(counts)) for counts in (np.bincount(users)[by_id], lengths))
+        order = heads if len(heads) == starts[-1] else np.repeat(heads - starts[:-1], lengths) + np.arange(starts[-1])
+        return cls(
+            user_ids.take(by_id), firsts, starts, *((heads, order) if rows is None else (rows[heads], rows[order]))
+        )
 
 
 def _narrowed(values: np.ndarray) -> np.ndarray:

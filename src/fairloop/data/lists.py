@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import NoReturn
@@ -20,24 +21,15 @@ from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
 from fairloop.core.vocabulary import Numbering
 from fairloop.data.keys import Keys, Mentions
-from fairloop.data.list_blocks import Fault, Gathered, Gatherer, StoredLists, Stretch
-from fairloop.data.list_runs import RunSorter, SortedRun
+from fairloop.data.list_blocks import Fault, Gathered, Gatherer, Share
+from fairloop.data.list_columns import ListColumns
+from fairloop.data.list_runs import RunSorter, SortedRun, load_table
+from fairloop.data.stored_lists import StoredLists
 from fairloop.formats.batch import Batch, as_text, blank, flags
-from fairloop.formats.columns import USUAL_NAMES, plain
 from fairloop.formats.table import Account, Table
 
 _IDS_AT_ONCE = 1 << 22
 _ROWS_AT_ONCE = 1 << 21  # of a range of listeners, unless one has more
-# Columns that tell a listener's lists apart, if they vary.
-_OF_A_LIST = " ".join(
-    [
-        USUAL_NAMES["timestamp"],
-        USUAL_NAMES["date"],
-        "dt ds week month createdat generatedat servedat request requestid session sessionid list listid slate",
-        "slateid impressionid surface shelf placement context query queryid playlistid",
-        "round fold partition split seed run runid",
-    ]
-).split()
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +45,23 @@ class Recommender:
 class ListReader:
     """Reads a table on construction; `finish` numbers it as the data set does."""
 
-    def __init__(self, table: Table, keys: Keys, padding: Sequence[str], runner: Runner, progress: Progress) -> None:
+    def __init__(
+        self,
+        table: Table,
+        keys: Keys,
+        padding: Sequence[str],
+        by: Sequence[str],
+        carry: bool,
+        runner: Runner,
+        progress: Progress,
+    ) -> None:
+        """`by` may name its columns; with `carry`, all others are kept to be written out."""
         assert runner.scratch
         self.table, self._runner, self._progress = table, runner, progress
         self._folder = Path(tempfile.mkdtemp(dir=runner.scratch))
         (self._folder / "runs").mkdir()
-        self._likely_ids = [name for name in table.unknown if plain(name) in _OF_A_LIST]
-        self._list_id = tuple(table.also_read(self._named_ids()))
-        # Ranks that do not repeat show that a listener has one list, whatever the other columns hold.
-        doubt = not table.options.list_id and "rank" not in table.columns
-        self._constant = tuple(table.also_read(self._likely_ids if doubt else ()))
-        self._sorter = RunSorter(table, keys, self._list_id + self._constant, tuple(padding), self._folder / "runs")
+        self._columns = ListColumns.of(table, keys.item, by, carry)
+        self._sorter = RunSorter(table, keys, self._columns, tuple(padding), self._folder / "runs")
         self._runs: list[SortedRun] = []
         if runner.distributed:  # whose workers have working folders of their own
             table.parts = [replace(part, file=part.file.absolute()) for part in table.parts]
@@ -73,7 +71,7 @@ class ListReader:
             account.add(part.account)
             self.mentions.add(part.mentions)
             progress("reading recs", done, len(parts))
-        self.reading = table.reading([field for field in self._sorter.fields if field not in self._constant], account)
+        self.reading = table.reading([*keys.fields, "rank", "score", "model", *self._columns.used], account)
         self.models = sorted({run.model for run in self._runs})
         if len(self.models) > MAX_RECOMMENDERS:
             raise FairloopError(
@@ -83,15 +81,19 @@ class ListReader:
             self._refuse_blank_scores()
         self.users, self.items = (self._distinct(side) for side in ("users", "items"))
 
-    def _named_ids(self) -> list[str]:
-        table = self.table
-        columns = {plain(name): name for name in table.unknown}
-        wanted = [name for name in table.options.list_id if plain(name) not in ("user", plain(table.columns["user"]))]
-        for name in wanted:
-            if plain(name) not in columns:
-                others = ", ".join(table.unknown) or "none"
-                raise FairloopError(f"--list-id {name}: the other columns of {table.name} are {others}.")
-        return [columns[plain(name)] for name in wanted]
+    @cached_property
+    def _carried(self) -> pa.Schema | None:
+        """Where parts differ in a column's type, the wider one, or else text."""
+        if not self._columns.carried:
+            return None
+        schemas, fields = {load_table(f"{run.stem}.carried").schema for run in self._runs}, []
+        for name in self._columns.carried:
+            try:
+                kinds = [pa.schema([schema.field(name)]) for schema in schemas]
+                fields.append(pa.unify_schemas(kinds, promote_options="permissive").field(name))
+            except pa.ArrowException:
+                fields.append(pa.field(name, pa.string()))
+        return pa.schema(fields)
 
     def _refuse_blank_scores(self) -> None:
         scored = pa.array({run.model for run in self._runs if run.scores}, pa.string())
@@ -126,32 +128,32 @@ class ListReader:
         runs = [run for run in self._runs if run.model == model]
         lengths = np.zeros(users.size, np.int64)
         for run in runs:
-            lengths[run.load("users", np.int32)[:-1]] += np.diff(run.load("starts", np.int64))
-        if not self._list_id and lengths.max() > _ROWS_AT_ONCE:
+            lengths[run.load("users", np.int32)[:-1]] += run.lengths()
+        if not self._columns.ids and lengths.max() > _ROWS_AT_ONCE:
             self._refuse(Fault("long", int(lengths.argmax()), END), model, users, items)
         edges = _edges(lengths)
-        stretches: list[list[Stretch]] = [[] for _ in edges[1:]]
+        shares: list[list[Share]] = [[] for _ in edges[1:]]
         for run in runs:
             cuts = np.searchsorted(run.load("users", np.int32)[:-1], edges)
             for number in np.flatnonzero(np.diff(cuts)):
-                stretches[number].append((run, cuts[number], cuts[number + 1] - cuts[number]))
+                shares[number].append((run, cuts[number], cuts[number + 1] - cuts[number]))
         first_rank = float(all(run.lowest_rank != 0 for run in runs)) if "rank" in self.table.columns else None
         scored, folder = any(run.scores for run in runs), Path(tempfile.mkdtemp(dir=self._folder))
-        gatherer = Gatherer(folder, first_rank, self.table.options.ranks, scored, self._list_id, self._constant)
+        gatherer = Gatherer(folder, first_rank, self.table.options.ranks, scored, self._columns, self._carried)
         tasks = (
             (range(start, stop), some, None if history is None else history[start:stop])
-            for (start, stop), some in zip(pairwise(edges), stretches, strict=True)
+            for (start, stop), some in zip(pairwise(edges), shares, strict=True)
         )
         total = Gathered()
         for done, result in enumerate(self._runner.map(gatherer.gather, tasks), 1):
             if isinstance(result, Fault):
                 self._refuse(result, model, users, items)
             total.add(result)
-            self._progress("sorting recs", done, len(stretches))
+            self._progress("sorting recs", done, len(shares))
         if not total.items:
             raise FairloopError(f"{self.table.name}: every item of {model} is padding, or masked.")
         return Recommender(
-            model, StoredLists.of(total.pieces, scored, tuple(field[1:] for field in self._list_id)), lengths > 0, total
+            model, StoredLists.of(total.pieces, scored, self._columns, self._carried), lengths > 0, total
         )
 
     def _refuse(self, fault: Fault, model: str, users: Numbering, items: Numbering) -> NoReturn:
@@ -165,12 +167,15 @@ class ListReader:
             self._sorter.keys.take(batch)
             return np.all([flags(pc.is_in(as_text(batch.columns[f]), value_set=ids)) for f, ids in wanted.items()], 0)
 
-        others = [name for name in self._likely_ids or self.table.unknown if f"={name}" not in self._list_id]
+        others = [
+            name for name in self._columns.likely_ids or self.table.unknown if f"={name}" not in self._columns.ids
+        ]
         several = ""
         if others:
-            named = ",".join([*self.table.options.list_id, *others]) if self._likely_ids else "NAME"
+            named = ",".join([*self.table.options.list_id, *others]) if self._columns.likely_ids else "NAME"
             several = f" If a column ({', '.join(others[:8])}) tells a listener's lists apart, add --list-id {named}."
         item = wanted["item"][0].as_py() if "item" in wanted else ""
+        by = f"={fault.detail}" in self._columns.by.values()
         cause = {
             "long": f"has a list longer than the limit of {MAX_DEPTH:,} items. Keep each listener's best.{several}",
             "item twice": f"has the item {item!r} twice. List it once.{several}",
@@ -180,7 +185,7 @@ class ListReader:
             "no place": f"has the rank {fault.detail}, which is no place from 0 or 1 to {MAX_DEPTH:,}. "
             "If the ranks give only the order, use --ranks order.",
             "several lists": f"has rows that differ in {fault.detail}.{several} "
-            "If they are one list, add --list-id user.",
+            + ("A segment must hold whole lists." if by else "If they are one list, add --list-id user."),
         }[fault.kind]
         cause = f"user {wanted['user'][0].as_py()!r} {cause}"
         self.table.stop_at(

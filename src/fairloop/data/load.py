@@ -59,6 +59,8 @@ def load(
     *,
     timed: bool = False,
     repeats: bool = False,
+    by: Sequence[str] = (),
+    carry: bool = False,
     key: JoinKey | None = None,
     runner: Runner | None = None,
     progress: Progress = silent,
@@ -66,6 +68,7 @@ def load(
     """Read and join.
 
     `timed` reads the timestamps; `repeats` lets a held-out pair be in the plays too; `key` is that of a policy.
+    `by` may name columns of the lists, to keep; `carry` keeps them all, to write them out again.
     """
     inputs = Inputs(options, plays, test, list_names(recs))
     if timed and inputs.played[0].columns.keys().isdisjoint(("timestamp", "date")):
@@ -73,13 +76,22 @@ def load(
             f"--split temporal needs times, and {inputs.played[0].name} has no timestamp column. "
             "Name it with --columns timestamp=NAME, or use --split random."
         )
-    return _Loading(inputs, timed, key, runner or Runner(options.threads), progress).dataset(repeats)
+    return _Loading(inputs, timed, by, carry, key, runner or Runner(options.threads), progress).dataset(repeats)
 
 
 class _Loading:
     """Reads every input on construction. `users` and `items` hold each table's ids as it spells them."""
 
-    def __init__(self, inputs: Inputs, timed: bool, key: JoinKey | None, runner: Runner, progress: Progress) -> None:
+    def __init__(
+        self,
+        inputs: Inputs,
+        timed: bool,
+        by: Sequence[str],
+        carry: bool,
+        key: JoinKey | None,
+        runner: Runner,
+        progress: Progress,
+    ) -> None:
         self.inputs = inputs
         self.readings: list[Reading] = []
         self.notes = [note for table in inputs.main for note in _assumed(table)]
@@ -95,7 +107,9 @@ class _Loading:
             self.readings.append(plays.reading)
             mentions.add(plays.mentions)
         for name, table in inputs.recs.items():
-            reader = self.readers[name] = ListReader(table, inputs.keys[table], self._padding(), runner, progress)
+            reader = self.readers[name] = ListReader(
+                table, inputs.keys[table], self._padding(), by, carry, runner, progress
+            )
             self.users[table], self.items[table] = reader.users, reader.items
             self.readings.append(reader.reading)
             mentions.add(reader.mentions)
@@ -190,7 +204,7 @@ class _Loading:
                 for code, count in Counter(labels.codes.tolist()).most_common(MAX_GROUPS)
             }
         times = numbered["plays"].times if history is not None else None
-        readings = tuple(_without_listeners(reading, users) for reading in (*self.readings, *labeller.readings))
+        readings = tuple(without_listeners(reading, users) for reading in (*self.readings, *labeller.readings))
         notes = (*self.notes, *labeller.notes)
         return Dataset(users, catalogue, history, times, held_out, lists, readings, self.counts, notes, sizes)
 
@@ -228,7 +242,7 @@ def _assumed(table: Table) -> Iterator[str]:
         yield f"{meaning} in {table.name}. If another of its columns says otherwise, add --columns {field}=NAME{score}."
 
 
-def _without_listeners(reading: Reading, users: Vocabulary) -> Reading:
+def without_listeners(reading: Reading, users: Vocabulary) -> Reading:
     """A reading goes into the run folder, and a wide table may have a column for each listener."""
     theirs = users.index(pa.array(reading.unused, pa.string())) >= 0 if reading.unused else np.zeros(0, bool)
     unused = [name for name, listener in zip(reading.unused, theirs, strict=True) if not listener]

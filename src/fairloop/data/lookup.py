@@ -64,10 +64,18 @@ class ItemLookup(dict[object, int]):
         codes = np.array([*range(len(groups.names)), *map(self._group, named)], np.int16)
         items = len(groups.names) + np.flatnonzero(rows >= 0)
         credits = csr_matrix((np.ones(len(items)), (items, rows[rows >= 0])), (len(codes), len(artists)))
-        about = Artists(artists, artists.ids, artists.ids, np.zeros(len(artists), np.int16))
+        about = Artists(
+            artists, artists.ids, artists.ids, np.zeros(len(artists), np.int16), np.zeros(len(artists), bool)
+        )
         ids = Vocabulary(pa.array([*groups.names, *named]))
         return Catalogue(
-            ids, "track" if self.mapped else "artist", replace(groups, codes=codes), about, credits, self.mapped
+            ids,
+            "track" if self.mapped else "artist",
+            replace(groups, codes=codes),
+            about,
+            credits,
+            self.mapped,
+            codes == self._unlabelled,
         )
 
     def known(self, value: object) -> int | None:

@@ -75,9 +75,14 @@ def _with_items(catalogue: Catalogue, items: np.ndarray) -> Catalogue:
         items=catalogue.items.keep(items),
         groups=replace(catalogue.groups, codes=catalogue.groups.codes[items]),
         artists=Artists(
-            artists.ids.keep(kept), artists.names.filter(mask), artists.mbids.filter(mask), artists.codes[kept]
+            artists.ids.keep(kept),
+            artists.names.filter(mask),
+            artists.mbids.filter(mask),
+            artists.codes[kept],
+            artists.missing[kept],
         ),
         credits=credits[:, kept],
+        missing=catalogue.missing[items],
     )
 
 

@@ -27,10 +27,11 @@ USUAL_NAMES = {
     "model": "algorithm algo model modelname recommender",
     "gender": "gender artistgender sex genderlabel sexorgenderlabel sexorgender",
 }
-INPUTS = ("plays", "test", "labels", "items", "recs", "catalogue")
+INPUTS = ("plays", "test", "labels", "items", "recs", "catalogue", "listeners", "sampled")
 ARTIST_KEYS = ("artist", "mbid", "name")
 ITEM_KEYS = ("item", "track", *ARTIST_KEYS)
 
+CARRIED = "=="  # starts a field that is only passed on, so that a part may lack it
 EACH_FILE = ":file"  # as the user column: every file is one listener's
 OWNER = -1  # the position of that column
 
@@ -209,4 +210,5 @@ PLAYS = Shape("plays", (("user",), ITEM_KEYS), ("plays", "timestamp", "date", "t
 TEST = Shape("test", PLAYS.needs, PLAYS.may)
 RECS = Shape("recs", PLAYS.needs, ("rank", "score", "model"))
 ITEMS = Shape("items", (("track", "item", "id"), ARTIST_KEYS), ("rank",))
+LISTENERS = Shape("listeners", (("user", "id"),))
 CATALOGUE = Shape("catalogue", ((*ITEM_KEYS, "id"),))

@@ -12,10 +12,13 @@ import pyarrow.compute as pc
 
 from fairloop.core.files import atomic
 
-# The column by which to-label.csv is known when it comes back, so that its ids can be made exact again.
-TO_LABEL_MARK = "exposure_of_all"
 _FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
 _is_formula = re.compile(_FORMULA).match
+
+
+def is_ours(header: Sequence[str]) -> bool:
+    """Whether this is to-label.csv or label-sample.csv come back, whose ids must be made exact again."""
+    return any(name.strip().casefold() in ("exposure_of_all", "chance") for name in header)
 
 
 def escaped(text: str) -> str:

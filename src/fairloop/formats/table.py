@@ -23,14 +23,14 @@ from fairloop.core.read_options import ReadOptions
 from fairloop.core.threads import in_order
 from fairloop.formats import lookalikes
 from fairloop.formats.batch import Batch, Parse, blank
-from fairloop.formats.columns import OWNER, EmptyPart, Shape, for_input, named_columns
+from fairloop.formats.columns import CARRIED, OWNER, EmptyPart, Shape, for_input, named_columns, plain
 from fairloop.formats.containers import DAMAGED, damaged
 from fairloop.formats.layouts import HETREC_HEADER, LAYOUTS
 from fairloop.formats.opening import open_file
 from fairloop.formats.parts import Part, parts_of
 from fairloop.formats.sheet import HeaderFinder, Sheet
 from fairloop.formats.typed import frame
-from fairloop.formats.values import Notation
+from fairloop.formats.values import Notation, is_date
 
 R = TypeVar("R")
 _SCANNED_FIRST = 256  # values, which mostly settle a question
@@ -80,6 +80,7 @@ class Table:
                 raise FairloopError(f"{self.name} is empty.")
             header = first.header
             self.columns, self.unknown, self._first = header.columns, header.unused, first.where
+            self.header = header.names
             if suspected := lookalikes.suspects(self.shape, self.columns, self.unknown, self._finder.named):
                 samples = next(self._tasks(first, {name: header.names.index(name) for name in suspected}), None)
                 taken = lookalikes.settle(first.where, self.shape, suspected, samples().columns if samples else {})
@@ -96,6 +97,28 @@ class Table:
         self._finder = replace(self._finder, shape=self.shape)
         self.columns |= dict(zip(fields, names, strict=True))
         return fields
+
+    def also_carry(self, names: Sequence[str]) -> list[str]:
+        """The same for columns that are only passed on."""
+        fields = [f"{CARRIED}{name}" for name in names]
+        self.shape = replace(self.shape, may=(*self.shape.may, *fields))
+        self._finder = replace(self._finder, shape=self.shape)
+        self.columns |= dict(zip(fields, names, strict=True))
+        return fields
+
+    def named(self, name: str) -> str | None:
+        """The column that a user means by this name, in any letter case."""
+        return next((column for column in self.header if plain(column) == plain(name)), None)
+
+    def calendar(self, field: str) -> Notation | None:
+        """How a field's dates are written, if it holds dates."""
+        first = next(
+            (column.filter(pa.array(~blank(column)))[:1] for column in self._scan([field]) if not blank(column).all()),
+            None,
+        )
+        if first is None or not is_date(first, self.columns[field]):
+            return None
+        return Notation(lambda fields: self._scan([field]), self.options)
 
     def _sheets(self, part: Part, report: Callable[[float], None] = lambda done: None) -> Iterator[Sheet]:
         if self.path is None:
@@ -138,7 +161,7 @@ class Table:
     ) -> Iterator[Parse]:
         for sheet in self._sheets(part, report):
             found = sheet.header.found
-            if differing := found.keys() ^ self.columns.keys():
+            if differing := {field for field in found.keys() ^ self.columns.keys() if not field.startswith(CARRIED)}:
                 raise self._differ(sheet.where, min(differing))
             self._meet(sheet.where, sheet.header.unused, account)
             yield from self._tasks(sheet, {field: found[field] for field in fields if field in found})
@@ -220,7 +243,7 @@ class Table:
             raise FairloopError(f"{self.name} has no rows to use{why}.")
         single = len(checksums) == 1 and "/" not in checksums[0]
         checksum = checksums[0] if single else hashlib.sha256("".join(checksums).encode()).hexdigest()
-        columns = {name.removeprefix("="): str(self.columns[name]) for name in fields if name in self.columns}
+        columns = {name.lstrip("="): str(self.columns[name]) for name in fields if name in self.columns}
         met = dict.fromkeys(map(str, [*self.columns.values(), *account.unknown]))
         unused = tuple(name for name in met if name not in columns.values())
         rows, reasons = used + dropped.total(), dict(sorted(dropped.items()))

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from fairloop.core.errors import FairloopError
 from fairloop.formats.batch import Batch, Parse, each_as_text, id_text
-from fairloop.formats.columns import ARTIST_KEYS, OWNER, EmptyPart, Listed
+from fairloop.formats.columns import ARTIST_KEYS, CARRIED, OWNER, EmptyPart, Listed
 from fairloop.formats.containers import damaged
 from fairloop.formats.sheet import Header, HeaderFinder, Sheet
 from fairloop.formats.text import HEADER_LINES
@@ -65,6 +65,8 @@ def typed_batch(
     lengths = None
     for field, name in wanted.items():
         column, counts = _leaf(table, leaves[name]) if name in leaves else (pa.nulls(len(table)), None)
+        if field.startswith(CARRIED) and pa.types.is_nested(column.type):
+            column = pa.array(list(map(id_text, column.to_pylist())))
         column = _plain(column, f"{where} {lines[0]}: {name}")
         if counts is None:
             batch.columns[field] = column

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from fairloop.core.read_options import ReadOptions
 from fairloop.formats.batch import Batch, as_text, blank, is_text, matches
+from fairloop.formats.columns import words
 
 T = TypeVar("T")
 
@@ -19,6 +21,8 @@ _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is a thousand and more, or little over one
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # of decimals, and of thousands
 _SHORT_DATE = r"^(?P<a>\d{1,2})[-/.](?P<b>\d{1,2})[-/.](?P<year>\d{4}|\d{2})\b"
+_COMPACT_DATE = r"^((?:19|20)\d\d)(\d\d)(\d\d)$"
+_WRITTEN_DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d|\d\d?\W\pL{3,9}\W\d\d|\pL{3,9} \d\d?, \d{4})"
 _CLOCK = r"^\d{1,2}:\d\d"
 _COUNTER = r"^\s*\d+([.,]\d+)?([eE]\+?\d+)?\s*$"
 _UNIX = 6e8, 4.2e9  # the years 1989 to 2103, in seconds
@@ -195,6 +199,26 @@ def seconds(batch: Batch, name: str, notation: Notation) -> tuple[np.ndarray, np
     return values, steps
 
 
+def is_date(first: pa.Array, name: str) -> bool:
+    """From a column's first value. A plain number is a date only under a name that says so."""
+    if pa.types.is_timestamp(first.type):
+        return True
+    if np.isnan(_counters(first)[0]):
+        return bool(matches(as_text(first), _WRITTEN_DATE)[0])
+    named = words(name) & {"date", "day", "time", "timestamp", "datetime", "ts", "dt", "ds", "at"}
+    return bool(named and (_proven_ticks(first) or matches(as_text(first), _COMPACT_DATE)[0]))
+
+
+def days(batch: Batch, name: str, notation: Notation) -> np.ndarray:
+    """A column of dates or times as days since 1970, in UTC; NaN where it is blank."""
+    column = batch.columns[name]
+    if not pa.types.is_timestamp(column.type) and matches(as_text(column[:1]), _COMPACT_DATE).any():
+        column = pc.replace_substring_regex(as_text(column), _COMPACT_DATE, r"\1-\2-\3")
+    values, steps = seconds(replace(batch, columns={name: column}), name, notation)
+    batch.stop_at((np.isnan(values) & ~blank(column)) | steps, name, "is not a date", "Correct it, or leave it blank.")
+    return values // 86_400
+
+
 def _counters(column: pa.Array) -> np.ndarray:
     """The times that are written as numbers; NaN for the others."""
     if pa.types.is_timestamp(column.type):
@@ -256,3 +280,17 @@ def _dates(batch: Batch, name: str, column: pa.Array, notation: Notation) -> np.
         rest = parsed.isna()
         parsed[rest] = pd.to_datetime(texts[rest], utc=True, errors="coerce", format="mixed").dt.as_unit("us")
     return _seconds(pa.array(parsed))[np.asarray(distinct.indices)]
+
+
+def clicks(batch: Batch, name: str, notation: Notation) -> np.ndarray:
+    """Counts, or true and false; a blank is none."""
+    column = batch.columns[name]
+    if is_text(column) and not pc.all(pc.ascii_is_decimal(column)).as_py():
+        word = pc.utf8_lower(pc.utf8_trim_whitespace(column))
+        column = pc.if_else(pc.is_in(word, pa.array(["true", "t", "yes", "y"])), "1", column)
+        column = pc.if_else(pc.is_in(word, pa.array(["false", "f", "no", "n"])), "0", column)
+    values = np.where(blank(column), 0, numbers(replace(batch, columns={name: column}), name, notation, whole=True))
+    batch.stop_at(
+        ~((values >= 0) & (values < _MOST_PLAYS)), name, "is no count of clicks", "Give 0 or more, true or false."
+    )
+    return values.astype(np.float32)

@@ -12,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet
 from scipy.sparse import csr_matrix
 
-from fairloop.core.block import Block, block_ranges
+from fairloop.core.block import ListBlock, block_ranges
 from fairloop.core.dataset import Catalogue, Dataset
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import replacing
@@ -98,24 +98,27 @@ def read_lists(path: Path) -> Any:
     return table.set_column(3, "group", unescaped(table["group"])).to_pandas()
 
 
-def list_table(
-    block: Block, items: np.ndarray, scores: np.ndarray | None, catalogue: Catalogue, text: bool
-) -> pa.Table:
+def list_table(lists: ListBlock, users: pa.Array, catalogue: Catalogue, text: bool) -> pa.Table:
+    """`users` has an id for each list."""
+    items, scores = lists.items, lists.given_scores
     real = items >= 0
     rows, places = np.nonzero(real)
     listed, groups = items[real], catalogue.groups
     names = pa.array([escaped(name) for name in groups.names] if text else groups.names)
     model_score = pa.nulls(len(rows), pa.float64()) if scores is None else pa.array(scores[real], from_pandas=True)
     columns = (
-        pa.array(block.users, pa.string()).take(rows),
+        users.take(rows),
         catalogue.items.ids.take(listed),
         (places + 1).astype(np.int32),
         names.take(groups.codes[listed]),
         model_score,
     )
-    table, context = pa.table(columns, LIST_COLUMNS), block.index.context
+    table, context = pa.table(columns, LIST_COLUMNS), lists.index.context
     for name in [] if context is None else context.column_names:
         table = table.append_column(name, context[name].take(rows))  # type: ignore[index]
+    if lists.carried:
+        carried = lists.carried.table.take(lists.carried.rows[real])
+        table = pa.table([*table.columns, *carried.columns], [*table.column_names, *carried.column_names])
     return table
 
 

@@ -88,11 +88,11 @@ def concentration(tally: Tally) -> Iterator[Concentration]:
 
 
 def to_label(exposure: np.ndarray, item_plays: np.ndarray | None, catalogue: Catalogue) -> list[ToLabel]:
-    """The unlabelled artists by exposure, then by plays."""
+    """The artists whose label is missing, by exposure, then by plays."""
     artists = catalogue.artists
     plays = np.zeros(len(exposure)) if item_plays is None else catalogue.credits.T @ item_plays
     order = np.lexsort((-plays, -exposure))
-    order = order[artists.codes[order] == len(catalogue.groups.names) - 1]
+    order = order[artists.missing[order]]
     covered = np.cumsum(exposure[order]) / (exposure[order].sum() or 1)
     order = order[:_TO_LABEL]
     ids, names, mbids = (column.take(order).to_pylist() for column in (artists.ids.ids, artists.names, artists.mbids))

@@ -1,13 +1,19 @@
-"""What a strategy changed against another, listener by listener."""
+"""What one loop changed against another, listener by listener."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fairloop.core.moments import Moments, difference, ratio, relative_difference
+from fairloop.core.groups import ALL
+from fairloop.core.moments import Moments, Z, difference, ratio, relative_difference
 from fairloop.metrics.definitions import METRICS
+from fairloop.metrics.kernels import add_pairs
+from fairloop.metrics.sums import LEADS, Gauge
 from fairloop.metrics.tally import Fractions
+
+Pair = tuple[np.ndarray, np.ndarray]
+_POWER = 0.8416212335729143  # the normal quantile of 80%
 
 
 class Change(NamedTuple):
@@ -21,23 +27,34 @@ class Change(NamedTuple):
     high: float | None
     relative: float | None
     worst_tenth: float | None  # the mean change of the tenth of listeners who lose most
+    arm_size: float | None  # the listeners that each arm of an online test needs to see it
 
 
 def finite(value: np.ndarray | float) -> float | None:
     return float(value) + 0.0 if np.isfinite(value) else None
 
 
-def changes(own: Fractions, none: Fractions, shown: int) -> Iterator[Change]:
-    for measure in own:
-        after, before = own[measure].astype(float), none[measure].astype(float)
-        moments = Moments.of([*after, *before])
+def pair_sums(own: Pair, other: Pair, segments: np.ndarray, count: int) -> np.ndarray:
+    """A row for each segment. Rows can be added, and `paired_moments` reads them."""
+    sums = np.zeros((count, 15))
+    add_pairs(own, other, segments, sums)
+    return sums
+
+
+def paired_moments(sums: np.ndarray) -> Moments:
+    sums, (lower, upper) = sums.T, np.tril_indices(4)
+    products = np.empty((4, 4, *sums.shape[1:]))
+    products[lower, upper] = products[upper, lower] = sums[4:14]
+    return Moments(sums[:4], products, sums[14])
+
+
+def changes(own: Fractions, none: Fractions, shown: int, worst: bool = False) -> Iterator[Change]:
+    for measure in (one for one in own if one in none and one.metric in Gauge.paired and one.group in (ALL, *LEADS)):
+        after, before = own[measure], none[measure]
+        moments = paired_moments(pair_sums(after, before, np.zeros(len(after[0]), np.int32), 1)[0])
         change, half = moments.estimate(difference)
         if np.isnan(change):
             continue
-        both = (after[1] != 0) & (before[1] != 0)
-        each = after[0, both] / after[1, both] - before[0, both] / before[1, both]
-        sign, tenth = -1 if measure.metric == "score_loss" else 1, -(-len(each) // 10)
-        worst = sign * np.sort(sign * each)[:tenth].mean() if tenth and measure.metric != "exposure" else np.nan
         yield Change(
             measure.metric,
             shown if METRICS[measure.metric].has_k else None,
@@ -48,5 +65,22 @@ def changes(own: Fractions, none: Fractions, shown: int) -> Iterator[Change]:
             low=finite(change - half),
             high=finite(change + half),
             relative=finite(moments.estimate(relative_difference)[0]),
-            worst_tenth=finite(worst),
+            worst_tenth=_worst_tenth(after, before, measure.metric) if worst else None,
+            arm_size=None if measure.metric == "score_loss" else _arm_size(moments, float(change)),
         )
+
+
+def _worst_tenth(after: Pair, before: Pair, metric: str) -> float | None:
+    if metric == "exposure" or not (both := (after[1] != 0) & (before[1] != 0)).any():
+        return None
+    each = after[0][both].astype(float) / after[1][both] - before[0][both].astype(float) / before[1][both]
+    sign, tenth = -1 if metric == "score_loss" else 1, -(-len(each) // 10)
+    return finite(sign * np.sort(sign * each)[:tenth].mean())
+
+
+def _arm_size(moments: Moments, change: float) -> float | None:
+    """For a two-sided test at 5% with a power of 80%. Its arms hold different listeners, so nothing is paired."""
+    variance = (
+        sum((moments.of_values(two).estimate()[1] / Z) ** 2 for two in (slice(2), slice(2, 4))) * moments.listeners
+    )
+    return finite(np.maximum(2, np.ceil((Z + _POWER) ** 2 * variance / change**2))) if change else None

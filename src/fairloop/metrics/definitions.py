@@ -102,6 +102,7 @@ class Metric:
     has_k: bool = True
     bounds: tuple[float, float] = (0, 1)
     estimator: Estimator = ratio
+    own_bottoms: bool = False  # whether the labelled groups differ in them
 
 
 _TEST, _HISTORY, _LOOP = ("held_out",), ("history",), ("heard",)
@@ -135,6 +136,20 @@ METRICS = {
         "each",
         _HISTORY,
         bounds=(-1, 1),
+    ),
+    "click_share": Metric(
+        lambda lists: (lists.clicks, lists.clicks[:, lists.gauge.bases]),
+        "The group's share of the clicks on labelled items.",
+        "each",
+        ("clicks",),
+    ),
+    "click_rate": Metric(
+        lambda lists: (lists.clicks, lists.weight),
+        "The group's clicks for each unit of attention.",
+        "both",
+        ("clicks",),
+        bounds=_POSITIVE,
+        own_bottoms=True,
     ),
     "first_position": Metric(
         first_position, "The place of the group's first item, from 0; k + 1 if there is none.", "each", bounds=_POSITIVE
@@ -215,5 +230,8 @@ OVER_ITEMS = {
     "coverage": "How many different items are in anybody's list.",
     "artist_coverage": "How many different artists are in anybody's list.",
     "effective_artists": "How many artists, all equally exposed, would be as diverse as the group's exposure is.",
+    "missing": "The share of all exposure that goes to artists whose label is still to be found.",
+    "exposure_estimate": "The group's exposure among artists who have a label, as a label sample estimates it.",
+    "exposure_of_all_estimate": "The group's share of all exposure, as a label sample estimates it.",
     "gini": "How unevenly the items are listed; 1 is all on one item.",
 }

@@ -116,3 +116,29 @@ def count_items(
             exposure[bands[place], item] += weights[place]
             if place < len(places):
                 places[place, codes[item]] += 1
+
+
+@kernel
+def add_pairs(
+    own: tuple[np.ndarray, np.ndarray], other: tuple[np.ndarray, np.ndarray], segments: np.ndarray, sums: np.ndarray
+) -> None:
+    """Add each listener's two tops and bottoms to their segment's row of `sums`; -1 is in none.
+
+    A row is the 4 totals, the 10 products, and the count of those whose own bottom is not 0.
+    """
+    for listener in range(len(segments)):
+        if segments[listener] < 0:
+            continue
+        a, b, row = np.float64(own[0][listener]), np.float64(own[1][listener]), sums[segments[listener]]
+        c, d = np.float64(other[0][listener]), np.float64(other[1][listener])
+        terms = a, b, c, d, a * a, b * a, b * b, c * a, c * b, c * c, d * a, d * b, d * c, d * d, np.float64(b != 0)
+        for place in range(15):
+            row[place] += terms[place]
+
+
+@kernel
+def add_to_cells(values: np.ndarray, cells: np.ndarray, sums: np.ndarray) -> None:
+    """In each row, add value j to `sums` at `cells[j]`."""
+    for row in range(len(values)):
+        for place in range(len(cells)):
+            sums[row, cells[place]] += values[row, place]

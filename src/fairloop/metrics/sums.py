@@ -15,9 +15,13 @@ from scipy.sparse import csr_matrix
 from fairloop.core.block import END, Block, rank_weights
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import ALL, PROMOTED, Groups
+from fairloop.data.label_sample import LabelSample
 from fairloop.metrics import kernels
 
 PROMOTED_COLUMN, ALL_COLUMN, LABELLED_COLUMN = -3, -2, -1
+LEADS = "female", PROMOTED
+SEGMENTED = "exposure", "exposure_gap", "ndcg", "score_loss", "changed", "click_share", "click_rate"
+_SEGMENTED_GROUPS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,8 @@ class Gauge:
     only: tuple[str, ...] | None = None  # measure these metrics alone
     own: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     paired: tuple[str, ...] = ("ndcg", "precision", "score_loss", "discovered", "exposure")  # kept by listener
+    segmented: bool = False  # also keep what segments need
+    sample: LabelSample | None = None
     keep_listeners: bool = False  # of every metric, for --export
 
     @property
@@ -60,6 +66,14 @@ class Gauge:
     def bases(self) -> np.ndarray:
         """The column that each column is a share of: the labelled items, or for the unlabelled, all."""
         return np.where(np.append(self.groups.labelled, [True, False, True]), LABELLED_COLUMN, ALL_COLUMN)
+
+    @cached_property
+    def paired_groups(self) -> tuple[str, ...]:
+        """Women and the promoted groups; for segments, also the largest of the others."""
+        groups = self.groups
+        sizes = np.bincount(groups.codes, minlength=len(groups.names)) * groups.labelled
+        largest = [groups.names[code] for code in np.argsort(-sizes, kind="stable")[:_SEGMENTED_GROUPS] if sizes[code]]
+        return tuple(name for name in self.names if name in (*LEADS, *largest * self.segmented))
 
     @cached_property
     def k(self) -> np.ndarray:
@@ -156,6 +170,17 @@ class ListSums:
         """Each listener's share of each column, and a flag for where that is defined."""
         bases = counts[:, ALL_COLUMN:]
         return counts * inverse(bases)[:, self.gauge.bases], (bases > 0).astype(float)[:, self.gauge.bases]
+
+    @cached_property
+    def clicks(self) -> np.ndarray:
+        """Of the lists as they were given."""
+        block, gauge = self.listeners.block, self.gauge
+        assert block.clicks is not None
+        lists, places = np.nonzero(block.clicks[:, : self.items.shape[1]])
+        shape = len(gauge.cutoffs), len(gauge.groups.names), len(self.items)
+        cells = np.searchsorted(gauge.cutoffs, places, "right"), gauge.groups.codes[block.items[lists, places]], lists
+        by_band = np.bincount(np.ravel_multi_index(cells, shape), block.clicks[lists, places], np.prod(shape))
+        return gauge.columns.astype(float) @ by_band.reshape(shape).cumsum(axis=0)
 
     @cached_property
     def share(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """Adding up blocks of lists, and reading metrics off the sums."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +10,13 @@ from scipy.sparse import csr_matrix
 from fairloop.core.block import rank_weights
 from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
-from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.groups import ALL
 from fairloop.core.moments import Moments
 from fairloop.core.own_code import own_code
 from fairloop.metrics import kernels
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS, Metric, Values
-from fairloop.metrics.sums import Gauge, ListenerSums, ListSums
+from fairloop.metrics.estimates import estimates
+from fairloop.metrics.sums import SEGMENTED, Gauge, ListenerSums, ListSums
 
 _PLACES = 100  # whose groups are counted for the report
 
@@ -34,7 +35,26 @@ class Measure(NamedTuple):
     group: str
 
 
-Fractions = dict[Measure, np.ndarray]  # a top and a bottom, by listeners
+Fractions = dict[Measure, tuple[np.ndarray, np.ndarray]]  # a top and a bottom for each listener
+
+
+class Kept(NamedTuple):
+    """One metric at the shown cut-off, for comparing loops listener by listener."""
+
+    groups: list[str]
+    tops: np.ndarray  # groups by listeners, or by lists
+    bottoms: np.ndarray  # likewise, or one row for all groups
+
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "Kept":
+        return Kept(self.groups, function(self.tops), function(self.bottoms))
+
+
+def fractions(kept: Mapping[str, Kept]) -> Fractions:
+    return {
+        Measure(metric, group): (own.tops[row], own.bottoms[min(row, len(own.bottoms) - 1)])
+        for metric, own in kept.items()
+        for row, group in enumerate(own.groups)
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +101,8 @@ class Measured:
 
     moments: dict[str, Moments]
     items: np.ndarray
-    paired: Fractions  # for comparing strategies listener by listener
+    listeners: np.ndarray
+    paired: dict[str, Kept]  # by listener
     exported: dict[Measure, np.ndarray]  # each listener's value
 
 
@@ -112,35 +133,52 @@ def _columns(metric: Metric, gauge: Gauge) -> list[tuple[int, str]]:
     return {"all": [(0, ALL)], "each": columns[:-1], "both": columns}[metric.groups]
 
 
-def measure(listeners: ListenerSums, order: np.ndarray) -> Measured:
-    gauge, sums = listeners.gauge, ListSums(listeners, order)
-    measured, block = Measured({}, sums.items, {}, {}), listeners.block
-    played = {"history": block.history, "held_out": block.held_out, "heard": block.heard}
-    known = {name for name, matrix in played.items() if matrix is not None}
+def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) -> tuple[Measured, dict[str, Kept]]:
+    """Also gives what it kept, by list. Clicks are known only for the lists `as_given`."""
+    gauge, block, sums = listeners.gauge, listeners.block, ListSums(listeners, order)
+    measured, by_list = Measured({}, sums.items, block.index.distinct, {}, {}), {}
+    inputs = {"history": block.history, "held_out": block.held_out, "heard": block.heard}
+    known = {
+        name for name, given in (inputs | {"clicks": block.clicks if as_given else None}).items() if given is not None
+    }
     for name, metric in _metrics(gauge).items():
         if not known.issuperset(metric.needs):
             continue
-        values = tuple(map(listeners.block.index.by_listener, metric.values(sums)))
+        of_lists = metric.values(sums)
+        values = tuple(map(block.index.by_listener, of_lists))
         measured.moments[name] = Moments.of(values)
-        cut = gauge.cutoffs.index(gauge.shown) if metric.has_k else 0
-        for column, group in _columns(metric, gauge):
-            paired = name in gauge.paired and group in (("female", PROMOTED) if name == "exposure" else (ALL,))
-            if paired or (gauge.keep_listeners and len(values) == 2):
-                top, bottom = (value[min(cut, len(value) - 1), min(column, value.shape[1] - 1)] for value in values)
-                if paired:
-                    measured.paired[Measure(name, group)] = np.array([top, bottom], np.float32)
-                if gauge.keep_listeners:
-                    measured.exported[Measure(name, group)] = top / np.where(bottom, bottom, np.nan)
-    return measured
+        if name in gauge.paired or (gauge.segmented and name in SEGMENTED):
+            wanted = gauge.paired_groups if metric.groups == "each" or metric.own_bottoms else (ALL,)
+            by_list[name], measured.paired[name] = (_kept(metric, some, gauge, wanted) for some in (of_lists, values))
+        if gauge.keep_listeners and len(values) == 2:
+            every = fractions({name: _kept(replace(metric, own_bottoms=True), values, gauge, gauge.names)})
+            measured.exported.update(
+                {key: top / np.where(bottom, bottom, np.nan) for key, (top, bottom) in every.items()}
+            )
+    return measured, by_list
+
+
+def _kept(metric: Metric, values: Values, gauge: Gauge, wanted: tuple[str, ...]) -> Kept:
+    cut = gauge.cutoffs.index(gauge.shown) if metric.has_k else 0
+    columns = {group: column for column, group in _columns(metric, gauge) if group in wanted}
+    if not metric.own_bottoms and metric.groups == "each":  # only the labelled share a bottom
+        columns = {group: column for group, column in columns.items() if gauge.bases[column] == gauge.bases[-1]}
+    rows = list(columns.values())
+    tops, bottoms = (value[min(cut, len(value) - 1)] for value in values)
+    return Kept(
+        list(columns),
+        tops.take(rows, 0, mode="clip"),
+        bottoms.take(rows if metric.own_bottoms else rows[:1], 0, mode="clip"),
+    )
 
 
 class Tally:
     """The sums of one stage. Blocks are added in their order, so the result is the same to the bit."""
 
-    def __init__(self, gauge: Gauge) -> None:
-        self.gauge = gauge
+    def __init__(self, gauge: Gauge, listeners: int) -> None:
+        self.gauge, self._listeners = gauge, listeners
         self.moments: dict[str, Moments] = {}
-        self._paired: dict[Measure, list[np.ndarray]] = {}
+        self.paired: dict[str, Kept] = {}
         self._over_items = [name for name in OVER_ITEMS if name in (gauge.only or OVER_ITEMS)]
         items = len(gauge.groups.codes) if self._over_items else 0
         self._counts = np.zeros((len(gauge.cutoffs), items), np.int32)
@@ -149,19 +187,17 @@ class Tally:
         self.places = np.zeros((min(_PLACES, gauge.cutoffs[-1]), len(gauge.groups.names)), np.int64)
 
     def add(self, block: Measured) -> None:
-        gauge = self.gauge
+        gauge, (first, last) = self.gauge, block.listeners[[0, -1]]
+        rows = slice(first, last + 1) if last - first + 1 == len(block.listeners) else block.listeners
         for name, moments in block.moments.items():
             self.moments[name] = self.moments[name] + moments if name in self.moments else moments
-        for key, values in block.paired.items():
-            self._paired.setdefault(key, []).append(values)
+        for name, kept in block.paired.items():
+            if name not in self.paired:
+                self.paired[name] = kept.mapped(lambda values: np.zeros((len(values), self._listeners), np.float32))
+            self.paired[name].tops[:, rows], self.paired[name].bottoms[:, rows] = kept.tops, kept.bottoms
         if self._over_items:
             sums = self._counts, self._exposure, self.places
             kernels.count_items(block.items, self._bands, gauge.weights, gauge.groups.codes, *sums)
-
-    def paired(self) -> Fractions:
-        for parts in self._paired.values():
-            parts[:] = [np.concatenate(parts, axis=1)] if len(parts) > 1 else parts
-        return {name: parts[0] for name, parts in self._paired.items()}
 
     def counts(self, k: int) -> np.ndarray:
         """How often each item is in a top k."""
@@ -187,11 +223,11 @@ class Tally:
                 centre, low, high = (part[cut][column] + 0.0 for part in bounded)
                 if centre == centre:
                     rows.append(Row(name, k, group, centre, *((low, high) if low == low else ())))
-        return [*rows, *self._item_rows()] if self._over_items else rows
+        return [*rows, *self._item_rows(), *self._estimates(rows)] if self._over_items else rows
 
-    def left_out(self, listeners: int) -> dict[str, int]:
+    def left_out(self) -> dict[str, int]:
         """For each mean, as "metric@k/group", the listeners for whom it is undefined."""
-        counts = {}
+        counts, listeners = {}, self._listeners
         for name, _, cells in self._cells():
             counted = self.moments[name].listeners
             for cut, k, column, group in cells:
@@ -204,6 +240,8 @@ class Tally:
         for k in gauge.cutoffs:
             counts, exposure = self.counts(k), self.exposure(k)
             artists = catalogue.credits.T @ counts if catalogue.mapped and not gauge.only else None
+            if not gauge.only and exposure.any():
+                yield Row("missing", k, ALL, float(exposure[catalogue.missing].sum() / exposure.sum()))
             for group, wanted, items in zip(gauge.names, gauge.columns, gauge.items_of_columns, strict=False):
                 own = counts[items]
                 if own.any():
@@ -217,6 +255,21 @@ class Tally:
                     )
                 if own.any():
                     yield Row("gini", k, group, gini(own))
+
+    def _estimates(self, rows: list[Row]) -> Iterator[Row]:
+        """The noise of the listeners is that of the labelled exposure, scaled as a count's would be."""
+        gauge = self.gauge
+        if gauge.sample is None or gauge.only or not self.exposure().any():
+            return
+        known = {row.group: row for row in rows if (row.metric, row.k) == ("exposure_of_all", gauge.shown)}
+        found = list(estimates(gauge.sample, self.exposure(), gauge.catalogue))
+        of_all = {group: one.value for metric, group, one in found if metric == "exposure_of_all_estimate"}
+        for metric, group, (value, low, high) in found:
+            own, noise = known.get(group), 0.0
+            if own and own.value and own.high is not None and of_all.get(group):
+                noise = (own.high - own.value) * np.sqrt(of_all[group] / own.value) * value / of_all[group]
+            low, high = value - np.hypot(value - low, noise), value + np.hypot(high - value, noise)
+            yield Row(metric, gauge.shown, group, value, max(0, float(low)), min(1, float(high)))
 
 
 def effective(exposure: np.ndarray, artists: np.ndarray) -> float:

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 from fairloop.core.dataset import Reading
 from fairloop.metrics.artists import Concentration, Mover, Place, ToLabel
 from fairloop.metrics.changes import Change
+from fairloop.metrics.estimates import Sampled
+from fairloop.metrics.segments import SegmentRow
 from fairloop.metrics.tally import Row
 from fairloop.strategies.promise import Check
 
@@ -76,12 +78,16 @@ class FirstRound(Record):
     artists: list[Mover] = []
     frontier: list[FrontierPoint] = []
     to_label: list[ToLabel] = []
+    label_sample: list[Sampled] = []
 
 
 class ArmRound(Record):
     arm: Arm
     rows: dict[Stage, list[Row]]
-    changes: dict[Stage, list[Change]] = {}
+    changes: dict[Stage, list[Change]] = {}  # against `none`
+    pairs: dict[str, dict[Stage, list[Change]]] = {}  # against each earlier strategy
+    comparisons: dict[str, dict[Stage, list[Change]]] = {}  # against the first recommender
+    segments: dict[Stage, list[SegmentRow]] = {}
     outcome: Outcome
     first: FirstRound | None = None
     origins: dict[str, float] = {}  # where the ramp of each goal starts
@@ -169,6 +175,7 @@ class SettingsRecord(Record):
     test_share: float
     min_item_users: int
     min_user_items: int
+    require: list[str] = []
     rounds: int = 0
     ramp: int | None = None
     stop_after: int | None = None
@@ -210,6 +217,7 @@ class RunRecord(Record):
     models: list[str]
     model_options: dict[str, dict[str, JsonValue]] = {}
     strategies: list[str]
+    own_metrics: list[str] = []
     inputs: list[Reading]
     data: DataRecord
     versions: dict[str, str]

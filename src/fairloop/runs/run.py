@@ -19,7 +19,12 @@ from fairloop.runs.records import FORMAT, RunRecord, Tuned
 
 TABLES = {
     "metrics": "model strategy seed round stage metric k group value low high",
-    "changes": "model strategy seed round stage metric k group none value change low high relative worst_tenth",
+    "changes": "model strategy seed round stage metric k group none value change low high relative worst_tenth "
+    "arm_size",
+    "pairs": "model strategy against seed round stage metric k group baseline value change low high relative",
+    "comparisons": "model against strategy seed round stage metric k group baseline value change low high relative",
+    "segments": "model strategy seed round stage metric k group value low high by segment listeners change change_low "
+    "change_high",
     "frontier": (
         "model seed strategy family parameter k exposure exposure_of_all score_loss ndcg ndcg_change ndcg_low "
         "ndcg_high ndcg_relative effective_artists"
@@ -29,11 +34,26 @@ TABLES = {
     "places": "model strategy seed place group share",
     "concentration": "model strategy seed group items exposure",
     "to-label": "artist name mbid exposure_of_all cumulative plays",
+    "label-sample": "artist name mbid chance",
 }
+TO_FILL_IN = "to-label", "label-sample"  # in any program; they end in a blank column for the label
 _OF_FORMAT_1 = ("metrics", "changes", "frontier", "artists", "places", "concentration", "to-label")
-_SINCE_FORMAT_2 = ("effective_artists",)  # columns of those tables
-_TEXTS = {"model", "strategy", "stage", "metric", "group", "family", "artist", "name", "mbid"}
-_WHOLE = {"seed", "round", "place"}
+_SINCE_FORMAT_2 = ("effective_artists", "arm_size")  # columns of those tables
+_TEXTS = {
+    "model",
+    "strategy",
+    "stage",
+    "metric",
+    "group",
+    "family",
+    "artist",
+    "name",
+    "mbid",
+    "against",
+    "by",
+    "segment",
+}
+_WHOLE = {"seed", "round", "place", "listeners"}
 
 
 def read_record(folder: Path) -> RunRecord:
@@ -76,7 +96,7 @@ class Run:
         tables = {}
         for name, columns in TABLES.items():
             file = folder / f"{name}.csv"
-            if name == "to-label":  # which is there to be worked on, in any program
+            if name in TO_FILL_IN:
                 with suppress(FairloopError):
                     tables[name] = _read_table(file, columns.split())
                 continue

@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple, Protocol
 from fairloop.core.errors import FairloopError, check_format
 from fairloop.core.names import folded
 from fairloop.core.progress import Progress
-from fairloop.data.labels import gender_of
+from fairloop.data.labels import stated
 from fairloop.formats.containers import DAMAGED, decompressed, is_tar
 from fairloop.sources.http import Http
 
@@ -43,7 +43,7 @@ class Artist(NamedTuple):
             entry["id"],
             entry.get("name") or "",
             entry.get("type") or "",
-            gender_of(entry.get("gender") or "") or "",
+            stated(entry.get("gender") or "") or "",
             members,
         )
 

@@ -51,6 +51,7 @@ class Policy:
         date_order: Literal["day-first", "month-first"] | None = None,
         list_id: OneOrMore[str] | None = None,
         ranks: Literal["places", "order"] | None = None,
+        clicks: str | None = None,
         catalogue: Input | None = None,
         threads: int | None = None,
         config: FilePath | None = None,
@@ -79,6 +80,7 @@ class Policy:
             date_order: The order in a date such as 01/02/2024, where the dates leave it open.
             list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
             ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
+            clicks: The column of supplied lists that counts each row's clicks, or says true or false.
             catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label
                 file.
             threads: Threads to use; by default every core. Results do not depend on it.

@@ -1,29 +1,58 @@
-"""What can be said only once all loops have finished a round: each against `none`."""
+"""What can be said only once all loops have finished a round: how they compare, and for whom."""
 
 from collections.abc import Mapping
 
-from fairloop.core.dataset import popularity
-from fairloop.metrics.artists import movers, to_label
-from fairloop.metrics.changes import changes
-from fairloop.runs.records import Arm
+import numpy as np
+
+from fairloop.core.threads import workers
+from fairloop.metrics.artists import movers
+from fairloop.metrics.changes import Change, changes
+from fairloop.metrics.tally import fractions
+from fairloop.runs.records import BASE, Arm, Stage
 from fairloop.strategies.strategy import NONE
+from fairloop.study.breakdowns import ListenerSegments
 from fairloop.study.plan import Plan
 from fairloop.study.step import ArmResult
 
 
-def compare(results: Mapping[Arm, ArmResult], plan: Plan, seed: int) -> None:
+def compare(results: Mapping[Arm, ArmResult], plan: Plan, seed: int, round: int) -> None:
     """Add the comparisons to the records."""
-    catalogue = plan.data.catalogue
-    for arm, result in results.items():
-        record, none = result.record, results[arm._replace(strategy=NONE.name)]
+    segments: dict[bytes, ListenerSegments] = {}  # by who is listed, which mostly is everybody
+
+    def segments_of(none: ArmResult) -> ListenerSegments:
+        listed = none.paired["shown"]["changed"].bottoms[0] > 0
+        own = ListenerSegments(plan.breakdowns, plan.data, plan.split(seed).training, listed)
+        return segments.setdefault(np.packbits(listed).tobytes(), own)
+
+    def add_to(arm: Arm) -> None:
+        result, none = results[arm], results[arm._replace(strategy=NONE.name)]
+        record = result.record
         if result is not none:
-            shown = record.outcome.shown
-            record.changes = {
-                stage: list(changes(own, none.paired[stage], shown)) for stage, own in result.paired.items()
-            }
+            record.changes = _against(result, none, worst=True)
+        if arm.scenario != BASE:
+            return
+        strategies, first = list(plan.base.strategies), plan.recommenders(plan.base)[0]
+        for earlier in strategies[1 : strategies.index(arm.strategy)]:
+            record.pairs[earlier] = _against(result, results[arm._replace(strategy=earlier)])
+        if arm.model != first:
+            record.comparisons[first] = _against(result, results[arm._replace(model=first)])
         if record.first and result.artist_exposure is not None and none.artist_exposure is not None:
-            record.first.artists = list(movers(result.artist_exposure, none.artist_exposure, catalogue))
-            if (arm, seed) == (plan.arms(0)[0], plan.seeds[0]):
-                training = plan.split(seed).training
-                plays = None if training is None else popularity(training)
-                record.first.to_label = to_label(result.artist_exposure, plays, catalogue)
+            record.first.artists = list(movers(result.artist_exposure, none.artist_exposure, plan.data.catalogue))
+        for stage, own in (
+            result.paired.items() if plan.is_segmented(arm, round) and plan.breakdowns.of_listeners else ()
+        ):
+            rows = segments_of(none).rows(own, none.paired[stage], record.outcome.shown, result is not none)
+            record.segments[stage] = [*record.segments.get(stage, ()), *rows]
+
+    with workers(plan.threads) as pool:
+        pool.run(add_to, results)
+
+
+def _against(own: ArmResult, other: ArmResult, worst: bool = False) -> dict[Stage, list[Change]]:
+    """Lists that are measured at different cut-offs do not compare."""
+    if (shown := own.record.outcome.shown) != other.record.outcome.shown:
+        return {}
+    return {
+        stage: list(changes(fractions(kept), fractions(other.paired[stage]), shown, worst))
+        for stage, kept in own.paired.items()
+    }

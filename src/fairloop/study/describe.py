@@ -19,7 +19,7 @@ from fairloop.study.plan import Plan
 
 _COMPONENTS = ("model", "strategy", "metric", "choice")
 NO_EFFECT = ("threads", "scheduler", "overwrite", "config", "figures")  # on any number
-_REPEATED = ("model", "strategy", "metric", "recs", "header", "promote")
+_REPEATED = ("model", "strategy", "metric", "recs", "header", "promote", "by", "require")
 TABLE = "TABLE"  # stands for an input that was no file
 
 
@@ -110,6 +110,7 @@ def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
         models=plan.recommenders(base),
         model_options={name: dict(model.options) for name, model in base.models.items() if dict(model.options)},
         strategies=list(base.strategies),
+        own_metrics=[metric.name for metric in base.metrics],
         inputs=list(data.readings),
         data=_describe_data(data, plan.splitting is not None),
         versions={"python": platform.python_version(), **versions},

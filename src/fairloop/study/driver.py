@@ -84,7 +84,10 @@ class Driver:
     def _last(self, seed: int, round: int) -> dict[Arm, ArmRound]:
         """Without the rows, which the next round does not need."""
         arms = self.record(seed, round - 1).arms if round else []
-        return {one.arm: one.model_copy(update={"rows": {}, "changes": {}, "first": None}) for one in arms}
+        return {
+            one.arm: ArmRound(arm=one.arm, rows={}, outcome=one.outcome, origins=one.origins, heard=one.heard)
+            for one in arms
+        }
 
     def _groups(self, seed: int, round: int, last: Mapping[Arm, ArmRound]) -> dict[str, list[Arm]]:
         """The loops that share a step, by its key."""
@@ -117,7 +120,7 @@ class Driver:
             self._save_state(digest, result)
         for arm, result in results.items():
             result.record.heard = [*(last[arm].heard if round else ()), result.digest]
-        compare(results, self.plan, seed)
+        compare(results, self.plan, seed, round)
         if round == 0:
             base = [results[arm].artist_exposure for arm in self.plan.arms(0) if arm.scenario == BASE]
             self.folder.save_arrays(f"artists-{seed}", {"exposure": base})

@@ -7,26 +7,38 @@ from functools import cache, cached_property
 import numpy as np
 import pyarrow as pa
 
-from fairloop.core.block import Block
+from fairloop.core.block import ListBlock
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.core.streams import stream
 from fairloop.formats.spreadsheet import escaped
 from fairloop.formats.write import Encoded, encode, list_table
+from fairloop.metrics.segments import Sums
 from fairloop.metrics.sums import Gauge, ListenerSums
 from fairloop.metrics.tally import Measured, ShownLists, Tally, measure
 from fairloop.strategies.labelled import Context, Labelled
 from fairloop.strategies.rules import Keep, Rule
+from fairloop.study.breakdowns import ListBreakdown
 from fairloop.study.listeners import ChoiceModel
 from fairloop.study.sources import Source
 from fairloop.study.state import Listens
 
-_PRICE = ("ndcg", "precision", "score_loss", "exposure", "exposure_of_all", "share", "changed", "effective_artists")
+_PRICE = (
+    "ndcg",
+    "precision",
+    "score_loss",
+    "exposure",
+    "exposure_of_all",
+    "share",
+    "changed",
+    "effective_artists",
+    "click_share",
+)
 
 
 def price_gauge(gauge: Gauge) -> Gauge:
     """Only what says what a rule reached and what it cost."""
-    return replace(gauge, cutoffs=(gauge.shown,), only=_PRICE, paired=("ndcg",), keep_listeners=False)
+    return replace(gauge, cutoffs=(gauge.shown,), only=_PRICE, paired=("ndcg",), segmented=False, keep_listeners=False)
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,7 @@ class Job:
     choices: Sequence[Sequence[ChoiceModel]] = ()  # for each rule, the listeners who meet its lists
     sweep: Sequence[Rule] = ()  # measured by `price_gauge` alone
     writing: Writing | None = None
+    breakdowns: Sequence[ListBreakdown] = ()
 
     @cached_property
     def sweep_gauge(self) -> Gauge:
@@ -63,6 +76,7 @@ class _RuleBlock:
     measured: Measured
     short: int = 0
     listens: list[Listens] = field(default_factory=list)  # by choice model
+    segments: list[Sums] = field(default_factory=list)  # by breakdown
     written: Written | None = None
 
 
@@ -71,6 +85,15 @@ class RuleTotal:
     tally: Tally
     short: int = 0  # lists whose candidates ran out within the shown places
     listens: list[list[Listens]] = field(default_factory=list)  # by block and choice model
+    segments: list[Sums] = field(default_factory=list)
+
+    def add(self, block: _RuleBlock) -> None:
+        self.short += block.short
+        self.listens.append(block.listens)
+        pairs = zip(block.segments, self.segments, strict=False)
+        self.segments = [
+            {key: sums + so_far[key] for key, sums in new.items()} for new, so_far in pairs
+        ] or block.segments
 
 
 @dataclass(eq=False)
@@ -86,50 +109,52 @@ def _block(job: Job, number: int) -> tuple[Measured, list[_RuleBlock], list[Meas
     listeners = ListenerSums(block, gauge)
     length = min(block.length, max(gauge.cutoffs[-1], job.writing.length if job.writing else 0))
     as_listed = np.tile(np.arange(length, dtype=np.int32), (len(block.items), 1))
-    organic = measure(listeners, as_listed)
+    organic, organic_by_list = measure(listeners, as_listed, as_given=True)
     labelled = cache(lambda: Labelled(block, job.context))
-    results = []
+    results, by_list = [], [organic_by_list]
     for place, rule in enumerate(job.rules):
-        order, result = as_listed, _RuleBlock(organic)
+        order, result, kept = as_listed, _RuleBlock(organic), organic_by_list
         if not isinstance(rule, Keep):
             order, met = rule.reorder(labelled(), length)
-            short = 0 if met is None else int((met < labelled().places(gauge.shown)).sum())
-            result = _RuleBlock(measure(listeners, order), short)
+            measured, kept = measure(listeners, order)
+            result = _RuleBlock(measured, 0 if met is None else int((met < labelled().places(gauge.shown)).sum()))
         for choice in job.choices[place] if job.choices else ():
             shown = ShownLists.of(listeners, order[:, : gauge.shown])
             items = shown.items.copy()  # a user's code may change its own
             who, where = np.nonzero(choice(shown, stream(job.context.seed, "choice", job.context.round, number)))
             result.listens.append(Listens(block.index.listeners[who].astype(np.int32), items[who, where]))
         if job.writing:
-            result.written = _written(job, block, lists.given_scores, order[:, : job.writing.length], result.measured)
+            result.written = _written(
+                job, replace(lists, scores=None).picked(order[:, : job.writing.length]), result.measured
+            )
         results.append(result)
+        by_list.append(kept)
+    for breakdown in job.breakdowns:
+        for result, sums in zip(results, breakdown.sums(block.index, by_list)[1:], strict=True):
+            result.segments.append(sums)
     briefly = ListenerSums(block, job.sweep_gauge)
-    sweep = [measure(briefly, rule.reorder(labelled(), gauge.shown)[0]) for rule in job.sweep]
-    return organic, results, sweep
+    return organic, results, [measure(briefly, rule.reorder(labelled(), gauge.shown)[0])[0] for rule in job.sweep]
 
 
-def _written(job: Job, block: Block, scores: np.ndarray | None, order: np.ndarray, measured: Measured) -> Written:
+def _written(job: Job, shown: ListBlock, measured: Measured) -> Written:
     assert job.writing
-    kind, items = job.writing.kind, np.take_along_axis(block.items, order, 1)
-    scores = None if scores is None else np.take_along_axis(scores, order, 1)
-    lists = encode(list_table(block, items, scores, job.gauge.catalogue, len(kind) == 1), kind)
+    kind, users = job.writing.kind, job.source.user_ids
+    lists = encode(list_table(shown, users.take(shown.index.listeners), job.gauge.catalogue, len(kind) == 1), kind)
     if not measured.exported:
         return Written(lists, None)
     columns = {
         escaped("/".join(name)): pa.array(values, from_pandas=True) for name, values in measured.exported.items()
     }
-    return Written(
-        lists, encode(pa.table({"user": job.source.audience.users.ids.take(block.index.distinct), **columns}), kind)
-    )
+    return Written(lists, encode(pa.table({"user": users.take(shown.index.distinct), **columns}), kind))
 
 
 def evaluate(
     job: Job, runner: Runner, write: Callable[[int, Written], None] | None = None, progress: Progress = silent
 ) -> Evaluation:
     """`write` is given each rule's place and its blocks, in order."""
-    organic = Tally(job.gauge)
-    totals = [RuleTotal(organic if isinstance(rule, Keep) else Tally(job.gauge)) for rule in job.rules]
-    sweep = [Tally(job.sweep_gauge) for _ in job.sweep]
+    organic = Tally(job.gauge, listeners := len(job.source.user_ids))
+    totals = [RuleTotal(organic if isinstance(rule, Keep) else Tally(job.gauge, listeners)) for rule in job.rules]
+    sweep = [Tally(job.sweep_gauge, listeners) for _ in job.sweep]
     shared = runner.share(job)
     tasks = ((shared, number) for number in range(job.source.blocks))
     for done, (listed, results, swept) in enumerate(runner.map(_block, tasks), 1):
@@ -137,8 +162,7 @@ def evaluate(
         for place, (total, result) in enumerate(zip(totals, results, strict=True)):
             if total.tally is not organic:
                 total.tally.add(result.measured)
-            total.short += result.short
-            total.listens.append(result.listens)
+            total.add(result)
             if write and result.written:
                 write(place, result.written)
         for tally, measured in zip(sweep, swept, strict=True):

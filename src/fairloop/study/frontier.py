@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.metrics.changes import changes
-from fairloop.metrics.tally import Tally
+from fairloop.metrics.tally import Tally, fractions
 from fairloop.runs.records import FrontierPoint
 from fairloop.strategies.offered import Offered
 from fairloop.strategies.rules import Rule, Shift
@@ -58,7 +58,9 @@ def frontier_points(tallies: Mapping[Setting, Tally]) -> Iterator[FrontierPoint]
             score_loss=values.get(("score_loss", ALL)),
             effective_artists=values.get(("effective_artists", PROMOTED)),
         )
-        for ndcg in changes(tally.paired(), tallies[Setting("shift:0", "shift", 0)].paired(), tally.gauge.shown):
+        for ndcg in changes(
+            fractions(tally.paired), fractions(tallies[Setting("shift:0", "shift", 0)].paired), tally.gauge.shown
+        ):
             point = point._replace(
                 ndcg=ndcg.value,
                 ndcg_change=ndcg.change,

@@ -19,6 +19,7 @@ from fairloop.core.groups import ALL, PROMOTED
 from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
 from fairloop.formats.write import format_of, table_writer
+from fairloop.metrics.segments import SegmentRow
 from fairloop.metrics.sums import Gauge
 from fairloop.metrics.tally import Row, Tally
 from fairloop.runs.records import FrontierPoint, Outcome
@@ -29,6 +30,7 @@ from fairloop.strategies.own import OwnRule
 from fairloop.strategies.promise import Check
 from fairloop.strategies.rules import Rule
 from fairloop.strategies.strategy import NONE, Fitting, Shares, Steps, Strategy
+from fairloop.study.breakdowns import ListBreakdown
 from fairloop.study.evaluate import Job, RuleTotal, Writing, Written, evaluate
 from fairloop.study.frontier import Setting, frontier_points, sweep
 from fairloop.study.listeners import ChoiceModel
@@ -72,6 +74,7 @@ class Applied:
     organic_rows: list[Row]
     listens: list[Listens]  # by choice model
     frontier: list[FrontierPoint]
+    segments: list[SegmentRow]  # by the columns of the lists
     factors: FactorPairs = field(default_factory=dict)
 
 
@@ -84,6 +87,7 @@ class Pipeline:
     runner: Runner
     progress: Progress
     length: int | None = None  # of the lists written; by default all
+    breakdowns: Sequence[ListBreakdown] = ()
     seconds: Counter[str] = field(default_factory=Counter)
 
     def run(
@@ -148,7 +152,7 @@ class Pipeline:
         with self._timed("listing"), ExitStack() as stack:
             fits, swept = self._fit(source, steps)
             rules, choices = [fitted.rule for fitted in fits], [one.choices for one in applications]
-            job = Job(source, self.context, gauge, rules, choices, list(swept.values()), writing)
+            job = Job(source, self.context, gauge, rules, choices, list(swept.values()), writing, self.breakdowns)
             evaluation = evaluate(job, self.runner, _writer(stack, applications), self.progress)
         organic, done = evaluation.organic.rows(), {}
         frontier = list(frontier_points(dict(zip(swept, evaluation.sweep, strict=True))))
@@ -164,6 +168,11 @@ class Pipeline:
                 organic_rows=organic,
                 listens=[Listens.joined(parts) for parts in zip(*total.listens, strict=True)],
                 frontier=frontier if one.strategy is NONE else [],
+                segments=[
+                    row
+                    for breakdown, sums in zip(self.breakdowns, total.segments, strict=True)
+                    for row in breakdown.rows(sums, gauge.shown, one.strategy is not NONE)
+                ],
             )
         return done
 

@@ -12,13 +12,16 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.options import flag
 from fairloop.core.progress import Progress
 from fairloop.core.read_options import FilterOptions, SplitOptions
+from fairloop.core.runner import Runner
 from fairloop.core.settings import RunSettings
 from fairloop.core.streams import stream
+from fairloop.data.label_sample import LabelSample, read_sample
 from fairloop.data.prepare import filtered, split
 from fairloop.models.als import ALS
 from fairloop.models.scorers import Factors
-from fairloop.runs.records import Arm
+from fairloop.runs.records import BASE, Arm
 from fairloop.strategies.cap import ArtistCap
+from fairloop.study.breakdowns import Breakdowns
 from fairloop.study.memory import check_memory
 from fairloop.study.scenario import Scenario
 
@@ -57,22 +60,31 @@ class Plan:
     seeds: range
     splitting: SplitOptions | None  # None where the plays are used as they stand
     threads: int | None
+    breakdowns: Breakdowns
+    sample_size: int  # of the label sample to draw
+    sample: LabelSample | None
     taste: Factors | None = None
     _splits: dict[int, Split] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, settings: RunSettings, scenarios: Sequence[Scenario], data: Dataset) -> "Plan":
+    def of(cls, settings: RunSettings, scenarios: Sequence[Scenario], data: Dataset, runner: Runner) -> "Plan":
         require_labelled_items(data)
         splits = data.test is None and not data.lists
         data = _filtered(data, settings) if splits else _as_it_stands(data, settings)
         for scenario in scenarios:
             check_fit(scenario, data, settings.threads, settings.remote)
+        breakdowns, data = Breakdowns.of(settings, data, runner)
+        sample = None if settings.sampled is None else read_sample(settings.sampled, settings, data.catalogue)
+        data = replace(data, readings=(*data.readings, sample.reading)) if sample else data
         return cls(
             data,
             {scenario.name: scenario for scenario in scenarios},
             range(settings.seed, settings.seed + settings.seeds),
             SplitOptions(split=settings.split, test_share=settings.test_share) if splits else None,
             settings.threads or (1 if settings.scheduler else None),
+            breakdowns,
+            settings.label_sample,
+            sample,
         )
 
     @property
@@ -90,6 +102,9 @@ class Plan:
             for model in self.recommenders(scenario)
             for strategy in scenario.strategies
         ]
+
+    def is_segmented(self, arm: Arm, round: int) -> bool:
+        return bool(self.breakdowns) and arm.scenario == BASE and round in (0, self.base.rounds[-1])
 
     @property
     def rounds(self) -> range:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from fairloop.formats.spreadsheet import all_escaped, escaped, write_table
 from fairloop.formats.write import encode, table_writer
 from fairloop.runs.records import BASE, Arm, ArmOutcome, ArmRound, LeftOut, RunRecord
-from fairloop.runs.run import TABLES
+from fairloop.runs.run import TABLES, TO_FILL_IN
 from fairloop.strategies.strategy import NONE
 from fairloop.study.driver import Driver
 
@@ -23,7 +23,8 @@ class _Tables:
         self._rows: dict[str, dict[tuple[Arm, int], list[tuple[object, ...]]]] = defaultdict(lambda: defaultdict(list))
 
     def add(self, table: str, arm: Arm, seed: int, rows: Iterable[NamedTuple], **key: object) -> None:
-        columns, known = TABLES[table].split(), arm._asdict() | {"seed": seed} | key
+        columns = TABLES[table].replace("baseline", "none").split()
+        known = arm._asdict() | {"seed": seed} | key
         self._rows[table][arm, seed] += (tuple(map((known | row._asdict()).get, columns)) for row in rows)
 
     def rows(self, table: str, order: Mapping[Arm, int]) -> Iterable[tuple[object, ...]]:
@@ -39,12 +40,19 @@ def _add_round(tables: _Tables, one: ArmRound, seed: int, round: int) -> None:
         tables.add("metrics", arm, seed, rows, round=round, stage=stage)
     for stage, changes in one.changes.items():
         tables.add("changes", arm, seed, changes, round=round, stage=stage)
+    for table, compared in ("pairs", one.pairs), ("comparisons", one.comparisons):
+        for against, stages in compared.items():
+            for stage, changes in stages.items():
+                tables.add(table, arm, seed, changes, round=round, stage=stage, against=against)
+    for stage, segments in one.segments.items():
+        tables.add("segments", arm, seed, segments, round=round, stage=stage)
     if first := one.first:
         tables.add("frontier", arm, seed, first.frontier)
         tables.add("artists", arm, seed, first.artists)
         tables.add("places", arm, seed, first.places)
         tables.add("concentration", arm, seed, first.concentration)
         tables.add("to-label", arm, seed, first.to_label)
+        tables.add("label-sample", arm, seed, first.label_sample)
 
 
 def _write_every_artist(driver: Driver) -> int:
@@ -81,7 +89,7 @@ def write_results(driver: Driver, record: RunRecord) -> RunRecord:
     order, counts = {arm: place for place, arm in enumerate(plan.arms(0))}, {}
     counts[_EVERY_ARTIST] = _write_every_artist(driver)
     for table, names in ((table, names) for table, names in TABLES.items() if table != _EVERY_ARTIST):
-        blank = plan.data.groups.attribute.split(",") if table == "to-label" else []
+        blank = plan.data.groups.attribute.split(",") if table in TO_FILL_IN else []
         rows = (row + (None,) * len(blank) for row in tables.rows(table, order))
         counts[table] = write_table(driver.folder.files.staged / f"{table}.csv", names.split() + blank, rows)
     outcomes.sort(key=lambda one: (order[Arm(one.scenario, one.model, one.strategy)], one.seed))

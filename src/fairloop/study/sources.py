@@ -39,6 +39,7 @@ class Audience:
             history=index.rows_of(self.history),
             held_out=index.rows_of(self.held_out),
             heard=index.rows_of(self.heard),
+            clicks=lists.clicks,
         )
 
 

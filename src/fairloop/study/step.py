@@ -16,8 +16,9 @@ from fairloop.core.files import slug
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.metrics import artists
+from fairloop.metrics.estimates import check_drawn_here, draw, missing_exposure
 from fairloop.metrics.sums import Gauge
-from fairloop.metrics.tally import Fractions
+from fairloop.metrics.tally import Kept, Tally
 from fairloop.models.registry import Model
 from fairloop.runs.records import BASE, Arm, ArmRound, FirstRound, Stage
 from fairloop.strategies.labelled import Context
@@ -46,7 +47,7 @@ class ArmResult:
     """One loop's round. The driver compares it with the others, and stores the record."""
 
     record: ArmRound
-    paired: Mapping[Stage, Fractions]
+    paired: Mapping[Stage, Mapping[str, Kept]]
     artist_exposure: np.ndarray | None  # in round 0
     listens: Listens | None  # None in the last round
     factors: FactorPairs
@@ -116,11 +117,13 @@ class _Round:
                 application.choices.append(scenario.loop.choice.start(self.plan.taste))
             if self.step.export:
                 application.files.append(self._files(arm))
-        done = self._pipeline(self.plan.scenarios[arms[0].scenario]).run(self.recommender, list(applications.values()))
+        done = self._pipeline(arms).run(self.recommender, list(applications.values()))
         return [self._result(arm, done[application], choice) for arm, (application, choice) in places.items()]
 
-    def _pipeline(self, scenario: Scenario) -> Pipeline:
-        catalogue, step = self.plan.data.catalogue, self.step
+    def _pipeline(self, arms: Sequence[Arm]) -> Pipeline:
+        plan, step = self.plan, self.step
+        catalogue, scenario = plan.data.catalogue, plan.scenarios[arms[0].scenario]
+        segmented = any(plan.is_segmented(arm, step.round) for arm in arms)
         gauge = Gauge(
             catalogue,
             (*scenario.cutoffs, scenario.shown),
@@ -130,10 +133,15 @@ class _Round:
             scenario.loop.plays_per_listen if scenario.loop else 0,
             drop_heard=scenario.exclude == "heard",
             own={metric.name: metric.fresh() for metric in scenario.metrics},
+            segmented=segmented,
+            sample=plan.sample,
             keep_listeners=bool(step.export),
         )
         context = Context(catalogue, scenario.shown, step.seed, step.round, self.popularity)
-        return Pipeline(scenario, self.audience, context, gauge, self.runner, self.progress, seconds=self.seconds)
+        breakdowns = plan.breakdowns.of_lists.get(arms[0].model, ()) if segmented else ()
+        return Pipeline(
+            scenario, self.audience, context, gauge, self.runner, self.progress, None, breakdowns, self.seconds
+        )
 
     def _files(self, arm: Arm) -> ListFiles:
         plan, step = self.plan, self.step
@@ -144,26 +152,37 @@ class _Round:
         stem = folder / f"seed-{step.seed}" / f"round-{step.round}" / name
         return ListFiles(Path(f"{stem}.lists.csv"), Path(f"{stem}.listeners.csv"))
 
+    def _ask_for_labels(self, first: FirstRound, tally: Tally) -> None:
+        plan, catalogue = self.plan, self.plan.data.catalogue
+        missing = missing_exposure(tally.exposure(), catalogue)
+        if plan.sample:
+            check_drawn_here(plan.sample, missing)
+        first.to_label = artists.to_label(artists.artist_exposure(tally), self.popularity, catalogue)
+        first.label_sample = draw(missing, catalogue, plan.sample_size, self.step.seed)
+
     def _result(self, arm: Arm, applied: Applied, choice: int | None) -> ArmResult:
         first, exposure = None, None
         if self.step.round == 0:
             exposure = artists.artist_exposure(applied.shown)
             first = FirstRound(
-                left_out=applied.shown.left_out(len(self.audience.users)),
+                left_out=applied.shown.left_out(),
                 places=list(artists.by_place(applied.shown)),
                 concentration=list(artists.concentration(applied.shown)),
                 frontier=applied.frontier,
             )
+            if (arm, self.step.seed) == (self.plan.arms(0)[0], self.plan.seeds[0]):
+                self._ask_for_labels(first, applied.shown)
         record = ArmRound(
             arm=arm,
             rows={"shown": applied.rows, "organic": applied.organic_rows},
             outcome=applied.outcome,
+            segments={"shown": applied.segments},
             first=first,
             origins=dict(applied.origins),
         )
-        paired: dict[Stage, Fractions] = {"shown": applied.shown.paired()}
+        paired: dict[Stage, Mapping[str, Kept]] = {"shown": applied.shown.paired}
         if self.step.round:
-            paired["organic"] = applied.organic.paired()
+            paired["organic"] = applied.organic.paired
         if choice is None:
             return ArmResult(record, paired, exposure, None, {}, "")
         loop, listens = self.plan.scenarios[arm.scenario].loop, applied.listens[choice]

@@ -1,0 +1,144 @@
+"""What results can be broken down by: columns about the listeners or their lists, and their histories."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_matrix
+
+from fairloop.core.dataset import Reading, popularity
+from fairloop.core.errors import FairloopError
+from fairloop.core.given import Input
+from fairloop.core.groups import Groups
+from fairloop.core.read_options import ReadOptions
+from fairloop.core.vocabulary import Vocabulary
+from fairloop.data.identity import whole
+from fairloop.data.near_misses import check_join
+from fairloop.formats.batch import Batch, as_text
+from fairloop.formats.columns import LISTENERS, Listed, plain
+from fairloop.formats.table import Account, Table
+from fairloop.formats.values import days
+
+UNKNOWN = "unknown"
+OF_HISTORY = "activity", "mainstream", "history-share"
+_MOST_DATES = 60
+_QUARTERS = "lowest quarter", "second quarter", "third quarter", "highest quarter"
+_SHARES = "none", "under a quarter", "under half", "half or more"
+
+
+@dataclass(frozen=True, eq=False)
+class Naming:
+    """From a column's values to its segments. `unknown` is the last, and holds the blanks."""
+
+    names: list[str]
+    values: pa.Array
+    codes: np.ndarray  # of those values, and last that of any other
+
+    @classmethod
+    def of(cls, counts: Mapping[object, int], dates: bool) -> "Naming":
+        """Texts that differ only in letter case or spacing are one, in their commonest spelling."""
+        values = [value for value in counts if value is not None and value == value]
+        if dates:
+            named = _periods(np.array(values, float).astype("datetime64[D]"))
+        else:
+            tidy = {value: " ".join(str(value).split()) or UNKNOWN for value in values}
+            commonest = {
+                tidy[value].casefold(): tidy[value] for value in sorted(values, key=lambda one: (counts[one], str(one)))
+            }
+            named = [(commonest | {UNKNOWN: UNKNOWN})[tidy[value].casefold()] for value in values]
+        names = [
+            *sorted(set(named) - {UNKNOWN}, key=lambda name: name.zfill(20) if name.isdecimal() else name),
+            UNKNOWN,
+        ]
+        number = {name: code for code, name in enumerate(names)}
+        codes = np.array([number[name] for name in (*named, UNKNOWN)], np.int32)
+        return cls(names, pa.array(values, pa.float64() if dates else pa.string()), codes)
+
+    def __call__(self, column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+        return self.codes[np.asarray(pc.index_in(column, value_set=self.values).fill_null(-1))]
+
+
+def value_counts(column: pa.Array | pa.ChunkedArray) -> Counter[object]:
+    found = pc.value_counts(column.drop_null() if column.type == pa.string() else column.filter(pc.is_finite(column)))
+    return Counter(dict(zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)))
+
+
+def _periods(dates: np.ndarray) -> list[str]:
+    """Days, weeks or months, whichever first are few enough. A week goes by its Monday."""
+    mondays = dates - (dates.astype(int) + 3) % 7
+    if len(np.unique(dates)) <= _MOST_DATES:
+        return [str(day) for day in dates]
+    if len(np.unique(mondays)) <= _MOST_DATES:
+        return [f"week of {day}" for day in mondays]
+    return [str(month) for month in dates.astype("datetime64[M]")]
+
+
+@dataclass(frozen=True, eq=False)
+class Dimension:
+    names: Sequence[str]
+    codes: np.ndarray  # each listener's
+
+
+def of_history(name: str, history: csr_matrix, groups: Groups) -> Dimension:
+    def summed(by_item: np.ndarray) -> np.ndarray:
+        return csr_matrix((np.ones(history.nnz), history.indices, history.indptr), history.shape) @ by_item
+
+    if name == "history-share":
+        promoted, labelled = summed(groups.item_promoted), summed(groups.item_labelled)
+        codes = (promoted > 0) * (1 + (4 * promoted >= labelled) + (2 * promoted >= labelled))
+        return Dimension([*_SHARES, "no labelled history"], np.where(labelled > 0, codes, 4))
+    sizes = np.diff(history.indptr)
+    values = sizes if name == "activity" else summed(popularity(history)) / np.maximum(1, sizes)
+    codes = np.searchsorted(np.quantile(values[sizes > 0], [0.25, 0.5, 0.75]), values)  # equal values stay together
+    return Dimension([*_QUARTERS, "no history"], np.where(sizes > 0, codes, 4))
+
+
+def read_listeners(
+    source: Input, options: ReadOptions, users: Vocabulary, wanted: Sequence[str] | None
+) -> tuple[dict[str, Dimension], Reading, list[str]]:
+    """Those of the wanted columns that the file has, or else all; its reading; and notes."""
+    table = Table(source, LISTENERS, options.model_copy(update={"layout": None}))
+    key, plains = "user" if "user" in table.columns else "id", [plain(name) for name in table.unknown]
+    others = [
+        name
+        for name in table.unknown
+        if name.strip() and not isinstance(name, Listed) and plains.count(plain(name)) == 1
+    ]
+    columns = {name: table.named(name) for name in (others if wanted is None else wanted)}
+    fields = {name: table.also_read([column])[0] for name, column in columns.items() if column}
+    calendars = {field: table.calendar(field) for field in fields.values()}
+
+    def convert(batch: Batch) -> Batch:
+        batch.require(key)
+        values = {
+            field: pa.array(days(batch, field, how)) if how else as_text(batch.columns[field])
+            for field, how in calendars.items()
+        }
+        return replace(batch, columns={"user": as_text(batch.columns[key]), **values})
+
+    batches = list(table.read([key, *calendars], convert, account := Account()))
+    reading = table.reading([key, *calendars], account)
+    whole_file = {name: pa.concat_arrays([batch.columns[name] for batch in batches]) for name in batches[0].columns}
+    ids = whole(whole_file["user"])
+    notes, rows = check_join("user", ids, table.name, users.ids, "the other inputs"), users.index(ids)
+    used, dimensions = np.flatnonzero(rows >= 0), {}
+    if not len(used):
+        raise FairloopError(f"No user of {table.name} is among the listeners.")
+    for name, field in fields.items():
+        column = whole_file[field].take(used)
+        naming = Naming.of(value_counts(column), calendars[field] is not None)
+        codes, own = np.full(len(users), len(naming.names) - 1, np.int32), naming(column)
+        codes[rows[used][::-1]] = own[::-1]
+        for row in used[codes[rows[used]] != own][:1]:
+            lines = np.concatenate([batch.lines for batch in batches])
+            raise FairloopError(
+                f"{batches[0].where} {lines[row]}: this user has another {name} in an earlier row. Keep one."
+            )
+        dimensions[name] = Dimension(naming.names, codes)
+    if absent := len(users) - len(np.unique(rows[used])):
+        notes.append(f"{absent:,} of {len(users):,} listeners are not in {table.name}; their segment is {UNKNOWN}.")
+    unused = {"not among the listeners": len(rows) - len(used)} if len(used) < len(rows) else {}
+    return dimensions, replace(reading, used=len(used), dropped={**reading.dropped, **unused}), notes

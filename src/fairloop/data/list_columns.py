@@ -1,0 +1,104 @@
+"""What a list file holds beside its lists: their ids, their segments, clicks, and columns to pass on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from fairloop.core.errors import FairloopError
+from fairloop.formats.columns import USUAL_NAMES, Listed, plain
+from fairloop.formats.table import Table
+from fairloop.formats.values import Notation
+from fairloop.formats.write import LIST_COLUMNS
+
+_TIMES = f"{USUAL_NAMES['date']} {USUAL_NAMES['timestamp']} dt ds createdat generatedat servedat".split()
+# Columns that tell a listener's lists apart, if they vary.
+_OF_A_LIST = " ".join(
+    [
+        *_TIMES,
+        "week month request requestid session sessionid list listid slate slateid impressionid surface shelf",
+        "placement context query queryid playlistid round fold partition split seed run runid",
+    ]
+).split()
+
+
+@dataclass(frozen=True, eq=False)
+class ListColumns:
+    """Each is a field of the table."""
+
+    ids: tuple[str, ...]  # with the listener, they tell one list from another
+    constant: tuple[str, ...]  # they must not differ within a list
+    by: Mapping[str, str]  # for each name given to --by
+    calendars: Mapping[str, Notation]  # of those among them that hold dates
+    clicks: str | None
+    carried: Mapping[str, str]  # by their names in the output
+    likely_ids: Sequence[str]  # names, for hints
+
+    @classmethod
+    def of(cls, table: Table, item: str, by: Sequence[str], carry: bool) -> "ListColumns":
+        """Makes the table read them. `item` is the items' field. `by` may also name other inputs' columns."""
+        options = table.options
+        likely = [name for name in table.unknown if plain(name) in _OF_A_LIST]
+        own_user = "user", plain(table.columns["user"])
+        ids = table.also_read(
+            [_column(table, "--list-id", name) for name in options.list_id if plain(name) not in own_user]
+        )
+        times = [column for name in _TIMES if (column := table.named(name))]
+        found = {name: table.named(name) or (times[0] if times and plain(name) == "date" else None) for name in by}
+        fields = {name: table.also_read([column])[0] for name, column in found.items() if column}
+        calendars = {field: calendar for field in fields.values() if (calendar := table.calendar(field))}
+        # Ranks that do not repeat show that a listener has one list, whatever the other columns hold.
+        doubtful = table.also_read(likely if not options.list_id and "rank" not in table.columns else ())
+        constant = dict.fromkeys([*doubtful, *(field for field in fields.values() if field not in calendars)])
+        clicks = table.also_read([_column(table, "--clicks", options.clicks)])[0] if options.clicks else None
+        others = _others(table, item, [field[1:] for field in ids]) if carry else {}
+        carried = dict(zip(others, table.also_carry(list(others.values())), strict=True))
+        return cls(
+            tuple(ids),
+            tuple(field for field in constant if field not in ids),
+            fields,
+            calendars,
+            clicks,
+            carried,
+            likely,
+        )
+
+    @property
+    def of_lists(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.ids, *self.constant, *self.calendars]))
+
+    @property
+    def of_rows(self) -> tuple[str, ...]:
+        return (*filter(None, [self.clicks]), *self.carried.values())
+
+    @property
+    def used(self) -> list[str]:
+        return [*self.ids, *self.by.values(), *self.of_rows]
+
+    @property
+    def written(self) -> tuple[str, ...]:
+        """The names of those that are written out with the lists."""
+        return (*(output_name(field[1:]) for field in self.ids), *self.carried)
+
+
+def output_name(column: str) -> str:
+    return f"given_{column}" if column in LIST_COLUMNS else column
+
+
+def _column(table: Table, option: str, name: str) -> str:
+    column = table.named(name)
+    if column not in table.unknown or column is None:
+        raise FairloopError(
+            f"{option} {name}: the other columns of {table.name} are {', '.join(table.unknown) or 'none'}."
+        )
+    return column
+
+
+def _others(table: Table, item: str, ids: Sequence[str]) -> dict[str, str]:
+    """All columns that the output does not hold anyway. One whose cells are lists has no place in a row."""
+    held = {*ids, *(table.columns.get(field) for field in ("user", item, "rank", "score"))}
+    held |= {"group"} if tuple(table.header[: len(LIST_COLUMNS)]) == LIST_COLUMNS else set()  # which fairloop wrote
+    plains = [plain(name) for name in table.header]
+    return {
+        output_name(name): name
+        for name in table.header
+        if name.strip() and name not in held and not isinstance(name, Listed) and plains.count(plain(name)) == 1
+    }

@@ -1,0 +1,199 @@
+"""Settling --by, and summing by segment.
+
+Where a breakdown uses a column of the lists, a listener can be in several segments, and each block is summed as it is
+measured. Any other is summed from the listeners' own values, once the round's loops are all done.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_matrix
+
+from fairloop.core.block import ListIndex
+from fairloop.core.dataset import Dataset, SuppliedLists
+from fairloop.core.errors import FairloopError
+from fairloop.core.limits import MAX_VALUES
+from fairloop.core.options import split_commas
+from fairloop.core.runner import Runner
+from fairloop.core.settings import RunSettings
+from fairloop.data.dimensions import OF_HISTORY, Dimension, Naming, of_history, read_listeners, value_counts
+from fairloop.data.load import without_listeners
+from fairloop.formats.columns import plain
+from fairloop.metrics.kernels import add_to_cells
+from fairloop.metrics.segments import Breakdown, SegmentRow, Sums, segment_sums
+from fairloop.metrics.tally import Kept
+
+_BUILT_IN = {plain(name): name for name in OF_HISTORY}
+
+
+def asked_by(settings: RunSettings) -> list[tuple[str, ...]]:
+    crossed = (tuple(_BUILT_IN.get(plain(name), name) for name in split_commas(text)) for text in settings.by)
+    return [names for names in dict.fromkeys(crossed) if names != ("none",)]
+
+
+def column_names(settings: RunSettings) -> list[str]:
+    return list(dict.fromkeys(name for names in asked_by(settings) for name in names if name not in OF_HISTORY))
+
+
+@dataclass(frozen=True, eq=False)
+class ListBreakdown:
+    parts: Mapping[str, Naming | Dimension]  # of a column of the lists, or of the listeners
+    breakdown: Breakdown | None = None
+
+    def cells(self, index: ListIndex) -> np.ndarray:
+        codes = [
+            part(index.by[name]) if isinstance(part, Naming) else part.codes[index.listeners]
+            for name, part in self.parts.items()
+        ]
+        return np.ravel_multi_index(codes, [len(part.names) for part in self.parts.values()])
+
+    def sums(self, index: ListIndex, kept: Sequence[Mapping[str, Kept]]) -> list[Sums]:
+        """For each of some values by list, of which the first are those of `none`."""
+        assert self.breakdown
+        count = len(self.breakdown.segments)
+        pairs = index.listeners * count + self.breakdown.segments_of(self.cells(index))
+        distinct, places = np.unique(pairs, return_inverse=True)
+
+        def by_pair(values: np.ndarray) -> np.ndarray:
+            add_to_cells(values, places, sums := np.zeros((len(values), len(distinct))))
+            return sums
+
+        summed = [{name: values.mapped(by_pair) for name, values in own.items()} for own in kept]
+        return [segment_sums(own, summed[0], (distinct % count).astype(np.int32), count) for own in summed]
+
+    def rows(self, sums: Sums, shown: int, compared: bool) -> Iterator[SegmentRow]:
+        assert self.breakdown
+        return self.breakdown.rows(sums, shown, compared)
+
+
+@dataclass(frozen=True, eq=False)
+class Breakdowns:
+    of_listeners: Sequence[tuple[str, ...]] = ()
+    of_lists: Mapping[str, list[ListBreakdown]] = field(default_factory=dict)  # by recommender
+    columns: Mapping[str, Dimension] = field(default_factory=dict)  # of --listeners
+
+    def __bool__(self) -> bool:
+        return bool(self.of_listeners or self.of_lists)
+
+    @classmethod
+    def of(cls, settings: RunSettings, data: Dataset, runner: Runner) -> tuple["Breakdowns", Dataset]:
+        """Also gives the data with the account of the listeners' file."""
+        asked, columns = asked_by(settings), dict[str, Dimension]()
+        if settings.listeners is not None:
+            columns, reading, notes = read_listeners(
+                settings.listeners, settings, data.users, column_names(settings) or None
+            )
+            data = replace(
+                data, readings=(*data.readings, without_listeners(reading, data.users)), notes=(*data.notes, *notes)
+            )
+            asked += [] if column_names(settings) else [(name,) for name in columns]
+        in_lists = {name for lists in data.lists.values() for name in lists.by}
+        for name in (name for names in asked for name in names):
+            _check_name(name, name in in_lists, name in columns, data.plays is not None)
+        defaults = [(name,) for name in OF_HISTORY if data.plays is not None and "none" not in settings.by]
+        of_listeners = [names for names in dict.fromkeys([*asked, *defaults]) if in_lists.isdisjoint(names)]
+        settled = cls(of_listeners, {}, columns)
+        ListenerSegments(settled, data, data.plays, np.ones(len(data.users), bool)).breakdowns  # noqa: B018 (refuses now)
+        crossed = [names for names in asked if not in_lists.isdisjoint(names)]
+        of_lists = {
+            name: settled._of_lists(crossed, lists, data, runner) for name, lists in data.lists.items() if crossed
+        }
+        return replace(settled, of_lists=of_lists), data
+
+    def dimension(self, name: str, data: Dataset, history: csr_matrix | None) -> Dimension:
+        return self.columns[name] if name in self.columns else of_history(name, history, data.groups)
+
+    def _of_lists(
+        self, crossed: Sequence[tuple[str, ...]], lists: SuppliedLists, data: Dataset, runner: Runner
+    ) -> list[ListBreakdown]:
+        """Reads the lists' columns twice: for their values, and then for each cell's count of listeners."""
+        values: dict[str, Counter[object]] = {name: Counter() for name in lists.by}
+        for found in runner.map(_values, ((lists, number) for number in range(lists.blocks))):
+            for name, counts in found.items():
+                values[name].update(counts)
+                if len(values[name]) > MAX_VALUES:
+                    raise FairloopError(
+                        f"--by {name}: that column has over {MAX_VALUES:,} values. Choose a coarser one."
+                    )
+        namings = {
+            name: Naming.of(values[name], column.type != pa.string()) for name, column in lists.index(0).by.items()
+        }
+        settled = []
+        for names in (
+            names for names in crossed if all(name in (*namings, *self.columns, *OF_HISTORY) for name in names)
+        ):
+            open_ = ListBreakdown({name: namings.get(name) or self.dimension(name, data, data.plays) for name in names})
+            shared, sizes = runner.share((open_, lists)), Counter[int]()
+            for counted in runner.map(_listeners_by_cell, ((shared, number) for number in range(lists.blocks))):
+                sizes.update(counted)
+            cells, listeners = np.array(sorted(sizes.items())).T
+            breakdown = Breakdown.of(",".join(names), [part.names for part in open_.parts.values()], cells, listeners)
+            settled.append(replace(open_, breakdown=breakdown))
+        return settled
+
+
+def _check_name(name: str, in_lists: bool, in_listeners: bool, has_history: bool) -> None:
+    if name in OF_HISTORY and not has_history:
+        raise FairloopError(f"--by {name} needs the listeners' history. Give PLAYS.")
+    if in_lists and in_listeners:
+        raise FairloopError(f"--by {name}: both the lists and --listeners have that column. Rename one.")
+    if not (in_lists or in_listeners or name in OF_HISTORY):
+        raise FairloopError(f"--by {name}: name a column of the lists or of --listeners, or {', '.join(OF_HISTORY)}.")
+
+
+def _values(lists: SuppliedLists, number: int) -> dict[str, Counter[object]]:
+    return {name: value_counts(column) for name, column in lists.index(number).by.items()}
+
+
+def _listeners_by_cell(shared: tuple[ListBreakdown, SuppliedLists], number: int) -> dict[int, int]:
+    index = shared[1].index(number)
+    cells, places = np.unique(shared[0].cells(index), return_inverse=True)
+    pairs = np.sort((index.listeners * len(cells) + places)[index.listed])
+    listeners = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] % len(cells), minlength=len(cells))
+    return dict(zip(cells.tolist(), listeners.tolist(), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class ListenerSegments:
+    """The breakdowns of one recommender's listeners. All are summed in one pass, by their finest crossing."""
+
+    asked: Breakdowns
+    data: Dataset
+    history: csr_matrix | None
+    listed: np.ndarray  # which listeners count for a segment's size
+
+    @cached_property
+    def breakdowns(self) -> dict[Breakdown, np.ndarray]:
+        """With each listener's segment."""
+        found = {}
+        for names in self.asked.of_listeners:
+            parts = [self.asked.dimension(name, self.data, self.history) for name in names]
+            cells = np.ravel_multi_index([part.codes for part in parts], [len(part.names) for part in parts])
+            sizes = np.unique(cells[self.listed], return_counts=True)
+            breakdown = Breakdown.of(",".join(names), [part.names for part in parts], *sizes)
+            found[breakdown] = breakdown.segments_of(cells)
+        return found
+
+    @cached_property
+    def _finest(self) -> tuple[np.ndarray, np.ndarray]:
+        """A listener of each combination of segments, and each listener's combination."""
+        keys = np.zeros(len(self.listed), np.int64)
+        for breakdown, segments in self.breakdowns.items():
+            keys = keys if keys.max() < 1 << 50 else np.unique(keys, return_inverse=True)[1]
+            keys = keys * len(breakdown.segments) + segments
+        _, examples, combinations = np.unique(keys, return_index=True, return_inverse=True)
+        return examples, combinations.astype(np.int32)
+
+    def rows(
+        self, own: Mapping[str, Kept], none: Mapping[str, Kept], shown: int, compared: bool
+    ) -> Iterator[SegmentRow]:
+        examples, combinations = self._finest
+        finest = segment_sums(own, none, combinations, len(examples))
+        for breakdown, segments in self.breakdowns.items():
+            ones = np.ones(len(examples)), (segments[examples], np.arange(len(examples)))
+            adding = csr_matrix(ones, (len(breakdown.segments), len(examples)))
+            yield from breakdown.rows({key: adding @ sums for key, sums in finest.items()}, shown, compared)
