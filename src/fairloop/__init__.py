@@ -19,6 +19,7 @@ _HOMES = {
     "metrics.tally": "ShownLists",
     "models.als": "ALS",
     "models.scorers": "Factors Scorer",
+    "report.paper_table": "Table",
     "strategies.labelled": "Context",
     "strategies.own": "Candidates",
     "strategies.policy": "SavedPolicy",
@@ -42,6 +43,7 @@ __all__ = [
     "Scorer",
     "ShownLists",
     "Status",
+    "Table",
     "Training",
     "audit",
     "demo",
@@ -73,6 +75,7 @@ if TYPE_CHECKING:
     from fairloop.metrics.tally import ShownLists
     from fairloop.models.als import ALS
     from fairloop.models.scorers import Factors, Scorer
+    from fairloop.report.paper_table import Table
     from fairloop.strategies.labelled import Context
     from fairloop.strategies.own import Candidates
     from fairloop.strategies.policy import SavedPolicy

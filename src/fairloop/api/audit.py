@@ -5,7 +5,7 @@ from typing import Literal
 from fairloop.api.result import Result
 from fairloop.api.runs import execute
 from fairloop.core.dataset import Dataset
-from fairloop.core.given import FilePath, Input, LabelInput, ListInput, NamedSpec, OneOrMore
+from fairloop.core.given import FilePath, Input, LabelInput, ListInput, NamedSpec, OneOrMore, Variation
 from fairloop.core.options import given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import AuditSettings
@@ -53,7 +53,7 @@ def audit(
     protocol: Literal["chiir2021", "bauer2023"] | None = None,
     tune: bool | None = None,
     depth: int | None = None,
-    exclude: Literal["heard", "history", "none"] | None = None,
+    exclude: Literal["heard", "recent", "history", "none"] | None = None,
     seed: int | None = None,
     overwrite: bool | None = None,
     scheduler: str | None = None,
@@ -71,6 +71,8 @@ def audit(
     sampled: Input | None = None,
     require: OneOrMore[str] | None = None,
     export: bool | None = None,
+    export_format: Literal["csv", "parquet"] | None = None,
+    vary: OneOrMore[Variation] | None = None,
     frontier: bool | None = None,
     figures: bool | None = None,
     frozen: bool | None = None,
@@ -123,7 +125,8 @@ def audit(
         protocol: Take a paper's settings as the defaults.
         tune: Pick the settings of als and ease that are not given, on a validation split of the training data.
         depth: The length of a model's lists, which strategies act on. Default: 100.
-        exclude: Left out of a list: all that the listener has played; only the training items; nothing. Default: heard.
+        exclude: Left out of a list: all that the listener has played; the training items and what was heard within
+            `memory`; only the training items; nothing. Default: heard.
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
         scheduler: The address of a Dask scheduler, or local to start one on this machine.
@@ -145,6 +148,8 @@ def audit(
         sampled: A label sample that has been filled in, to estimate the exposure as if no label were missing.
         require: A condition on the lists as given, such as exposure:female>=0.4; or a list of them.
         export: Also write the split, the lists and each listener's metrics. These hold listeners' ids.
+        export_format: The format of `export`, which this implies; by default csv.
+        vary: Also run other values of an option, as OPTION=A,B; or a list of them, and all are crossed.
         frontier: Sweep target and shift at round 0, to show the price of each level of exposure. Default: True.
         figures: Write each chart as PDF, SVG and PNG, beside the page. Default: True.
         frozen: Apply the policy's offsets as they are stored, even where they miss its goal.

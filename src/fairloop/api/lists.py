@@ -63,7 +63,7 @@ def recommend(
     protocol: Literal["chiir2021", "bauer2023"] | None = None,
     tune: bool | None = None,
     depth: int | None = None,
-    exclude: Literal["heard", "history", "none"] | None = None,
+    exclude: Literal["heard", "recent", "history", "none"] | None = None,
     model: Spec | None = None,
 ) -> Ranked:
     """Train on all the plays and give every listener a list.
@@ -116,7 +116,8 @@ def recommend(
         protocol: Take a paper's settings as the defaults.
         tune: Pick the settings of als and ease that are not given, on a validation split of the training data.
         depth: The length of a model's lists, which strategies act on. Default: 100.
-        exclude: Left out of a list: all that the listener has played; only the training items; nothing. Default: heard.
+        exclude: Left out of a list: all that the listener has played; the training items and what was heard within
+            `memory`; only the training items; nothing. Default: heard.
         model: als, ease, pop, random, implicit:NAME or file.py:name, with :key=value. Default: als.
     """
     plays, settings = settled(RecommendSettings, plays, given(RecommendSettings, locals()))

@@ -4,12 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import output_path, remove
+from fairloop.core.given import OneOrMore
+from fairloop.core.options import as_tuple, split_commas
+from fairloop.report.answers import Answers, headed
+from fairloop.report.lasting import costs, lasting
+from fairloop.report.overview import group_lines
+from fairloop.report.paper_table import Table, metric_table
 from fairloop.report.requirements import Judged, judged
 from fairloop.report.results import by_model
 from fairloop.report.summary import reading_notes, summary
@@ -69,6 +75,43 @@ class Result:
         return self.run.tables["pairs"]
 
     @property
+    def scenarios(self) -> pd.DataFrame:
+        """`metrics` in every scenario."""
+        return self.run.tables["scenarios"]
+
+    @property
+    def scenario_changes(self) -> pd.DataFrame:
+        return self.run.tables["scenario-changes"]
+
+    @cached_property
+    def lasting(self) -> pd.DataFrame:
+        """Each strategy's gain in every round after its withdrawal, and the part of it that is left."""
+        return lasting(self.run)
+
+    @cached_property
+    def costs(self) -> pd.DataFrame:
+        """Each strategy's loss of accuracy, over the rounds in which it acted."""
+        return costs(self.run)
+
+    def table(
+        self,
+        metrics: OneOrMore[str] = ("exposure", "ndcg"),
+        by: OneOrMore[str] = ("model", "strategy"),
+        *,
+        round: int | Literal["mean"] | None = None,
+        stage: Literal["shown", "organic"] = "shown",
+    ) -> Table:
+        """Some metrics with their spread over the seeds: `.frame`, `.to_markdown()`, `.to_latex()`.
+
+        Args:
+            metrics: Each as METRIC[@K][:GROUP], such as ndcg@10 or exposure:female.
+            by: Any of scenario, model, strategy and round. Otherwise: the run's own scenario, its first model, none.
+            round: By default the last; "mean" averages over them all.
+            stage: The lists as shown, or before re-ranking.
+        """
+        return metric_table(self.run, list(dict.fromkeys(as_tuple(metrics))), split_commas(by), round, stage)
+
+    @property
     def requirements(self) -> pd.DataFrame:
         """Each condition given as `require`, with the value found and whether it is `met`."""
         return pd.DataFrame(judged(self.run), columns=Judged._fields).astype({"met": bool, "value": float})
@@ -88,11 +131,26 @@ class Result:
         return self.run.tables[name]
 
     @property
+    def answers(self) -> dict[str, Any]:
+        """The first recommender's answers with their figures, as --json prints them; the others' are under `others`."""
+        record, (first, *others) = self.run.record, (Answers(results).as_json() for results in by_model(self.run))
+        requirements = [one._asdict() for one in judged(self.run)]
+        return first | {
+            "generated": record.generated,
+            "notes": [*record.data.notes, *reading_notes(record.inputs)],
+            "requirements": requirements,
+            "passed": all(one["met"] for one in requirements),
+            "others": others,
+        }
+
+    @property
     def summary(self) -> str:
-        """The report's plain sentences."""
-        record = self.run.record
-        lines = [*["Generated data."] * record.generated, *record.data.notes, *reading_notes(record.inputs)]
-        for results in by_model(self.run):
+        """The report's plain sentences: the answers, and then each recommender's findings in full."""
+        record, everybody = self.run.record, by_model(self.run)
+        lines = ["Generated data."] * record.generated
+        lines += [f"{headed(heading)} {text}" for heading, text in Answers(everybody[0]).sentences.items()]
+        lines += [*group_lines(everybody[0]), *record.data.notes, *reading_notes(record.inputs)]
+        for results in everybody:
             lines.append(f"\nRecommender: {results.model}")
             for question, paragraphs in summary(results).items():
                 lines += [question, *(f"  {paragraph}" for paragraph in paragraphs)]

@@ -13,6 +13,7 @@ from fairloop.core.files import output_path, scratch
 from fairloop.core.given import FilePath, Input
 from fairloop.core.progress import Progress
 from fairloop.core.settings import RunSettings
+from fairloop.report.lasting import write_lasting
 from fairloop.report.requirements import check_requirements
 from fairloop.runs.files import EXPORT
 from fairloop.runs.folder import RunFolder, locked
@@ -21,6 +22,7 @@ from fairloop.runs.run import Run
 from fairloop.study.cluster import open_runner
 from fairloop.study.describe import describe_run
 from fairloop.study.driver import Driver
+from fairloop.study.grid import grid
 from fairloop.study.plan import Plan
 from fairloop.study.results import write_results
 from fairloop.study.scenario import Scenario
@@ -41,8 +43,9 @@ def execute(
     started = time.perf_counter()
     plays, settings = settled(kind, plays, options)
     require_labels(settings)
-    scenario = Scenario.of_run(settings, plays is not None)
-    if output is None and settings.export:
+    scenarios = [Scenario.of_run(own, plays is not None, name) for name, own in grid(settings).items()]
+    export = settings.export_format or ("csv" if settings.export else None)
+    if output is None and export:
         raise FairloopError("export writes into the run folder. Give one with output=.")
     with ExitStack() as stack:
         # Without an output, a cluster's workers still need a folder that they can see.
@@ -50,13 +53,13 @@ def execute(
         stack.enter_context(locked(path))
         folder = RunFolder(path, settings.overwrite, inputs_of(plays, settings))
         runner = stack.enter_context(open_runner(settings.scheduler, settings.threads, path / EXPORT))
-        plan = Plan.of(settings, [scenario], dataset_of(plays, settings, runner, progress), runner)
+        plan = Plan.of(settings, scenarios, dataset_of(plays, settings, runner, progress), runner)
         record = describe_run(plays, settings, plan)
         record.command_line, record.generated = command_line or record.command_line, generated
         check_requirements(settings.require, plan.data.groups, record.own_metrics)
         folder.begin(record)
         reading = time.perf_counter() - started
-        driver = Driver(plan.with_taste(progress), folder, runner, progress, settings.export)
+        driver = Driver(plan.with_taste(progress), folder, runner, progress, export)
         driver.run()
         record = write_results(driver, record)
         record.timings |= {"reading": round(reading, 3), "total": round(time.perf_counter() - started, 3)}
@@ -65,6 +68,7 @@ def execute(
         if output:
             from fairloop.report.page import write_report
 
+            write_lasting(run, folder.files.staged)
             write_report(run, folder.files.staged, settings.figures, progress)
         folder.finish(record)
     return Result(run, path if output else None)

@@ -6,14 +6,21 @@ from typing import Literal
 from fairloop.api.result import Result
 from fairloop.api.runs import execute
 from fairloop.core.dataset import Dataset
-from fairloop.core.given import FilePath, Input, LabelInput, NamedSpec, OneOrMore, Spec
+from fairloop.core.given import FilePath, Input, LabelInput, NamedSpec, OneOrMore, Spec, Variation
 from fairloop.core.options import given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import SimulateSettings
 from fairloop.data.generator import generate
 from fairloop.study.describe import option_words, plain_setting
 
-_DEMO = {"rounds": 10, "stop_after": 6, "factors": 32, "epochs": 8, "regularization": 20}
+_DEMO = {
+    "strategy": ("shift:7", "target:0.5", "spread:0.5"),
+    "rounds": 6,
+    "stop_after": 3,
+    "factors": 32,
+    "epochs": 6,
+    "regularization": 20,
+}
 
 
 @keywords
@@ -57,7 +64,7 @@ def simulate(
     protocol: Literal["chiir2021", "bauer2023"] | None = None,
     tune: bool | None = None,
     depth: int | None = None,
-    exclude: Literal["heard", "history", "none"] | None = None,
+    exclude: Literal["heard", "recent", "history", "none"] | None = None,
     seed: int | None = None,
     overwrite: bool | None = None,
     scheduler: str | None = None,
@@ -75,6 +82,8 @@ def simulate(
     sampled: Input | None = None,
     require: OneOrMore[str] | None = None,
     export: bool | None = None,
+    export_format: Literal["csv", "parquet"] | None = None,
+    vary: OneOrMore[Variation] | None = None,
     frontier: bool | None = None,
     figures: bool | None = None,
     rounds: int | None = None,
@@ -83,6 +92,9 @@ def simulate(
     retrain: Literal["cold", "warm"] | None = None,
     ramp: int | None = None,
     stop_after: int | None = None,
+    organic: float | None = None,
+    memory: int | None = None,
+    worlds: bool | None = None,
 ) -> Result:
     """Let simulated listeners follow the recommender, and retrain it on what they play, round after round.
 
@@ -127,7 +139,8 @@ def simulate(
         protocol: Take a paper's settings as the defaults.
         tune: Pick the settings of als and ease that are not given, on a validation split of the training data.
         depth: The length of a model's lists, which strategies act on. Default: 100.
-        exclude: Left out of a list: all that the listener has played; only the training items; nothing. Default: heard.
+        exclude: Left out of a list: all that the listener has played; the training items and what was heard within
+            `memory`; only the training items; nothing. Default: heard.
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
         scheduler: The address of a Dask scheduler, or local to start one on this machine.
@@ -149,15 +162,21 @@ def simulate(
         sampled: A label sample that has been filled in, to estimate the exposure as if no label were missing.
         require: A condition on the lists as given, such as exposure:female>=0.4; or a list of them.
         export: Also write the split, the lists and each listener's metrics. These hold listeners' ids.
+        export_format: The format of `export`, which this implies; by default csv.
+        vary: Also run other values of an option, as OPTION=A,B; or a list of them, and all are crossed.
         frontier: Sweep target and shift at round 0, to show the price of each level of exposure. Default: True.
         figures: Write each chart as PDF, SVG and PNG, beside the page. Default: True.
         rounds: Rounds of listening and retraining after round 0. Default: 20.
-        choice: How listeners choose: cascade, all, random, biased, taste or file.py:name, with :key=value. Default:
-            cascade.
+        choice: How listeners choose: cascade, all, random, biased, taste, wary or file.py:name, with :key=value.
+            Default: cascade.
         plays_per_listen: The plays that one simulated listen adds. Default: 10.
         retrain: Train from scratch each round, or continue from the last round's factors. Default: cold.
         ramp: Bring a strategy to its full strength over this many rounds.
         stop_after: Withdraw the strategies after this round.
+        organic: The share of new listens that come not from the lists, but from the listeners' own taste. Default: 0.0.
+        memory: Train on the real plays and the simulated ones of this many rounds; by default of all.
+        worlds: With `stop_after`, also run organic=0.5 with and without memory=3, unless you choose worlds yourself.
+            Default: True.
     """
     return execute(SimulateSettings, plays, given(SimulateSettings, locals()), output, progress)
 
@@ -186,7 +205,7 @@ def demo(
     protocol: Literal["chiir2021", "bauer2023"] | None = None,
     tune: bool | None = None,
     depth: int | None = None,
-    exclude: Literal["heard", "history", "none"] | None = None,
+    exclude: Literal["heard", "recent", "history", "none"] | None = None,
     seed: int | None = None,
     overwrite: bool | None = None,
     scheduler: str | None = None,
@@ -204,6 +223,8 @@ def demo(
     sampled: Input | None = None,
     require: OneOrMore[str] | None = None,
     export: bool | None = None,
+    export_format: Literal["csv", "parquet"] | None = None,
+    vary: OneOrMore[Variation] | None = None,
     frontier: bool | None = None,
     figures: bool | None = None,
     rounds: int | None = None,
@@ -212,12 +233,15 @@ def demo(
     retrain: Literal["cold", "warm"] | None = None,
     ramp: int | None = None,
     stop_after: int | None = None,
+    organic: float | None = None,
+    memory: int | None = None,
+    worlds: bool | None = None,
 ) -> Result:
     """A short simulation on generated data.
 
     The keywords are those of `simulate`.
     """
-    options, data = given(SimulateSettings, locals()), generate(2000, 1500, 60_000)
+    options, data = given(SimulateSettings, locals()), generate(2000, 4000, 90_000)
     words = [] if strategy is None else option_words("strategy", plain_setting("strategy", strategy))
     return execute(
         SimulateSettings,

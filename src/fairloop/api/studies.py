@@ -9,14 +9,14 @@ from typing import Any, Literal
 from fairloop.api.result import Result
 from fairloop.api.runs import execute
 from fairloop.core.errors import FairloopError
-from fairloop.core.given import FilePath, Input, LabelInput, NamedSpec, OneOrMore, Spec
+from fairloop.core.given import FilePath, Input, LabelInput, NamedSpec, OneOrMore, Spec, Variation
 from fairloop.core.options import given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import AuditSettings, RunSettings, SimulateSettings
 from fairloop.formats.layouts import LAYOUTS, PAPER_LABELS, bare_name, recognise
 from fairloop.papers import published
 from fairloop.papers.claims import CLAIMS_2021, CLAIMS_2023, Claim
-from fairloop.papers.comparison import COLUMNS, compare, write_comparison
+from fairloop.papers.comparison import COLUMNS, compare, write_comparison, write_paper_tables
 from fairloop.papers.published import LFM_1B, LFM_360K, Figures
 from fairloop.runs.folder import SECOND_RUN, RunFolder
 from fairloop.runs.records import Comparison
@@ -117,7 +117,7 @@ def reproduce(
     protocol: Literal["chiir2021", "bauer2023"] | None = None,
     tune: bool | None = None,
     depth: int | None = None,
-    exclude: Literal["heard", "history", "none"] | None = None,
+    exclude: Literal["heard", "recent", "history", "none"] | None = None,
     seed: int | None = None,
     overwrite: bool | None = None,
     scheduler: str | None = None,
@@ -135,6 +135,8 @@ def reproduce(
     sampled: Input | None = None,
     require: OneOrMore[str] | None = None,
     export: bool | None = None,
+    export_format: Literal["csv", "parquet"] | None = None,
+    vary: OneOrMore[Variation] | None = None,
     frontier: bool | None = None,
     figures: bool | None = None,
     rounds: int | None = None,
@@ -143,6 +145,9 @@ def reproduce(
     retrain: Literal["cold", "warm"] | None = None,
     ramp: int | None = None,
     stop_after: int | None = None,
+    organic: float | None = None,
+    memory: int | None = None,
+    worlds: bool | None = None,
 ) -> Result:
     """Run a paper's study with three seeds, and write comparison.md, .csv and .tex into its run folder.
 
@@ -205,6 +210,7 @@ def _reproduce(
         rows = list(compare(plan.numbers, plan.claims, {layout: Figures(run) for layout, run in runs.items()}, real))
         comparison = Comparison(name=study, note=" ".join(notes), columns=list(COLUMNS), rows=rows)
         write_comparison(comparison, folder.files.staged)
+        write_paper_tables(comparison, folder.files.staged)
         return comparison
 
     source = ["--data", str(data)] if data else []

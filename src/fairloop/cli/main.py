@@ -9,7 +9,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
@@ -40,6 +40,7 @@ Folder = Annotated[Path, Parameter(name=["--output", "-o"], help="The run folder
 ListFile = Annotated[
     Path, Parameter(name=["--output", "-o"], help="The lists to write: .csv, .tsv, .csv.gz, .parquet, or a folder.")
 ]
+Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print one JSON object, and nothing else.")]
 Plays = Annotated[str, Parameter(help="A file or folder of plays, or the name of a fetched data set.")]
 
 
@@ -52,8 +53,19 @@ def _call(function: Callable[..., R], first: str | None, settings: Options | Non
         return function(first, progress=progress, **more, **_given(settings))
 
 
+def _conclude(result: "fairloop.Result", as_json: bool) -> int:
+    """The exit status: 3 where a condition of --require is missed."""
+    if as_json:
+        print(json.dumps(result.answers | {"folder": str(result.folder)}, indent=2))
+    else:
+        show_result(result)
+    return 0 if result.requirements["met"].all() else 3
+
+
 @app.command(sort_key=0)
-def demo(*, output: Folder = Path("out/demo"), strategy: tuple[str, ...] = (), overwrite: bool = False) -> None:
+def demo(
+    *, output: Folder = Path("out/demo"), strategy: tuple[str, ...] = (), overwrite: bool = False, as_json: Json = False
+) -> int:
     """Run a short simulation on generated data, and write its report.
 
     Args:
@@ -62,7 +74,7 @@ def demo(*, output: Folder = Path("out/demo"), strategy: tuple[str, ...] = (), o
     """
     with watching() as progress:
         result = fairloop.demo(output=output, progress=progress, overwrite=overwrite, strategy=strategy or None)
-    show_result(result)
+    return _conclude(result, as_json)
 
 
 @app.command(sort_key=1)
@@ -70,7 +82,7 @@ def inspect(
     plays: Plays,
     /,
     *,
-    as_json: Annotated[bool, Parameter(name="--json", negative=(), help="Print one JSON object.")] = False,
+    as_json: Json = False,
     settings: Annotated[Settings | None, Flat] = None,
 ) -> None:
     """Show what was read and joined, before any filter."""
@@ -83,16 +95,23 @@ def inspect(
 
 @app.command(sort_key=2)
 def audit(
-    plays: Plays | None = None, /, *, output: Folder, settings: Annotated[AuditSettings | None, Flat] = None
-) -> None:
+    plays: Plays | None = None,
+    /,
+    *,
+    output: Folder,
+    as_json: Json = False,
+    settings: Annotated[AuditSettings | None, Flat] = None,
+) -> int:
     """Measure who gets the exposure, and what each strategy would reach and cost."""
-    show_result(_call(fairloop.audit, plays, settings, output=output))
+    return _conclude(_call(fairloop.audit, plays, settings, output=output), as_json)
 
 
 @app.command(sort_key=3)
-def simulate(plays: Plays, /, *, output: Folder, settings: Annotated[SimulateSettings | None, Flat] = None) -> None:
+def simulate(
+    plays: Plays, /, *, output: Folder, as_json: Json = False, settings: Annotated[SimulateSettings | None, Flat] = None
+) -> int:
     """Run the feedback loop. After an interruption, the same command goes on."""
-    show_result(_call(fairloop.simulate, plays, settings, output=output))
+    return _conclude(_call(fairloop.simulate, plays, settings, output=output), as_json)
 
 
 @app.command(sort_key=4)
@@ -122,6 +141,31 @@ def report(folder: Path, /, *, figures: bool = True) -> None:
         figures: Write each chart as PDF, SVG and PNG, beside the page.
     """
     say(f"Report: {fairloop.open_run(folder).write_report(figures=figures)}")
+
+
+@app.command(sort_key=6)
+def table(
+    folder: Path,
+    /,
+    *,
+    metric: tuple[str, ...] = ("exposure", "ndcg"),
+    by: tuple[str, ...] = ("model", "strategy"),
+    round: int | Literal["mean"] | None = None,
+    stage: Literal["shown", "organic"] = "shown",
+    format: Literal["markdown", "latex"] = "markdown",
+) -> None:
+    """Print some of a run's metrics as a table for a paper, with their spread over the seeds.
+
+    Args:
+        folder: The run folder.
+        metric: As METRIC[@K][:GROUP], such as ndcg@10 or exposure:female; may be repeated.
+        by: Any of scenario, model, strategy and round, as A,B.
+        round: By default the last; mean averages over them all.
+        stage: The lists as shown, or before re-ranking.
+        format: How to write it.
+    """
+    found = fairloop.open_run(folder).table(metric, by, round=round, stage=stage)
+    say(found.to_latex() if format == "latex" else found.to_markdown())
 
 
 @app.command(sort_key=7)
@@ -175,8 +219,7 @@ def reproduce(
 def run(arguments: Sequence[str]) -> int:
     """The exit status. What a user can mend is one message; only a fault of ours is a traceback."""
     try:
-        app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
-        return 0
+        return app(arguments, exit_on_error=False, print_error=False, result_action="return_value") or 0
     except CycloptsError as error:
         cause = error.__cause__ or error.__context__
         problem, status = (problem_with(cause) if isinstance(cause, ValidationError) else f"{error} See --help.", 2)

@@ -1,12 +1,12 @@
 """What the command line shows. Users' text is never read as markup or as a terminal's control code."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as Bars
@@ -32,13 +32,18 @@ def say(text: object, style: str = "", error: bool = False) -> None:
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], texts: int = 1) -> None:
     """The first `texts` columns are text, and the rest numbers."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table = Table(
+        box=None,
+        pad_edge=False,
+        header_style="underline",
+    )
     for place, title in enumerate(header):
         table.add_column(_text(title), justify="left" if place < texts else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(_text, row))
     console = Console()
     console.width = console.width if console.is_terminal else 200
+    console.line()
     console.print(table)
 
 
@@ -65,40 +70,63 @@ def watching() -> Iterator[Progress]:
                 left = f", about {outer.time_remaining:,.0f} s left" if outer.time_remaining else ""
                 say(f"{outer.description}: {outer.percentage:.0f}%{left}", error=True)
 
-        yield progress
+        with _notices():
+            yield progress
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage(), error=True)
+
+
+@contextmanager
+def _notices() -> Iterator[None]:
+    """What the library logs goes to standard error."""
+    logger, handler = logging.getLogger("fairloop"), _Notices()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def show_result(result: "Result") -> None:
-    from fairloop.report.page_tables import comparison
+    from fairloop.report import glossary, overview
+    from fairloop.report.answers import Answers, headed
+    from fairloop.report.page_tables import requirement_line
+    from fairloop.report.requirements import judged
     from fairloop.report.results import by_model
-    from fairloop.report.summary import reading_notes, strategy_notes, summary
+    from fairloop.report.summary import reading_notes, strategy_notes
 
-    record = result.run.record
+    record, everybody = result.run.record, by_model(result.run)
+    results, answers = everybody[0], Answers(everybody[0])
     if record.generated:
         say("Generated data: these figures describe no real listeners or artists.", "bold")
-    for note in *record.data.notes, *reading_notes(record.inputs):
+    for heading, text in answers.sentences.items():
+        Console().print(_text(headed(heading), "bold"), _text(text), soft_wrap=True)
+    for line in overview.group_lines(results):
+        say(line)
+    if len(results.strategies) > 1:
+        header, rows = overview.strategies(answers)
+        places = [place for place, title in enumerate(header) if place and not title.startswith(("Test", "Lists"))]
+        named = (
+            [row[0].text, glossary.explained(results, row[0].text).brief, *(row[place].text for place in places)]
+            for row in rows
+        )
+        show_table([header[0], "What it is", *(header[place] for place in places)], named, 2)
+    if len(everybody) > 1:
+        header, rows = overview.recommenders(everybody)
+        show_table(header[:5], ([cell.text for cell in row[:5]] for row in rows))
+    for strategy in results.strategies[1:]:
+        if (notes := strategy_notes(results, strategy)) and (answers.pick.verdict != "met" or strategy == "policy"):
+            say(f"{strategy}: {' '.join(notes)}")
+    for note in *[glossary.ACCURACY] * bool(results.get("ndcg")), *record.data.notes, *reading_notes(record.inputs):
         say(note)
-    for number, results in enumerate(by_model(result.run)):
-        say(f"\nRecommender: {results.model}", "bold")
-        answers = list(summary(results).values())
-        for paragraph in (
-            [*answers[0], *answers[1], *(answers[-1] if results.last_round else ())] if number == 0 else ()
-        ):
-            say(paragraph)
-        for strategy in results.strategies[1:]:
-            if notes := strategy_notes(results, strategy):
-                say(f"{strategy}: {' '.join(notes)}")
-        lines = [line for line in comparison(results) if line.brief]
-        rows = (
-            [strategy, *(line.cells[place][0] for line in lines)] for place, strategy in enumerate(results.strategies)
-        )
-        show_table(
-            [
-                f"top {results.shown}" + (f",\nround {results.round}" if results.loop else ""),
-                *(line.brief for line in lines),
-            ],
-            rows,
-        )
+    for one in judged(result.run):
+        say(requirement_line(one), "" if one.met else "bold")
     assert result.folder
     say(f"Report: {result.folder / 'report.html'}")
 

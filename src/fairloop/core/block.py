@@ -113,6 +113,7 @@ class Block:
     history: csr_matrix | None = None  # the original training plays
     held_out: csr_matrix | None = None
     heard: csr_matrix | None = None  # simulated plays so far; None outside the loop
+    barred: csr_matrix | None = None  # those of them that are left out of the lists
     clicks: np.ndarray | None = None  # beside the candidates
 
     def user_ids(self) -> list[str]:

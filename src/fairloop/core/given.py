@@ -31,4 +31,5 @@ LabelInput: TypeAlias = Input | Mapping[Any, Any]
 ListInput: TypeAlias = Input | Mapping[str, Input]
 Spec: TypeAlias = str | Callable[..., Any] | Fits | Trains | Applies
 NamedSpec: TypeAlias = Spec | Mapping[str, Spec]
+Variation: TypeAlias = str | Mapping[str, Any]
 OneOrMore: TypeAlias = T | Sequence[T]

@@ -12,3 +12,4 @@ MAX_RECOMMENDERS = 100  # in one list file
 MAX_SEGMENTS = 200  # of one breakdown
 MAX_VALUES = 100_000  # of a column of the lists to break down by
 LEAST_IN_SEGMENT = 20  # listeners; fewer could be told apart
+MAX_SCENARIOS = 200

@@ -30,13 +30,13 @@ def split_commas(value: Any) -> tuple[Any, ...]:
 
 
 if TYPE_CHECKING:
-    from fairloop.core.given import FilePath, Input, LabelInput, ListInput, NamedSpec, Spec
+    from fairloop.core.given import FilePath, Input, LabelInput, ListInput, NamedSpec, Spec, Variation
     from fairloop.strategies.policy import SavedPolicy
 
     PolicyInput: TypeAlias = FilePath | SavedPolicy
 else:
     # Text on the command line. What Python gives is checked where it is opened, with a better message.
-    FilePath = Input = LabelInput = ListInput = NamedSpec = Spec = PolicyInput = Annotated[
+    FilePath = Input = LabelInput = ListInput = NamedSpec = Spec = Variation = PolicyInput = Annotated[
         str, PlainValidator(lambda value: value)
     ]
 
@@ -44,6 +44,7 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(as_tuple)]
 Names = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
 Cutoffs = Annotated[tuple[PositiveInt, ...], BeforeValidator(split_commas)]
 Specs = Annotated[tuple[NamedSpec, ...], BeforeValidator(as_tuple)]
+Varied = Annotated[tuple[Variation, ...], BeforeValidator(as_tuple)]
 ListInputs = Annotated[tuple[ListInput, ...], BeforeValidator(as_tuple)]
 
 Kind = TypeVar("Kind", bound=Options)

@@ -21,6 +21,7 @@ from fairloop.core.options import (
     Spec,
     Specs,
     Texts,
+    Varied,
     as_tuple,
     checked,
 )
@@ -80,8 +81,9 @@ class TrainingOptions(ALSOptions, FilterOptions):
     """Pick the settings of als and ease that are not given, on a validation split of the training data."""
     depth: int = Field(100, ge=1, le=MAX_DEPTH)
     """The length of a model's lists, which strategies act on."""
-    exclude: Literal["heard", "history", "none"] = "heard"
-    """Left out of a list: all that the listener has played; only the training items; nothing."""
+    exclude: Literal["heard", "recent", "history", "none"] = "heard"
+    """Left out of a list: all that the listener has played; the training items and what was heard within --memory;
+    only the training items; nothing."""
 
 
 class RerankingOptions(Options):
@@ -124,6 +126,10 @@ class RunSettings(RerankingOptions, ClusterOptions, WritingOptions, TrainingOpti
     """A condition on the lists as given, such as exposure:female>=0.4; may be repeated."""
     export: bool = False
     """Also write the split, the lists and each listener's metrics. These hold listeners' ids."""
+    export_format: Literal["csv", "parquet"] | None = None
+    """The format of --export, which this implies; by default csv."""
+    vary: Varied = ()
+    """Also run other values of an option, as OPTION=A,B; may be repeated, and all are crossed."""
     frontier: bool = True
     """Sweep target and shift at round 0, to show the price of each level of exposure."""
     figures: bool = True
@@ -149,7 +155,7 @@ class SimulateSettings(RunSettings):
     rounds: int = Field(20, ge=0, le=MAX_ROUNDS)
     """Rounds of listening and retraining after round 0."""
     choice: Spec = "cascade"
-    """How listeners choose: cascade, all, random, biased, taste or file.py:name, with :key=value."""
+    """How listeners choose: cascade, all, random, biased, taste, wary or file.py:name, with :key=value."""
     plays_per_listen: int = Field(10, ge=1, le=10**6)
     """The plays that one simulated listen adds."""
     retrain: Literal["cold", "warm"] = "cold"
@@ -158,6 +164,12 @@ class SimulateSettings(RunSettings):
     """Bring a strategy to its full strength over this many rounds."""
     stop_after: int | None = Field(None, ge=0)
     """Withdraw the strategies after this round."""
+    organic: float = Field(0.0, ge=0, le=0.95)
+    """The share of new listens that come not from the lists, but from the listeners' own taste."""
+    memory: int | None = Field(None, ge=0)
+    """Train on the real plays and the simulated ones of this many rounds; by default of all."""
+    worlds: bool = True
+    """With --stop-after, also run organic=0.5 with and without memory=3, unless you choose worlds yourself."""
 
 
 class ListSettings(RerankingOptions, WritingOptions, Settings):

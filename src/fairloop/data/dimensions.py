@@ -1,5 +1,6 @@
 """What results can be broken down by: columns about the listeners or their lists, and their histories."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -64,6 +65,10 @@ class Naming:
 def value_counts(column: pa.Array | pa.ChunkedArray) -> Counter[object]:
     found = pc.value_counts(column.drop_null() if column.type == pa.string() else column.filter(pc.is_finite(column)))
     return Counter(dict(zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)))
+
+
+def is_period(segment: str) -> bool:
+    return bool(re.fullmatch(r"(week of )?\d{4}-\d\d(-\d\d)?", segment))
 
 
 def _periods(dates: np.ndarray) -> list[str]:

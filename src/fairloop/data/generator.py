@@ -17,6 +17,9 @@ PAPER_SIZES = {
 }
 GENDER_SHARES = {"female": 0.23, "non-binary": 0.02, "male": 0.75}  # among the labelled artists
 _SOURCES = (0.55, 0.25, 0.2)  # of a listener's items: their first taste, their second, the whole catalogue
+# Of the log of a listener's own odds of playing a woman. Listeners' shares of women then spread by about 0.24 beyond
+# chance; in two real data sets they do by 0.20 and 0.29.
+_LEANING = -0.5, 2.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +44,23 @@ def generate(listeners: int, items: int, pairs: int, unlabelled: float = 0.2, se
     tastes = max(1, round(items**0.5 / 2))
     taste_of = rng.permutation(items) % tastes
     popularity = (rng.permutation(items) + 10.0) ** -0.9
-    keys = _draw_pairs(rng, listeners, pairs, taste_of, popularity)
+    genders = _draw_genders(rng, taste_of, unlabelled)
+    keys = _draw_pairs(rng, listeners, pairs, taste_of, popularity, genders)
     indices = (keys % items).astype(np.int32)
     indptr = np.searchsorted(keys, np.arange(listeners + 1) * items)
     typical = 1.5 + 0.15 * np.log(popularity / popularity.min())
     counts = np.ceil(np.exp(typical[indices] + 1.2 * rng.standard_normal(pairs)))
     plays = csr_matrix((counts, indices, indptr), shape=(listeners, items))
-    return Generated(plays, _draw_genders(rng, taste_of, unlabelled))
+    return Generated(plays, genders)
 
 
 def _draw_pairs(
-    rng: np.random.Generator, listeners: int, pairs: int, taste_of: np.ndarray, popularity: np.ndarray
+    rng: np.random.Generator,
+    listeners: int,
+    pairs: int,
+    taste_of: np.ndarray,
+    popularity: np.ndarray,
+    genders: np.ndarray,
 ) -> np.ndarray:
     """Sorted, distinct values of listener * items + item."""
     items, tastes = len(taste_of), taste_of.max() + 1
@@ -60,6 +69,7 @@ def _draw_pairs(
     first, second = rng.choice(tastes, (2, listeners), p=weight / weight.sum())
     activity = rng.lognormal(0, 0.6, listeners)
     activity /= activity.sum()
+    leanings = rng.lognormal(*_LEANING, listeners)
     keys = np.empty(0, np.int64)
     while len(keys) < pairs:  # a listener draws some items twice, so the first pass falls short
         wanted = activity * (1.6 * (pairs - len(keys)) + pairs / 20)
@@ -67,13 +77,28 @@ def _draw_pairs(
         for shelf_of, part in zip((first, second, np.full(listeners, tastes)), _SOURCES, strict=True):
             for number, shelf in enumerate(shelves):
                 fans = np.flatnonzero(shelf_of == number)
-                users = np.repeat(fans, rng.poisson(wanted[fans] * part))
-                times = rng.multinomial(len(users), popularity[shelf] / popularity[shelf].sum())
-                drawn.append(users * items + rng.permutation(np.repeat(shelf, times)))
+                for own, shares in _by_leaning(shelf, leanings[fans], popularity, genders):
+                    users = np.repeat(fans, rng.poisson(wanted[fans] * part * shares))
+                    times = rng.multinomial(len(users), popularity[own] / popularity[own].sum())
+                    drawn.append(users * items + rng.permutation(np.repeat(own, times)))
         keys = np.concatenate(drawn)
         keys.sort()
         keys = keys[np.append(True, keys[1:] != keys[:-1])]
     return np.delete(keys, rng.choice(len(keys), len(keys) - pairs, replace=False))
+
+
+def _by_leaning(
+    shelf: np.ndarray, leanings: np.ndarray, popularity: np.ndarray, genders: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """A shelf's women, its other labelled artists and its unlabelled, with each fan's share of draws from them."""
+    parts = [
+        shelf[some]
+        for some in (genders[shelf] == "female", ~np.isin(genders[shelf], ("female", "")), genders[shelf] == "")
+    ]
+    women, others, unlabelled = (popularity[part].sum() / popularity[shelf].sum() for part in parts)
+    hers = women * leanings / np.maximum(women * leanings + others, 1e-12)
+    shares = (women + others) * hers, (women + others) * (1 - hers), np.full(len(leanings), unlabelled)
+    return [(part, own) for part, own in zip(parts, shares, strict=True) if len(part)]
 
 
 def _draw_genders(rng: np.random.Generator, taste_of: np.ndarray, unlabelled: float) -> np.ndarray:

@@ -3,14 +3,11 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
-from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-
-from fairloop.core.files import atomic
 
 _FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
 _is_formula = re.compile(_FORMULA).match
@@ -35,21 +32,23 @@ def unescaped(column: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(column, f"^'({_FORMULA})", r"\1")
 
 
-def _cell(value: object) -> object:
-    return escaped(value) if isinstance(value, str) else f"{value:.12g}" if isinstance(value, float) else value
+def for_spreadsheet(table: pa.Table) -> pa.Table:
+    """With its texts escaped, and its numbers at 12 digits."""
+
+    def shown(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            distinct = pc.unique(column)
+            return column if all_escaped(distinct).equals(distinct) else all_escaped(column)
+        if not pa.types.is_floating(column.type):
+            return column
+        values = column.to_numpy()
+        scale = 10.0 ** np.clip(11 - np.floor(np.log10(np.fmax(abs(values), 1e-30))), 0, 22)
+        return pa.array(np.round(values * scale) / scale + 0.0, from_pandas=True)
+
+    return pa.table(list(map(shown, table.columns)), list(map(escaped, table.column_names)))
 
 
 def csv_lines(rows: Iterable[Iterable[object]], separator: str = ",") -> Iterator[str]:
     """The csv module quotes a lone carriage return only if its own lines end in one."""
     writer = csv.writer(SimpleNamespace(write=lambda line: line[:-2] + "\n"), delimiter=separator)
     return map(writer.writerow, rows)
-
-
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> int:
-    """Returns the number of rows."""
-    count = -1
-    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        for line in csv_lines(map(_cell, row) for row in chain([header], rows)):
-            file.write(line)
-            count += 1
-    return count

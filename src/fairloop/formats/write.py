@@ -17,7 +17,7 @@ from fairloop.core.dataset import Catalogue, Dataset
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import replacing
 from fairloop.formats.layouts import bare_name
-from fairloop.formats.spreadsheet import csv_lines, escaped, unescaped
+from fairloop.formats.spreadsheet import csv_lines, escaped, for_spreadsheet, unescaped
 from fairloop.formats.table import is_path
 
 LIST_COLUMNS = ("user", "item", "rank", "group", "model_score")
@@ -169,6 +169,16 @@ def table_writer(path: Path) -> Iterator[Callable[[Encoded], None]]:
             rows += len(piece)
 
         yield write
+
+
+def write_table(path: Path, pieces: Iterable[pa.Table]) -> int:
+    """A table of results, for people. Returns the number of rows."""
+    rows = 0
+    with table_writer(path) as write:
+        for piece in pieces:
+            write(encode(for_spreadsheet(piece), ","))
+            rows += len(piece)
+    return rows
 
 
 def write_plays(path: Path, plays: csr_matrix, data: Dataset) -> None:

@@ -34,7 +34,6 @@ class Gauge:
     popularity: np.ndarray | None = None
     round: int = 0
     plays_per_listen: int = 0
-    drop_heard: bool = False  # a held-out item that was heard can no longer be listed, so it no longer counts
     only: tuple[str, ...] | None = None  # measure these metrics alone
     own: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     paired: tuple[str, ...] = ("ndcg", "precision", "score_loss", "discovered", "exposure")  # kept by listener
@@ -99,7 +98,8 @@ class ListenerSums:
             self.remaining = block.held_out
             if block.heard is not None:
                 self.found = block.held_out.multiply(block.heard.sign()).tocsr()
-                self.remaining = block.held_out - self.found if gauge.drop_heard else block.held_out
+            if block.barred is not None:  # a held-out item that cannot be listed does not count
+                self.remaining = block.held_out - block.held_out.multiply(block.barred.sign())
 
     def _by_column(self, matrix: csr_matrix, weighted: bool = False) -> np.ndarray:
         listeners, groups = matrix.shape[0], self.gauge.groups

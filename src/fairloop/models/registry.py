@@ -31,6 +31,8 @@ class Entry(Generic[Own]):
     """How else than by less data it needs less memory."""
     warm: bool = False
     """Whether it can continue from its last factors."""
+    baseline: bool = False
+    """Whether it is only there to compare with, and so gets a row of the report, not a section."""
 
 
 def _fit_als(options: ALSOptions, fit: Fit, seed: int | None = None) -> Scorer:
@@ -65,8 +67,8 @@ MODELS: dict[str, Entry[Any]] = {
         lambda options: {"regularization": (10, 30, 100, 200, 500, 1500, 5000)},
         "ease grows with the square of the items, so choose another model",
     ),
-    "pop": Entry(Options, lambda options, fit: Popular().fit(fit.weighted_plays())),
-    "random": Entry(Options, lambda options, fit: Random(fit.seed).fit(fit.plays)),
+    "pop": Entry(Options, lambda options, fit: Popular().fit(fit.weighted_plays()), baseline=True),
+    "random": Entry(Options, lambda options, fit: Random(fit.seed).fit(fit.plays), baseline=True),
 }
 
 

@@ -2,28 +2,23 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+import pyarrow as pa
+
 from fairloop.core.files import write_text
-from fairloop.formats.spreadsheet import write_table
+from fairloop.formats.spreadsheet import csv_lines, escaped
+from fairloop.formats.write import write_table
 from fairloop.papers.claims import Claim
 from fairloop.papers.published import Figures, Number
+from fairloop.report.paper_table import Table, latex, markdown
 from fairloop.runs.records import Comparison
 
 COLUMNS = ("source", "data", "what", "ours", "theirs", "difference")
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "\n": " ",
-} | {character: "\\" + character for character in "&%$#_{}"}
 
 
 def _measured(function: Callable[[Figures], Any], figures: Figures | None) -> Any:
@@ -67,23 +62,33 @@ def compare(
         ]
 
 
-def latex(text: str) -> str:
-    return text.translate(str.maketrans(_LATEX))
-
-
-def _markdown(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&]", r"\\\g<0>", text.replace("\n", " "))
+def write_paper_tables(study: Comparison, folder: Path) -> None:
+    """The 2021 paper's tables in their own shape, each row of ours above the published one."""
+    rows = pd.DataFrame(study.rows, columns=study.columns)
+    for source, own in rows[rows["source"].str.fullmatch(r"Table \d")].groupby("source"):
+        cells: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+        for row in own.itertuples():
+            model, column = row.what.split(": ")
+            cells[row.data, model, "ours"][column], cells[row.data, model, "published"][column] = row.ours, row.theirs
+        frame = pd.DataFrame.from_dict(cells, orient="index").reset_index(names=["data", "model", "source"])
+        table = Table(
+            frame, list(frame), frame.to_numpy().tolist(), 3, f"{source} of Ferraro et al. (2021). {study.note}"
+        )
+        stem = folder / str(source).lower().replace(" ", "-")
+        write_table(stem.with_suffix(".csv"), [pa.Table.from_pandas(frame, preserve_index=False)])
+        write_text(stem.with_suffix(".md"), table.to_markdown())
+        write_text(stem.with_suffix(".tex"), table.to_latex())
 
 
 def write_comparison(study: Comparison, folder: Path) -> None:
     table = [study.columns, *study.rows]
-    cells = ([float(cell) if re.fullmatch(r"[+-]?[\d.]+", cell) else cell for cell in row] for row in study.rows)
-    write_table(folder / "comparison.csv", study.columns, cells)
-    lines = ["| " + " | ".join(map(_markdown, row)) + " |" for row in table]
+    cells = ([cell if re.fullmatch(r"[+-]?[\d.]+", cell) else escaped(cell) for cell in row] for row in table)
+    write_text(folder / "comparison.csv", "".join(csv_lines(cells)))
+    lines = ["| " + " | ".join(map(markdown, row)) + " |" for row in table]
     head = [
         f"# {study.name}",
         "",
-        _markdown(study.note),
+        markdown(study.note),
         "",
         lines[0],
         "| --- | --- | --- | ---: | ---: | ---: |",

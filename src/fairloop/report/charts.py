@@ -1,211 +1,236 @@
-"""The charts of round 0: who gets the exposure, where in the list, how evenly, and at what price."""
+"""The charts of one recommender's first lists: who gets the exposure, where, how evenly, and at what price."""
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
-from fairloop.core.groups import ALL, PROMOTED
-from fairloop.report.palette import GREY, INK, REST, group_colours, strategy_colours, strategy_shapes
-from fairloop.report.results import Results
-from fairloop.report.vega import Chart, chart, equal, faded, keyed, layer, number, tooltip
+from fairloop.core.groups import PROMOTED
+from fairloop.report.answers import Answers
+from fairloop.report.findings import cost_of, goal_of
+from fairloop.report.palette import (
+    DARK,
+    GREY,
+    INK,
+    PALE,
+    REST,
+    group_colours,
+    lead_colour,
+    strategy_colours,
+    strategy_shapes,
+)
+from fairloop.report.results import Estimate, Results, capital
+from fairloop.report.vega import (
+    Chart,
+    Column,
+    chart,
+    equal,
+    keyed,
+    layer,
+    lines,
+    named_rows,
+    number,
+    pointed,
+    reference,
+    whole_numbers,
+    with_interval,
+)
 
 
-def shares(results: Results, of_all: bool) -> Chart:
-    colours = group_colours(results)
-    names = [name for name, group in results.groups.items() if of_all or group.labelled]
+def opening(answers: Answers) -> Iterator[Chart]:
+    """The answers' figures, side by side."""
+    results, strategy, possible = answers.results, answers.pick.strategy, answers.range
+    if not (own := results.get("exposure", results.lead)):
+        return
+    catalogue, plays = results.shares_of(results.members(results.lead))
+    bars = [
+        ("Listed at all" if results.only_listed else "The catalogue", Estimate(catalogue), PALE),
+        ("Listening", Estimate(plays), PALE),
+        ("Exposure", own, lead_colour(results)),
+    ]
+    if possible:
+        estimate = Estimate(results.value("exposure_estimate", results.lead), possible.low, possible.high)
+        bars.append(
+            (
+                f"Exposure {'by the label sample' if possible.sampled else 'with no label missing: within this range'}",
+                estimate,
+                lead_colour(results),
+            )
+        )
+    if strategy and (after := results.get("exposure", results.lead, strategy, results.round)):
+        bars.append((f"Exposure with {strategy}", after, strategy_colours(results)[strategy]))
+    rows = pd.DataFrame([{"row": name, **vars(one), "colour": colour} for name, one, colour in bars])
+    rows = rows.dropna(subset=["value", "low"], how="all").assign(end=lambda rows: np.fmax(rows["value"], rows["high"]))
+    goal = goal_of(results).get(PROMOTED)
+    x = number("value", None, ".0%", domain=[0, min(1, 1.15 * max(rows["end"].max(), goal or 0, 0.1))], nice=False)
+    place, colour = {"y": named_rows(rows, 18), "x": x}, {"color": {"field": "colour", "scale": None}}
+    interval = place | {"x": x | {"field": "low"}, "x2": {"field": "high"}}
+    label = place | {"x": x | {"field": "end"}, "text": {"field": "value", "format": ".1%"}}
+    known = {"field": "value", "valid": True}
+    layers = [
+        pointed(layer("rule", interval, known, color=INK, strokeWidth=1.5)),
+        pointed(layer("bar", interval | colour, {"not": known}, height=18, opacity=0.3)),
+        layer("text", label, known, align="left", dx=5, fontSize=11),
+    ]
+    layers.insert(0, pointed(layer("bar", place | {"fill": colour["color"]}, known, height=18)))
+    layers += (
+        reference(
+            "x", goal, "goal" if results.members(PROMOTED) == results.members(results.lead) else "goal for all promoted"
+        )
+        if goal
+        else []
+    )
+    title = f"{capital(answers.who)}: share among labelled artists"
+    columns = [
+        Column("row", "Of"),
+        Column("value", "Share", ".1%"),
+        Column("low", "From", ".1%"),
+        Column("high", "To", ".1%"),
+    ]
+    yield chart(
+        "answers",
+        title,
+        f"In the top {results.shown}. Thin lines are 95% intervals.",
+        rows,
+        layers,
+        columns,
+        52 * len(rows),
+    )
+
+
+def shares(results: Results) -> Chart:
+    colours, groups = group_colours(results), results.groups
     amounts: dict[str, dict[str, float]] = {
-        "Listed at all" if results.only_listed else "Catalogue": {name: results.groups[name].items for name in names},
-        "Listening": {name: results.groups[name].plays for name in names},
+        "Listed at all" if results.only_listed else "Catalogue": {name: one.items for name, one in groups.items()},
+        "Listening": {name: one.plays for name, one in groups.items()},
+        "Exposure": {name: results.value("exposure_of_all", name) for name in groups},
     }
-    for strategy in results.strategies:
-        title = "Exposure" if strategy == "none" else f"with {strategy}"
-        amounts[title] = {name: results.value("exposure_of_all", name, strategy, results.round) for name in names}
     parts = []
     for title, amount in amounts.items():
         sums = pd.Series(amount).groupby(lambda name: name if name in colours else REST).sum()
         share = (sums / sums.sum()).reindex(list(colours)).dropna()
-        parts.append(pd.DataFrame({"of": title, "group": share.index, "share": share, "end": share.cumsum()}))
-    rows = pd.concat(parts).eval("start = end - share").eval("middle = end - share / 2")
-    rows["dark"] = rows["group"].map(colours).isin(["#762a83", "#8c510a", "#004d40", GREY])
-    y = {
-        "field": "of",
-        "type": "nominal",
-        "sort": None,
-        "title": None,
-        "axis": {"labelLimit": 105, "ticks": False, "domain": False, "labelPadding": 6},
-    }
-    x = number("start", "Share of everything" if of_all else "Share of what is labelled", ".0%", domain=[0, 1])
+        parts.append(pd.DataFrame({"row": title, "group": share.index, "share": share, "end": share.cumsum()}))
+    rows = pd.concat(parts)
+    rows = rows.assign(start=rows["end"] - rows["share"], middle=rows["end"] - rows["share"] / 2)
+    rows["dark"] = rows["group"].map(colours).isin(DARK)
+    place = {"y": named_rows(rows, 18), "x": number("start", None, ".0%", domain=[0, 1])}
     legend = {name: colour for name, colour in colours.items() if name in set(rows["group"])}
-    bars = {
-        "y": y,
-        "x": x,
-        "x2": {"field": "end"},
-        "color": keyed("group", legend),
-        "opacity": faded(),
-        "tooltip": tooltip("of", "group", share=".1%"),
-    }
     labels = {
-        "y": y,
-        "x": {**x, "field": "middle"},
+        "x": place["x"] | {"field": "middle"},
         "text": {"field": "share", "format": ".0%"},
-        "opacity": faded(),
         "color": {"condition": {"test": "datum.dark", "value": "white"}, "value": INK},
     }
+    bars = place | {"x2": {"field": "end"}, "color": keyed("group", legend)}
     layers = [
-        layer("bar", bars, stroke="white", strokeWidth=0.5, height={"band": 0.8}),
-        layer("text", labels, {"field": "share", "gte": 0.1}, fontSize=10),
+        pointed(layer("bar", bars, stroke="white", strokeWidth=0.5, height=20)),
+        layer("text", place | labels, {"field": "share", "gte": 0.1}, fontSize=10),
     ]
-    known = "Items listed" if results.only_listed else "Items in the catalogue, plays,"
-    caption = f"{known} and exposure in the top {results.shown}."
-    title = "Items and exposure" if results.only_listed else "Catalogue, listening and exposure"
-    if of_all:
-        return chart("groups-of-all", "Everything, the unlabelled included", caption, rows, layers, 27 * len(amounts))
-    return chart("groups", title, caption, rows, layers, 27 * len(amounts))
+    columns = [Column("row", "Of"), Column("group", "Group"), Column("share", "Share of all", ".1%")]
+    return chart(
+        "groups",
+        "Every group",
+        "Shares of everything, the unlabelled included.",
+        rows,
+        layers,
+        columns,
+        48 * rows["row"].nunique(),
+    )
 
 
 def by_place(results: Results) -> Iterator[Chart]:
-    table = results.table("places").groupby(["strategy", "group", "place"], as_index=False)["share"].mean()
-    colours = {
-        name: colour
-        for name, colour in group_colours(results).items()
-        if name != REST and results.groups[name].labelled
+    table = results.table("places")
+    table = table[(table["group"] == results.lead) & (table["place"] <= 2 * results.shown)]
+    rows = table.groupby(["strategy", "place"], as_index=False)["share"].mean()
+    encoding = {
+        "x": whole_numbers("place", "Place in the list"),
+        "y": number("share", "Share", ".0%", domain=[0, 1]),
+        "color": keyed("strategy", strategy_colours(results)),
     }
-    own = table[(table["strategy"] == "none") & table["group"].isin(list(colours))]
-    lead = table[(table["group"] == results.lead) & (table["place"] <= 2 * results.shown)]
-    for name, title, caption, rows, colour in (
-        (
-            "places",
-            "Each group's share by place",
-            "Among the labelled items at each place of the recommender's own lists.",
-            own,
-            keyed("group", colours),
-        ),
-        (
-            "places-by-strategy",
-            f"Share of {results.people(results.lead)} by place",
-            "Among the labelled items at each place, under each strategy in round 0.",
-            lead,
-            keyed("strategy", strategy_colours(results)),
-        ),
-    ):
-        x = number("place", "Place in the list", "d", nice=False, zero=False)
-        x["axis"]["tickMinStep"] = 1
-        encoding = {"x": x, "y": number("share", "Share", ".0%", domain=[0, 1]), "color": colour, "opacity": faded()}
-        hover = layer(
-            "circle",
-            {**encoding, "opacity": {"value": 0}, "tooltip": tooltip(colour["field"], place="d", share=".1%")},
-            size=80,
-        )
-        if len(rows) and (name == "places" or len(results.strategies) > 1):
-            yield chart(name, title, caption, rows, [layer("line", encoding), hover])
+    columns = [Column("strategy", "Strategy"), Column("place", "Place", "d"), Column("share", "Share", ".1%")]
+    if rows["place"].nunique() > 1:
+        title = f"Share of {results.people(results.lead)} by place"
+        yield chart("places", title, "Among the labelled items at each place.", rows, lines(encoding), columns)
 
 
 def concentration(results: Results) -> Chart:
-    colours = {name: colour for name, colour in group_colours(results).items() if name != REST}
     table = results.table("concentration")
-    rows = table[
-        (table["strategy"] == "none") & (table["seed"] == results.settings.seed) & table["group"].isin(list(colours))
-    ]
+    rows = table[(table["strategy"] == "none") & (table["seed"] == results.settings.seed)]
+    colours = {name: colour for name, colour in group_colours(results).items() if name in set(rows["group"])}
     encoding = {
         "x": number("items", "The group's items, most exposed first", ".0%", domain=[0, 1], type="sqrt"),
         "y": number("exposure", "Share of the group's exposure", ".0%", domain=[0, 1]),
         "color": keyed("group", colours),
-        "opacity": faded(),
     }
     encoding["x"]["axis"]["values"] = [0, 0.02, 0.1, 0.25, 0.5, 1]
-    hover = layer(
-        "circle",
-        {**encoding, "opacity": {"value": 0}, "tooltip": tooltip("group", items=".1%", exposure=".1%")},
-        size=80,
-    )
     caption = "With no strategy. The steeper a curve starts, the fewer items hold that group's exposure."
-    return chart(
-        "concentration",
-        "Concentration within each group",
-        caption,
-        rows[["group", "items", "exposure"]],
-        [layer("line", encoding), hover],
-    )
+    columns = [
+        Column("group", "Group"),
+        Column("items", "Its top items", ".1%"),
+        Column("exposure", "Their exposure", ".1%"),
+    ]
+    rows = rows.loc[rows["group"].isin(list(colours)), ["group", "items", "exposure"]]
+    return chart("concentration", "Concentration within each group", caption, rows, lines(encoding), columns)
+
+
+def _swept(results: Results) -> tuple[pd.DataFrame, str]:
+    """The frontier, averaged over the seeds, with each point's cost as `value`; and the title of that."""
+    table = results.table("frontier").dropna(subset="exposure")
+    accuracy = table["ndcg_relative"].notna().any()
+    table = table.assign(value=-table["ndcg_relative"] if accuracy else table["score_loss"])
+    columns = ["parameter", "exposure", "effective_artists", "value"]
+    rows = table.groupby(["family", "strategy"], as_index=False, sort=False)[columns].mean()
+    return rows, f"Accuracy lost (nDCG@{results.shown})" if accuracy else "Score given up"
 
 
 def trade_off(results: Results) -> Iterator[Chart]:
-    table = results.table("frontier").dropna(subset="exposure").query("family in ('target', 'shift')")
-    if table.empty:
+    curves, cost = _swept(results)
+    if curves["exposure"].nunique() < 2:
         return
-    accuracy = table["ndcg_relative"].notna().any()
-    table = table.assign(change=table["ndcg_relative"] if accuracy else -table["score_loss"])
-    curves = (
-        table.groupby(["family", "strategy"], as_index=False)[["exposure", "change"]]
-        .mean()
-        .rename(columns={"strategy": "setting"})
-    )
     marks = []
     for strategy in results.strategies:
-        ndcg = results.change("ndcg", ALL, strategy, 0, relative=True)
-        change = (
-            -results.value("score_loss", ALL, strategy)
-            if not accuracy or strategy == "none"
-            else ndcg.value
-            if ndcg
-            else None
-        )
-        marks.append(
-            {
-                "family": "",
-                "strategy": strategy,
-                "exposure": results.value("exposure", PROMOTED, strategy),
-                "change": change,
-                "low": ndcg and ndcg.low,
-                "high": ndcg and ndcg.high,
-            }
-        )
-    rows = pd.concat([curves, pd.DataFrame(marks)])
+        found = cost_of(results, strategy) if strategy != "none" else ("", Estimate(0))
+        if found:
+            exposure = results.value("exposure", PROMOTED, strategy, results.round)
+            marks.append({"family": "", "strategy": strategy, "exposure": exposure, **vars(found[1])})
+    curves = curves[curves["family"] != "breadth"]
+    # The far end of the sweep would crowd the strategies into a corner.
+    curves = curves[curves["exposure"] <= max(0.6, *(mark["exposure"] + 0.15 for mark in marks))]
+    rows = pd.concat([pd.DataFrame(marks), curves[["family", "strategy", "exposure", "value"]]])
     place = {
-        "x": number("exposure", "Exposure of the promoted groups, among labelled", ".0%", zero=False),
-        "y": number("change", f"Change in nDCG@{results.shown}" if accuracy else "Change in score", ".1~%"),
+        "x": number("exposure", f"Exposure of {results.people(PROMOTED)}", ".0%", zero=False),
+        "y": number("value", cost, ".1~%"),
     }
-    colour, marked = ({"color": keyed("strategy", strategy_colours(results)), "opacity": faded()}, equal("family", ""))
-    swept = {"not": marked}
-    dashes = keyed(
-        "family",
-        {"target": [1, 0], "shift": [4, 3]},
-        legend={
-            "symbolType": "stroke",
-            "symbolStrokeColor": GREY,
-            "symbolSize": 300,
-            "labelExpr": "'any ' + datum.label",
-        },
-    )
-    numbers = {"exposure": ".1%", "change": "+.1%"}
+    colour, marked = {"color": keyed("strategy", strategy_colours(results))}, equal("family", "")
+    styles = {"target": [1, 0], "shift": [4, 3], "spread": [1, 2]}
+    dashes = keyed("family", {name: dash for name, dash in styles.items() if name in set(rows["family"])}, legend=None)
+    shape = {"shape": keyed("strategy", strategy_shapes(results))}
     layers = [
-        layer(
-            "point",
-            {
-                **place,
-                **colour,
-                "shape": keyed("strategy", strategy_shapes(results)),
-                "tooltip": tooltip("strategy", **numbers),
-            },
-            marked,
-            filled=True,
-            size=90,
-        ),
-        layer("line", {**place, "strokeDash": dashes}, swept, color=GREY, strokeWidth=1.5),
-        layer("circle", {**place, "tooltip": tooltip("setting", **numbers)}, swept, color=GREY, size=14),
+        pointed(layer("point", place | colour | shape, marked, filled=True, size=90, opacity=1)),
+        layer("rule", place | colour | {"y": place["y"] | {"field": "low"}, "y2": {"field": "high"}}, marked),
+        layer("line", place | {"strokeDash": dashes}, {"not": marked}, color=GREY, strokeWidth=1.2),
+        pointed(layer("circle", place, {"not": marked}, color=GREY, size=10)),
     ]
-    caption = "The curves sweep target and shift in round 0; at the same exposure, higher is cheaper."
-    if rows["low"].notna().any():
-        interval = {"y": {**place["y"], "field": "low"}, "y2": {"field": "high"}}
-        layers.append(layer("rule", {**place, **colour, **interval}, marked))
-        caption += " Bars are 95% intervals."
-    yield chart("trade-off", "The price of exposure", caption, rows, layers, 220)
+    dotted = ", spread (dotted)" * ("spread" in set(rows["family"]))
+    caption = f"Lower is cheaper. Grey: other settings of target (solid){dotted} and shift (dashed)."
+    columns = [Column("strategy", "Strategy"), Column("exposure", "Exposure", ".1%"), *with_interval(cost, ".1%")]
+    yield chart("trade-off", "The price of exposure", caption, rows, layers, columns, 220)
 
 
-def audit_charts(results: Results) -> Iterator[Chart]:
-    if results.get("exposure", PROMOTED):
-        yield shares(results, of_all=False)
-    if any(group.items and not group.labelled for group in results.groups.values()):
-        yield shares(results, of_all=True)
-    yield from trade_off(results)
-    yield from by_place(results)
-    yield concentration(results)
+def breadth(results: Results) -> Iterator[Chart]:
+    rows, cost = _swept(results)
+    rows = rows[rows["family"] == "breadth"].assign(label=lambda rows: rows["parameter"].map("S = {:g}".format))
+    if rows["effective_artists"].nunique() < 2:
+        return
+    title = f"Effective number of {results.people(PROMOTED).replace('the promoted groups', 'promoted artists')}"
+    place = {
+        "x": number("effective_artists", title, ",.0f", zero=False, padding=24),
+        "y": number("value", cost, ".1~%"),
+    }
+    layers = [
+        pointed(layer("circle", place, color=lead_colour(results), size=60, opacity=1)),
+        layer("line", place | {"order": {"field": "parameter"}}, color=lead_colour(results)),
+        layer("text", place | {"text": {"field": "label"}}, dy=-11, fontSize=10),
+    ]
+    caption = "All at the same exposure. The stronger spread's S, the more artists share it; S = 0 is target."
+    columns = [Column("strategy", "Strategy"), Column("effective_artists", title, ",.1f"), Column("value", cost, ".1%")]
+    yield chart("breadth", "The price of breadth", caption, rows, layers, columns, 220)

@@ -1,31 +1,22 @@
-"""report.html, the figure files, and a result's view in a notebook."""
+"""report.html, and a result's view in a notebook."""
 
-import json
-import re
 from base64 import b64encode
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import jinja2
-import vl_convert
 
-from fairloop.core.files import atomic, slug, write_text
+from fairloop.core.files import slug, write_text
 from fairloop.core.progress import Progress, silent
-from fairloop.report import page_tables
-from fairloop.report.charts import audit_charts
+from fairloop.report import charts, comparing, figures, glossary, next_steps, overview, page_tables
+from fairloop.report.answers import Answers
+from fairloop.report.requirements import judged
 from fairloop.report.results import Results, by_model, percent
 from fairloop.report.rounds import loop_charts
-from fairloop.report.summary import summary
-from fairloop.report.vega import Chart
+from fairloop.report.summary import reading_notes, strategy_notes, summary
 from fairloop.runs.run import Run
-
-_COLUMN = 330  # pixels; scaled to a paper's column of 3.3 inches, the text is about 8 points
-# As JSON writes them. One in a label would abort the whole process, inside the converter.
-_NOT_IN_XML = re.compile(r"(\\\\)|\\u00[01][0-9a-f]|\\[bf]|[\ufffe\uffff]")
-_EXPORTS = "window.vegaEmbed = vegaEmbed;"
-_IN_NOTEBOOK = ("groups", "trade-off", "exposure-female-by-round", "exposure-promoted-by-round")
 
 
 def _around(paragraph: str, strategies: Sequence[str]) -> tuple[str, str, str]:
@@ -41,70 +32,64 @@ def _templates() -> jinja2.Environment:
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"count": "{:,}".format, "percent": percent, "around": _around}
+    environment.globals |= {"glossary": glossary, "overview": overview, "tables": page_tables, "next_steps": next_steps}
+    environment.globals |= {"summary": summary, "strategy_notes": strategy_notes}
     return environment
 
 
-def _section(results: Results) -> dict[str, Any]:
-    return {
-        "results": results,
-        "summary": summary(results),
-        "charts": list(audit_charts(results)),
-        "rounds": list(loop_charts(results)) if results.last_round else [],
-        "comparison": page_tables.comparison(results),
-        "movers": list(page_tables.movers(results)),
-    }
+class _Recommender:
+    """One recommender's answers and charts."""
+
+    def __init__(self, results: Results) -> None:
+        self.results, self.answers = results, Answers(results)
+        self.opening = list(charts.opening(self.answers))
+        self.groups = [charts.shares(results)]
+        self.prices = [*charts.trade_off(results), *charts.breadth(results)]
+        self.segments = list(comparing.segments(self.answers))
+        self.worlds = list(comparing.worlds(self.answers))
+        self.rounds = list(loop_charts(results)) if results.last_round else []
+        self.closer = [*charts.by_place(results), charts.concentration(results)]
+        self.charts = [
+            *self.opening,
+            *self.groups,
+            *self.prices,
+            *self.segments,
+            *self.worlds,
+            *self.rounds,
+            *self.closer,
+        ]
 
 
-def _svg(chart: Chart, generated: bool) -> str:
-    mark = (
-        {"title": {"text": "Generated data", "anchor": "end", "fontSize": 10, "fontWeight": "normal"}}
-        if generated
-        else {}
+def write_report(run: Run, folder: Path, with_figures: bool = True, progress: Progress = silent) -> None:
+    record, everybody = run.record, by_model(run)
+    told = [_Recommender(one) for one in everybody if one is everybody[0] or not one.is_baseline]
+    compared = list(comparing.recommenders(everybody))
+    content = {"run": run, "record": record, "everybody": everybody, "told": told, "compared": compared}
+    notes = {"requirements": list(judged(run)), "reading_notes": list(reading_notes(record.inputs))}
+    write_text(
+        folder / "report.html",
+        _templates().get_template("report.html").render(content | notes, bundle=figures.bundle()),
     )
-    spec = json.dumps({**chart.spec, "width": _COLUMN, **mark}, ensure_ascii=False)
-    return vl_convert.vegalite_to_svg(_NOT_IN_XML.sub(lambda found: found[1] or "\ufffd", spec), allowed_base_urls=[])
-
-
-def write_report(run: Run, folder: Path, figures: bool = True, progress: Progress = silent) -> None:
-    sections = [_section(results) for results in by_model(run)]
-    page = (
-        _templates()
-        .get_template("report.html")
-        .render(
-            info=run.record,
-            sections=sections,
-            assumptions=list(page_tables.assumptions(run.record)),
-            apply_command=page_tables.apply_command(sections[0]["results"]),
-            bundle=vl_convert.javascript_bundle(_EXPORTS).replace("</script", r"<\/script"),
+    if with_figures:
+        own = (
+            (f"{slug(one.results.model, record.models)}-{chart.name}", chart) for one in told for chart in one.charts
         )
-    )
-    write_text(folder / "report.html", page)
-    if figures:
-        _write_figures(run, sections, folder / "figures", progress)
-
-
-def _write_figures(run: Run, sections: Sequence[dict[str, Any]], folder: Path, progress: Progress) -> None:
-    charts = [
-        (section["results"].model, chart) for section in sections for chart in section["charts"] + section["rounds"]
-    ]
-    for done, (model, chart) in enumerate(charts, 1):
-        svg = _svg(chart, run.record.generated)
-        for suffix, content in (
-            ("svg", svg.encode()),
-            ("pdf", vl_convert.svg_to_pdf(svg)),
-            ("png", vl_convert.svg_to_png(svg, ppi=216)),
-        ):
-            with atomic(folder / f"{slug(model, run.record.models)}-{chart.name}.{suffix}") as temporary:
-                temporary.write_bytes(content)
-        progress("drawing", done, len(charts))
+        figures.write_figures(
+            dict(chain(own, ((chart.name, chart) for chart in compared))),
+            record.generated,
+            folder / "figures",
+            progress,
+        )
 
 
 def notebook_html(run: Run) -> str:
     """Charts go in as pictures, so that they show offline and in a saved notebook."""
-    sections = [_section(results) for results in by_model(run)]
-    for section in sections:
-        charts = [chart for chart in section["charts"] + section["rounds"] if chart.name in _IN_NOTEBOOK]
-        section["pictures"] = [
-            (chart, b64encode(_svg(chart, run.record.generated).encode()).decode()) for chart in charts
-        ]
-    return _templates().get_template("notebook.html").render(info=run.record, sections=sections)
+    everybody = by_model(run)
+    answers = Answers(everybody[0])
+    shown = chain(charts.opening(answers), charts.trade_off(everybody[0]), comparing.worlds(answers))
+    pictures = [(chart, b64encode(figures.svg(chart, run.record.generated).encode()).decode()) for chart in shown]
+    return (
+        _templates()
+        .get_template("notebook.html")
+        .render(record=run.record, everybody=everybody, answers=answers, pictures=pictures)
+    )

@@ -1,11 +1,13 @@
 """One colour for each thing, on every chart. Most are from the colour-blind-safe sets of Okabe, Ito and Tol."""
 
+from collections.abc import Sequence
 from itertools import cycle
 
 from fairloop.core.groups import UNLABELLED
 from fairloop.report.results import Results
 
 INK, GREY, PALE = "#222222", "#767676", "#d0d0d0"
+DARK = "#762a83", "#8c510a", "#004d40", GREY  # those that need white text
 REST = "all other groups"
 _GROUPS = ("#762a83", "#e69f00", "#009e73", "#8c510a", "#f0e442", "#004d40")
 _GENDERS = dict(zip(("female", "male", "non-binary", "other", "mixed"), _GROUPS, strict=False))
@@ -31,7 +33,16 @@ def group_colours(results: Results) -> dict[str, str]:
 
 
 def strategy_colours(results: Results) -> dict[str, str]:
-    return {"none": INK} | dict(zip(results.strategies[1:], cycle(_STRATEGIES)))
+    return in_turn(results.strategies)
+
+
+def in_turn(names: Sequence[str]) -> dict[str, str]:
+    """The first is what the others are compared with."""
+    return {names[0]: INK} | dict(zip(names[1:], cycle(_STRATEGIES)))
+
+
+def lead_colour(results: Results) -> str:
+    return group_colours(results).get(results.lead, _GROUPS[0])
 
 
 def strategy_shapes(results: Results) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Looking figures up in a run, over all its seeds."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,9 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from fairloop.core.components import without_alias
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.data.catalogue import belongs
-from fairloop.runs.records import BASE, ArmOutcome
+from fairloop.models.registry import MODELS
+from fairloop.runs.records import BASE, ArmOutcome, ScenarioRecord
 from fairloop.runs.run import Run
 
 _PEOPLE = {
@@ -42,49 +45,79 @@ def over_seeds(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> Estimat
 
 
 class Results:
-    """One model of a run."""
+    """One model of a run, in one scenario."""
 
-    def __init__(self, run: Run, model: str) -> None:
-        self.run, self.model = run, model
+    def __init__(self, run: Run, model: str, scenario: ScenarioRecord | None = None) -> None:
+        self.run, self.model, self.scenario = run, model, scenario or run.record.scenarios[0]
         self.record, self.settings, self.data = run.record, run.record.settings, run.record.data
-        self.strategies = run.record.strategies
+        self.strategies = self.scenario.strategies
         self.groups = {group.name: group for group in self.data.groups}
         self.loop = run.record.command == "simulate"
-        self.last_round, stop = self.settings.rounds, self.settings.stop_after
+        self.last_round, stop = self.scenario.rounds, self.scenario.stop_after
         self.last_applied: int = self.last_round if stop is None else min(stop, self.last_round)
         # Strategies are compared where they first have their full strength.
-        self.round: int = min((self.settings.ramp or 1) - 1, self.last_applied)
+        self.round: int = min((self.scenario.ramp or 1) - 1, self.last_applied)
         self.shown: int = self.outcomes("none", 0)[0].shown
         women_promoted = self.data.attribute == "gender" and "female" in self.members(PROMOTED)
         self.lead = "female" if women_promoted else PROMOTED  # the group that sentences and charts follow
         # Without plays or --catalogue, nothing is known of the items that no list holds.
         known = self.data.read.catalogue or ("played" if self.data.pairs else "listed")
         self.only_listed: bool = known == "listed"
-        self._rows: dict[tuple[str, str], Any] = {}
+        self._tables: dict[str, pd.DataFrame] = {}
+        self._rows: dict[tuple[str, str, str, int], pd.DataFrame] = {}
+        self._estimates: dict[tuple[str, str, str, int], dict[tuple[str, int, str], np.ndarray]] = {}
 
     def table(self, name: str) -> pd.DataFrame:
-        table = self.run.tables[name]
-        return table[table["model"] == self.model]
+        if name not in self._tables:
+            table = self.run.tables[name]
+            if self.scenario.name != BASE:
+                table = self.run.tables[{"metrics": "scenarios", "changes": "scenario-changes"}[name]]
+                table = table[table["scenario"] == self.scenario.name]
+            self._tables[name] = table[table["model"] == self.model]
+        return self._tables[name]
+
+    @cached_property
+    def worlds(self) -> list["Results"]:
+        """This model in each scenario that has it."""
+        others = (one for one in self.record.scenarios[1:] if self.model in one.models)
+        return [self, *(Results(self.run, self.model, scenario) for scenario in others)]
 
     @cached_property
     def deepest(self) -> int:
         return int(self.table("metrics")["k"].max())
 
+    @cached_property
+    def _outcomes(self) -> dict[tuple[str, int], list[ArmOutcome]]:
+        found = defaultdict(list)
+        for one in self.record.outcomes:
+            if (one.scenario, one.model) == (self.scenario.name, self.model):
+                found[one.strategy, one.round].append(one)
+        return found
+
     def outcomes(self, strategy: str, round: int) -> list[ArmOutcome]:
-        wanted = BASE, self.model, strategy, round
-        return [one for one in self.record.outcomes if (one.scenario, one.model, one.strategy, one.round) == wanted]
+        """By seed."""
+        return self._outcomes[strategy, round]
 
     def rows(self, metric: str, group: str = ALL, k: int | None = None, table: str = "metrics") -> pd.DataFrame:
         """At the shown cut-off, unless another is given."""
-        if (table, "") not in self._rows:
+        if (key := (table, metric, group, k or self.shown)) not in self._rows:
             own = self.table(table)
-            self._rows[table, ""] = own[:0]
-            self._rows |= {(table, name): rows for name, rows in own.groupby("metric")}
-        rows = self._rows.get((table, metric), self._rows[table, ""])
-        return rows[(rows["group"] == group) & (rows["k"].isna() | (rows["k"] == (k or self.shown)))]
+            wanted = (own["metric"].array == metric) & (own["group"].array == group)
+            self._rows[key] = own[wanted & (np.isnan(own["k"].to_numpy()) | (own["k"].to_numpy() == key[3]))]
+        return self._rows[key]
 
-    def _at(self, rows: pd.DataFrame, strategy: str, round: int, stage: str) -> pd.DataFrame:
-        return rows[(rows["strategy"] == strategy) & (rows["round"] == round) & (rows["stage"] == stage)]
+    def _by_seed(self, table: str, metric: str, group: str, k: int | None, *where: Any) -> np.ndarray:
+        """Seeds by value, low and high; of changes, by change, low, high and the value under `none`."""
+        if (key := (table, metric, group, k or self.shown)) not in self._estimates:
+            rows, places = self.rows(metric, group, k, table), defaultdict(list)
+            for place, at in enumerate(
+                zip(*(rows[name].tolist() for name in ("strategy", "round", "stage")), strict=True)
+            ):
+                places[at].append(place)
+            columns = ("value", "low", "high") if table == "metrics" else ("change", "low", "high", "none")
+            values = np.column_stack([rows[name].to_numpy() for name in columns])
+            self._estimates[key] = {at: values[some] for at, some in places.items()}
+        return self._estimates[key].get(where, np.empty((0, 4)))
 
     def get(
         self,
@@ -95,8 +128,8 @@ class Results:
         stage: str = "shown",
         k: int | None = None,
     ) -> Estimate | None:
-        rows = self._at(self.rows(metric, group, k), strategy, round, stage)
-        return over_seeds(*rows[["value", "low", "high"]].to_numpy().T) if len(rows) else None
+        rows = self._by_seed("metrics", metric, group, k, strategy, round, stage)
+        return over_seeds(*rows.T) if len(rows) else None
 
     def value(self, metric: str, group: str = ALL, *where: Any, **more: Any) -> float:
         """NaN where it was not measured."""
@@ -107,12 +140,15 @@ class Results:
         self, metric: str, group: str, strategy: str, round: int, stage: str = "shown", relative: bool = False
     ) -> Estimate | None:
         """Against `none` in the same round, paired by listener and by seed."""
-        rows = self._at(self.rows(metric, group, table="changes"), strategy, round, stage)
-        scale = abs(rows["none"].mean()) if relative else 1
-        return over_seeds(*rows[["change", "low", "high"]].to_numpy().T / scale) if len(rows) and scale else None
+        rows = self._by_seed("changes", metric, group, None, strategy, round, stage)
+        scale = len(rows) and (abs(rows[:, 3].mean()) if relative else 1)
+        return over_seeds(*rows[:, :3].T / scale) if scale else None
 
-    def worst_tenth(self, metric: str, strategy: str) -> float:
-        return float(self._at(self.rows(metric, table="changes"), strategy, self.round, "shown")["worst_tenth"].mean())
+    def of_change(self, column: str, metric: str, strategy: str, group: str = ALL) -> float:
+        """A further column of changes.csv, where the strategies are compared."""
+        rows = self.rows(metric, group, table="changes")
+        wanted = (rows["strategy"] == strategy) & (rows["round"] == self.round) & (rows["stage"] == "shown")
+        return float(rows[column][wanted].mean())
 
     def parts(self, name: str) -> list[str]:
         """The groups that a gender is made of: itself, or where attributes are crossed, several."""
@@ -125,6 +161,21 @@ class Results:
 
     def members(self, group: str) -> list[str]:
         return [name for name, one in self.groups.items() if one.promoted] if group == PROMOTED else [group]
+
+    def shares_of(self, groups: list[str]) -> tuple[float, float]:
+        """Their share of the labelled items, and of those items' plays; NaN where there are none."""
+        own, labelled = [self.groups[name] for name in groups], [one for one in self.groups.values() if one.labelled]
+        items = sum(one.items for one in own) / (sum(one.items for one in labelled) or np.nan)
+        return items, sum(one.plays for one in own) / (sum(one.plays for one in labelled) or np.nan)
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.model in self.settings.model and self.model in MODELS and MODELS[self.model].baseline
+
+    def spec_of(self, strategy: str) -> str:
+        """As it was given, where as=NAME has named it."""
+        specs = map(without_alias, self.settings.strategy)
+        return next((spec for spec, alias in specs if alias == strategy), strategy)
 
     def people(self, group: str) -> str:
         """A group as the subject of a sentence; always a plural."""
@@ -147,5 +198,22 @@ def percent(share: float) -> str:
     return "under 0.1%" if 0 < abs(share) < 0.0005 else "over 99.9%" if 0.9995 <= share < 1 - 1e-9 else f"{share:.1%}"
 
 
+def whole_percent(share: float) -> str:
+    return f"{share:.0%}" if 0.02 <= share <= 0.98 or share in (0, 1) else percent(share)
+
+
+def fine_percent(share: float) -> str:
+    """With at least two digits that count, however small."""
+    return f"{share:.{max(2, -int(np.floor(np.log10(share))) - 1)}%}" if share > 0 else "0%"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def signed(text: str) -> str:
     return text.replace("-", "\N{MINUS SIGN}")
+
+
+def in_every_scenario(run: Run) -> list[Results]:
+    return [Results(run, model, scenario) for scenario in run.record.scenarios for model in scenario.models]

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from fairloop.core.groups import ALL
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
-from fairloop.report.palette import GREY, strategy_colours, strategy_shapes
+from fairloop.report.palette import strategy_colours, strategy_shapes
 from fairloop.report.results import Results
-from fairloop.report.vega import Chart, chart, equal, faded, keyed, layer, number, tooltip
+from fairloop.report.vega import Chart, Column, chart, equal, keyed, layer, lines, number, reference, whole_numbers
 
+_LEAST_CHANGE = 0.05  # of its size; a measure that moves less says nothing
 _KEYS = ["strategy", "stage", "seed", "round"]
 
 
@@ -32,57 +34,45 @@ def by_round(
     stages = rows.pivot(index=["strategy", "round"], columns="stage", values="value")
     both = "organic" in stages and not stages["organic"].equals(stages["shown"])
     rows = rows if both else rows[rows["stage"] == "shown"]
-    x = number("round", "Round", "d", nice=False)
-    x["axis"] |= {"tickMinStep": 1, "grid": False}
-    y, shown = number("value", axis, style, zero=False), equal("stage", "shown")
-    series = {"x": x, "y": y, "color": keyed("strategy", strategy_colours(results)), "opacity": faded()}
-    legend = {"symbolType": "stroke", "symbolStrokeColor": GREY, "symbolSize": 300} if both else None
-    details = tooltip(
-        "strategy", "stage", round="d", **dict.fromkeys(("value", "least", "greatest"), style.replace(".1~%", ".1%"))
-    )
+    # A paper's figures are all drawn, since a level line is a finding there.
+    if not (
+        results.settings.protocol
+        or name.startswith("exposure")
+        or np.ptp(rows["value"]) > _LEAST_CHANGE * rows["value"].abs().max()
+    ):
+        return
+    rows = rows.assign(lists=rows["stage"].map({"shown": "as shown", "organic": "before re-ranking"}))
+    y = number("value", axis, style, zero=False)
+    series = {"x": whole_numbers("round", "Round"), "y": y, "color": keyed("strategy", strategy_colours(results))}
+    dashes = keyed("stage", {"shown": [1, 0], "organic": [4, 3]}, legend=None)
+    band = {"y": y | {"field": "least"}, "y2": {"field": "greatest"}, "detail": {"field": "stage"}}
+    shape = {"shape": keyed("strategy", strategy_shapes(results))}
     layers = [
-        layer(
-            "point",
-            {**series, "shape": keyed("strategy", strategy_shapes(results)), "tooltip": details},
-            shown,
-            filled=True,
-            size=26,
-        ),
-        layer(
-            "area",
-            {
-                **series,
-                "y": {**y, "field": "least"},
-                "y2": {"field": "greatest"},
-                "detail": {"field": "stage"},
-                "opacity": faded(0.16),
-            },
-        ),
-        layer(
-            "line",
-            {
-                **series,
-                "strokeDash": keyed("stage", {"shown": [1, 0], "organic": [4, 3]}, legend=legend),
-                "tooltip": details,
-            },
-            strokeWidth=1.5,
-        ),
+        layer("point", series | shape, equal("stage", "shown"), filled=True, size=26),
+        layer("area", series | band, opacity=0.16),
+        *lines(series | {"strokeDash": dashes}, strokeWidth=1.5),
     ]
-    if results.last_applied < results.last_round:
-        at = {"x": {"datum": results.last_applied + 0.5, "type": "quantitative"}}
-        marks = (
-            layer("rule", at, color=GREY, strokeDash=[2, 2]),
-            layer("text", at, text="withdrawn", y=-7, color=GREY, fontSize=10),
-        )
-        layers += [mark | {"data": {"values": [{}]}} for mark in marks]
-    if level and level[1] == level[1]:
-        at = {"y": {"datum": level[1], "type": "quantitative"}}
-        marks = (
-            layer("rule", at, color=GREY),
-            layer("text", at, text=level[0], x="width", align="right", dy=8, color=GREY, fontSize=10),
-        )
-        layers += [mark | {"data": {"values": [{}]}} for mark in marks]
-    yield chart(name, title, caption, rows, layers)
+    layers += (
+        reference("x", results.last_applied + 0.5, "withdrawn") if results.last_applied < results.last_round else []
+    )
+    layers += reference("y", level[1], level[0]) if level and level[1] == level[1] else []
+    exact = style.replace(".1~%", ".1%")
+    columns = [
+        Column("strategy", "Strategy"),
+        Column("lists", "Lists"),
+        Column("round", "Round", "d"),
+        Column("value", axis, exact),
+    ]
+    if results.settings.seeds > 1:
+        columns += [Column("least", "Lowest seed", exact), Column("greatest", "Highest seed", exact)]
+    yield chart(
+        name,
+        title,
+        caption + " Dashed: before re-ranking." * both + " Bands span the seeds." * (results.settings.seeds > 1),
+        rows,
+        layers,
+        columns,
+    )
 
 
 def loop_charts(results: Results) -> Iterator[Chart]:

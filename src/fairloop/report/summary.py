@@ -1,4 +1,4 @@
-"""The plain sentences at the top of a report, computed from the results."""
+"""The findings in full sentences, which follow the short answers."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from fairloop.core.dataset import Reading
-from fairloop.core.groups import ALL, PROMOTED
-from fairloop.report.results import Estimate, Results, percent, signed
+from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
+from fairloop.report.answers import amplification
+from fairloop.report.findings import label_range
+from fairloop.report.results import Estimate, Results, capital, percent, signed
 from fairloop.runs.records import Outcome
 from fairloop.strategies.promise import LEAST_LISTENERS, Check
 
@@ -22,10 +24,6 @@ def reading_notes(readings: Iterable[Reading]) -> Iterator[str]:
             yield f"Columns of {name} not used: {', '.join(unused[:12])}{more}."
         if others := reading.other_files:
             yield f"{others:,} other files in {name} were not read as plays."
-
-
-def _start(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def _points(change: Estimate) -> str:
@@ -53,7 +51,7 @@ def _gets(results: Results, who: str, groups: list[str]) -> str:
     exposure, of_all = (results.total(metric, groups) for metric in ("exposure", "exposure_of_all"))
     listed = f" ({', '.join(groups[:6])}{', …' * (len(groups) > 6)})" if len(groups) > 1 and who != "women" else ""
     among = f" among labelled artists, which is {percent(of_all)} of all exposure" if exposure - of_all > 1e-9 else ""
-    return f"{_start(who)}{listed} get {percent(exposure)} of the exposure in the top {results.shown}{among}."
+    return f"{capital(who)}{listed} get {percent(exposure)} of the exposure in the top {results.shown}{among}."
 
 
 def who_gets_exposure(results: Results) -> Iterator[str]:
@@ -75,59 +73,46 @@ def who_gets_exposure(results: Results) -> Iterator[str]:
             ": among labelled artists, women are ahead here." if results.total("exposure", groups) > men else "."
         )
     yield text
-    labelled = [name for name, group in results.groups.items() if group.labelled]
-    own, everybody = ([results.groups[name] for name in names] for names in (groups, labelled))
-    catalogue = sum(group.items for group in own) / (sum(group.items for group in everybody) or np.nan)
-    plays = sum(group.plays for group in own) / (sum(group.plays for group in everybody) or np.nan)
+    catalogue, plays = results.shares_of(groups)
     played = f", and {percent(plays)} of the plays of labelled {items}" if plays == plays else ""
     if results.only_listed:
         yield (
-            f"{_start(who)} have {percent(catalogue)} of the labelled {items} that were listed at all. "
+            f"{capital(who)} have {percent(catalogue)} of the labelled {items} that were listed at all. "
             "To count those that no list holds, add --catalogue labels, or --catalogue FILE."
         )
     else:
-        yield f"{_start(who)} have {percent(catalogue)} of the labelled {items} in the catalogue{played}."
+        yield f"{capital(who)} have {percent(catalogue)} of the labelled {items} in the catalogue{played}."
     yield from (_gets(results, name, members) for name, members in others)
-    if unknown := results.total("exposure_of_all", [name for name in results.groups if name not in labelled]):
-        least = results.total("exposure_of_all", groups)
+    if (possible := label_range(results)) and possible.sampled:
+        estimate, own = results.value("exposure_estimate", results.lead), results.people(results.lead)
         yield (
-            f"{'Most' if unknown > 0.5 else 'Part'} of the exposure, {percent(unknown)}, "
-            f"goes to {items} that count as unlabelled. "
-            f"With every label known, the share of {who} could be anywhere from {percent(least)} to "
-            f"{percent(least + unknown)}."
+            f"By the label sample, {own} get {percent(estimate)} with every label known "
+            f"(95% interval {percent(possible.low)} to {percent(possible.high)})."
+        )
+    elif possible:
+        unknown = (
+            results.value("missing") if results.record.format > 1 else results.value("exposure_of_all", UNLABELLED)
+        )
+        yield (
+            f"{'Most' if unknown > 0.5 else 'Part'} of the exposure, {percent(unknown)}, goes to {items} whose "
+            "label is "
+            f"missing. With every label known, the share of {results.people(results.lead)} could be anywhere from "
+            f"{percent(possible.low)} to {percent(possible.high)}."
         )
 
 
-def amplification(results: Results) -> Iterator[str]:
-    """It goes by exposure: a list can hold a group as often as a history does, and still put it last."""
+def amplified(results: Results) -> Iterator[str]:
     who = results.people(results.lead)
     if results.record.format < 2:
         yield from _by_counts(results, who)
-        return
-    gap = results.get("exposure_gap", results.lead)
-    if gap is None:
+    elif not (found := amplification(results)):
         yield "This cannot be told: it takes listeners with a labelled history."
-        return
-    facts = (
-        f"{who} get {abs(100 * gap.value):.1f} points {'more' if gap.value >= 0 else 'less'} of the exposure than if "
-        f"each list followed its listener's history{_interval(gap)}"
-    )
-    if gap.low == gap.high == 0:
-        yield f"No: {who} get just the exposure that their listeners' histories give them."
-    elif not gap.sign:
-        yield f"Inconclusive: {facts}."
-    elif results.lead != "female" or not results.get("exposure_gap", "male"):
-        yield f"It shows {who} {'more' if gap.sign > 0 else 'less'} than people listen to them: {facts}."
     else:
-        lead = results.value("exposure", "female") - results.value("exposure", "male")
-        listed_ahead, ahead = lead > 1e-9, lead - gap.value + results.value("exposure_gap", "male") > 1e-9
-        if ahead != listed_ahead:
-            verdict = f"It favours {'women' if listed_ahead else 'men'}"
-        elif ahead:
-            verdict = f"Women lead in listening, and it {'widens' if gap.sign > 0 else 'narrows'} their lead"
-        else:
-            verdict = "No, it narrows the gap" if gap.sign > 0 else "Yes, it widens the gap"
-        yield f"{verdict}: {facts}."
+        verdict, gap = found
+        yield (
+            f"{verdict}: {who} get {abs(100 * gap.value):.1f} points {'more' if gap.value >= 0 else 'less'} of the "
+            f"exposure than if each list followed its listener's history{_interval(gap)}."
+        )
 
 
 def _by_counts(results: Results, who: str) -> Iterator[str]:
@@ -216,9 +201,9 @@ def strategy_notes(results: Results, strategy: str) -> list[str]:
         "reached": {group: np.mean([one.reached[group] for one in outcomes]) for group in outcomes[0].reached},
     }
     notes += goal_notes(outcome := outcomes[0].model_copy(update=means))
-    if results.settings.ramp and not outcome.ramps:
+    if results.scenario.ramp and not outcome.ramps:
         notes.append("It has no strength to set, so it was not ramped.")
-    elif (ramp := results.settings.ramp or 1) > results.last_applied + 1:
+    elif (ramp := results.scenario.ramp or 1) > results.last_applied + 1:
         notes.append(
             f"The ramp got to {results.last_applied + 1}/{ramp} of its full strength by round {results.last_applied}, "
             "the last in which it acted."
@@ -280,10 +265,14 @@ def lasting_effect(results: Results, strategy: str) -> str:
         text += repetition(applied)
     if applied == last or not (after := results.change("exposure", results.lead, strategy, last)):
         return text
-    text += f" After its withdrawal, in round {last},"
+    text += f" It was withdrawn after round {applied}. By round {last},"
     if not after.sign:
         return f"{text} {who} get {against_none(after, last)}. Whether an effect lasts is inconclusive."
-    verdict = " No gain outlasted it." if after.sign < 0 else repetition(last) or " So some of the effect outlasted it."
+    verdict = (
+        " That is a measurable loss."
+        if after.sign < 0
+        else repetition(last) or " So in this world some of the effect outlasted it."
+    )
     return f"{text} {who} get {against_none(after, last)}.{verdict}"
 
 
@@ -315,7 +304,7 @@ def summary(results: Results) -> dict[str, list[str]]:
     when = f" in round {results.round}" if results.loop else ""
     answers = {
         "Who gets the exposure?": list(who_gets_exposure(results)),
-        "Does the recommender amplify the gap?": list(amplification(results)),
+        "Does the recommender amplify the gap?": list(amplified(results)),
         f"What does each strategy reach{when}, and at what cost?": [
             strategy_effect(results, s) for s in results.strategies[1:]
         ],

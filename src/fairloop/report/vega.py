@@ -3,16 +3,53 @@
 Users' text only ever goes into data and scale domains, never into a field name or an expression.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fairloop.report.palette import INK
+from fairloop.report.palette import GREY, INK
 
 Spec = dict[str, Any]
 FONT = "Helvetica, Arial, Liberation Sans, sans-serif"
+_CONFIG = {
+    "font": FONT,
+    "background": "white",
+    "view": {"stroke": None},
+    "axis": {
+        "gridColor": "#ececec",
+        "domainColor": "#999999",
+        "tickColor": "#999999",
+        "labelColor": INK,
+        "labelFontSize": 11,
+        "titleFontSize": 11,
+        "titleFontWeight": "normal",
+        "titlePadding": 6,
+    },
+    "axisQuantitative": {"tickCount": 5},
+    "legend": {
+        "orient": "bottom",
+        "title": None,
+        "columns": 2,
+        "labelFontSize": 11,
+        "labelLimit": 140,
+        "symbolOpacity": 1,
+        "offset": 8,
+        "layout": {"bottom": {"direction": "vertical", "margin": 4}},
+    },
+}
+
+
+class Column(NamedTuple):
+    """A field as the tooltip and the table of values show it."""
+
+    field: str
+    title: str
+    style: str = ""  # a d3 format; none for text
+
+
+INTERVAL = "95% from", "to"
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,79 +58,108 @@ class Chart:
     title: str
     caption: str
     spec: Spec
+    columns: Sequence[Column]
+    series: str | None  # the field that the legend is of
+    legend: Mapping[str, str]  # each series' colour
+
+    @property
+    def for_page(self) -> Spec:
+        """The page has a legend of its own, which a keyboard can use, and which sets `hidden`."""
+        spec = self.spec | {
+            "config": _CONFIG | {"legend": {"disable": True}},
+            "params": [{"name": "hidden", "value": []}],
+        }
+        hiding = {"transform": [{"filter": f"indexof(hidden, datum.{self.series}) < 0"}]} if self.series else {}
+        return {"spec": spec | hiding, "columns": self.columns}
 
 
-def chart(name: str, title: str, caption: str, rows: pd.DataFrame, layers: list[Spec], height: Any = 200) -> Chart:
-    """The first layer's colour legend hides and shows its series, in every layer that has `faded`."""
-    field = layers[0]["encoding"]["color"]["field"]
-    layers[0]["params"] = [
-        {"name": "hidden", "select": {"type": "point", "fields": [field], "toggle": "true"}, "bind": "legend"}
-    ]
+def chart(
+    name: str,
+    title: str,
+    caption: str,
+    rows: pd.DataFrame,
+    layers: list[Spec],
+    columns: Sequence[Column],
+    height: int = 200,
+) -> Chart:
+    """The first layer's colours are the legend."""
+    colour = layers[0]["encoding"].get("color", {})
+    legend = dict(zip(*colour["scale"].values(), strict=True)) if "scale" in colour and "legend" not in colour else {}
     rounded = rows.round(6).astype(object)
-    config = {
-        "font": FONT,
-        "background": "white",
-        "view": {"stroke": None},
-        "axis": {
-            "gridColor": "#ececec",
-            "domainColor": "#999999",
-            "tickColor": "#999999",
-            "labelColor": INK,
-            "labelFontSize": 11,
-            "titleFontSize": 11,
-            "titleFontWeight": "normal",
-            "titlePadding": 6,
-        },
-        "axisQuantitative": {"tickCount": 5},
-        "legend": {
-            "orient": "bottom",
-            "title": None,
-            "columns": 3,
-            "labelFontSize": 11,
-            "labelLimit": 95,
-            "symbolOpacity": 1,
-            "offset": 8,
-            "unselectedOpacity": 1,
-            "layout": {"bottom": {"direction": "vertical", "margin": 4}},
-        },
-    }
     spec = {
         "data": {"values": rounded.where(rounded.notna(), None).to_dict("records")},
-        "layer": layers,
+        "layer": [
+            one | {"name": f"{one['name']}{place}"} if "name" in one else one for place, one in enumerate(layers)
+        ],
         "height": height,
         "autosize": {"type": "fit-x", "contains": "padding"},
-        "config": config,
+        "config": _CONFIG,
     }
-    return Chart(name, title, caption, spec)
-
-
-def faded(opacity: float = 1) -> Spec:
-    return {"condition": {"param": "hidden", "empty": False, "value": 0.06 * opacity}, "value": opacity}
+    return Chart(name, title, caption, spec, columns, colour["field"] if legend else None, legend)
 
 
 def keyed(field: str, mapping: Mapping[str, Any], **more: Any) -> Spec:
-    return {
-        "field": field,
-        "type": "nominal",
-        "scale": {"domain": list(mapping), "range": list(mapping.values())},
-        **more,
-    }
+    scale = {"domain": list(mapping), "range": list(mapping.values())}
+    return {"field": field, "type": "nominal", "scale": scale, **more}
 
 
 def number(field: str, title: str | None, style: str, **scale: Any) -> Spec:
     return {"field": field, "type": "quantitative", "title": title, "axis": {"format": style}, "scale": scale}
 
 
-def tooltip(*texts: str, **numbers: str) -> list[Spec]:
-    return [{"field": field, "type": "nominal"} for field in texts] + [
-        {"field": field, "type": "quantitative", "format": style} for field, style in numbers.items()
-    ]
+def whole_numbers(field: str, title: str) -> Spec:
+    axis = {"format": "d", "tickMinStep": 1, "grid": False}
+    return number(field, title, "d", nice=False, zero=False) | {"axis": axis}
+
+
+def named_rows(rows: pd.DataFrame, above: int, grid: bool = False) -> Spec:
+    """Each name stands above its row, so that a long one fits a narrow screen."""
+    axis = {"labelAlign": "left", "labelPadding": -2, "labelOffset": -above, "labelLimit": 270, "ticks": False}
+    order = {"domain": list(rows["row"].unique())}
+    return {
+        "field": "row",
+        "type": "nominal",
+        "scale": order,
+        "title": None,
+        "axis": axis | {"domain": False, "grid": grid},
+    }
 
 
 def layer(mark: str, encoding: Spec, where: Spec | None = None, **style: Any) -> Spec:
     return {"mark": {"type": mark, **style}, "encoding": encoding} | (
         {"transform": [{"filter": where}]} if where else {}
     )
+
+
+def pointed(one: Spec) -> Spec:
+    """The pointer is answered by the nearest mark of such layers."""
+    return one | {"name": "pointed"}
+
+
+def lines(encoding: Spec, **style: Any) -> list[Spec]:
+    points = {name: value for name, value in encoding.items() if name != "strokeDash"}
+    return [layer("line", encoding, **style), pointed(layer("circle", points, opacity=0))]
+
+
+def reference(axis: str, value: float, text: str) -> list[Spec]:
+    """A named line across the chart."""
+    at = {axis: {"datum": value, "type": "quantitative"}}
+    place: Spec = {"y": -7} if axis == "x" else {"x": "width", "align": "right", "dy": 8}
+    marks = [layer("rule", at, color=GREY, strokeDash=[3, 2])]
+    marks += [layer("text", at, text=text, color=GREY, fontSize=10, **place)] * bool(text)
+    return [mark | {"data": {"values": [{}]}} for mark in marks]
+
+
+def dots(rows: pd.DataFrame, x: Spec, colour: Spec | None = None) -> tuple[list[Spec], int]:
+    """The layers and the height for a `value` with its interval in each `row`."""
+    place = {"y": named_rows(rows, 11, grid=True), "x": x, "color": colour or {"value": INK}}
+    interval = place | {"x": x | {"field": "low"}, "x2": {"field": "high"}}
+    layers = [pointed(layer("circle", place, size=60, opacity=1)), layer("rule", interval, strokeWidth=2)]
+    return layers, 8 + 34 * rows["row"].nunique()
+
+
+def with_interval(title: str, style: str) -> list[Column]:
+    return [Column("value", title, style), Column("low", INTERVAL[0], style), Column("high", INTERVAL[1], style)]
 
 
 def equal(field: str, value: Any) -> Spec:

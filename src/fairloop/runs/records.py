@@ -92,6 +92,7 @@ class ArmRound(Record):
     first: FirstRound | None = None
     origins: dict[str, float] = {}  # where the ramp of each goal starts
     heard: list[str] = []  # the stored listens of each round so far, by their digests
+    organic: list[str] = []  # likewise, those that came from no list
 
 
 class RoundRecord(Record):
@@ -166,6 +167,8 @@ class SettingsRecord(Record):
 
     labels: str
     model: list[str]
+    strategy: list[str]
+    protocol: str | None = None
     promote: list[str]
     seed: int
     seeds: int
@@ -182,6 +185,17 @@ class SettingsRecord(Record):
     choice: str | None = None
     plays_per_listen: int | None = None
     retrain: str | None = None
+
+
+class ScenarioRecord(Record):
+    name: str = BASE
+    models: list[str]
+    strategies: list[str]
+    rounds: int = 0
+    ramp: int | None = None
+    stop_after: int | None = None
+    organic: float = 0
+    memory: int | None = None
 
 
 class Content(Record):
@@ -217,6 +231,7 @@ class RunRecord(Record):
     models: list[str]
     model_options: dict[str, dict[str, JsonValue]] = {}
     strategies: list[str]
+    scenarios: list[ScenarioRecord] = []  # the run's own first
     own_metrics: list[str] = []
     inputs: list[Reading]
     data: DataRecord

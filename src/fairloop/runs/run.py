@@ -15,12 +15,14 @@ from pydantic import ValidationError
 from fairloop.core.errors import FairloopError, check_format
 from fairloop.core.model_options import ALSOptions
 from fairloop.formats.spreadsheet import unescaped
-from fairloop.runs.records import FORMAT, RunRecord, Tuned
+from fairloop.runs.records import BASE, FORMAT, RunRecord, ScenarioRecord, Tuned
 
 TABLES = {
     "metrics": "model strategy seed round stage metric k group value low high",
     "changes": "model strategy seed round stage metric k group none value change low high relative worst_tenth "
     "arm_size",
+    "scenarios": "scenario model strategy seed round stage metric k group value low high",
+    "scenario-changes": "scenario model strategy seed round stage metric k group none value change low high relative",
     "pairs": "model strategy against seed round stage metric k group baseline value change low high relative",
     "comparisons": "model against strategy seed round stage metric k group baseline value change low high relative",
     "segments": "model strategy seed round stage metric k group value low high by segment listeners change change_low "
@@ -52,6 +54,7 @@ _TEXTS = {
     "against",
     "by",
     "segment",
+    "scenario",
 }
 _WHOLE = {"seed", "round", "place", "listeners"}
 
@@ -70,6 +73,8 @@ def read_record(folder: Path) -> RunRecord:
     except (json.JSONDecodeError, UnicodeError) as error:
         raise FairloopError(f"{file} is damaged: {error}.") from None
     if record.format == 1:  # which had one model with options, and kept those among the run's
+        loop = {name: value for name, value in record.settings if name in ("rounds", "ramp", "stop_after")}
+        record.scenarios = [ScenarioRecord(models=record.models, strategies=record.strategies, **loop)]
         options = {name: value for name, value in record.settings if name in ALSOptions.model_fields}
         record.model_options = {
             model: options for model in record.settings.model if model == Tuned.model_fields["model"].default
@@ -101,11 +106,14 @@ class Run:
                     tables[name] = _read_table(file, columns.split())
                 continue
             if record.format == 1 and name not in _OF_FORMAT_1:
-                tables[name] = _schema(columns.split()).empty_table().to_pandas()
+                tables[name] = schema_of(columns.split()).empty_table().to_pandas()
                 continue
             tables[name] = _read_table(file, columns.split(), _SINCE_FORMAT_2 if record.format == 1 else ())
             if _is_cut(file, tables[name], record):
                 raise FairloopError(f"{file} is damaged: it was cut off, or rows were changed. Copy it again.")
+        if record.format == 1:
+            for name, own in ("scenarios", "metrics"), ("scenario-changes", "changes"):
+                tables[name] = tables[own].assign(scenario=BASE)[TABLES[name].split()]
         return cls(record, tables)
 
 
@@ -124,7 +132,7 @@ def _is_cut(file: Path, table: pd.DataFrame, record: RunRecord) -> bool:
     return len(ends) != 2 * len(record.outcomes)
 
 
-def _schema(columns: Sequence[str]) -> pa.Schema:
+def schema_of(columns: Sequence[str]) -> pa.Schema:
     return pa.schema(
         {name: pa.string() if name in _TEXTS else pa.int64() if name in _WHOLE else pa.float64() for name in columns}
     )
@@ -132,7 +140,7 @@ def _schema(columns: Sequence[str]) -> pa.Schema:
 
 def _read_table(file: Path, columns: Sequence[str], lacking: Sequence[str] = ()) -> pd.DataFrame:
     stored = [name for name in columns if name not in lacking]
-    convert = pyarrow.csv.ConvertOptions(column_types=_schema(stored), include_columns=stored)
+    convert = pyarrow.csv.ConvertOptions(column_types=schema_of(stored), include_columns=stored)
     try:
         table = pyarrow.csv.read_csv(file, None, pyarrow.csv.ParseOptions(newlines_in_values=True), convert)
     except (OSError, pa.ArrowException) as error:

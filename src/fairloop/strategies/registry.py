@@ -47,8 +47,8 @@ def _with_goals(
     return Strategy(spec.name, start, reranks=True, lifts=tuple(goals), goals=goals, goal_metric=metric, ramps=True)
 
 
-def _training(spec: Component, train: Callable[[Training], Trained], ramps: bool = False) -> Strategy:
-    return Strategy(spec.name, partial(Steps, train), trains=True, ramps=ramps)
+def _training(spec: Component, train: Callable[[Training], Trained], *fits: str, ramps: bool = False) -> Strategy:
+    return Strategy(spec.name, partial(Steps, train), trains=True, ramps=ramps, fits=fits)
 
 
 def _shift(spec: Component) -> Strategy:
@@ -83,7 +83,7 @@ def _fair(spec: Component) -> Strategy:
 
 
 def _combined(spec: Component) -> Strategy:
-    return _training(spec, partial(combined, weight=float(_number(spec.text or "0.5", spec))))
+    return _training(spec, partial(combined, weight=float(_number(spec.text or "0.5", spec))), "div1", "div2")
 
 
 def _upweight(spec: Component) -> Strategy:
@@ -102,8 +102,8 @@ STRATEGIES: dict[str, Callable[[Component], Strategy]] = {
     "fair:P": _fair,
     "calibrated": lambda spec: applying(spec.name, Calibrated(), needs_history=True),
     "upweight:W": _upweight,
-    "div1": lambda spec: _training(spec, partial(divided, half=0)),
-    "div2": lambda spec: _training(spec, partial(divided, half=1)),
+    "div1": lambda spec: _training(spec, partial(divided, half=0), "div1"),
+    "div2": lambda spec: _training(spec, partial(divided, half=1), "div2"),
     "combined[:W]": _combined,
 }
 _WRITTEN = {re.split(r"[:\[]", written)[0]: written for written in STRATEGIES}
@@ -128,6 +128,7 @@ def _then(first: Strategy, second: Strategy, name: str) -> Strategy:
         name=name,
         start=lambda: Steps(first.start().train, second.start().fit),
         trains=True,
+        fits=first.fits,
         ramps=first.ramps or second.ramps,
         checksum=first.checksum + second.checksum,
     )

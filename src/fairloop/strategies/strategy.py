@@ -51,6 +51,7 @@ class Strategy:
     needs_history: bool = False
     checksum: str = ""  # of a user's code, or of a policy
     own: bool = False
+    fits: tuple[str, ...] = ()  # the names of the trainings that it shares with others
     spread: float = 0  # its S
     shown: int | None = None  # the cut-off of a policy's goal
 

@@ -14,12 +14,23 @@ from fairloop.core.dataset import Dataset, popularity
 from fairloop.core.options import as_tuple, flag
 from fairloop.core.settings import PATHS, RunSettings, settle
 from fairloop.formats.table import is_path
-from fairloop.runs.records import AsRead, Content, DataRecord, GroupSize, Identity, RunRecord, SettingsRecord
+from fairloop.runs.records import (
+    AsRead,
+    Content,
+    DataRecord,
+    GroupSize,
+    Identity,
+    RunRecord,
+    ScenarioRecord,
+    SettingsRecord,
+)
+from fairloop.study.grid import as_written
 from fairloop.study.plan import Plan
+from fairloop.study.scenario import Scenario
 
 _COMPONENTS = ("model", "strategy", "metric", "choice")
 NO_EFFECT = ("threads", "scheduler", "overwrite", "config", "figures")  # on any number
-_REPEATED = ("model", "strategy", "metric", "recs", "header", "promote", "by", "require")
+_REPEATED = ("model", "strategy", "metric", "recs", "header", "promote", "by", "require", "vary")
 TABLE = "TABLE"  # stands for an input that was no file
 
 
@@ -27,6 +38,8 @@ def plain_setting(name: str, value: object) -> Any:
     """As JSON holds it."""
     if isinstance(value, tuple | list):
         return [plain for part in value for plain in as_tuple(plain_setting(name, part))]
+    if name == "vary" and isinstance(value, Mapping):
+        return [f"{option}={as_written(one)}" for option, values in value.items() for one in as_tuple(values)]
     if value is not None and name in (*PATHS, "config", "plays"):
         return str(value) if is_path(value) else TABLE
     if name in _COMPONENTS and isinstance(value, Mapping):
@@ -89,6 +102,16 @@ def _describe_data(data: Dataset, split: bool) -> DataRecord:
     )
 
 
+def _describe_scenario(scenario: Scenario, plan: Plan) -> ScenarioRecord:
+    record = ScenarioRecord(
+        name=scenario.name, models=plan.recommenders(scenario), strategies=list(scenario.strategies)
+    )
+    if loop := scenario.loop:
+        record.rounds, record.ramp, record.stop_after = loop.rounds, loop.ramp, loop.stop_after
+        record.organic, record.memory = loop.organic, loop.memory
+    return record
+
+
 def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
     base, data, lists = plan.base, plan.data, count(1)
     plain = {name: plain_setting(name, value) for name, value in settings} | {"promote": list(data.groups.promote)}
@@ -110,6 +133,7 @@ def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
         models=plan.recommenders(base),
         model_options={name: dict(model.options) for name, model in base.models.items() if dict(model.options)},
         strategies=list(base.strategies),
+        scenarios=[_describe_scenario(scenario, plan) for scenario in plan.scenarios.values()],
         own_metrics=[metric.name for metric in base.metrics],
         inputs=list(data.readings),
         data=_describe_data(data, plan.splitting is not None),

@@ -1,27 +1,30 @@
 """Running the steps of an audit or a simulation, round by round. It alone writes the progress."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import chain
-from pathlib import Path
 
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
-from fairloop.formats.write import write_plays
 from fairloop.models.registry import Model
 from fairloop.runs.folder import RunFolder
 from fairloop.runs.records import BASE, Arm, ArmRound, RoundRecord, Tuned
+from fairloop.strategies.strategy import NONE
 from fairloop.study.compare import compare
-from fairloop.study.plan import Plan
+from fairloop.study.export import Export
+from fairloop.study.organic import organic_listens
+from fairloop.study.plan import Plan, trainings
 from fairloop.study.state import Listens, LoopState
 from fairloop.study.step import ArmResult, Step, StepResult, take_step, training_key
 from fairloop.study.tune import tune
 
 
 class Driver:
-    def __init__(self, plan: Plan, folder: RunFolder, runner: Runner, progress: Progress, export: bool) -> None:
+    def __init__(self, plan: Plan, folder: RunFolder, runner: Runner, progress: Progress, export: str | None) -> None:
         self.plan, self.folder, self.runner, self.progress = plan, folder, runner, progress
-        self.export: Path | None = folder.files.staged_export.resolve() if export else None
+        self.export = Export(folder.files.staged_export.resolve(), export) if export else None
         self.tuned: dict[tuple[str, str, int], Tuned] = {}  # by scenario, model and seed
 
     def record(self, seed: int, round: int) -> RoundRecord:
@@ -29,8 +32,11 @@ class Driver:
 
     def run(self) -> None:
         plan, runner = self.plan, self.runner
-        self._prepare_seeds()
+        self._tune()
+        if self.export:
+            self.export.write_inputs(plan)
         left = {round: [seed for seed in plan.seeds if not self.folder.has(f"{seed}-{round}")] for round in plan.rounds}
+        self._announce([round for round, seeds in left.items() for _ in seeds])
         task = "simulating" if plan.base.loop else "auditing"
         total, finished = sum(len(seeds) * len(plan.arms(round)) for round, seeds in left.items()), 0
         shared = runner.share(plan) if plan.base.models else None
@@ -58,10 +64,16 @@ class Driver:
                     self.progress(task, finished, total)
                 self._save(seed, round, results, last[seed])
 
-    def _prepare_seeds(self) -> None:
+    def _announce(self, rounds: Sequence[int]) -> None:
+        if self.plan.base.loop:
+            count, scenarios = sum(map(cache(partial(trainings, self.plan)), rounds)), len(self.plan.scenarios)
+            where = f" in {scenarios} scenarios" * (scenarios > 1)
+            logging.getLogger("fairloop").info("This takes at most %s trainings%s.", f"{count:,}", where)
+
+    def _tune(self) -> None:
         plan, folder = self.plan, self.folder
         for seed in plan.seeds:
-            training, held_out, times = plan.split(seed) if self.export or self._tunable() else (None, None, None)
+            training, _, times = plan.split(seed) if self._tunable() else (None, None, None)
             asked: list[object] = []  # so that scenarios which would tune alike do so once
             for scenario, model, shown in self._tunable():
                 question = model.name, model.options, model.grid, shown
@@ -69,9 +81,6 @@ class Driver:
                 if not folder.has(name := f"tuned-{seed}-{asked.index(question)}"):
                     folder.save(name, tune(model, plan.data, training, times, shown, seed, plan.threads, self.progress))
                 self.tuned[scenario, model.name, seed] = folder.record(name, Tuned)
-            for name, plays in ("train", training), ("test", held_out):
-                if self.export and plays is not None:
-                    write_plays(self.export / f"seed-{seed}" / f"{name}.csv", plays, plan.data)
 
     def _tunable(self) -> list[tuple[str, Model, int]]:
         scenarios = [scenario for scenario in self.plan.scenarios.values() if scenario.tune]
@@ -85,7 +94,9 @@ class Driver:
         """Without the rows, which the next round does not need."""
         arms = self.record(seed, round - 1).arms if round else []
         return {
-            one.arm: ArmRound(arm=one.arm, rows={}, outcome=one.outcome, origins=one.origins, heard=one.heard)
+            one.arm: ArmRound(
+                arm=one.arm, rows={}, outcome=one.outcome, origins=one.origins, heard=one.heard, organic=one.organic
+            )
             for one in arms
         }
 
@@ -96,7 +107,7 @@ class Driver:
             scenario = self.plan.scenarios[arm.scenario]
             own = scenario.models.get(arm.model)
             model = own.with_options(self._tuned(arm, seed)) if own else arm.model
-            groups[training_key(scenario, model, seed, round, last[arm].heard if round else ())].append(arm)
+            groups[training_key(scenario, model, seed, round, last.get(arm))].append(arm)
         return groups
 
     def _step(self, arms: Sequence[Arm], seed: int, round: int, key: str, last: Mapping[Arm, ArmRound]) -> Step:
@@ -110,16 +121,21 @@ class Driver:
             for name, values in stored.items()
             if name.endswith("/users")
         }
-        state = LoopState([Listens(**self.folder.arrays(f"listens-{digest}")) for digest in heard], factors)
+        listens, organic = (
+            [Listens(**self.folder.arrays(f"listens-{digest}")) for digest in digests]
+            for digests in (heard, last[arms[0]].organic)
+        )
+        state = LoopState(listens, organic, factors)
         return Step(arms, seed, round, key, tuned, state, {arm: last[arm].origins for arm in arms}, self.export)
 
     def _save(self, seed: int, round: int, steps: Sequence[StepResult], last: Mapping[Arm, ArmRound]) -> None:
         """The record is written last, so a round that has one has its arrays too."""
         results = {result.record.arm: result for step in steps for result in step.arms}
-        for digest, result in {result.digest: result for result in results.values()}.items():
-            self._save_state(digest, result)
+        for result in {(result.digest, bool(result.factors)): result for result in results.values()}.values():
+            self._save_state(result.digest, result)
         for arm, result in results.items():
             result.record.heard = [*(last[arm].heard if round else ()), result.digest]
+        self._add_organic(seed, round, results, last)
         compare(results, self.plan, seed, round)
         if round == 0:
             base = [results[arm].artist_exposure for arm in self.plan.arms(0) if arm.scenario == BASE]
@@ -130,12 +146,28 @@ class Driver:
         for earlier in last.values():
             self.folder.drop_arrays(f"factors-{earlier.heard[-1]}")
 
+    def _add_organic(
+        self, seed: int, round: int, results: Mapping[Arm, ArmResult], last: Mapping[Arm, ArmRound]
+    ) -> None:
+        """Their number goes by the listens under `none`, so that they are the same under every strategy."""
+        plan, drawn = self.plan, dict[int, Listens]()
+        for arm, result in results.items():
+            loop, none, organic = plan.scenarios[arm.scenario].loop, results[arm._replace(strategy=NONE.name)], None
+            if loop and loop.organic and none.listens and plan.organic:
+                count = int(len(none.listens.items) * loop.organic / (1 - loop.organic) + 0.5)
+                digest = f"organic_{seed}_{round}_{count}"
+                if count not in drawn:
+                    drawn[count] = organic_listens(plan.organic, count, seed, round, plan.threads)
+                    self.folder.save_arrays(f"listens-{digest}", drawn[count]._asdict())
+                organic, result.record.organic = drawn[count], [*(last[arm].organic if round else ()), digest]
+            if self.export and result.listens:
+                self.export.write_played(plan, arm, seed, round, result.listens, organic)
+
     def _save_state(self, digest: str, result: ArmResult) -> None:
         if result.listens is None:
             return
         self.folder.save_arrays(f"listens-{digest}", result.listens._asdict())
-        loop = self.plan.scenarios[result.record.arm.scenario].loop
-        if loop and loop.warm:
+        if result.factors:
             sides = {f"{key}/users": users for key, (users, _) in result.factors.items()}
             sides |= {f"{key}/items": items for key, (_, items) in result.factors.items()}
             self.folder.save_arrays(f"factors-{digest}", sides)

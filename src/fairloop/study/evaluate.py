@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -45,6 +46,7 @@ def price_gauge(gauge: Gauge) -> Gauge:
 class Writing:
     kind: str  # as `format_of` gives it
     length: int
+    organic: bool  # whether the lists before re-ranking are written too
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +65,10 @@ class Job:
         return price_gauge(self.gauge)
 
 
-@dataclass(frozen=True, eq=False)
-class Written:
+class Written(NamedTuple):
     lists: Encoded
     listeners: Encoded | None  # each listener's metrics
+    organic: Encoded | None
 
 
 @dataclass(eq=False)
@@ -111,6 +113,7 @@ def _block(job: Job, number: int) -> tuple[Measured, list[_RuleBlock], list[Meas
     as_listed = np.tile(np.arange(length, dtype=np.int32), (len(block.items), 1))
     organic, organic_by_list = measure(listeners, as_listed, as_given=True)
     labelled = cache(lambda: Labelled(block, job.context))
+    as_given = _encoded(job, lists, as_listed) if job.writing and job.writing.organic else None
     results, by_list = [], [organic_by_list]
     for place, rule in enumerate(job.rules):
         order, result, kept = as_listed, _RuleBlock(organic), organic_by_list
@@ -124,9 +127,7 @@ def _block(job: Job, number: int) -> tuple[Measured, list[_RuleBlock], list[Meas
             who, where = np.nonzero(choice(shown, stream(job.context.seed, "choice", job.context.round, number)))
             result.listens.append(Listens(block.index.listeners[who].astype(np.int32), items[who, where]))
         if job.writing:
-            result.written = _written(
-                job, replace(lists, scores=None).picked(order[:, : job.writing.length]), result.measured
-            )
+            result.written = Written(_encoded(job, lists, order), _by_listener(job, result.measured), as_given)
         results.append(result)
         by_list.append(kept)
     for breakdown in job.breakdowns:
@@ -136,16 +137,20 @@ def _block(job: Job, number: int) -> tuple[Measured, list[_RuleBlock], list[Meas
     return organic, results, [measure(briefly, rule.reorder(labelled(), gauge.shown)[0])[0] for rule in job.sweep]
 
 
-def _written(job: Job, shown: ListBlock, measured: Measured) -> Written:
+def _encoded(job: Job, lists: ListBlock, order: np.ndarray) -> Encoded:
     assert job.writing
-    kind, users = job.writing.kind, job.source.user_ids
-    lists = encode(list_table(shown, users.take(shown.index.listeners), job.gauge.catalogue, len(kind) == 1), kind)
-    if not measured.exported:
-        return Written(lists, None)
+    kind, users = job.writing.kind, job.source.user_ids.take(lists.index.listeners)
+    shown = replace(lists, scores=None).picked(order[:, : job.writing.length])
+    return encode(list_table(shown, users, job.gauge.catalogue, len(kind) == 1), kind)
+
+
+def _by_listener(job: Job, measured: Measured) -> Encoded | None:
+    if not (job.writing and measured.exported):
+        return None
     columns = {
         escaped("/".join(name)): pa.array(values, from_pandas=True) for name, values in measured.exported.items()
     }
-    return Written(lists, encode(pa.table({"user": users.take(shown.index.distinct), **columns}), kind))
+    return encode(pa.table({"user": job.source.user_ids.take(measured.listeners), **columns}), job.writing.kind)
 
 
 def evaluate(

@@ -15,7 +15,9 @@ from fairloop.metrics.tally import ShownLists
 from fairloop.models.scorers import Factors
 
 
-def _from_the_top(shown: ShownLists, rng: np.random.Generator, chance: Any, leave: float) -> np.ndarray:
+def _from_the_top(
+    shown: ShownLists, rng: np.random.Generator, chance: float | np.ndarray, leave: float | np.ndarray
+) -> np.ndarray:
     """Every place has its own two draws, so that all strategies meet the same listener."""
     plays, leaves = rng.random((2, *shown.items.shape))
     present = np.ones(plays.shape, bool)
@@ -50,12 +52,28 @@ def taste(
     return _from_the_top(shown, rng, play * np.clip(preference, 0, 1), leave)
 
 
+def wary(
+    shown: ShownLists, rng: np.random.Generator, *, play: float = 0.5, leave: float = 0.3, wariness: float = 1.0
+) -> np.ndarray:
+    """Leaves sooner by `wariness` times how far a list's promoted share is above that in all that was heard."""
+    groups, played = shown.groups, shown.history
+    assert played is not None
+    played = (played if shown.heard is None else played + shown.heard).sign()
+    labelled = (shown.items >= 0) & groups.item_labelled[shown.items]
+    with np.errstate(invalid="ignore"):
+        excess = shown.promoted.sum(1) / labelled.sum(1) - (played @ groups.item_promoted) / (
+            played @ groups.item_labelled
+        )
+    return _from_the_top(shown, rng, play, leave + (1 - leave) * wariness * np.fmax(excess, 0)[:, None])
+
+
 _CHOICES: dict[str, Callable[..., np.ndarray]] = {
     "cascade": cascade,
     "all": everything,
     "random": at_random,
     "biased": biased,
     "taste": taste,
+    "wary": wary,
 }
 
 

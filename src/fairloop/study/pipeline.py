@@ -18,7 +18,7 @@ from fairloop.core.dataset import SuppliedLists
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
-from fairloop.formats.write import format_of, table_writer
+from fairloop.formats.write import Encoded, format_of, table_writer
 from fairloop.metrics.segments import SegmentRow
 from fairloop.metrics.sums import Gauge
 from fairloop.metrics.tally import Row, Tally
@@ -43,6 +43,7 @@ from fairloop.study.trainer import Trainer
 class ListFiles(NamedTuple):
     lists: Path
     listeners: Path | None = None
+    organic: Path | None = None
 
 
 @dataclass(eq=False)
@@ -148,7 +149,11 @@ class Pipeline:
         cutoffs = tuple(sorted({min(k, longest) for k in self.gauge.cutoffs}))
         gauge = replace(self.gauge, cutoffs=cutoffs, shown=min(self.gauge.shown, longest))
         files = [files for one in applications for files in one.files]
-        writing = Writing(format_of(files[0].lists), min(self.length or longest, longest)) if files else None
+        writing = (
+            Writing(format_of(files[0].lists), min(self.length or longest, longest), bool(files[0].organic))
+            if files
+            else None
+        )
         with self._timed("listing"), ExitStack() as stack:
             fits, swept = self._fit(source, steps)
             rules, choices = [fitted.rule for fitted in fits], [one.choices for one in applications]
@@ -212,16 +217,15 @@ def _ramped(application: Application, origins: Mapping[str, float]) -> Shares:
 
 
 def _writer(stack: ExitStack, applications: Sequence[Application]) -> Callable[[int, Written], None]:
-    lists = [[stack.enter_context(table_writer(files.lists)) for files in one.files] for one in applications]
-    listeners = [
-        [stack.enter_context(table_writer(files.listeners)) for files in one.files if files.listeners]
-        for one in applications
-    ]
+    def writers(files: ListFiles) -> list[Callable[[Encoded], None] | None]:
+        return [stack.enter_context(table_writer(path)) if path else None for path in files]
+
+    appends = [[writers(files) for files in one.files] for one in applications]
 
     def write(place: int, written: Written) -> None:
-        for append in lists[place]:
-            append(written.lists)
-        for append in listeners[place]:
-            append(written.listeners)
+        for own in appends[place]:
+            for append, piece in zip(own, written, strict=True):
+                if append:
+                    append(piece)
 
     return write

@@ -1,6 +1,6 @@
 """Everything that a run needs, checked before any long work starts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from fairloop.runs.records import BASE, Arm
 from fairloop.strategies.cap import ArtistCap
 from fairloop.study.breakdowns import Breakdowns
 from fairloop.study.memory import check_memory
+from fairloop.study.organic import true_to
 from fairloop.study.scenario import Scenario
 
 _SPLITS_KEPT = 3
@@ -64,6 +65,7 @@ class Plan:
     sample_size: int  # of the label sample to draw
     sample: LabelSample | None
     taste: Factors | None = None
+    organic: Factors | None = None  # the taste that organic listens are drawn from
     _splits: dict[int, Split] = field(default_factory=dict)
 
     @classmethod
@@ -122,13 +124,38 @@ class Plan:
 
     def with_taste(self, progress: Progress) -> "Plan":
         """Fit the listeners' taste, once and on all real plays, if some scenario asks for it."""
-        if not any(scenario.loop and scenario.loop.choice.needs_taste for scenario in self.scenarios.values()):
+        if not any(
+            loop and (loop.organic or loop.choice.needs_taste) for loop in (one.loop for one in self.scenarios.values())
+        ):
             return self
         plays = self.data.plays if self.data.test is None else self.data.plays + self.data.test
-        return replace(self, taste=ALS(seed=self.seeds[0], threads=self.threads, progress=progress).fit(plays))
+        taste = ALS(seed=self.seeds[0], threads=self.threads, progress=progress).fit(plays)
+        drawn = any(scenario.loop and scenario.loop.organic for scenario in self.scenarios.values())
+        return replace(
+            self,
+            taste=taste,
+            organic=true_to(plays, taste, self.data.groups, self.seeds[0], self.threads) if drawn else None,
+        )
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_splits": {}}
+        return {**vars(self), "_splits": {}, "organic": None}
+
+
+def trainings(plan: Plan, round: int) -> int:
+    """At most so many for one seed in this round, tuning aside. Loops that must have heard the same share theirs."""
+    fits: set[Hashable] = set()
+    for arm in plan.arms(round):
+        scenario = plan.scenarios[arm.scenario]
+        if not (loop := scenario.loop):
+            continue
+        acts = [scenario.applied(arm.strategy, earlier) for earlier in range(round)]
+        listing = scenario.depth, scenario.shown, scenario.exclude, scenario.max_per_artist, scenario.by_rank
+        world = loop.choice.spec.name, loop.plays_per_listen, loop.warm, loop.organic, loop.remembered(round)
+        past = (listing, world, tuple((strategy.name, strength) for strategy, strength in acts)) if round else ()
+        strategy, strength = scenario.applied(arm.strategy, round)
+        own = [(fit, strength) for fit in strategy.fits or [strategy.name]] if strategy.trains else [()]
+        fits |= {(arm.model, scenario.models[arm.model].options, scenario.tune, past, fit) for fit in own}
+    return len(fits)
 
 
 def _filtered(data: Dataset, settings: RunSettings) -> Dataset:

@@ -1,45 +1,59 @@
 """From the rounds' records to the run's tables, and the rest of run.json."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from fairloop.formats.spreadsheet import all_escaped, escaped, write_table
-from fairloop.formats.write import encode, table_writer
+from fairloop.formats.write import write_table
 from fairloop.runs.records import BASE, Arm, ArmOutcome, ArmRound, LeftOut, RunRecord
-from fairloop.runs.run import TABLES, TO_FILL_IN
+from fairloop.runs.run import TABLES, TO_FILL_IN, schema_of
 from fairloop.strategies.strategy import NONE
 from fairloop.study.driver import Driver
-
-_EVERY_ARTIST = "artist-exposure"
 
 
 class _Tables:
     """Rows are kept by loop and seed, since the tables go by those first and the records by round."""
 
     def __init__(self) -> None:
-        self._rows: dict[str, dict[tuple[Arm, int], list[tuple[object, ...]]]] = defaultdict(lambda: defaultdict(list))
+        self._parts: dict[str, list[tuple[Arm, dict[str, object], Sequence[NamedTuple]]]] = defaultdict(list)
 
-    def add(self, table: str, arm: Arm, seed: int, rows: Iterable[NamedTuple], **key: object) -> None:
-        columns = TABLES[table].replace("baseline", "none").split()
-        known = arm._asdict() | {"seed": seed} | key
-        self._rows[table][arm, seed] += (tuple(map((known | row._asdict()).get, columns)) for row in rows)
+    def add(self, table: str, arm: Arm, seed: int, rows: Sequence[NamedTuple], **key: object) -> None:
+        if rows:
+            self._parts[table].append((arm, arm._asdict() | {"seed": seed} | key, rows))
 
-    def rows(self, table: str, order: Mapping[Arm, int]) -> Iterable[tuple[object, ...]]:
-        own = self._rows[table]
-        return (row for key in sorted(own, key=lambda key: (order[key[0]], key[1])) for row in own[key])
+    def table(self, name: str, order: Mapping[Arm, int]) -> pa.Table:
+        schema = schema_of(TABLES[name].split())
+        parts = sorted(self._parts[name], key=lambda part: (order[part[0]], part[1]["seed"]))
+        if not parts:
+            return schema.empty_table()
+        values = dict(
+            zip(parts[0][2][0]._fields, zip(*(row for *_, rows in parts for row in rows), strict=True), strict=True)
+        )
+        values["baseline"] = values.get("none", ())
+        part_of_row = np.repeat(np.arange(len(parts)), [len(rows) for *_, rows in parts])
+        columns = [
+            pa.array(values[field.name], field.type)
+            if field.name in values
+            else pa.array([key[field.name] for _, key, _ in parts], field.type).take(part_of_row)
+            for field in schema
+        ]
+        return pa.table(columns, schema)
 
 
 def _add_round(tables: _Tables, one: ArmRound, seed: int, round: int) -> None:
     arm = one.arm
+    for stage, rows in one.rows.items():
+        tables.add("scenarios", arm, seed, rows, round=round, stage=stage)
+    for stage, changes in one.changes.items():
+        tables.add("scenario-changes", arm, seed, changes, round=round, stage=stage)
+        tables.add("changes", arm, seed, changes if arm.scenario == BASE else (), round=round, stage=stage)
     if arm.scenario != BASE:
         return
-    for stage, rows in one.rows.items():
-        tables.add("metrics", arm, seed, rows, round=round, stage=stage)
-    for stage, changes in one.changes.items():
-        tables.add("changes", arm, seed, changes, round=round, stage=stage)
     for table, compared in ("pairs", one.pairs), ("comparisons", one.comparisons):
         for against, stages in compared.items():
             for stage, changes in stages.items():
@@ -55,20 +69,29 @@ def _add_round(tables: _Tables, one: ArmRound, seed: int, round: int) -> None:
         tables.add("label-sample", arm, seed, first.label_sample)
 
 
-def _write_every_artist(driver: Driver) -> int:
-    """By Arrow, since it has a row for each artist, loop and seed."""
+def _every_artist(driver: Driver) -> Iterator[pa.Table]:
     plan, arms = driver.plan, [arm for arm in driver.plan.arms(0) if arm.scenario == BASE]
     artists, size = plan.data.catalogue.artists, len(plan.data.catalogue.artists.ids)
-    groups = pa.array(plan.data.groups.names).take(artists.codes)
-    about = [all_escaped(column) for column in (artists.ids.ids, artists.names, groups)]
-    with table_writer(driver.folder.files.staged / f"{_EVERY_ARTIST}.csv") as write:
-        for seed in plan.seeds:
-            exposure = dict(zip(arms, driver.folder.arrays(f"artists-{seed}")["exposure"].round(12), strict=True))
-            for arm in arms:
-                key = [pa.repeat(value, size) for value in (escaped(arm.model), escaped(arm.strategy), seed)]
-                values = exposure[arm._replace(strategy=NONE.name)], exposure[arm]
-                write(encode(pa.table([*key, *about, *values], TABLES[_EVERY_ARTIST].split()), ","))
-    return size * len(arms) * len(plan.seeds)
+    about = artists.ids.ids, artists.names, pa.array(plan.data.groups.names).take(artists.codes)
+    for seed in plan.seeds:
+        exposure = dict(zip(arms, driver.folder.arrays(f"artists-{seed}")["exposure"], strict=True))
+        for arm in arms:
+            key = [pa.repeat(value, size) for value in (arm.model, arm.strategy, seed)]
+            values = exposure[arm._replace(strategy=NONE.name)], exposure[arm]
+            yield pa.table([*key, *about, *values], TABLES["artist-exposure"].split())
+
+
+def _write_tables(driver: Driver, tables: _Tables, order: Mapping[Arm, int]) -> dict[str, int]:
+    """Returns each one's count of rows."""
+    whole = {name: tables.table(name, order) for name in TABLES}
+    whole["metrics"] = (
+        whole["scenarios"].filter(pc.equal(whole["scenarios"]["scenario"], BASE)).drop_columns("scenario")
+    )
+    for name, attribute in product(TO_FILL_IN, driver.plan.data.groups.attribute.split(",")):
+        whole[name] = whole[name].append_column(attribute, pa.nulls(len(whole[name]), pa.string()))
+    pieces: dict[str, Iterable[pa.Table]] = {name: [table] for name, table in whole.items()}
+    pieces["artist-exposure"] = _every_artist(driver)
+    return {name: write_table(driver.folder.files.staged / f"{name}.csv", own) for name, own in pieces.items()}
 
 
 def write_results(driver: Driver, record: RunRecord) -> RunRecord:
@@ -86,12 +109,8 @@ def write_results(driver: Driver, record: RunRecord) -> RunRecord:
                     left_out.append(
                         LeftOut(model=model, strategy=strategy, seed=seed, round=0, listeners=one.first.left_out)
                     )
-    order, counts = {arm: place for place, arm in enumerate(plan.arms(0))}, {}
-    counts[_EVERY_ARTIST] = _write_every_artist(driver)
-    for table, names in ((table, names) for table, names in TABLES.items() if table != _EVERY_ARTIST):
-        blank = plan.data.groups.attribute.split(",") if table in TO_FILL_IN else []
-        rows = (row + (None,) * len(blank) for row in tables.rows(table, order))
-        counts[table] = write_table(driver.folder.files.staged / f"{table}.csv", names.split() + blank, rows)
+    order = {arm: place for place, arm in enumerate(plan.arms(0))}
+    counts = _write_tables(driver, tables, order)
     outcomes.sort(key=lambda one: (order[Arm(one.scenario, one.model, one.strategy)], one.seed))
     tuned = {}
     for (scenario, model, seed), picked in driver.tuned.items():

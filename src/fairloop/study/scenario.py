@@ -36,6 +36,12 @@ class Loop:
     warm: bool
     ramp: int | None
     stop_after: int | None
+    organic: float
+    memory: int | None
+
+    def remembered(self, round: int) -> int:
+        """How many of the earlier rounds the model of this one trains on."""
+        return round if self.memory is None else min(round, self.memory)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +102,16 @@ class Scenario:
         if warm and (cold := [model.name for model in self.models.values() if not model.entry.warm]):
             raise FairloopError(f"--retrain warm continues from factors, as with --model als; {cold[0]} cannot.")
         choice = choose_choice(parse(settings.choice))
-        loop = Loop(settings.rounds, choice, settings.plays_per_listen, warm, settings.ramp, settings.stop_after)
+        loop = Loop(
+            settings.rounds,
+            choice,
+            settings.plays_per_listen,
+            warm,
+            settings.ramp,
+            settings.stop_after,
+            settings.organic,
+            settings.memory,
+        )
         return replace(self, loop=loop)
 
     @property

@@ -26,6 +26,7 @@ class Audience:
     history: csr_matrix | None
     held_out: csr_matrix | None = None
     heard: csr_matrix | None = None
+    barred: csr_matrix | None = None  # as in Block
 
     def block(self, lists: ListBlock, length: int) -> Block:
         index = lists.index
@@ -39,6 +40,7 @@ class Audience:
             history=index.rows_of(self.history),
             held_out=index.rows_of(self.held_out),
             heard=index.rows_of(self.heard),
+            barred=index.rows_of(self.barred),
             clicks=lists.clicks,
         )
 
@@ -106,9 +108,9 @@ class ModelSource(Source):
         if self._kept and number in self._kept:
             return self._kept[number]
         index = ListIndex.of(rows := self._ranges[number])
-        history, heard = index.rows_of(self.audience.history), index.rows_of(self.audience.heard)
+        history, barred = index.rows_of(self.audience.history), index.rows_of(self.audience.barred)
         assert history is not None
-        known = history + heard if self._exclude == "heard" and heard is not None else history
+        known = history if barred is None else history + barred
         top = self._lister.top(rows, csr_matrix(known.shape) if self._exclude == "none" else known)
         top.items[history.getnnz(axis=1) == 0] = END  # a model knows nothing of a cold listener
         lists = ListBlock(index, top.items, top.scores, top.scores)

@@ -27,10 +27,20 @@ class Listens(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LoopState:
-    listens: Sequence[Listens] = ()  # by round
+    listens: Sequence[Listens] = ()  # from the lists, by round
+    organic: Sequence[Listens] = ()  # from elsewhere, by round; empty where there are none
     factors: FactorPairs = field(default_factory=dict)  # to continue from
 
-    def heard(self, shape: tuple[int, int]) -> csr_matrix:
-        """How often each listener has heard each item in the simulation."""
-        listens = Listens.joined(self.listens)
-        return csr_matrix((np.ones(len(listens.items), np.int32), listens), shape)
+    def heard(self, shape: tuple[int, int], rounds: int | None = None) -> csr_matrix:
+        """How often each listener has heard each item in the simulation, or in its last so many rounds."""
+        first = 0 if rounds is None else len(self.listens) - rounds
+        return _counted([*self.listens[first:], *self.organic[first:]], shape)
+
+    def still_held_out(self, held_out: csr_matrix) -> csr_matrix:
+        """The taste model has seen the held-out plays, so one that it led to says nothing of a recommender."""
+        return held_out - held_out.multiply(_counted(self.organic, held_out.shape).sign()) if self.organic else held_out
+
+
+def _counted(parts: Sequence[Listens], shape: tuple[int, int]) -> csr_matrix:
+    listens = Listens.joined(parts)
+    return csr_matrix((np.ones(len(listens.items), np.int32), listens), shape)

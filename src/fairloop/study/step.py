@@ -7,12 +7,10 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from fairloop.core.dataset import SuppliedLists, popularity
-from fairloop.core.files import slug
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.metrics import artists
@@ -20,9 +18,10 @@ from fairloop.metrics.estimates import check_drawn_here, draw, missing_exposure
 from fairloop.metrics.sums import Gauge
 from fairloop.metrics.tally import Kept, Tally
 from fairloop.models.registry import Model
-from fairloop.runs.records import BASE, Arm, ArmRound, FirstRound, Stage
+from fairloop.runs.records import Arm, ArmRound, FirstRound, Stage
 from fairloop.strategies.labelled import Context
-from fairloop.study.pipeline import Application, Applied, ListFiles, Pipeline
+from fairloop.study.export import Export
+from fairloop.study.pipeline import Application, Applied, Pipeline
 from fairloop.study.plan import Plan
 from fairloop.study.scenario import Scenario
 from fairloop.study.sources import Audience
@@ -39,7 +38,7 @@ class Step:
     tuned: Mapping[str, float] = field(default_factory=dict)
     state: LoopState = field(default_factory=LoopState)
     origins: Mapping[Arm, Mapping[str, float]] = field(default_factory=dict)
-    export: Path | None = None
+    export: Export | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +59,15 @@ class StepResult:
     seconds: Counter[str]
 
 
-def training_key(scenario: Scenario, model: Model | str, seed: int, round: int, heard: Sequence[str]) -> str:
+def training_key(scenario: Scenario, model: Model | str, seed: int, round: int, last: ArmRound | None) -> str:
     """Equal for the loops that can share a step. `model` is the name of supplied lists, or has its tuned options."""
     loop = scenario.loop
     trained = model if isinstance(model, str) else (model.name, dict(model.options))
-    since = (loop.plays_per_listen, loop.warm, heard[-1]) if loop and round else ()
+    since = (
+        (loop.plays_per_listen, loop.warm, loop.remembered(round), last.heard[-1], last.organic)
+        if loop and last
+        else ()
+    )
     return hashlib.sha256(repr((trained, seed, round, since)).encode()).hexdigest()
 
 
@@ -77,11 +80,12 @@ class _Round:
         self.plan, self.step, self.runner, self.progress = plan, step, runner, progress
         data, first = plan.data, step.arms[0]
         scenario, (history, held_out, _) = plan.scenarios[first.scenario], plan.split(step.seed)
-        plays, heard = history, None
+        plays, self.heard, self.recent = history, None, None
         if scenario.loop and history is not None:
-            heard = step.state.heard(history.shape)
-            plays = history + heard * float(scenario.loop.plays_per_listen)
-        self.audience = Audience(data.users, history, held_out, heard)
+            self.heard, remembered = step.state.heard(history.shape), scenario.loop.remembered(step.round)
+            self.recent = self.heard if remembered == step.round else step.state.heard(history.shape, remembered)
+            plays = history + self.recent * float(scenario.loop.plays_per_listen)
+        self.history, self.held_out = history, None if held_out is None else step.state.still_held_out(held_out)
         self.popularity = None if plays is None else popularity(plays)
         self.recommender: SuppliedLists | Trainer
         if first.model in data.lists:
@@ -109,14 +113,14 @@ class _Round:
         for arm in arms:
             scenario, origins = self.plan.scenarios[arm.scenario], self.step.origins.get(arm, {})
             strategy, strength = scenario.applied(arm.strategy, self.step.round)
-            key = strategy.name, strength, *origins.items()
+            key = strategy.name, strategy.checksum, strength, *origins.items()
             application = applications.setdefault(key, Application(strategy, strength, origins))
             places[arm] = application, None
             if scenario.loop and self.step.round < scenario.loop.rounds:
                 places[arm] = application, len(application.choices)
                 application.choices.append(scenario.loop.choice.start(self.plan.taste))
             if self.step.export:
-                application.files.append(self._files(arm))
+                application.files.append(self.step.export.list_files(self.plan, arm, self.step.seed, self.step.round))
         done = self._pipeline(arms).run(self.recommender, list(applications.values()))
         return [self._result(arm, done[application], choice) for arm, (application, choice) in places.items()]
 
@@ -131,26 +135,16 @@ class _Round:
             self.popularity,
             step.round,
             scenario.loop.plays_per_listen if scenario.loop else 0,
-            drop_heard=scenario.exclude == "heard",
             own={metric.name: metric.fresh() for metric in scenario.metrics},
             segmented=segmented,
             sample=plan.sample,
             keep_listeners=bool(step.export),
         )
+        barred = {"heard": self.heard, "recent": self.recent}.get(scenario.exclude)
+        audience = Audience(plan.data.users, self.history, self.held_out, self.heard, barred)
         context = Context(catalogue, scenario.shown, step.seed, step.round, self.popularity)
         breakdowns = plan.breakdowns.of_lists.get(arms[0].model, ()) if segmented else ()
-        return Pipeline(
-            scenario, self.audience, context, gauge, self.runner, self.progress, None, breakdowns, self.seconds
-        )
-
-    def _files(self, arm: Arm) -> ListFiles:
-        plan, step = self.plan, self.step
-        assert step.export
-        scenario = plan.scenarios[arm.scenario]
-        folder = step.export if arm.scenario == BASE else step.export / slug(arm.scenario, list(plan.scenarios))
-        name = f"{slug(arm.model, plan.recommenders(scenario))}.{slug(arm.strategy, list(scenario.strategies))}"
-        stem = folder / f"seed-{step.seed}" / f"round-{step.round}" / name
-        return ListFiles(Path(f"{stem}.lists.csv"), Path(f"{stem}.listeners.csv"))
+        return Pipeline(scenario, audience, context, gauge, self.runner, self.progress, None, breakdowns, self.seconds)
 
     def _ask_for_labels(self, first: FirstRound, tally: Tally) -> None:
         plan, catalogue = self.plan, self.plan.data.catalogue

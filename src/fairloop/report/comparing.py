@@ -1,0 +1,157 @@
+"""The charts that set things side by side: recommenders, segments, dates and worlds."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from fairloop.core.files import slug
+from fairloop.data.dimensions import OF_HISTORY, is_period
+from fairloop.report.answers import Answers
+from fairloop.report.findings import asked_segments, by_segment, costs_by_segment
+from fairloop.report.palette import INK, in_turn, lead_colour, strategy_colours
+from fairloop.report.results import Results, capital
+from fairloop.report.vega import (
+    Chart,
+    Column,
+    Spec,
+    chart,
+    dots,
+    keyed,
+    layer,
+    lines,
+    number,
+    pointed,
+    reference,
+    whole_numbers,
+    with_interval,
+)
+
+_ROWS = 16  # of segments in a chart
+_WORLDS = 12
+
+
+def recommenders(everybody: Sequence[Results]) -> Iterator[Chart]:
+    first = everybody[0]
+    rows = pd.DataFrame(
+        [{"row": one.model, **vars(found)} for one in everybody if (found := one.get("exposure", one.lead))]
+    )
+    if len(rows) < 2:
+        return
+    who, plays = first.people(first.lead), first.shares_of(first.members(first.lead))[1]
+    layers, height = dots(rows, number("value", f"Exposure of {who}", ".0%"), {"value": lead_colour(first)})
+    layers += reference("x", plays, "listening") if plays == plays else []
+    columns = [Column("row", "Recommender"), *with_interval("Exposure", ".1%")]
+    caption = "Among labelled artists, with no strategy. Lines are 95% intervals."
+    yield chart("recommenders", "The recommenders side by side", caption, rows, layers, columns, height)
+
+
+def _ends(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    if len(rows) <= _ROWS:
+        return rows, ""
+    rows = rows.sort_values("value")
+    return pd.concat([rows[: _ROWS // 2], rows[-_ROWS // 2 :]]), f" The lowest and highest of {len(rows)}."
+
+
+def segments(answers: Answers) -> Iterator[Chart]:
+    results = answers.results
+    exposure, who = by_segment(results, "exposure", results.lead), answers.who
+    metric, asked = asked_segments(results)
+    names, about = list(asked["by"].unique()), [Column("row", "Segment"), Column("listeners", "Listeners", ",.0f")]
+    for by, rows in asked.groupby("by", sort=False):
+        if is_period(rows["segment"].iloc[0]):
+            yield from _trend(results, str(by), slug(str(by), names))
+            continue
+        gap = metric == "exposure_gap"
+        title = f"Exposure of {who}{', against histories' * gap}"
+        rows, more = _ends(rows.rename(columns={"segment": "row"}))
+        layers, height = dots(
+            rows, number("value", title, "+.1~%" if gap else ".1~%", zero=False), {"value": lead_colour(results)}
+        )
+        layers += reference("x", results.value(metric, results.lead), "everybody")
+        name, columns = f"by-{slug(str(by), names)}", [*about, *with_interval(title, ".1%")]
+        yield chart(
+            name, f"By {by}", f"With no strategy. Lines are 95% intervals.{more}", rows, layers, columns, height
+        )
+    if not (strategy := answers.pick.strategy):
+        rows = exposure[exposure["by"].isin(OF_HISTORY)]
+        name, title, axis, colour = "segments", f"{capital(who)} by kind of listener", "Exposure", lead_colour(results)
+    else:
+        metric, rows = costs_by_segment(results, strategy)
+        name, title, colour = "who-pays", f"Who pays for {strategy}", strategy_colours(results)[strategy]
+        axis = "Accuracy lost (nDCG)" if metric == "ndcg" else "Score given up"
+    rows, more = _ends(rows.assign(row=rows["by"] + ": " + rows["segment"]))
+    if len(rows):
+        layers, height = dots(rows, number("value", axis, ".1~%"), {"value": colour})
+        columns = [*about, *with_interval(axis, ".1%")]
+        yield chart(name, title, f"Lines are 95% intervals.{more}", rows, layers, columns, height)
+
+
+def _trend(results: Results, by: str, name: str) -> Iterator[Chart]:
+    rows = by_segment(results, "exposure", results.lead)
+    rows = rows[(rows["by"] == by) & rows["segment"].map(is_period)]
+    rows = rows.assign(date=rows["segment"].str.removeprefix("week of "))
+    x: Spec = {"field": "date", "type": "temporal", "title": None, "scale": {"type": "utc"}}
+    x |= {
+        "axis": {
+            "format": "%Y-%m" if len(rows["date"].iloc[0]) == 7 else "%d %b",
+            "tickCount": min(5, len(rows)),
+            "grid": False,
+        }
+    }
+    title, colour = f"Exposure of {results.people(results.lead)}", lead_colour(results)
+    place = {"x": x, "y": number("value", title, ".1~%", zero=False)}
+    band = place | {"y": place["y"] | {"field": "low"}, "y2": {"field": "high"}}
+    layers = [
+        layer("area", band, color=colour, opacity=0.15),
+        layer("line", place, color=colour),
+        pointed(layer("circle", place, color=colour)),
+    ]
+    columns = [Column("segment", "Date"), Column("listeners", "Listeners", ",.0f"), *with_interval("Exposure", ".1%")]
+    yield chart(f"trend-{name}", "The trend", "With no strategy. The band is the 95% interval.", rows, layers, columns)
+
+
+def worlds(answers: Answers) -> Iterator[Chart]:
+    """For an audit, each scenario's exposure; for a loop, the strategy's gain in each, round by round."""
+    results, strategy = answers.results, answers.followed
+    if not (results.last_round and strategy):
+        yield from _scenarios(results)
+        return
+    worlds = [world for world in results.worlds if strategy in world.strategies][:_WORLDS]
+    gains = (
+        (world.scenario.name, round, world.change("exposure", world.lead, strategy, round))
+        for world in worlds
+        for round in range(world.last_round + 1)
+    )
+    rows = pd.DataFrame([{"world": name, "round": round, **vars(gain)} for name, round, gain in gains if gain])
+    if rows.empty or (len(worlds) == 1 and results.last_applied == results.last_round):
+        return
+    rows[["value", "low", "high"]] *= 100
+    colour = keyed("world", in_turn([world.scenario.name for world in worlds]))
+    place = {
+        "x": whole_numbers("round", "Round"),
+        "y": number("value", f"Points gained by {answers.who}", "+.0f"),
+        "color": colour,
+    }
+    band = place | {"y": place["y"] | {"field": "low"}, "y2": {"field": "high"}}
+    layers = [*lines(place), layer("area", band, opacity=0.12), *reference("y", 0, "")]
+    layers += (
+        reference("x", results.last_applied + 0.5, "withdrawn") if results.last_applied < results.last_round else []
+    )
+    caption = "Exposure, against no strategy in the same world. Bands are 95% intervals."
+    caption += f" The first {_WORLDS} of {len(results.worlds)}." * (len(results.worlds) > _WORLDS)
+    columns = [Column("world", "World"), Column("round", "Round", "d"), *with_interval("Points gained", "+.1f")]
+    yield chart("worlds", f"What is left of {strategy}", caption, rows, layers, columns, 240)
+
+
+def _scenarios(results: Results) -> Iterator[Chart]:
+    found = ((one.scenario.name, one.get("exposure", one.lead, "none", one.last_round)) for one in results.worlds)
+    rows = pd.DataFrame([{"row": name, **vars(one)} for name, one in found if one])
+    if len(rows) > 1:
+        rows, more = _ends(rows)
+        layers, height = dots(
+            rows, number("value", f"Exposure of {results.people(results.lead)}", ".0%"), {"value": INK}
+        )
+        columns = [Column("row", "Scenario"), *with_interval("Exposure", ".1%")]
+        yield chart(
+            "scenarios", "The scenarios side by side", f"With no strategy.{more}", rows, layers, columns, height
+        )

@@ -1,0 +1,36 @@
+"""Charts as files, and the script that draws them in the page."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import vl_convert
+
+from fairloop.core.files import atomic
+from fairloop.core.progress import Progress
+from fairloop.report.vega import Chart
+
+_COLUMN = 330  # pixels; scaled to a paper's column of 3.3 inches, the text is about 8 points
+# As JSON writes them. One in a label would abort the whole process, inside the converter.
+_NOT_IN_XML = re.compile(r"(\\\\)|\\u00[01][0-9a-f]|\\[bf]|[\ufffe\uffff]")
+_GENERATED = {"title": {"text": "Generated data", "anchor": "end", "fontSize": 10, "fontWeight": "normal"}}
+
+
+def svg(chart: Chart, generated: bool) -> str:
+    spec = json.dumps(chart.spec | {"width": _COLUMN} | (_GENERATED if generated else {}), ensure_ascii=False)
+    return vl_convert.vegalite_to_svg(_NOT_IN_XML.sub(lambda found: found[1] or "\ufffd", spec), allowed_base_urls=[])
+
+
+def bundle() -> str:
+    return vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script")
+
+
+def write_figures(charts: Mapping[str, Chart], generated: bool, folder: Path, progress: Progress) -> None:
+    for done, (name, chart) in enumerate(charts.items(), 1):
+        drawn = svg(chart, generated)
+        contents = drawn.encode(), vl_convert.svg_to_pdf(drawn), vl_convert.svg_to_png(drawn, ppi=216)
+        for suffix, content in zip(("svg", "pdf", "png"), contents, strict=True):
+            with atomic(folder / f"{name}.{suffix}") as temporary:
+                temporary.write_bytes(content)
+        progress("drawing", done, len(charts))

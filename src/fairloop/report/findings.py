@@ -1,0 +1,191 @@
+"""What a run shows, by stated rules. `answers` puts it into words."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
+from fairloop.core.moments import Z
+from fairloop.data.catalogue import belongs, canonical
+from fairloop.data.dimensions import OF_HISTORY, UNKNOWN
+from fairloop.metrics.segments import OTHERS
+from fairloop.report.results import Estimate, Results, over_seeds
+
+HALF = 0.5  # the goal to judge missing labels by, where the run has none
+_FALSE_ALARMS = 0.04  # for each of the two searches among the segments
+
+
+class Range(NamedTuple):
+    """What the lead group's exposure could be with no label missing."""
+
+    low: float
+    high: float
+    sampled: bool
+    open: bool
+
+
+class Pick(NamedTuple):
+    verdict: Literal["no goal", "met", "take", "closest", "out of reach"]
+    strategy: str | None = None
+    cheapest: str | None = None  # where another is taken for its breadth
+
+
+class Segment(NamedTuple):
+    by: str
+    segment: str
+    metric: str
+    value: float
+    rest: float  # the mean of that breakdown's other segments
+
+
+class Lasting(NamedTuple):
+    verdict: Literal["lasts", "reverses", "depends", "inconclusive", "repeats"]
+    gains: dict[str, Estimate]  # by scenario, in its last round
+
+
+def goal_of(results: Results) -> dict[str, float]:
+    """That of the run's first strategy with a goal of exposure."""
+    outcomes = (results.outcomes(strategy, results.round)[0] for strategy in results.strategies)
+    return next((outcome.asked for outcome in outcomes if outcome.goal == "exposure"), {})
+
+
+def exposure_of(results: Results, group: str, strategy: str) -> float:
+    """Of a group as a goal names it."""
+    attribute = results.data.attribute
+    name = canonical(group, "gender" in attribute.split(","))
+    parts = [one for one, size in results.groups.items() if size.labelled and belongs(one, name, attribute)]
+    return results.total("exposure", [PROMOTED] if group == PROMOTED else parts, strategy, results.round)
+
+
+def label_range(results: Results) -> Range | None:
+    """It is open where most of the exposure is missing, or where it has the goal well inside."""
+    known = results.value("exposure_of_all", results.lead)
+    missing = results.value("missing") if results.record.format > 1 else results.value("exposure_of_all", UNLABELLED)
+    if not missing > 0:
+        return None
+    goal = goal_of(results).get(PROMOTED, HALF)
+    if estimate := results.get("exposure_estimate", results.lead):
+        wide = estimate.high - estimate.low
+        return Range(
+            estimate.low, estimate.high, True, wide > 0.5 or (wide > 0.1 and estimate.low < goal < estimate.high)
+        )
+    whole = missing + results.total("exposure_of_all", [name for name, one in results.groups.items() if one.labelled])
+    low, high = known / whole, (known + missing) / whole
+    return Range(low, high, False, high - low > 0.5 or (high - low > 0.05 and low < goal < high))
+
+
+def cost_of(results: Results, strategy: str) -> tuple[str, Estimate] | None:
+    """The part of the accuracy that is lost; where that was not measured, of the lists' score."""
+    if change := results.change("ndcg", ALL, strategy, results.round, relative=True):
+        return "ndcg", Estimate(-change.value, -change.high, -change.low)
+    loss = results.get("score_loss", ALL, strategy, results.round)
+    return ("score_loss", loss) if loss and not results.outcomes(strategy, results.round)[0].trains else None
+
+
+def _costs_no_more(results: Results, strategy: str, other: str, metric: str) -> bool:
+    """Whether the difference is within its noise, paired by listener."""
+    rows = results.rows(metric, table="pairs")
+    rows = rows[(rows["round"] == results.round) & (rows["stage"] == "shown")]
+    rows = rows[rows["strategy"].isin([strategy, other]) & rows["against"].isin([strategy, other])]
+    return len(rows) > 0 and not over_seeds(*rows[["change", "low", "high"]].to_numpy().T).sign
+
+
+def pick(results: Results) -> Pick:
+    """Of the strategies that reach the goal, the cheapest; but `spread` where its further cost is within the noise."""
+    if not (goal := goal_of(results)):
+        return Pick("no goal")
+    outcomes = {strategy: results.outcomes(strategy, results.round)[0] for strategy in results.strategies}
+    lacking = {
+        strategy: sum(max(0, wanted - exposure_of(results, group, strategy)) for group, wanted in goal.items())
+        for strategy in outcomes
+    }
+    if lacking["none"] < 1e-9:
+        return Pick("met")
+    costs = {strategy: cost_of(results, strategy) for strategy in outcomes}
+    ranked = sorted(results.strategies[1:], key=lambda name: cost[1].value if (cost := costs[name]) else np.inf)
+    # A policy may fall short by what it tolerates.
+    reaching = [name for name in ranked if lacking[name] < (0.01 if outcomes[name].check else 1e-9)]
+    if not reaching:
+        closest = min(ranked, key=lambda name: round(lacking[name], 6))
+        return Pick("closest", closest) if lacking[closest] < lacking["none"] - 1e-9 else Pick("out of reach")
+    cheapest, spread = reaching[0], next((name for name in reaching if outcomes[name].spread), None)
+    if (
+        spread
+        and spread != cheapest
+        and (cost := costs[cheapest])
+        and _costs_no_more(results, spread, cheapest, cost[0])
+    ):
+        return Pick("take", spread, cheapest)
+    return Pick("take", cheapest)
+
+
+def by_segment(results: Results, metric: str, group: str, strategy: str = "none", round: int = 0) -> pd.DataFrame:
+    """Averaged over the seeds."""
+    rows = results.rows(metric, group, table="segments")
+    rows = rows[(rows["strategy"] == strategy) & (rows["round"] == round) & (rows["stage"] == "shown")]
+    columns = ["value", "low", "high", "listeners", "change", "change_low", "change_high"]
+    return rows.groupby(["by", "segment"], sort=False, as_index=False)[columns].mean()
+
+
+def costs_by_segment(results: Results, strategy: str) -> tuple[str, pd.DataFrame]:
+    """The metric, and its cost in round 0 as `value`, `low` and `high`."""
+    rows = by_segment(results, "ndcg", ALL, strategy)
+    rows = rows[rows["value"] > rows["change"]]
+    if rows.empty:
+        return "score_loss", by_segment(results, "score_loss", ALL, strategy)
+    none = rows["change"] - rows["value"]
+    return "ndcg", rows.assign(
+        value=rows["change"] / none, low=rows["change_high"] / none, high=rows["change_low"] / none
+    )
+
+
+def _standing_out(rows: pd.DataFrame, metric: str, direction: int) -> Segment | None:
+    """The furthest of the segments that lie beyond the rest of their breakdown, with Bonferroni's allowance for all.
+
+    A small segment may seem sure by chance, so its noise is at least that of its breakdown's listeners. Segments
+    that share listeners are taken as independent, which errs towards naming none.
+    """
+    rows, found = rows.dropna(subset=["value", "low"]), []
+    for by, own in rows.groupby("by", sort=False):
+        values, sizes = own["value"].to_numpy(), own["listeners"].to_numpy()
+        variances = (np.maximum(own["high"] - values, values - own["low"]).to_numpy() / Z) ** 2
+        variances = np.maximum(variances, variances @ sizes**2 / sizes.sum() / sizes)
+        for place, name in enumerate(own["segment"]) if len(own) > 1 else ():
+            weights = np.where(np.arange(len(own)) == place, 0, sizes) / (sizes.sum() - sizes[place])
+            noise = np.sqrt(variances[place] + weights**2 @ variances)
+            limit = stdtrit(sizes[place] - 1, 1 - _FALSE_ALARMS / len(rows)) * noise
+            if direction * (values[place] - weights @ values) > limit + 1e-6 and name not in (OTHERS, UNKNOWN):
+                found.append(Segment(str(by), name, metric, float(values[place]), float(weights @ values)))
+    return max(found, key=lambda one: direction * one.value, default=None)
+
+
+def asked_segments(results: Results) -> tuple[str, pd.DataFrame]:
+    """The lead group's exposure in the breakdowns that are not built in; with a history, against that."""
+    metric = "exposure_gap" if results.get("exposure_gap", results.lead) else "exposure"
+    rows = by_segment(results, metric, results.lead)
+    return metric, rows[~rows["by"].isin(OF_HISTORY)]
+
+
+def worst_served(results: Results) -> Segment | None:
+    metric, rows = asked_segments(results)
+    return _standing_out(rows, metric, -1)
+
+
+def pays_most(results: Results, strategy: str) -> Segment | None:
+    metric, rows = costs_by_segment(results, strategy)
+    return _standing_out(rows, metric, 1)
+
+
+def lasting(results: Results, strategy: str) -> Lasting | None:
+    """It lasts only if every world agrees. None where no world withdrew it."""
+    worlds = [one for one in results.worlds if one.last_applied < one.last_round and strategy in one.strategies]
+    changes = {one.scenario.name: one.change("exposure", one.lead, strategy, one.last_round) for one in worlds}
+    if not (gains := {name: gain for name, gain in changes.items() if gain}):
+        return None
+    signs = {gain.sign for gain in gains.values()}
+    if signs == {1}:
+        repeats = any(one.value("repeated", ALL, strategy, one.last_round) > 0.5 for one in worlds)
+        return Lasting("repeats" if repeats else "lasts", gains)
+    return Lasting("inconclusive" if signs == {0} else "reverses" if signs == {-1} else "depends", gains)

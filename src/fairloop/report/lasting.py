@@ -1,0 +1,78 @@
+"""Over the rounds: what each strategy costs while it acts, and what is left of its gain once it is withdrawn."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fairloop.formats.write import write_table
+from fairloop.report.results import Results, in_every_scenario, over_seeds
+from fairloop.runs.run import Run
+
+
+class Left(NamedTuple):
+    scenario: str
+    model: str
+    strategy: str
+    round: int
+    group: str
+    gain: float  # in exposure, against `none`
+    low: float
+    high: float
+    left: float  # as a part of the gain in the last round in which it acted
+
+
+class Cost(NamedTuple):
+    scenario: str
+    model: str
+    strategy: str
+    metric: str
+    rounds: int  # in which it acted
+    none: float
+    value: float
+    cost: float  # 1 - value / none
+    low: float
+    high: float
+
+
+def gains_left(results: Results) -> Iterator[Left]:
+    for strategy in results.strategies[1:]:
+        full = results.change("exposure", results.lead, strategy, results.last_applied)
+        for round in range(results.last_applied + 1, results.last_round + 1):
+            if gain := results.change("exposure", results.lead, strategy, round):
+                left = gain.value / full.value if full and full.sign > 0 else np.nan
+                key = results.scenario.name, results.model, strategy, round, results.lead
+                yield Left(*key, gain.value, gain.low, gain.high, left)
+
+
+def mean_costs(results: Results) -> Iterator[Cost]:
+    """The loss in a metric's mean over the rounds, as Ferraro et al. (2021) report it. Its interval is over seeds."""
+    for metric in "ndcg", "precision":
+        rows = results.rows(metric, table="changes")
+        rows = rows[(rows["stage"] == "shown") & (rows["round"] <= results.last_applied)]
+        for strategy, own in rows.groupby("strategy", sort=False):
+            none, value = own.groupby("seed")[["none", "value"]].mean().to_numpy().T
+            if none.all():
+                cost = over_seeds((none - value) / none.mean(), *np.full((2, 1), np.nan))
+                key = results.scenario.name, results.model, str(strategy), metric, own["round"].nunique()
+                yield Cost(*key, none.mean(), value.mean(), cost.value, cost.low, cost.high)
+
+
+def lasting(run: Run) -> pd.DataFrame:
+    return pd.DataFrame(
+        [row for results in in_every_scenario(run) for row in gains_left(results)], columns=Left._fields
+    )
+
+
+def costs(run: Run) -> pd.DataFrame:
+    return pd.DataFrame(
+        [row for results in in_every_scenario(run) for row in mean_costs(results)], columns=Cost._fields
+    )
+
+
+def write_lasting(run: Run, folder: Path) -> None:
+    for table in (lasting, costs) if run.record.command == "simulate" else ():
+        write_table(folder / f"{table.__name__}.csv", [pa.Table.from_pandas(table(run), preserve_index=False)])

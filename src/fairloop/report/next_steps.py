@@ -1,0 +1,75 @@
+"""What a reader can do next. It offers nothing that would change no list."""
+
+import shlex
+from base64 import b64encode
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from fairloop.core.settings import RerankSettings
+from fairloop.data.catalogue import PROMOTED_GENDERS
+from fairloop.formats.spreadsheet import for_spreadsheet
+from fairloop.formats.write import encode
+from fairloop.report.answers import Answers
+from fairloop.report.results import Results, fine_percent
+from fairloop.runs.run import Run
+from fairloop.study.describe import option_words
+
+_NAMED = 10
+_IN_PAGE = 500  # rows of to-label.csv
+_READING = "items level credit attribute promote columns header encoding decimal list_id ranks"
+_RERANKING = "shown seed max_per_artist scores"
+
+
+class Download(NamedTuple):
+    name: str
+    rows: int
+    content: str  # in base 64
+
+
+def artists_to_label(run: Run) -> list[tuple[str, str]]:
+    table = run.tables.get("to-label")
+    rows = () if table is None else table[table["exposure_of_all"] > 0][:_NAMED].itertuples()
+    return [(row.name or row.artist, fine_percent(row.exposure_of_all)) for row in rows]
+
+
+def downloads(run: Run) -> Iterator[Download]:
+    """The files to fill in, for somebody who has only the page."""
+    for name, most in ("label-sample", None), ("to-label", _IN_PAGE):
+        if (table := run.tables.get(name)) is not None and len(table):
+            rows = table[:most].assign(**dict.fromkeys(run.record.data.attribute.split(","), ""))
+            header, content = encode(for_spreadsheet(pa.Table.from_pandas(rows, preserve_index=False)), ",")
+            yield Download(f"{name}.csv", len(rows), b64encode(header + content.to_pybytes()).decode())
+
+
+def apply_command(answers: Answers) -> str | None:
+    results, strategy = answers.results, answers.followed
+    if strategy is None:
+        return None
+    outcome, settings = results.outcomes(strategy, results.round)[0], dict(results.settings)
+    if not (outcome.changed or outcome.trains):
+        return None
+    plays = next((one.name for one in results.record.inputs if one.role == "plays"), "PLAYS.csv")
+    words = ["recommend", plays] if outcome.trains else ["rerank", _own_lists(results)]
+    words += ["--labels", settings["labels"]]
+    words += ["--policy", settings["policy"]] if strategy == "policy" else ["--strategy", results.spec_of(strategy)]
+    defaults = dict(RerankSettings()) | {"promote": PROMOTED_GENDERS}
+    for name in f"{_READING} {_RERANKING}".split():
+        if (value := settings.get(name)) and (tuple(value) if isinstance(value, list) else value) != defaults[name]:
+            words += option_words(name, value)
+    rule = results.outcomes(strategy, 0)[0].rule
+    if not outcome.trains:
+        words += ["--history", plays] if not rule or rule["kind"] == "calibrated" else []
+        words += ["--save-policy", "policy.json"] if rule and strategy != "policy" else []
+    return shlex.join(["fairloop", *words, "-o", "reranked.csv"])
+
+
+def _own_lists(results: Results) -> str:
+    files = [one.name for one in results.record.inputs if one.role == "recs"]
+    supplied = [model for model in results.record.models if model not in results.settings.model]
+    return (
+        files[supplied.index(results.model)]
+        if results.model in supplied and len(files) == len(supplied)
+        else "YOUR_LISTS.csv"
+    )

@@ -1,0 +1,134 @@
+"""The short tables that follow the answers, on the page, in the notebook and in the terminal."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fairloop.core.groups import ALL, PROMOTED
+from fairloop.data.catalogue import belongs
+from fairloop.report.answers import Answers
+from fairloop.report.findings import cost_of, lasting
+from fairloop.report.glossary import explained
+from fairloop.report.lasting import gains_left, mean_costs
+from fairloop.report.results import Estimate, Results, capital, over_seeds, percent, signed
+
+
+class Cell(NamedTuple):
+    text: str = ""
+    small: str = ""  # its interval, or a word of explanation
+
+
+class Grid(NamedTuple):
+    header: list[str]
+    rows: list[list[Cell]]  # the first column names the row
+
+    @classmethod
+    def of(cls, header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> "Grid":
+        """Without the columns that are empty."""
+        kept = [place for place in range(len(header)) if any(row[place].text for row in rows)]
+        return cls([header[place] for place in kept], [[row[place] for place in kept] for row in rows])
+
+
+def cell(estimate: Estimate | None, style: str, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Cell:
+    if estimate is None or estimate.value != estimate.value:
+        return Cell()
+    low, high = np.clip([estimate.low, estimate.high], *bounds)
+    text = format(estimate.value + 0.0, style if estimate.value else style.lstrip("+"))
+    return Cell(signed(text), signed(f"{low:{style}} to {high:{style}}") if low < high else "")
+
+
+def _in_points(estimate: Estimate | None) -> Cell:
+    return cell(estimate and Estimate(100 * estimate.value, 100 * estimate.low, 100 * estimate.high), "+.1f")
+
+
+def group_lines(results: Results) -> Iterator[str]:
+    """A line for each promoted group."""
+    for name in results.settings.promote:
+        members = [group for group in results.groups if belongs(group, name, results.data.attribute)]
+        if not any(results.groups[group].items for group in members):
+            yield f"No artist here has the label “{name}”."
+        elif results.get("exposure", PROMOTED):
+            exposure, plays = percent(results.total("exposure", members)), results.shares_of(members)[1]
+            artists = sum(results.groups[group].artists for group in members)
+            listening = f" and {percent(plays)} of the listening" * (plays == plays)
+            yield (
+                f"{capital(results.people(name))} ({artists:,} in all) get {exposure} of the labelled "
+                f"exposure{listening}."
+            )
+
+
+def strategies(answers: Answers) -> Grid:
+    results, rows = answers.results, []
+    accuracy = results.get("ndcg") is not None
+    for strategy in results.strategies:
+        cost, outcome = cost_of(results, strategy), results.outcomes(strategy, results.round)[0]
+        cost = cost if cost and strategy != "none" and (cost[0] == "ndcg") == accuracy else None
+        sizes = (
+            results.of_change("arm_size", metric, strategy, group)
+            for metric, group in (("exposure", results.lead), ("ndcg", ALL))
+        )
+        rows.append(
+            [
+                Cell(strategy, explained(results, strategy).whole),
+                cell(results.get("exposure", results.lead, strategy, results.round), ".1%", (0, 1)),
+                cell(cost and cost[1], ".1%"),
+                Cell(cell(results.get("effective_artists", results.lead, strategy, results.round), ",.0f").text),
+                Cell()
+                if outcome.only_trains
+                else Cell(cell(results.get("changed", ALL, strategy, results.round), ".0%").text),
+                *(Cell(f"{float(f'{size:.2g}'):,.0f}" if size == size else "") for size in sizes),
+            ]
+        )
+    cost_title = "Accuracy lost" if accuracy else "Score given up"
+    header = (
+        "Strategy",
+        "Exposure",
+        cost_title,
+        "Effective artists",
+        "Lists changed",
+        "Test size: gain",
+        "Test size: cost",
+    )
+    return Grid.of(header, rows)
+
+
+def recommenders(everybody: Sequence[Results]) -> Grid:
+    def against_first(results: Results, metric: str, group: str) -> Estimate | None:
+        rows = results.rows(metric, group, table="comparisons")
+        rows = rows[(rows["strategy"] == "none") & (rows["round"] == 0)]
+        return over_seeds(*rows[["change", "low", "high"]].to_numpy().T) if len(rows) else None
+
+    about = {"pop": "The most played, for everybody.", "random": "Drawn by lot."}
+    rows = [
+        [
+            Cell(one.model, about.get(one.model, "") if one.is_baseline else ""),
+            cell(one.get("exposure", one.lead), ".1%", (0, 1)),
+            _in_points(against_first(one, "exposure", one.lead)),
+            _in_points(one.get("exposure_gap", one.lead)),
+            cell(one.get("ndcg"), ".3f", (0, 1)),
+            cell(against_first(one, "ndcg", ALL), "+.3f"),
+        ]
+        for one in everybody
+    ]
+    return Grid.of(
+        ("Recommender", "Exposure", "Points from the first", "Points from histories", "nDCG", "nDCG from the first"),
+        rows,
+    )
+
+
+def worlds(results: Results) -> Grid:
+    """For each strategy and world: its mean cost while it acted, and what is left in the last round."""
+    rows = []
+    for world in results.worlds:
+        costs = {
+            one.strategy: Estimate(one.cost, one.low, one.high) for one in mean_costs(world) if one.metric == "ndcg"
+        }
+        left = {one.strategy: Estimate(one.left) for one in gains_left(world)}
+        for strategy in world.strategies[1:]:
+            found = lasting(results, strategy)
+            gain = _in_points(found.gains.get(world.scenario.name) if found else None)
+            name = Cell(strategy, world.scenario.name if len(results.worlds) > 1 else "")
+            rows.append([name, cell(costs.get(strategy), ".1%"), gain, cell(left.get(strategy), ".0%")])
+    rows.sort(key=lambda row: (*results.strategies, row[0].text).index(row[0].text))
+    return Grid.of(("Strategy", "Mean accuracy lost", "Points at the end", "Part of the gain left"), rows)
