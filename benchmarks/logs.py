@@ -8,6 +8,7 @@ import pyarrow.parquet
 
 import fairloop
 from benchmarks.measure import FIRST, SEED, command, generated, process, show, table, timed
+from benchmarks.quality import real_sets
 
 SURFACES = np.array(["home", "radio", "search"])
 _DUCKDB = """
@@ -87,3 +88,29 @@ def default_segments(folder):
     data = fairloop.load(made.plays_table(), labels=made.labels_table())
     table("An audit of three models", "without segments s", "with s")
     show(*np.min([[timed(fairloop.audit, data, by=by)[0] for by in ("none", ())] for _ in range(2)], axis=0).tolist())
+
+
+def among_real_listeners(folder, shuffles):
+    """The segment named when one country's lists lose women; and how often one is named with the columns shuffled."""
+    data = fairloop.load(**(inputs := real_sets(folder)["lfm1b"]))
+    people = pd.read_csv(folder / "data/lfm1b-sample/listeners.tsv", sep="\t", dtype=str)
+    lists = fairloop.recommend(data, labelled_only=True, n=20).lists
+    known = {
+        "plays": pd.read_csv(inputs["plays"], sep="\t"),
+        "labels": inputs["labels"],
+        "strategy": (),
+        "frontier": False,
+        "k": 10,
+    }
+
+    def named(recs, listeners):
+        return fairloop.audit(**known, recs=recs, listeners=listeners).answers["worst_served"]
+
+    lost = (
+        lists.user.isin(people.user_id[people.country == "US"]) & (lists.group == "female") & (lists["rank"] % 2 == 1)
+    )
+    planted = named(lists[~lost].drop(columns="rank"), people)
+    others = (
+        people.assign(user_id=np.random.default_rng(seed).permutation(people.user_id)) for seed in range(shuffles)
+    )
+    return planted, sum(named(lists, listeners) is not None for listeners in others)

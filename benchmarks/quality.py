@@ -24,10 +24,10 @@ def real_sets(folder):
     }
 
 
-def value(result, metric, group="all", strategy="none", k=10, seed=None):
+def value(result, metric, group="all", strategy="none", k=10, round=0):
     rows = result.metrics
     rows = rows[(rows.metric == metric) & (rows.group == group) & (rows.strategy == strategy) & (rows.k == k)]
-    return rows[(rows.stage == "shown") & ((rows.seed == seed) | (seed is None))].value.mean()
+    return rows[(rows.stage == "shown") & (rows["round"] == round)].value.mean()
 
 
 def _audit(inputs, *strategies, **options):
@@ -81,3 +81,11 @@ def report(folder):
         f"the authors' loop: {(loop.off <= 1).sum()} of {len(loop)} figures within tolerance, "
         f"the worst at {loop.off.max():.2f} of it"
     )
+
+
+def spread_of_tastes(data):
+    """The standard deviation of the listeners' shares of women, beyond what chance gives."""
+    played, groups = data.plays.sign(), data.groups
+    women, labelled = played @ (groups.codes == groups.names.index("female")), played @ groups.item_labelled
+    shares, counts = (women / np.maximum(labelled, 1))[labelled >= 5], labelled[labelled >= 5]
+    return np.sqrt(shares.var() - (shares * (1 - shares) / (counts - 1)).mean())

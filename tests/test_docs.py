@@ -16,7 +16,7 @@ EXAMPLE = re.compile(r"(<!-- not run: .*? -->\n)?```(bash|python|toml)\n(.*?)```
 
 @pytest.fixture
 def inputs(small, files, cli, monkeypatch):
-    monkeypatch.setattr("fairloop.report.page._write_figures", lambda *_: None)  # slow, and tested with the page
+    monkeypatch.setattr("fairloop.report.figures.write_figures", lambda *_: None)  # slow, and tested with the page
     plays, labels = small["plays"], small["labels"].assign(country=["SE", "US"] * 100)
     plays[plays.index % 5 > 0].to_csv("plays.csv", index=False)
     plays[plays.index % 5 == 0].to_csv("test.csv", index=False)
@@ -53,7 +53,8 @@ def test_the_examples_on_a_page_run(page, inputs, cli, capsys):
     sorted({*(ROOT / "examples").glob("*.py")} - {ROOT / "examples/service.py"}),
     ids=lambda script: script.name,
 )
-def test_an_example_is_short_and_runs(script, capsys):
+def test_an_example_is_short_and_runs(script, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [script.name])
     runpy.run_path(str(script), run_name="__main__")
     assert "target:0.5 takes women from" in capsys.readouterr().out
     assert len(script.read_text().splitlines()) < 40

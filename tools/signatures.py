@@ -34,6 +34,7 @@ _GIVEN = {
     "Names": "OneOrMore[str]",
     "Specs": "OneOrMore[NamedSpec]",
     "ListInputs": "OneOrMore[ListInput]",
+    "Varied": "OneOrMore[Variation]",
     "Cutoffs": "OneOrMore[int] | str",
     "PolicyInput": "FilePath | SavedPolicy",
 }

@@ -53,6 +53,9 @@ def test_on_the_papers_data_a_difference_is_ours_minus_theirs(data, monkeypatch)
     assert (float(ours.ours), ours.difference) == pytest.approx((100 * share, 100 * share - 29.31), abs=0.006)
     assert set(table.loc["lfm-1b"].ours) == {"not run"}
     assert result.info["settings"]["factors"] == 200
+    shaped = pd.read_csv("out/table-1.csv", dtype=str).set_index(["data", "model", "source"]).sort_index()
+    assert shaped.loc[("lastfm-360k", "pop"), "% women"].to_dict() == {"ours": ours.ours, "published": "29.31"}
+    assert shaped.shape == (12, 7)
     assert "changed by --epochs 2 --seeds 1" in result.info["study"]["note"]
 
 

@@ -45,7 +45,7 @@ def test_an_audit_runs_three_models_and_the_default_strategies(files, cli, small
     )
     metrics = fairloop.open_run("out").metrics
     assert list(metrics.model.unique()) == ["als", "pop", "random"]
-    assert list(metrics.strategy.unique()) == ["none", "shift:7", "move-first", "balanced", "target:0.5"]
+    assert list(metrics.strategy.unique()) == ["none", "shift:7", "move-first", "balanced", "target:0.5", "spread:0.5"]
     assert metrics.equals(fairloop.audit(fairloop.load("plays.csv", labels="labels.csv"), factors=8, epochs=3).metrics)
 
 

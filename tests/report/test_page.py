@@ -1,15 +1,19 @@
 import csv
+import re
 import shlex
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import fairloop
+from benchmarks import logs, quality
 from fairloop.cli.terminal import show_result
+from tests.report.scripts import MEASURE, POINTS, UNFOLD
 
 HOSTILE = ["</script><b>x", "[red]", "50%_&", "=1+1"]
 OFFLINE = [
@@ -33,7 +37,12 @@ def browser():
 def loop(small, tmp_path_factory):
     plays = small["plays"].assign(user="secret-" + small["plays"].user.astype(str))
     return fairloop.simulate(
-        **small | {"plays": plays}, rounds=3, stop_after=1, seeds=2, output=tmp_path_factory.mktemp("loop")
+        **small | {"plays": plays},
+        strategy=["shift:7", "target:0.5"],
+        rounds=3,
+        stop_after=1,
+        seeds=2,
+        output=tmp_path_factory.mktemp("loop"),
     )
 
 
@@ -48,60 +57,131 @@ def hostile(small, tmp_path_factory):
     return fairloop.audit(small["plays"], recs=[recs, folder / "=1+1.csv"], labels=labels, **options)
 
 
-def opened(browser, result, width=1400):
-    page, problems = browser.new_page(viewport={"width": width, "height": 900}), []
+def opened(browser, result, width=1280, unfolded=False, **options):
+    page, problems = browser.new_page(viewport={"width": width, "height": 800}, **options), []
     page.on("console", lambda message: problems.append(message.text) if message.type in ("error", "warning") else None)
     page.on("pageerror", lambda error: problems.append(error))
     page.on("request", lambda request: None if request.url.endswith("report.html") else problems.append(request.url))
     page.goto((result.folder / "report.html").as_uri())
     page.wait_for_selector("body[data-drawn]")
+    if unfolded:
+        page.evaluate(UNFOLD)
     assert problems == []
     return page
 
 
-@pytest.mark.parametrize("width", [400, 1400])
-def test_every_chart_draws_and_fits_the_page(browser, loop, width):
-    page = opened(browser, loop, width)
-    drawn = page.eval_on_selector_all(
-        ".chart",
-        "all => all.map(c => [c.querySelectorAll('.role-mark path').length, "
-        "c.querySelector('svg').width.baseVal.value])",
-    )
-    assert len(drawn) == len(list((loop.folder / "figures").glob("*.pdf"))) == 20
-    assert all(marks > 2 and 250 < wide <= width for marks, wide in drawn)
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+def middle(locator):
+    locator.scroll_into_view_if_needed()
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def test_the_answers_and_their_chart_are_on_the_first_screen_and_the_navigation_stays(browser, loop):
+    page = opened(browser, loop)
+    for box in page.locator("#answers").bounding_box(), page.locator("[data-name=answers]").bounding_box():
+        assert 0 < box["y"] < box["y"] + box["height"] < 800
+    page.click("nav >> text=Next steps")
+    assert (page.locator("nav").bounding_box()["y"], page.evaluate("scrollY") > 1000) == (0, True)
     assert page.pdf().startswith(b"%PDF")
 
 
-def test_the_legend_toggles_and_marks_have_tooltips(browser, loop):
+@pytest.mark.parametrize("width", [320, 390, 1280])
+def test_every_chart_draws_and_nothing_is_cut_off(browser, loop, hostile, width):
+    for result in loop, hostile:
+        page = opened(browser, result, width, unfolded=True)
+        charts, too_wide = page.evaluate(MEASURE)
+        assert len(charts) == len(list((result.folder / "figures").glob("*.pdf")))
+        assert all(marks > 1 and 250 < wide <= width for marks, wide in charts)
+        assert too_wide == []
+
+
+def test_all_along_a_line_the_pointer_is_answered_in_words_and_never_by_a_hidden_series(browser, loop):
     page = opened(browser, loop)
-    for name, series in (("exposure-female-by-round", "balanced"), ("groups", "male"), ("trade-off", "shift:7")):
-        chart = page.locator(f"[data-name={name}]")
-        faint = chart.locator(".role-mark path[opacity='0.06']")
-        for hidden in True, False:
-            chart.locator(".role-legend-label").get_by_text(series, exact=True).click(force=True)
-            page.wait_for_timeout(100)
-            assert (faint.count() > 0) == hidden
-    page.locator("[data-name=groups] .role-mark path").first.hover()
-    assert "Catalogue" in page.inner_text("#vg-tooltip-element")
+    figure = page.locator("[data-name=exposure-female-by-round]")
+
+    def along(strategy):
+        figure.scroll_into_view_if_needed()
+        first, second = figure.evaluate(POINTS, strategy)[:2]
+        for part in np.linspace(0, 1, 9):
+            page.mouse.move(*(np.array(first) * (1 - part) + np.array(second) * part))
+            yield page.inner_text("#tooltip") if page.is_visible("#tooltip") else ""
+
+    assert all(
+        re.match(r"Strategy target:0.5\nLists as shown\nRound [01]\nExposure@10", text) for text in along("target:0.5")
+    )
+    figure.get_by_role("button", name="target:0.5").click()
+    page.wait_for_function("!document.querySelector('[data-name=exposure-female-by-round] path[stroke=\"#44aa99\"]')")
+    assert all(text.startswith("Strategy ") and "target" not in text for text in along("none"))
+
+
+def test_a_tap_shows_a_value_inside_the_screen_and_another_takes_it_away(browser, loop):
+    page = opened(browser, loop, 320, has_touch=True)
+    page.touchscreen.tap(*middle(page.locator("[data-name=groups] g[class*=pointed] > *").last))
+    box = page.locator("#tooltip").bounding_box()
+    assert "Group unlabelled" in page.inner_text("#tooltip")
+    assert 0 <= box["x"] < box["x"] + box["width"] <= 320
+    page.touchscreen.tap(*middle(page.locator("#groups h2")))
+    assert not page.is_visible("#tooltip")
+
+
+def test_a_keyboard_reaches_the_legend_and_the_values(browser, loop):
+    page = opened(browser, loop)
+    figure = page.locator("[data-name=groups]")
+    bars, count = figure.locator("g[class*=pointed] > *"), figure.locator("g[class*=pointed] > *").count()
+    figure.get_by_role("button").last.focus()
+    page.keyboard.press("Space")
+    expect(bars).to_have_count(count - 3)
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(figure.locator("tbody tr")).to_have_count(count)
+    assert f"Exposure\tfemale\t{quality.value(loop, 'exposure_of_all', 'female', round=0):.1%}" in figure.inner_text()
+
+
+def test_the_page_alone_names_artists_to_label_and_gives_their_files(browser, loop, tmp_path):
+    page = opened(browser, loop)
+    assert loop.to_label.name[0] in page.inner_text("#next")
+    with page.expect_download() as started:
+        page.click("a[download='label-sample.csv']")
+    started.value.save_as(tmp_path / "got.csv")
+    assert (tmp_path / "got.csv").read_bytes() == (loop.folder / "label-sample.csv").read_bytes()
+
+
+def test_a_log_gets_its_segments_and_its_trend_and_no_round(browser, small, tmp_path):
+    log = logs.generated_log(small["labels"], 300, 1500, 0, gap=0.1)
+    result = fairloop.audit(
+        recs=log, labels=small["labels"], list_id="request", by=["surface", "date"], output=tmp_path, figures=False
+    )
+    page = opened(browser, result, unfolded=True)
+    assert {"by-surface", "trend-date", "breadth"} <= {
+        one.get_attribute("data-name") for one in page.locator("figure").all()
+    }
+    assert "Surface “radio” is" in page.inner_text("#answers")
+    assert not re.search(r"\bround\b|nan\b", page.inner_text("main"))
+
+
+def test_a_run_of_format_1_gets_the_new_page(browser, released):
+    for folder in "audit", "loop":
+        (result := fairloop.open_run(Path(folder).resolve())).write_report(figures=False)
+        assert "What to do" in opened(browser, result).inner_text("#answers")
 
 
 def test_users_text_stays_text_in_the_page_and_the_notebook(browser, hostile):
-    page = opened(browser, hostile)
-    page.locator("[data-name=groups] .role-mark path").first.hover()
+    page = opened(browser, hostile, unfolded=True)
+    page.mouse.move(*middle(page.locator("[data-name=groups] g[class*=pointed] > *").first))
     notebook = browser.new_page()
     notebook.set_content(hostile._repr_html_())
-    assert notebook.eval_on_selector_all("img", "all => all.filter(i => i.naturalWidth > 300).length") == 8
+    assert notebook.eval_on_selector_all("img", "all => all.filter(i => i.naturalWidth > 300).length") == 2
+    assert HOSTILE[0] in page.inner_text("#tooltip")
     for shown in page, notebook:
         assert all(text in shown.inner_text("body") for text in HOSTILE)
         assert "x" not in shown.locator("b").all_inner_texts()
-    assert set(page.locator("[data-name=groups] .role-legend-label").all_text_contents()) == set(HOSTILE)
+    assert set(page.locator("#groups .legend button").all_text_contents()) == set(HOSTILE)
 
 
 def test_users_text_stays_text_in_the_terminal_tables_and_figures(hostile, capsys):
     show_result(hostile)
     printed = capsys.readouterr().out
-    assert all(f"Recommender: {text}" in printed for text in HOSTILE)
+    assert all(f"\n{text} " in printed for text in HOSTILE)
     cells = {
         cell
         for file in hostile.folder.glob("*.csv")
@@ -116,7 +196,7 @@ def test_users_text_stays_text_in_the_terminal_tables_and_figures(hostile, capsy
 
 def test_no_file_holds_a_listeners_id_without_export(loop):
     files = [file for file in loop.folder.rglob("*") if file.is_file()]
-    assert len(files) > 60
+    assert len(files) > 50
     assert not any(b"secret-" in file.read_bytes() for file in files)
 
 
@@ -134,7 +214,7 @@ def test_the_commands_on_the_page_run(browser, files, cli):
         "audit plays.csv --labels labels.csv --recs 'my $lists.csv' --strategy target:0.4 --k 3,5 --promote "
         "female --no-figures -o out"
     )
-    repeat, apply = opened(browser, fairloop.open_run(Path("out").resolve())).locator("pre").all_inner_texts()
+    apply, repeat = opened(browser, fairloop.open_run(Path("out").resolve())).locator("pre").all_inner_texts()
     cli(shlex.join(shlex.split(repeat)[1:]))
     assert Path("NEW_FOLDER/metrics.csv").read_bytes() == Path("out/metrics.csv").read_bytes()
     assert "Exposure of women in the top 10: 40.0%" in cli(apply.removeprefix("fairloop "))

@@ -37,8 +37,8 @@ def test_women_appear_by_themselves_with_their_share_of_all_and_its_bounds():
         "Women get 25.0% of the exposure in the top 1 among labelled artists, which is 10.0% of all exposure" in summary
     )
     assert "promoted groups (female, non-binary) get 50.0%" in summary
-    assert "Most of the exposure, 60.0%" in summary
-    assert "anywhere from 10.0% to 70.0%" in summary
+    assert "Part of the exposure, 50.0%" in summary
+    assert "anywhere from 11.1% to 66.7%" in summary
     assert "ahead" not in summary
 
 
@@ -88,7 +88,7 @@ def test_repetition_is_not_called_a_lasting_effect(small):
         "exclude": "history",
         "frontier": False,
     }
-    summary = fairloop.simulate(**options, stop_after=4).summary
+    summary = fairloop.simulate(**options, stop_after=4, worlds=False).summary
     assert "this is repetition" in summary
     assert "outlasted" not in summary
     assert "cannot tell whether an effect would last" in fairloop.simulate(**options | {"rounds": 1}).summary
@@ -112,11 +112,11 @@ def test_women_who_are_listed_as_often_as_played_but_last_are_seen(case):
 def test_what_was_only_listed_is_not_called_the_catalogue(case, cli, catalogue):
     case("never-listed")
     line = "audit --recs recs.csv --labels labels.csv --strategy none --no-figures"
-    assert "10.0% of the labelled artists that were listed at all" in cli(f"{line} -o listed")
+    assert "10% of those listed at all" in cli(f"{line} -o listed")
     page = Path("listed/report.html").read_text()
     assert "Gini index, of the items listed at all" in page
-    assert "in the catalogue, plays" not in page
-    assert "50.0% of the labelled artists in the catalogue" in cli(f"{line} --catalogue {catalogue} -o whole")
+    assert "The catalogue" not in page
+    assert "50% of the catalogue" in cli(f"{line} --catalogue {catalogue} -o whole")
     assert value(fairloop.open_run("whole"), "gini", "female", 10) == pytest.approx(0.9)
 
 
@@ -141,7 +141,9 @@ def test_a_loop_follows_the_promoted_groups(small, promote, who):
 
 @pytest.fixture(scope="module")
 def withdrawn(small):
-    return fairloop.simulate(**small, strategy="target:0.6", rounds=3, ramp=8, stop_after=2, frontier=False)
+    return fairloop.simulate(
+        **small, strategy="target:0.6", rounds=3, ramp=8, stop_after=2, worlds=False, frontier=False
+    )
 
 
 @pytest.mark.parametrize(

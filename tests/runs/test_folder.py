@@ -17,7 +17,10 @@ from fairloop import FairloopError
 from fairloop.study import memory
 from tests.helpers import write
 
-LOOP = "--strategy target:0.5 --strategy combined --rounds 5 --seeds 2 --ramp 3 --retrain warm --no-figures"
+LOOP = (
+    "--strategy target:0.5 --strategy combined --rounds 5 --seeds 2 --ramp 3 --retrain warm --vary organic=0.5 "
+    "--no-figures"
+)
 
 
 def launch(line, **options):

@@ -189,3 +189,14 @@ def test_a_name_is_found_across_typography(server, service, cli, offline):
     where = f"--dump {write('artist', json.dumps(known))}" if offline else service
     cli(f"labels plays.csv {where} --by-name -o found.csv")
     assert found() == ["female"]
+
+
+def test_a_sample_is_filled_in_and_keeps_its_chances(service, cli):
+    rows = "".join(
+        f"a{n},,{mbid(n)},{chance},\n" for n, chance in ((1, "1"), (8, "0.25"), (5, "0.123456789012"), (2, "0.5"))
+    )
+    write("sample.csv", "artist,name,mbid,chance,gender\n" + rows)
+    cli(f"labels sample.csv {service} --top 3 -o found.csv")
+    assert found() == ["female", "band", "", ""]
+    cli(f"labels sample.csv {service} -o found.csv")
+    assert (found(), found("chance")) == (["female", "band", "", "male"], [1, 0.25, 0.123456789012, 0.5])

@@ -51,7 +51,7 @@ def test_a_saved_policy_gives_the_same_lists_in_bulk_and_one_at_a_time(small, li
 )
 def test_a_policys_sql_gives_its_lists(small, lists, strategy, scored):
     recs = lists[["user", "item", "rank", *["score"] * scored]]
-    ours = fairloop.rerank(recs, labels=small["labels"], strategy=strategy)
+    ours = fairloop.rerank(recs, labels=small["labels"], strategy=strategy, catalogue="labels")
     database = duckdb.connect()
     database.register("recs", recs)
     database.register("labels", small["labels"].astype({"item": str}))
@@ -71,6 +71,11 @@ def test_tracks_are_spread_and_capped_by_their_artists_in_a_batch_a_service_and_
     database.register("my lists", recs)
     database.register("labels", tracks.merge(labels).rename(columns={"track": "item"}))
     assert served == as_lists(ours.lists) == as_lists(database.execute(policy.sql("my lists")).df())
+
+
+def test_a_batch_need_not_hold_every_group_of_a_policy():
+    saved = fairloop.rerank(frame({"a": "M1 F1 N1"}), labels=LABELS, strategy="target:female=0.4,non-binary=0.3").policy
+    assert as_lists(fairloop.rerank(frame({"a": "M1 F1"}), labels=LABELS, policy=saved).lists) == {"a": ["F1", "M1"]}
 
 
 def test_a_service_may_give_candidates_in_any_order_and_unknown_items():

@@ -106,7 +106,9 @@ def test_histories_give_three_breakdowns_in_the_first_and_the_last_round(small):
     for by, codes in expected.items():
         large, found = codes.value_counts().sort_index() >= 20, last[(last.by == by) & (last.segment != "others")]
         assert found.value.tolist() == pytest.approx(own.groupby(codes).mean()[large].tolist(), abs=1e-6)
-        assert found.change.tolist() == pytest.approx((own.groupby(codes).mean() - none.groupby(codes).mean())[large].tolist(), abs=1e-6)
+        assert found.change.tolist() == pytest.approx(
+            (own.groupby(codes).mean() - none.groupby(codes).mean())[large].tolist(), abs=1e-6
+        )
 
 
 def test_no_segment_of_fewer_than_20_listeners_is_in_any_file(world):

@@ -143,7 +143,9 @@ def _read_table(file: Path, columns: Sequence[str], lacking: Sequence[str] = ())
     convert = pyarrow.csv.ConvertOptions(column_types=schema_of(stored), include_columns=stored)
     try:
         table = pyarrow.csv.read_csv(file, None, pyarrow.csv.ParseOptions(newlines_in_values=True), convert)
+    except FileNotFoundError:
+        raise FairloopError(f"{file} is missing.") from None
     except (OSError, pa.ArrowException) as error:
-        raise FairloopError(f"{file} is missing or damaged: {error}") from None
+        raise FairloopError(f"{file} is damaged: {error}") from None
     plain = {name: unescaped(table[name]) if name in _TEXTS else table[name] for name in stored}
     return pa.table(plain).to_pandas().reindex(columns=columns)

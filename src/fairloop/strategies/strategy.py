@@ -65,7 +65,7 @@ class Strategy:
         return not (self.trains or self.own)
 
     def check(self, groups: Groups, history: bool) -> None:
-        for name in self.goals:
+        for name in self.goals if self.shown is None else ():  # a policy's group may be absent from a batch
             if name != PROMOTED and not members(groups, name).any():
                 known = ", ".join(n for n, labelled in zip(groups.names, groups.labelled, strict=True) if labelled)
                 raise FairloopError(f"{self.name}: there is no labelled group {name!r}, only {known}.")

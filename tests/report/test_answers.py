@@ -1,0 +1,190 @@
+"""Each verdict, on data built to deserve it and on data built to fool it."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairloop
+from benchmarks import logs, quality
+from tests.helpers import LABELS, audit, frame
+
+
+def crowd(*lists, size=60):
+    return {f"u{n}": lists[n % len(lists)] for n in range(size)}
+
+
+def said(result):
+    return result.answers["answers"]
+
+
+def is_short(result):
+    text = " ".join(f"{heading} {sentence}" for heading, sentence in said(result).items())
+    return len(text.split()) <= 150 and text.count("%") <= 10
+
+
+@pytest.mark.parametrize(
+    ("lists", "label", "is_open"),
+    [
+        (["F1", "M1", "U1", "U1", "U1"], "", True),
+        (["F1", "M1", "U1", "U1", "U1"], "band", False),  # as much is unlabelled, but nothing is missing
+        (["F1"] * 4 + ["M1"] * 4 + ["U1"] * 2, "", True),  # little is missing, but it decides
+        (["F1"] + ["M1"] * 7 + ["U1"] * 2, "", False),
+    ],
+)
+def test_missing_labels_come_first_only_where_they_leave_the_question_open(lists, label, is_open):
+    answers = said(audit(crowd(*lists), labels=LABELS.replace({"gender": {"": label}})))
+    assert (next(iter(answers)) == "Still open") == is_open
+    assert ("--sampled" in next(iter(answers.values()))) == is_open
+
+
+def test_a_filled_sample_settles_it():
+    lists = crowd("F1", "M1", "U1", "U2", "U3")
+    answers = said(audit(lists, sampled=audit(lists).label_sample.assign(gender="male")))
+    assert "Still open" not in answers
+    assert re.search(r"the label sample puts it at \d+% to \d+%", answers["How sure"])
+
+
+@pytest.mark.parametrize(
+    ("lists", "strategies", "verdict", "strategy"),
+    [
+        (["M1 F1"], ["balanced", "target:0.5"], "take", "target:0.5"),
+        (["M1 M2 M3 F1 F2 F3"], ["shift:2", "target:0.5"], "take", "target:0.5"),  # shift is cheaper, but falls short
+        (["F1 M1"], ["balanced", "target:0.5"], "met", None),
+        (["M1 M2 M3 M4 F1"], ["shift:1", "target:0.5"], "closest", "target:0.5"),
+        (["M1 M2"], ["target:0.5"], "out of reach", None),
+        (["M1 F1"], ["balanced"], "no goal", None),
+    ],
+)
+def test_the_pick_is_the_cheapest_that_reaches_the_goal(tmp_path, lists, strategies, verdict, strategy):
+    result = audit(crowd(*lists), strategy=strategies, output=tmp_path, figures=False)
+    assert result.answers["pick"] == {"verdict": verdict, "strategy": strategy, "cheapest": None}
+    assert ("fairloop rerank" in (tmp_path / "report.html").read_text()) == (verdict not in ("met", "out of reach"))
+    assert ("Nothing needs doing" in said(result)["What to do"]) == (verdict == "met")
+
+
+@pytest.mark.parametrize(("half", "strategy"), [(0.02, "spread:0.6"), (0.001, "target:0.6")])
+def test_spread_is_taken_only_where_its_further_cost_is_within_the_noise(small, half, strategy):
+    result = fairloop.audit(**small, model="als", strategy=["target:0.6", "spread:0.6"], frontier=False)
+    changes, pairs = result.changes, result.pairs
+    changes.loc[changes.metric == "ndcg", "change"] = -0.01, -0.02
+    pairs.loc[pairs.metric == "ndcg", ["change", "low", "high"]] = -0.01, -0.01 - half, -0.01 + half
+    assert result.answers["pick"]["strategy"] == strategy
+
+
+def test_who_pays_is_named_only_where_somebody_pays_more():
+    lists, people = (
+        crowd("M1 F1", size=120),
+        pd.DataFrame({"user": [f"u{n}" for n in range(120)], "plan": ["free", "paid"] * 60}),
+    )
+    options = {"strategy": "target:0.6", "listeners": people}
+    assert said(audit(lists, test=crowd("M1", "M1 F1", size=120), **options))["Who pays most"].startswith(
+        "Plan “free”: 3"
+    )
+    assert said(audit(lists, test=crowd("M1", "M1", "M1 F1", size=120), **options))["Who pays most"].startswith(
+        "No segment"
+    )
+
+
+def test_a_planted_gap_is_found_and_none_is_seldom_invented(small):
+    def named(seed, gap):
+        log = logs.generated_log(small["labels"], 500, 2500, seed, gap)
+        people = pd.DataFrame({"user": range(500), "town": np.random.default_rng(seed).integers(0, 22, 500)})
+        options = {"list_id": "request", "listeners": people, "by": ["surface", "date", "town"], "frontier": False}
+        return fairloop.audit(recs=log, labels=small["labels"], strategy=(), **options).answers["worst_served"]
+
+    assert {named(seed, 0.06)["segment"] for seed in range(3)} == {"radio"}
+    assert sum(named(seed, 0) is not None for seed in range(20)) <= 2
+
+
+def test_among_real_listeners_a_planted_gap_is_found_and_shuffled_columns_seldom_name_one(real):
+    planted, shuffled = logs.among_real_listeners(real, 20)
+    assert (planted["by"], planted["segment"]) == ("country", "US")
+    assert shuffled <= 2
+
+
+@pytest.fixture(scope="module")
+def withdrawn(small):
+    return fairloop.simulate(**small, strategy="target:0.6", rounds=2, stop_after=1, seeds=1, frontier=False)
+
+
+@pytest.mark.parametrize(
+    ("gains", "repeated", "words"),
+    [
+        ([0.12, 0.08, 0.05], 0, "It lasts in all 3 worlds. After withdrawal it ends at +5.0 to +12.0 points"),
+        ([0.12, 0.08, 0.05], 0.9, "Only as repetition"),
+        ([0.12, 0.08, 0.005], 0, "a gain in 2 of 3."),
+        ([0.12, 0.08, -0.08], 0, "a gain in 2 of 3, a loss in 1."),
+        ([-0.02, -0.03, -0.08], 0, "No, it becomes a loss in all 3 worlds"),
+        ([0.005, 0, -0.005], 0, "Inconclusive in all 3 worlds"),
+    ],
+)
+def test_a_gain_lasts_only_if_every_world_agrees(withdrawn, gains, repeated, words):
+    tables = {name: table.copy() for name, table in withdrawn.run.tables.items()}
+    for name, own in ("changes", gains[:1]), ("scenario-changes", gains):
+        last = tables[name].eval("metric == 'exposure' and group == 'female' and stage == 'shown' and round == 2")
+        tables[name].loc[last, ["change", "low", "high"]] = [[gain, gain - 0.01, gain + 0.01] for gain in own]
+    tables["metrics"].loc[tables["metrics"].metric == "repeated", "value"] = repeated
+    assert words in said(fairloop.Result(replace(withdrawn.run, tables=tables)))["Does it last?"]
+
+
+def test_the_longest_answers_are_still_short(small):
+    labels = small["labels"][small["labels"].index % 3 == 0]
+    people = pd.DataFrame({"user": range(300), "plan": ["free", "paid"] * 150})
+    result = fairloop.simulate(
+        **small | {"labels": labels}, listeners=people, rounds=1, stop_after=0, seeds=1, frontier=False
+    )
+    assert list(said(result)) == [
+        "Still open",
+        "Who is shown",
+        "Amplified?",
+        "Where",
+        "What to do",
+        "Who pays most",
+        "Does it last?",
+    ]
+    assert is_short(result)
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("hetrec", "met"), ("tracks", "take"), ("lfm1b", "take")])
+def test_the_real_sets_get_short_answers(real, name, verdict):
+    result = fairloop.audit(**quality.real_sets(real)[name], model="als", frontier=False)
+    assert (is_short(result), result.answers["pick"]["verdict"]) == (True, verdict)
+
+
+def test_the_terminal_json_the_notebook_and_the_page_give_the_same_answers(files, cli):
+    printed = cli(f"audit {files} --no-figures -o out")
+    as_json = json.loads(cli(f"audit {files} --no-figures --json --overwrite -o out"))
+    result = fairloop.open_run("out")
+    assert as_json == result.answers | {"folder": "out"}
+    assert len(printed.splitlines()) <= 35
+    assert printed.startswith("Who is shown: ")
+    page = (result.folder / "report.html").read_text(encoding="utf-8").partition("<script>")[0]
+    for shown in printed.replace(" -", " \N{MINUS SIGN}"), result.summary, page, result._repr_html_():
+        assert all(text in re.sub("</?b>", "", shown).replace("&#39;", "'") for text in as_json["answers"].values())
+    assert "No artist here has the label “other”." in printed
+
+
+def test_a_missed_requirement_exits_with_3_after_writing_everything(here, capsys):
+    frame(crowd("M1 F1")).to_csv("recs.csv", index=False)
+    LABELS.to_csv("labels.csv", index=False)
+    line = [
+        "audit",
+        "--recs",
+        "recs.csv",
+        "--labels",
+        "labels.csv",
+        "--no-figures",
+        "--json",
+        "--overwrite",
+        "-o",
+        "out",
+        "--require",
+    ]
+    for condition, status in ("exposure:female>=0.3", 0), ("exposure:female>=0.4", 3):
+        assert fairloop.cli.main.run([*line, condition]) == status
+        assert json.loads(capsys.readouterr().out)["passed"] == (not status)
+    assert "MISSED: exposure:female&gt;=0.4" in (here / "out/report.html").read_text()
