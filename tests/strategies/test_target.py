@@ -116,3 +116,17 @@ def test_a_target_met_in_the_shown_places_is_not_called_out_of_reach_when_fewer_
     assert result.lists["item"].tolist() == ["M1"]
     assert "in the top 3: 29.6%" in result.summary
     assert "out of reach" not in result.summary
+
+
+def test_a_point_of_the_frontier_equals_that_strategys_own_figures(small):
+    result = fairloop.audit(**small, model=["als", "pop"], strategy=["target:0.5", "shift:7", "spread:0.5"])
+    rows = (
+        result.metrics.query("stage == 'shown' and k == 10").set_index(["model", "strategy", "metric", "group"]).value
+    )
+    changes = result.changes.query("metric == 'ndcg'").set_index(["model", "strategy"])
+    points = result.frontier.replace("spread:0.5:0.3", "spread:0.5").set_index(["model", "strategy"])
+    for key in changes.index:
+        point = points.loc[[key]].iloc[0]
+        measures = ("exposure", "promoted"), ("exposure_of_all", "promoted"), ("score_loss", "all"), ("ndcg", "all")
+        assert [point[metric] for metric, _ in measures] == pytest.approx([rows[*key, *one] for one in measures])
+        assert point.ndcg_low == pytest.approx(changes.low[key], abs=1e-6)

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 import fairloop
 from fairloop.cli.terminal import say, show_inspection, show_result, show_table, watching
 from fairloop.core.errors import FairloopError
+from fairloop.core.machine import keep_freed_memory
 from fairloop.core.options import Options, problem_with
 from fairloop.core.settings import (
     AuditSettings,
@@ -242,6 +243,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     gc.set_threshold(200_000)  # imports and catalogues make many objects that live on, and few cycles
+    keep_freed_memory()
     for name in "SIGTERM", "SIGHUP":  # so that temporary files are removed; under nohup, SIGHUP stays ignored
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)

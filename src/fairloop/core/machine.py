@@ -1,7 +1,9 @@
 """The memory and the cores that this process may use, under a container's or a batch job's limits."""
 
+import ctypes
 import math
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -49,3 +51,11 @@ def _quota_of_cores() -> float:
 def cores() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return math.ceil(min(allowed, _quota_of_cores()))
+
+
+def keep_freed_memory() -> None:
+    """Blocks take and free the same few megabytes again and again, which glibc would hand back and clear each time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 128 << 20)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fairloop.core.groups import ALL
-from fairloop.core.moments import Moments, Z, difference, ratio, relative_difference
 from fairloop.metrics.definitions import METRICS
 from fairloop.metrics.kernels import add_pairs
 from fairloop.metrics.sums import LEADS, Gauge
 from fairloop.metrics.tally import Fractions
+from fairloop.moments import Moments, Z, difference, ratio, relative_difference
 
 Pair = tuple[np.ndarray, np.ndarray]
 _POWER = 0.8416212335729143  # the normal quantile of 80%
@@ -51,7 +51,7 @@ def paired_moments(sums: np.ndarray) -> Moments:
 def changes(own: Fractions, none: Fractions, shown: int, worst: bool = False) -> Iterator[Change]:
     for measure in (one for one in own if one in none and one.metric in Gauge.paired and one.group in (ALL, *LEADS)):
         after, before = own[measure], none[measure]
-        moments = paired_moments(pair_sums(after, before, np.zeros(len(after[0]), np.int32), 1)[0])
+        moments = Moments.of([*after, *before])
         change, half = moments.estimate(difference)
         if np.isnan(change):
             continue
@@ -75,7 +75,7 @@ def _worst_tenth(after: Pair, before: Pair, metric: str) -> float | None:
         return None
     each = after[0][both].astype(float) / after[1][both] - before[0][both].astype(float) / before[1][both]
     sign, tenth = -1 if metric == "score_loss" else 1, -(-len(each) // 10)
-    return finite(sign * np.sort(sign * each)[:tenth].mean())
+    return finite(sign * np.sort(np.partition(sign * each, tenth - 1)[:tenth]).mean())
 
 
 def _arm_size(moments: Moments, change: float) -> float | None:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairloop.core.moments import Estimator, ratio, relative_difference
-from fairloop.metrics.sums import ALL_COLUMN, LABELLED_COLUMN, PROMOTED_COLUMN, ListSums, inverse
+from fairloop.metrics.kernels import inverse
+from fairloop.metrics.sums import ALL_COLUMN, LABELLED_COLUMN, PROMOTED_COLUMN, ListSums
+from fairloop.moments import Estimator, ratio, relative_difference
 
 Values = tuple[np.ndarray, ...]
 
@@ -21,28 +22,28 @@ def _flag(values: np.ndarray) -> np.ndarray:
 
 def precision(lists: ListSums) -> Values:
     """Hits / k. By group it counts that group's hits, so the groups add up to `all`."""
-    return lists.hits / lists.gauge.k, _flag(_all(lists.listeners.held))
+    return lists.hits / lists.gauge.k, _all(lists.listeners.holds_out)
 
 
 def group_precision(lists: ListSums) -> Values:
     """A group's hits / k, over the listeners who hold out one of its items (the 2021 paper's code)."""
-    return lists.hits / lists.gauge.k, _flag(lists.listeners.held)
+    return lists.hits / lists.gauge.k, lists.listeners.holds_out
 
 
 def ndcg(lists: ListSums) -> Values:
     """Summed w of the hits / that of min(k, held-out) hits at the top (Järvelin and Kekäläinen, 2002)."""
-    return lists.gain * lists.listeners.ideal, _flag(lists.listeners.held)
+    return lists.gain * lists.listeners.ideal, lists.listeners.holds_out
 
 
 def mean_average_precision(lists: ListSums) -> Values:
     """The sum of the precision at each hit / min(k, held-out)."""
-    return lists.precisions * inverse(np.minimum(_all(lists.listeners.held), lists.gauge.k)), _flag(
-        _all(lists.listeners.held)
+    return lists.precisions * inverse(np.minimum(_all(lists.listeners.held), lists.gauge.k)), _all(
+        lists.listeners.holds_out
     )
 
 
 def recall(lists: ListSums) -> Values:
-    return _all(lists.hits) * inverse(_all(lists.listeners.held)), _flag(_all(lists.listeners.held))
+    return _all(lists.hits) * inverse(_all(lists.listeners.held)), _all(lists.listeners.holds_out)
 
 
 def score_loss(lists: ListSums) -> Values:
@@ -57,7 +58,7 @@ def exposure(lists: ListSums) -> Values:
 
 def exposure_gap(lists: ListSums) -> Values:
     """`exposure`, minus what it would be if each list's labelled w were divided as that listener's history is."""
-    heard, has_history = lists.shares(lists.listeners.history)
+    heard, has_history = lists.listeners.history_shares
     labelled = lists.weight[:, lists.gauge.bases] * has_history
     return lists.weight * has_history - heard * labelled, labelled
 
@@ -67,10 +68,10 @@ def first_position(lists: ListSums) -> Values:
     return lists.first * lists.listeners.listed, lists.listeners.listed
 
 
-def _hellinger(lists: ListSums, counts: np.ndarray) -> Values:
+def _hellinger(lists: ListSums, shares: Values) -> Values:
     """sqrt(sum((sqrt(p) - sqrt(q))^2) / 2), over the labelled groups."""
     labelled = np.flatnonzero(lists.gauge.groups.labelled)
-    (p, has_p), (q, has_q) = lists.share, lists.shares(counts)
+    (p, has_p), (q, has_q) = lists.share, shares
     defined = has_p[:, LABELLED_COLUMN, None] * has_q[:, LABELLED_COLUMN, None]
     squares = (np.sqrt(p[:, labelled]) - np.sqrt(q[:, labelled])) ** 2
     return np.sqrt(squares.sum(axis=1, keepdims=True) / 2) * defined, defined
@@ -160,33 +161,33 @@ METRICS = {
         "each",
     ),
     "history_share": Metric(
-        lambda lists: lists.shares(lists.listeners.history),
+        lambda lists: lists.listeners.history_shares,
         "The group's share of the labelled items that a listener has played.",
         "each",
         _HISTORY,
         False,
     ),
     "test_share": Metric(
-        lambda lists: lists.shares(lists.listeners.test),
+        lambda lists: lists.listeners.test_shares,
         "The group's share of a listener's labelled held-out items.",
         "each",
         _TEST,
         False,
     ),
     "hellinger": Metric(
-        lambda lists: _hellinger(lists, lists.listeners.history),
+        lambda lists: _hellinger(lists, lists.listeners.history_shares),
         "How far a list's mix of groups is from the listener's history; 0 is the same.",
         "all",
         _HISTORY,
     ),
     "hellinger_test": Metric(
-        lambda lists: _hellinger(lists, lists.listeners.test),
+        lambda lists: _hellinger(lists, lists.listeners.test_shares),
         "How far a list's mix of groups is from the held-out items.",
         "all",
         _TEST,
     ),
     "bias_disparity": Metric(
-        lambda lists: (*lists.share, *lists.shares(lists.listeners.history)),
+        lambda lists: (*lists.share, *lists.listeners.history_shares),
         "How much larger the group's share of the lists is than its share of the history.",
         "each",
         _HISTORY,

@@ -17,6 +17,7 @@ from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import ALL, PROMOTED, Groups
 from fairloop.data.label_sample import LabelSample
 from fairloop.metrics import kernels
+from fairloop.metrics.kernels import inverse
 
 PROMOTED_COLUMN, ALL_COLUMN, LABELLED_COLUMN = -3, -2, -1
 LEADS = "female", PROMOTED
@@ -127,6 +128,23 @@ class ListenerSums:
         return self._by_column(self.remaining)
 
     @cached_property
+    def holds_out(self) -> np.ndarray:
+        return (self.held > 0).astype(float)
+
+    @cached_property
+    def history_shares(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.shares(self.history)
+
+    @cached_property
+    def test_shares(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.shares(self.test)
+
+    def shares(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each listener's share of each column, and a flag for where that is defined."""
+        bases = counts[:, ALL_COLUMN:]
+        return counts * inverse(bases)[:, self.gauge.bases], (bases > 0).astype(float)[:, self.gauge.bases]
+
+    @cached_property
     def listened(self) -> np.ndarray:
         simulated = self._by_column(self.block.heard, True) * self.gauge.plays_per_listen
         return self._by_column(self.block.history, True) + simulated
@@ -134,7 +152,7 @@ class ListenerSums:
     @cached_property
     def ideal(self) -> np.ndarray:
         """One over the best possible gain, or 0."""
-        best = inverse(np.append(0, np.cumsum(self.gauge.weights)))
+        best = np.append(0, 1 / np.cumsum(self.gauge.weights))
         return best[np.minimum(self.held, self.gauge.k).astype(np.intp)]
 
     @cached_property
@@ -142,10 +160,6 @@ class ListenerSums:
         empty = csr_matrix((len(self.block.items), 1))
         matrices = [empty if matrix is None else matrix for matrix in (self.remaining, self.block.heard)]
         return tuple(part.astype(np.int32) for matrix in matrices for part in (matrix.indptr, matrix.indices))
-
-
-def inverse(values: np.ndarray) -> np.ndarray:
-    return np.divide(1.0, values, out=np.zeros(values.shape), where=values != 0)
 
 
 class ListSums:
@@ -166,11 +180,6 @@ class ListSums:
         self.count, self.weight, self.plays, self.hits, self.gain, self.first = by_group[..., :count]
         self.precisions, self.given_up, self.changed, self.moved, self.repeated = by_list[..., :count]
 
-    def shares(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each listener's share of each column, and a flag for where that is defined."""
-        bases = counts[:, ALL_COLUMN:]
-        return counts * inverse(bases)[:, self.gauge.bases], (bases > 0).astype(float)[:, self.gauge.bases]
-
     @cached_property
     def clicks(self) -> np.ndarray:
         """Of the lists as they were given."""
@@ -184,4 +193,4 @@ class ListSums:
 
     @cached_property
     def share(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.shares(self.count)
+        return self.listeners.shares(self.count)

@@ -11,12 +11,12 @@ from fairloop.core.block import rank_weights
 from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
-from fairloop.core.moments import Moments
 from fairloop.core.own_code import own_code
 from fairloop.metrics import kernels
-from fairloop.metrics.definitions import METRICS, OVER_ITEMS, Metric, Values
+from fairloop.metrics.definitions import METRICS, Metric, Values
 from fairloop.metrics.estimates import estimates
 from fairloop.metrics.sums import SEGMENTED, Gauge, ListenerSums, ListSums
+from fairloop.moments import Moments
 
 _PLACES = 100  # whose groups are counted for the report
 
@@ -124,7 +124,7 @@ def _own_metric(name: str, gauge: Gauge) -> Metric:
 
 def _metrics(gauge: Gauge) -> dict[str, Metric]:
     if gauge.only:
-        return {name: METRICS[name] for name in gauge.only if name in METRICS}
+        return {name: METRICS[name] for name in gauge.only}
     return METRICS | {name: _own_metric(name, gauge) for name in gauge.own}
 
 
@@ -149,7 +149,8 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
         measured.moments[name] = Moments.of(values)
         if name in gauge.paired or (gauge.segmented and name in SEGMENTED):
             wanted = gauge.paired_groups if metric.groups == "each" or metric.own_bottoms else (ALL,)
-            by_list[name], measured.paired[name] = (_kept(metric, some, gauge, wanted) for some in (of_lists, values))
+            by_list[name] = kept = _kept(metric, of_lists, gauge, wanted)
+            measured.paired[name] = kept if values[0] is of_lists[0] else _kept(metric, values, gauge, wanted)
         if gauge.keep_listeners and len(values) == 2:
             every = fractions({name: _kept(replace(metric, own_bottoms=True), values, gauge, gauge.names)})
             measured.exported.update(
@@ -179,11 +180,8 @@ class Tally:
         self.gauge, self._listeners = gauge, listeners
         self.moments: dict[str, Moments] = {}
         self.paired: dict[str, Kept] = {}
-        self._over_items = [name for name in OVER_ITEMS if name in (gauge.only or OVER_ITEMS)]
-        items = len(gauge.groups.codes) if self._over_items else 0
-        self._counts = np.zeros((len(gauge.cutoffs), items), np.int32)
-        self._bands = np.searchsorted(gauge.cutoffs, np.arange(gauge.cutoffs[-1]), "right")
-        self._exposure = np.zeros(self._counts.shape)
+        # By band of places and item, the count and the summed w.
+        self._items = np.zeros((len(gauge.cutoffs), 0 if gauge.only else len(gauge.groups.codes), 2))
         self.places = np.zeros((min(_PLACES, gauge.cutoffs[-1]), len(gauge.groups.names)), np.int64)
 
     def add(self, block: Measured) -> None:
@@ -195,17 +193,17 @@ class Tally:
             if name not in self.paired:
                 self.paired[name] = kept.mapped(lambda values: np.zeros((len(values), self._listeners), np.float32))
             self.paired[name].tops[:, rows], self.paired[name].bottoms[:, rows] = kept.tops, kept.bottoms
-        if self._over_items:
-            sums = self._counts, self._exposure, self.places
-            kernels.count_items(block.items, self._bands, gauge.weights, gauge.groups.codes, *sums)
+        if not gauge.only:
+            cutoffs = np.array(gauge.cutoffs)
+            kernels.count_items(block.items, cutoffs, gauge.weights, gauge.groups.codes, self._items, self.places)
 
     def counts(self, k: int) -> np.ndarray:
         """How often each item is in a top k."""
-        return self._counts[: self.gauge.cutoffs.index(k) + 1].sum(axis=0)
+        return self._items[: self.gauge.cutoffs.index(k) + 1, :, 0].sum(axis=0)
 
     def exposure(self, k: int | None = None) -> np.ndarray:
         """Each item's summed w in a top k; by default in the shown places."""
-        return self._exposure[: self.gauge.cutoffs.index(k or self.gauge.shown) + 1].sum(axis=0)
+        return self._items[: self.gauge.cutoffs.index(k or self.gauge.shown) + 1, :, 1].sum(axis=0)
 
     def _cells(self) -> Iterator[tuple[str, Metric, list[tuple[int, int | None, int, str]]]]:
         for name, metric in _metrics(self.gauge).items():
@@ -223,7 +221,7 @@ class Tally:
                 centre, low, high = (part[cut][column] + 0.0 for part in bounded)
                 if centre == centre:
                     rows.append(Row(name, k, group, centre, *((low, high) if low == low else ())))
-        return [*rows, *self._item_rows(), *self._estimates(rows)] if self._over_items else rows
+        return rows if self.gauge.only else [*rows, *self._item_rows(), *self._estimates(rows)]
 
     def left_out(self) -> dict[str, int]:
         """For each mean, as "metric@k/group", the listeners for whom it is undefined."""
@@ -239,15 +237,13 @@ class Tally:
         gauge, catalogue = self.gauge, self.gauge.catalogue
         for k in gauge.cutoffs:
             counts, exposure = self.counts(k), self.exposure(k)
-            artists = catalogue.credits.T @ counts if catalogue.mapped and not gauge.only else None
-            if not gauge.only and exposure.any():
+            artists = catalogue.credits.T @ counts if catalogue.mapped else None
+            if exposure.any():
                 yield Row("missing", k, ALL, float(exposure[catalogue.missing].sum() / exposure.sum()))
             for group, wanted, items in zip(gauge.names, gauge.columns, gauge.items_of_columns, strict=False):
                 own = counts[items]
                 if own.any():
                     yield Row("effective_artists", k, group, effective(exposure[items], catalogue.first_artists[items]))
-                if gauge.only:
-                    continue
                 yield Row("coverage", k, group, int(np.count_nonzero(own)))
                 if artists is not None:
                     yield Row(
@@ -259,7 +255,7 @@ class Tally:
     def _estimates(self, rows: list[Row]) -> Iterator[Row]:
         """The noise of the listeners is that of the labelled exposure, scaled as a count's would be."""
         gauge = self.gauge
-        if gauge.sample is None or gauge.only or not self.exposure().any():
+        if gauge.sample is None or not self.exposure().any():
             return
         known = {row.group: row for row in rows if (row.metric, row.k) == ("exposure_of_all", gauge.shown)}
         found = list(estimates(gauge.sample, self.exposure(), gauge.catalogue))

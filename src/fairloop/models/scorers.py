@@ -13,7 +13,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.progress import Progress, silent
 from fairloop.core.threads import in_order
 from fairloop.models.ease import ItemWeights
-from fairloop.models.topk import FactorTiles, Lister, ScoreTiles
+from fairloop.models.topk import FactorTiles, Lister, OneOrder, ScoreTiles, Tiles
 
 
 class Scorer(Protocol):
@@ -91,10 +91,16 @@ def blend(parts: Sequence[tuple[Scorer, np.ndarray]]) -> Scorer:
     )
 
 
-def make_lister(scorer: Scorer, pools: np.ndarray, depth: int) -> Lister:
+def make_lister(scorer: Scorer, pools: np.ndarray, depth: int, last_fills: bool = False) -> Lister | OneOrder:
     """List the best `depth` items of each pool. `pools` numbers each item's pool; -1 is never listed."""
+    tiles: Tiles
     if isinstance(scorer, Factors):
-        return Lister(FactorTiles(scorer.user_factors, scorer.item_factors, pools), depth)
-    if isinstance(scorer, ItemWeights):
-        return Lister(ScoreTiles(scorer.of_items, pools), depth)
-    return Lister(ScoreTiles(lambda items: lambda users: scorer.scores(users, items), pools), depth)
+        users, items = scorer.user_factors, scorer.item_factors
+        if users.shape[1] == 1 and (users == 1).all() and np.isfinite(items).all():
+            return OneOrder(items[:, 0], pools, depth)
+        tiles = FactorTiles(users, items, pools)
+    elif isinstance(scorer, ItemWeights):
+        tiles = ScoreTiles(scorer.of_items, pools)
+    else:
+        tiles = ScoreTiles(lambda items: lambda users: scorer.scores(users, items), pools)
+    return Lister(tiles, depth, last_fills)

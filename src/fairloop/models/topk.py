@@ -8,8 +8,9 @@ from scipy.sparse import csr_matrix
 
 from fairloop.core.block import Lists
 from fairloop.core.errors import FairloopError
+from fairloop.jit import kernel
 from fairloop.models.kernels import screen
-from fairloop.models.kernels.select import EMPTY, STRIDE, select, unpack
+from fairloop.models.kernels.select import EMPTY, STRIDE, select, unpack, walk
 from fairloop.models.kernels.simd import LANES, aligned, padded
 
 _NO_VECTORS = np.empty((0, 0), np.float32)
@@ -66,12 +67,23 @@ class ScoreTiles(Tiles):
             scores = self._scores[tile.offset](np.arange(rows.start, rows.stop))
             if np.shape(scores) != out.shape:
                 raise FairloopError(f"The model's scores have the shape {np.shape(scores)}, not {out.shape}.")
-            out[:] = scores
-            if not out.max() < np.inf:
+            if not _copy_checked(np.asarray(scores, np.float32), out):
                 raise FairloopError("The model gave a score that is NaN or infinite.")
             return _NO_VECTORS
 
         return Scoring(_NO_VECTORS, fill)
+
+
+@kernel
+def _copy_checked(scores: np.ndarray, out: np.ndarray) -> bool:
+    """Whether all are below infinity, which NaN is not."""
+    sound = True
+    for row in range(len(scores)):
+        given, copy = np.ascontiguousarray(scores[row]), np.ascontiguousarray(out[row])
+        for column in range(len(given)):
+            copy[column] = given[column]
+            sound &= given[column] < np.inf
+    return sound
 
 
 class FactorTiles(Tiles):
@@ -124,8 +136,9 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
 class Lister:
     """Gives each listener the best `depth` items of every pool, merged by falling score."""
 
-    def __init__(self, tiles: Tiles, depth: int) -> None:
-        self._tiles = tiles
+    def __init__(self, tiles: Tiles, depth: int, last_fills: bool = False) -> None:
+        """With `last_fills`, the last pool is wanted only as far as it is among the best `depth` of all."""
+        self._tiles, self._last_fills = tiles, last_fills
         self._listable = int((tiles.columns >= 0).sum())
         self._depth = max(1, min(depth, self._listable))
         self._pools = 1 + max((tile.pool for tile in tiles.tiles), default=0)
@@ -145,17 +158,51 @@ class Lister:
         for part in _parts(len(rows), tiles.listeners):
             batch = tiles.batch(rows[part])
             for tile in tiles.tiles:
+                if self._last_fills and tile.pool == self._pools - 1:
+                    floors[-1, part] = floors[:, part].max(axis=0)
                 vectors = batch.fill(tile, floors[tile.pool, part], buffer)
                 if vectors is not None:
                     known = tiles.columns, tile.offset, indptr[part.start :], excluded
                     kept = best[tile.pool, part], floors[tile.pool, part]
                     select(buffer, tile.items, *known, batch.vectors, vectors, *kept)
-        keys = np.concatenate(list(best), axis=1)
+        parts = list(best)
+        if self._last_fills and len(parts) > 1:
+            parts[-1] = parts[-1][:, : (parts[-1].max(axis=0) != EMPTY).sum()]
+        keys = np.concatenate(parts, axis=1)
         keys.sort(axis=1)
         shape = len(rows), max(1, min(keys.shape[1], self._listable))
         lists = Lists(np.empty(shape, np.int32), np.empty(shape, np.float32))
         unpack(keys, lists.items, lists.scores)
         return lists
+
+
+class OneOrder:
+    """A lister for scores that are the same for everybody."""
+
+    def __init__(self, scores: np.ndarray, pools: np.ndarray, depth: int) -> None:
+        order = np.argsort(-scores, kind="stable").astype(np.int32)
+        self._order, self._pools, self._depth = order[pools[order] >= 0], pools, depth
+        self._scores = np.append(scores, 0).astype(np.float32)  # the last is for no item
+        self._ranks = np.empty(len(self._order), np.int64)  # of each item of the order, within its pool
+        self._sizes = np.bincount(pools[self._order], minlength=1)
+        self._ranks[np.argsort(pools[self._order], kind="stable")] = np.concatenate(list(map(np.arange, self._sizes)))
+
+    def at_depth(self, depth: int) -> "OneOrder":
+        return OneOrder(self._scores[:-1], self._pools, depth)
+
+    def top(self, rows: range, exclude: csr_matrix) -> Lists:
+        room = np.minimum(self._sizes, self._depth)
+        order = self._order[self._ranks < self._depth + np.diff(exclude.indptr).max(initial=0)]
+        items = np.empty((len(rows), max(1, room.sum())), np.int32)
+        walk(
+            order,
+            self._pools,
+            room,
+            exclude.indptr.astype(np.int64),
+            exclude.indices.astype(np.int32, copy=False),
+            items,
+        )
+        return Lists(items, self._scores[items])
 
 
 def _parts(count: int, size: int) -> Iterator[slice]:

@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import vl_convert
 
-from fairloop.core.files import atomic
+from fairloop.core.files import atomic, write_text
 from fairloop.core.progress import Progress
+from fairloop.jit import cache_folder
 from fairloop.report.vega import Chart
 
 _COLUMN = 330  # pixels; scaled to a paper's column of 3.3 inches, the text is about 8 points
@@ -22,8 +25,17 @@ def svg(chart: Chart, generated: bool) -> str:
     return vl_convert.vegalite_to_svg(_NOT_IN_XML.sub(lambda found: found[1] or "\ufffd", spec), allowed_base_urls=[])
 
 
+@cache
 def bundle() -> str:
-    return vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script")
+    """Making it takes over a second, so it is kept beside the compiled kernels."""
+    file = (folder := cache_folder()) and folder / f"vega-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
+    if file and file.exists():
+        return file.read_text(encoding="utf-8")
+    script = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script")
+    if file:
+        with suppress(OSError):
+            write_text(file, script)
+    return script
 
 
 def write_figures(charts: Mapping[str, Chart], generated: bool, folder: Path, progress: Progress) -> None:

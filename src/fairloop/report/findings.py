@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
-from fairloop.core.moments import Z
 from fairloop.data.catalogue import belongs, canonical
 from fairloop.data.dimensions import OF_HISTORY, UNKNOWN
 from fairloop.metrics.segments import OTHERS
+from fairloop.moments import Z
 from fairloop.report.results import Estimate, Results, over_seeds
 
 HALF = 0.5  # the goal to judge missing labels by, where the run has none

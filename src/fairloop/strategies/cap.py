@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix
 from fairloop.core.block import END, Lists, picked
 from fairloop.core.dataset import Catalogue
 from fairloop.core.errors import FairloopError
-from fairloop.models.topk import Lister
+from fairloop.models.topk import Lister, OneOrder
 from fairloop.strategies.kernels import drop_further_tracks
 
 _PLACES = 1 << 19  # of a pool, listed at a time
@@ -41,7 +41,7 @@ class ArtistCap:
 class CappedLister:
     """Lists ever deeper, until each pool has its `depth` items after the cap, or has no more."""
 
-    def __init__(self, lister: Lister, pools: np.ndarray, depth: int, cap: ArtistCap) -> None:
+    def __init__(self, lister: Lister | OneOrder, pools: np.ndarray, depth: int, cap: ArtistCap) -> None:
         self._lister, self._pools, self._depth, self._cap = lister, np.append(pools, -1), depth, cap
         self._numbers = np.unique(pools[pools >= 0])
         self._width = max(1, min(depth * len(self._numbers), int((pools >= 0).sum())))

@@ -36,7 +36,7 @@ def keep_best(columns: np.ndarray, codes: np.ndarray, counts: np.ndarray, classe
         seen[:] = 0
         kept = 0
         for place in range(counts[row]):
-            kind = classes[codes[row, place]]
+            kind = np.uint32(classes[np.uint16(codes[row, place])])
             columns[row, kept], codes[row, kept] = columns[row, place], codes[row, place]
             kept += seen[kind] < most
             seen[kind] += 1
@@ -62,7 +62,7 @@ def put_back(slots: np.ndarray, columns: np.ndarray, places: np.ndarray, chosen:
         for column in range(order.shape[1]):
             order[row, column] = column
         for place in range(places[row]):
-            order[row, slots[row, place]] = columns[row, chosen[row, place]]
+            order[row, np.uint32(slots[row, place])] = columns[row, np.uint32(chosen[row, place])]
 
 
 @kernel
@@ -73,47 +73,92 @@ def _link(
     for kind in range(len(heads)):
         heads[kind] = count
     for place in range(count - 1, -1, -1):
-        kind = classes[codes[row, place]]
-        following[place] = heads[kind]
-        heads[kind] = place
+        own = np.uint32(classes[np.uint16(codes[row, place])])
+        following[place] = heads[own]
+        heads[own] = place
 
 
 @kernel
-def merge(
-    rows: np.ndarray,
+def queue_up(
     codes: np.ndarray,
     scores: np.ndarray,
     columns: np.ndarray,
     counts: np.ndarray,
     places: np.ndarray,
     classes: np.ndarray,
-    offsets: np.ndarray,
-    chosen: np.ndarray,
+    queues: tuple[np.ndarray, np.ndarray, np.ndarray],
+    ranges: np.ndarray,
 ) -> None:
-    """Choose by score plus the class's offset, the earlier candidate on a tie.
+    """Keep of each class as many candidates as the list has places: no offset can bring in another.
 
-    Candidate j has the score `scores[row, columns[row, j]]`.
-    `scores`, `columns` and `offsets` may have one row for all.
+    `queues` gets their scores and their positions among the labelled, class after class, and where each class ends.
+    `ranges` gets their best and worst score. Candidate j has the score `scores[row, columns[row, j]]`; both may have
+    one row for all.
     """
-    kinds = offsets.shape[1]
-    heads, following = np.empty(kinds, np.int32), np.empty(codes.shape[1], np.int32)
-    lifted = np.empty(codes.shape[1] + 1)
+    values, positions, ends = queues
+    kinds = ends.shape[1]
+    filled, own = np.empty(kinds, np.uint32), np.empty((kinds, values.shape[1] + 1), np.int32)
+    for row in range(len(codes)):
+        scored, placed, wanted = min(row, len(scores) - 1), min(row, len(columns) - 1), np.uint32(places[row])
+        filled[:], room = 0, kinds * np.int64(wanted)
+        for position in range(counts[row]):
+            if not room:
+                break
+            kind = np.uint32(classes[np.uint16(codes[row, position])])
+            own[kind, filled[kind]], taken = position, filled[kind] < wanted
+            filled[kind], room = filled[kind] + taken, room - taken
+        end, best, worst = 0, -np.inf, np.inf
+        for queue in range(kinds):
+            for at in range(filled[queue]):
+                positions[row, end] = own[queue, at]
+                value = values[row, end] = scores[scored, np.uint32(columns[placed, np.uint32(own[queue, at])])]
+                end, best, worst = end + 1, max(best, value), min(worst, value)
+            ends[row, queue] = end
+        ranges[row, 0], ranges[row, 1] = (best, worst) if end else (0.0, 0.0)
+
+
+@kernel
+def merge(
+    rows: np.ndarray,
+    queues: tuple[np.ndarray, np.ndarray, np.ndarray],
+    slots: np.ndarray,
+    places: np.ndarray,
+    offsets: np.ndarray,
+    worth: np.ndarray,
+    chosen: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Choose by score plus the class's offset, the earlier candidate on a tie. `offsets` may have one row for all.
+
+    `sums` gets what each list's choices are worth, at `worth[class, slot]` each.
+    """
+    values, positions, ends = queues
+    kinds = ends.shape[1]
+    heads = np.empty(kinds, np.uint32)
     for out in range(len(rows)):
-        row = rows[out]
-        count, own = counts[row], min(row, len(offsets) - 1)
-        scored, placed = min(row, len(scores) - 1), min(row, len(columns) - 1)
-        _link(codes, row, count, classes, heads, following)
-        for place in range(count):
-            lifted[place] = scores[scored, columns[placed, place]] + offsets[own, classes[codes[row, place]]]
-        lifted[count] = -np.inf
+        row, own, total = np.uint64(rows[out]), min(rows[out], len(offsets) - 1), 0.0
+        if kinds == 2:  # as below, but without a branch, and with the heads in registers
+            a, b, middle, end = np.uint64(0), np.uint64(ends[row, 0]), np.uint64(ends[row, 0]), np.uint64(ends[row, 1])
+            for place in range(places[row]):
+                first, second = values[row, a] + offsets[own, 0], values[row, b] + offsets[own, 1]
+                ahead = (second > first) | ((second == first) & (positions[row, b] < positions[row, a]))
+                wins = np.uint64((b < end) & (ahead | (a == middle)))
+                chosen[out, place] = positions[row, a + wins * (b - a)]
+                total += worth[wins, np.uint16(slots[row, place])]
+                a, b = a + np.uint64(1) - wins, b + wins
+            sums[out] = total
+            continue
+        heads[0], heads[1:] = 0, ends[row, :-1]
         for place in range(places[row]):
-            best, first = 0, heads[0]
-            for kind in range(1, kinds):
-                head = heads[kind]
-                wins = (lifted[head] > lifted[first]) | ((lifted[head] == lifted[first]) & (head < first))
-                best, first = (kind if wins else best), (head if wins else first)
-            chosen[out, place] = first
-            heads[best] = following[first]
+            best, position, value = 0, np.uint16(0), -np.inf
+            for kind in range(kinds):
+                rival, at = values[row, heads[kind]] + offsets[own, kind], positions[row, heads[kind]]
+                better = (heads[kind] < ends[row, kind]) & ((rival > value) | ((rival == value) & (at < position)))
+                best, position, value = (kind, at, rival) if better else (best, position, value)
+            chosen[out, place] = position
+            total += worth[best, np.uint16(slots[row, place])]
+            heads[best] += 1
+        sums[out] = total
 
 
 @kernel
@@ -149,7 +194,15 @@ def meet_minimums(
                 while minimums[own, kind, place] <= have[kind]:
                     place += 1
                 met[row] = min(met[row], place)
+        furthest = -1
         for place in range(places[row]):
+            settled = furthest < place
+            for kind in range(lifted if settled else 0):
+                settled &= min(minimums[own, kind, min(width, listed[row]) - 1], have[kind]) <= taken[kind]
+            if settled:  # nothing has jumped the rest, and nothing need
+                for later in range(place, places[row]):
+                    chosen[row, later] = later
+                break
             # The first prefix with no place to spare decides: this place goes to a class that it lacks.
             tight = -1
             for last in range(place, min(width, listed[row])):
@@ -164,56 +217,9 @@ def meet_minimums(
             for kind in range(lifted):
                 wins = (heads[kind] < first) & ((tight < 0) | (minimums[own, kind, max(tight, 0)] > taken[kind]))
                 best, first = (kind if wins else best), (heads[kind] if wins else first)
-            chosen[row, place] = first
+            chosen[row, place], furthest = first, max(furthest, first)
             heads[best] = following[first]
             taken[best] += 1
-
-
-@kernel
-def keep_contenders(
-    codes: np.ndarray,
-    scores: np.ndarray,
-    columns: np.ndarray,
-    counts: np.ndarray,
-    places: np.ndarray,
-    classes: np.ndarray,
-    kept_codes: np.ndarray,
-    kept_scores: np.ndarray,
-    kept_counts: np.ndarray,
-) -> None:
-    """Keep of each class as many candidates as the listener has places: no offset can bring in another."""
-    seen = np.empty(classes.max() + 1, np.int64)
-    for row in range(len(codes)):
-        seen[:] = 0
-        kept = 0
-        for place in range(counts[row]):
-            if kept == kept_codes.shape[1]:
-                break
-            kind = classes[codes[row, place]]
-            kept_codes[row, kept] = codes[row, place]
-            kept_scores[row, kept] = scores[min(row, len(scores) - 1), columns[row, place]]
-            kept += seen[kind] < places[row]
-            seen[kind] += 1
-        kept_counts[row] = kept
-
-
-@kernel
-def weigh(
-    rows: np.ndarray,
-    codes: np.ndarray,
-    columns: np.ndarray,
-    places: np.ndarray,
-    chosen: np.ndarray,
-    wanted: np.ndarray,
-    weights: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """The summed weight of the places that went to the wanted groups."""
-    for out in range(len(rows)):
-        row, total = rows[out], 0.0
-        for place in range(places[row]):
-            total += weights[columns[row, place]] * wanted[codes[row, chosen[out, place]]]
-        sums[out] = total
 
 
 @kernel

@@ -2,10 +2,10 @@
 
 import copy
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED, Groups
 from fairloop.data.catalogue import belongs, canonical
 from fairloop.strategies import kernels
+from fairloop.strategies.contenders import Contenders
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,11 @@ def weights_row(width: int, length: int) -> np.ndarray:
     return rank_weights(width)[None, np.minimum(np.arange(width), length)]
 
 
+@lru_cache(maxsize=64)
+def counting(width: int) -> np.ndarray:
+    return np.arange(width, dtype=np.int32)[None]
+
+
 def listener_hashes(seed: int, group: str, users: Iterable[str]) -> np.ndarray:
     """A number in [0, 1) for each listener: the first 13 hex digits of md5("seed:group:user") / 16^13."""
     digests = [hashlib.md5(f"{seed}:{group}:{user}".encode(), usedforsecurity=False).digest() for user in users]
@@ -94,21 +100,27 @@ class Labelled:
         self.slots = self.columns  # the places to fill; they stay when the candidates are sorted anew
         self._lifted: np.ndarray | None = None
         self._places: dict[int, np.ndarray] = {}
+        self._contenders: dict[Hashable, Contenders] = {}
         self._hashes: dict[tuple[int, str], np.ndarray] = {}
+
+    def _copy(self) -> "Labelled":
+        own = copy.copy(self)
+        own._contenders = {}
+        return own
 
     def only_best(self, names: tuple[str, ...]) -> "Labelled":
         """As a model offers them to a strategy for these groups alone: of each class, a list's length.
 
         A block holds the candidates of all its strategies. One that could tell would depend on its company.
         """
-        own = copy.copy(self)
+        own = self._copy()
         own.columns, own.codes, own.counts = self.columns.copy(), self.codes.copy(), self.counts.copy()
         kernels.keep_best(own.columns, own.codes, own.counts, self.context.classes(names), self.block.length)
         return own
 
     def lifted(self, lift: Lift, by_score: bool, names: tuple[str, ...], length: int) -> "Labelled":
         """Sorted by their lifted scores: all that could then be in the first `length` places."""
-        own, block = copy.copy(self), self.block
+        own, block = self._copy(), self.block
         own.columns, own.codes, own.counts = map(np.empty_like, before := (self.columns, self.codes, self.counts))
         own._lifted = np.empty(block.items.shape)
         scored = block.items, self.scores(by_score), lift.offsets, lift.unit
@@ -135,6 +147,24 @@ class Labelled:
             return self._lifted
         scores = self.block.scores
         return scores if by_score and scores is not None else weights_row(self.columns.shape[1], self.block.length)
+
+    def contenders(
+        self, names: tuple[str, ...], length: int, by: Literal["score", "rank", "place"], widest: int = 0
+    ) -> Contenders:
+        """For the first `length` places. By place, only the list's own items contend.
+
+        Those of several blocks have one shape where each is told the `widest` of all.
+        """
+        if (key := (names, length, by, widest)) not in self._contenders:
+            width, kinds = widest or self.codes.shape[1], len(names) + 1
+            candidates = self.codes, self.scores(by == "score"), self.columns, self.counts
+            if by == "place":
+                candidates = self.codes, -1.0 * counting(width), counting(width), self.places(self.block.length)
+            slots = np.zeros((len(self.counts), min(length, width)), np.int16)
+            slots[:, : self.slots.shape[1]] = self.slots[:, :length]
+            classes, most = self.context.classes(names), min(width, kinds * length)
+            self._contenders[key] = Contenders.of(candidates, slots, self.places(length), classes, kinds, most)
+        return self._contenders[key]
 
     def put_back(self, chosen: np.ndarray, length: int) -> np.ndarray:
         """For each of the first `length` places, the column of the candidate that goes there."""

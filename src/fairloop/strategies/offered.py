@@ -13,7 +13,7 @@ from fairloop.core.block import END, Block, ListIndex
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.core.streams import stream
-from fairloop.strategies.curve import Contenders, ExposureCurve
+from fairloop.strategies.curve import ExposureCurve, Part
 from fairloop.strategies.labelled import Context, Labelled, Lift
 
 _SAMPLE = 12_000  # lists
@@ -106,13 +106,13 @@ class Offered:
             self._curves[names] = self.curve_of(names, self._contenders(names, None))
         return self._curves[names]
 
-    def curve_of(self, names: tuple[str, ...], parts: Iterable[Contenders]) -> ExposureCurve:
+    def curve_of(self, names: tuple[str, ...], parts: Iterable[Part]) -> ExposureCurve:
         lists = self.lists
         return ExposureCurve(
             names, parts, lists.count, lists.user_ids, self.context, self.by_score, self.runner.threads
         )
 
-    def _contenders(self, names: tuple[str, ...], lift: Lift | None) -> Iterator[Contenders]:
+    def _contenders(self, names: tuple[str, ...], lift: Lift | None) -> Iterator[Part]:
         shared, blocks = self.runner.share((self.lists, self.context, lift)), self.lists.blocks
         tasks = ((shared, names, self.shown, self.by_score, number) for number in range(blocks))
         for done, part in enumerate(self.runner.map(_contenders, tasks), 1):
@@ -137,11 +137,11 @@ class Offered:
 
 def _contenders(
     shared: tuple[Blocks, Context, Lift | None], names: tuple[str, ...], shown: int, by_score: bool, number: int
-) -> Contenders:
+) -> Part:
     lists, context, lift = shared
     labelled = Labelled(lists.read(number), context)
     labelled = labelled.lifted(lift, by_score, names, shown) if lift else labelled
-    return Contenders.of(labelled, names, shown, lists.widest, by_score)
+    return Part.of(labelled, names, shown, lists.widest, by_score)
 
 
 def _sampled(lists: Blocks, seed: int, number: int) -> SomeLists:

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from fairloop.core.moments import Moments
 from fairloop.core.options import Options
+from fairloop.moments import Moments
 from fairloop.strategies.offered import Offered
 from fairloop.strategies.rules import Offsets
 from fairloop.strategies.spread import fit_spread

@@ -14,7 +14,8 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED
 from fairloop.core.options import Options
 from fairloop.strategies import kernels
-from fairloop.strategies.labelled import Context, Labelled, Lift
+from fairloop.strategies.contenders import Contenders
+from fairloop.strategies.labelled import Context, Labelled, Lift, counting
 
 
 class Choice(NamedTuple):
@@ -44,27 +45,12 @@ class Keep(Rule):
         return ()
 
     def choose(self, labelled: Labelled, length: int) -> Choice:
-        return Choice(np.tile(_counting(min(length, labelled.codes.shape[1])), (len(labelled.codes), 1)))
+        return Choice(np.tile(counting(min(length, labelled.codes.shape[1])), (len(labelled.codes), 1)))
 
 
-@lru_cache(maxsize=64)
-def _counting(width: int) -> np.ndarray:
-    return np.arange(width, dtype=np.int32)[None]
-
-
-def _merged(
-    labelled: Labelled,
-    length: int,
-    names: tuple[str, ...],
-    offsets: np.ndarray,
-    scores: np.ndarray,
-    columns: np.ndarray,
-    counts: np.ndarray,
-) -> np.ndarray:
-    chosen = np.empty((len(counts), min(length, labelled.codes.shape[1])), np.int32)
-    rows, classes = np.arange(len(counts)), labelled.context.classes(names)
-    kernels.merge(rows, labelled.codes, scores, columns, counts, labelled.places(length), classes, offsets, chosen)
-    return chosen
+def _merged(contenders: Contenders, offsets: np.ndarray) -> np.ndarray:
+    nothing = np.zeros((offsets.shape[1], contenders.slots.shape[1]))
+    return contenders.merged(offsets, np.arange(len(contenders.places)), nothing)[0]
 
 
 class Shift(Rule):
@@ -77,9 +63,7 @@ class Shift(Rule):
         return ()
 
     def choose(self, labelled: Labelled, length: int) -> Choice:
-        places, offsets = _counting(labelled.codes.shape[1]), np.array([[self.places, 0.0]])
-        listed = labelled.places(labelled.block.length)
-        return Choice(_merged(labelled, length, (PROMOTED,), offsets, -1.0 * places, places, listed))
+        return Choice(_merged(labelled.contenders((PROMOTED,), length, "place"), np.array([[self.places, 0.0]])))
 
 
 class Balanced(Rule):
@@ -88,7 +72,7 @@ class Balanced(Rule):
     kind: Literal["balanced"] = "balanced"
 
     def choose(self, labelled: Labelled, length: int) -> Choice:
-        places = _counting(labelled.codes.shape[1])[0]
+        places = counting(labelled.codes.shape[1])[0]
         turns = np.stack([places // 2 + 1, (places + 1) // 2])[None].astype(np.int64)
         return _with_minimums(labelled, length, (PROMOTED,), turns)
 
@@ -170,9 +154,9 @@ class Offsets(Rule):
         if lift := self.lift(labelled.context):
             labelled = labelled.lifted(lift, self.by_score, names, length)
         offsets = self.by_list(len(labelled.counts), lambda group: labelled.hashes(self.seed, group))
-        scores = labelled.scores(self.by_score)
-        chosen = _merged(labelled, length, names, offsets, scores, labelled.columns, labelled.counts)
-        return Choice(chosen, among=labelled)
+        return Choice(
+            _merged(labelled.contenders(names, length, "score" if self.by_score else "rank"), offsets), among=labelled
+        )
 
 
 def _with_minimums(labelled: Labelled, length: int, names: tuple[str, ...], minimums: np.ndarray) -> Choice:
@@ -198,7 +182,7 @@ class Minimums(Rule):
         return self
 
     def choose(self, labelled: Labelled, length: int) -> Choice:
-        table = np.array(self.minimums).take(_counting(labelled.codes.shape[1])[None], mode="clip")
+        table = np.array(self.minimums).take(counting(labelled.codes.shape[1])[None], mode="clip")
         return _with_minimums(labelled, length, (PROMOTED,), table)
 
 

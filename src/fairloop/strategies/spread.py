@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import entr
 
 from fairloop.core.block import rank_weights
-from fairloop.strategies.curve import Contenders
+from fairloop.strategies.curve import Part
 from fairloop.strategies.labelled import Context, Labelled, Lift
 from fairloop.strategies.offered import Offered
 from fairloop.strategies.rules import ArtistOffsets, Offsets
@@ -81,7 +81,7 @@ def _shape(
     def exposure_under(offsets: np.ndarray) -> np.ndarray:
         lift = Lift(offsets[artists.of_items], unit)
         parts = [part.lifted(lift, sample.by_score, names, sample.shown) for part in sample.labelled]
-        contenders = (Contenders.of(part, names, sample.shown, sample.lists.widest, sample.by_score) for part in parts)
+        contenders = (Part.of(part, names, sample.shown, sample.lists.widest, sample.by_score) for part in parts)
         return _exposure(parts, fit_target(sample.curve_of(names, contenders), floors, _SLACK), artists, context)
 
     def breadth(exposure: np.ndarray) -> float:

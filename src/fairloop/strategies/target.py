@@ -14,6 +14,7 @@ from fairloop.strategies.curve import ExposureCurve
 from fairloop.strategies.rules import Offset, Offsets
 
 _PRECISION = 2.0**-40  # of an offset, against the usual range of a list's scores
+_MANY, _DOUBT = 10_000, 0.04  # lists; and the part of a bracket that a guess over so many may be off by
 _SWEEPS = 200
 _MARGIN = 0.0009  # groups that compete for places end one to two of these too high, so that they soon settle
 
@@ -59,7 +60,7 @@ class _Search:
 
     def _now(self, kind: int) -> np.ndarray:
         offsets, curve = self._offsets(), self.curve
-        return curve.gain([kind], offsets, curve.everybody) if offsets.any() else curve.at_end(kind, 0)
+        return curve.gain([kind], offsets, curve.everybody) if offsets.any() else curve.alone(kind, 0)
 
     def settle(self, kind: int, may_fall: bool) -> bool:
         """Bring one group just above its floor, and say whether its offset changed."""
@@ -101,6 +102,8 @@ class _Search:
         rows, base, wanted = curve.everybody, offsets[:, kinds] - start, wanted - 1e-13 * curve.total
 
         def gain(offset: float, rows: np.ndarray) -> np.ndarray:
+            if rows is curve.everybody and len(self.fitted) == 1 and not start:
+                return curve.alone(0, offset)
             own = rows if len(offsets) > 1 else np.zeros(1, int)
             offsets[own[:, None], list(kinds)] = base[own] + offset
             return curve.gain(kinds, offsets, rows)
@@ -159,6 +162,11 @@ class _Bracket:
             part = (bracket.lacking + slack / 2) / (bracket.lacking + bracket.excess) if slack else 0.5
             steps = max(1, int(min(max(part, 0.1), 0.9) * (bracket.high - bracket.low) / step))
             count, cuts = len(bracket.rows), [bracket.low + steps * step]
+            if count > _MANY and not slack and not stuck:
+                # Two cuts close around the guess leave few lists. The one that leaves fewest for the other is first.
+                guess = bracket.lacking / (bracket.lacking + bracket.excess)
+                parts = sorted((guess - _DOUBT, guess + _DOUBT), reverse=guess < 0.5)
+                cuts = [bracket.low + int(part * (bracket.high - bracket.low) / step) * step for part in parts] + cuts
             if stuck:  # many lists turn at one offset, as under `pop`; one of them finds it for all
                 one = bracket._of(slice(count // 2, count // 2 + 1), 1e-9).narrowed(gain, finest)
                 cuts = [one.low, one.high, *cuts]

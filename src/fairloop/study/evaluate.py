@@ -1,8 +1,8 @@
 """From blocks and rules to tallies, listens and written lists, block by block."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,29 +17,14 @@ from fairloop.formats.write import Encoded, encode, list_table
 from fairloop.metrics.segments import Sums
 from fairloop.metrics.sums import Gauge, ListenerSums
 from fairloop.metrics.tally import Measured, ShownLists, Tally, measure
+from fairloop.runs.records import FrontierPoint
 from fairloop.strategies.labelled import Context, Labelled
 from fairloop.strategies.rules import Keep, Rule
 from fairloop.study.breakdowns import ListBreakdown
+from fairloop.study.frontier import Setting, Swept
 from fairloop.study.listeners import ChoiceModel
 from fairloop.study.sources import Source
 from fairloop.study.state import Listens
-
-_PRICE = (
-    "ndcg",
-    "precision",
-    "score_loss",
-    "exposure",
-    "exposure_of_all",
-    "share",
-    "changed",
-    "effective_artists",
-    "click_share",
-)
-
-
-def price_gauge(gauge: Gauge) -> Gauge:
-    """Only what says what a rule reached and what it cost."""
-    return replace(gauge, cutoffs=(gauge.shown,), only=_PRICE, paired=("ndcg",), segmented=False, keep_listeners=False)
 
 
 @dataclass(frozen=True)
@@ -56,13 +41,9 @@ class Job:
     gauge: Gauge
     rules: Sequence[Rule] = ()
     choices: Sequence[Sequence[ChoiceModel]] = ()  # for each rule, the listeners who meet its lists
-    sweep: Sequence[Rule] = ()  # measured by `price_gauge` alone
+    sweep: Mapping[Setting, Rule] = field(default_factory=dict)
     writing: Writing | None = None
     breakdowns: Sequence[ListBreakdown] = ()
-
-    @cached_property
-    def sweep_gauge(self) -> Gauge:
-        return price_gauge(self.gauge)
 
 
 class Written(NamedTuple):
@@ -102,10 +83,10 @@ class RuleTotal:
 class Evaluation:
     organic: Tally
     shown: list[RuleTotal]
-    sweep: list[Tally]
+    frontier: list[FrontierPoint]
 
 
-def _block(job: Job, number: int) -> tuple[Measured, list[_RuleBlock], list[Measured]]:
+def _block(job: Job, number: int) -> tuple[Measured, list[_RuleBlock], Swept | None]:
     lists = job.source.lists(number)
     block, gauge = job.source.block(lists), job.gauge
     listeners = ListenerSums(block, gauge)
@@ -133,8 +114,7 @@ def _block(job: Job, number: int) -> tuple[Measured, list[_RuleBlock], list[Meas
     for breakdown in job.breakdowns:
         for result, sums in zip(results, breakdown.sums(block.index, by_list)[1:], strict=True):
             result.segments.append(sums)
-    briefly = ListenerSums(block, job.sweep_gauge)
-    return organic, results, [measure(briefly, rule.reorder(labelled(), gauge.shown)[0])[0] for rule in job.sweep]
+    return organic, results, Swept.of(job.sweep, labelled(), listeners, as_listed) if job.sweep else None
 
 
 def _encoded(job: Job, lists: ListBlock, order: np.ndarray) -> Encoded:
@@ -159,7 +139,7 @@ def evaluate(
     """`write` is given each rule's place and its blocks, in order."""
     organic = Tally(job.gauge, listeners := len(job.source.user_ids))
     totals = [RuleTotal(organic if isinstance(rule, Keep) else Tally(job.gauge, listeners)) for rule in job.rules]
-    sweep = [Tally(job.sweep_gauge, listeners) for _ in job.sweep]
+    sweep: Swept | None = None
     shared = runner.share(job)
     tasks = ((shared, number) for number in range(job.source.blocks))
     for done, (listed, results, swept) in enumerate(runner.map(_block, tasks), 1):
@@ -170,7 +150,6 @@ def evaluate(
             total.add(result)
             if write and result.written:
                 write(place, result.written)
-        for tally, measured in zip(sweep, swept, strict=True):
-            tally.add(measured)
+        sweep = sweep + swept if sweep and swept else swept
         progress("listing", done, job.source.blocks)
-    return Evaluation(organic, totals, sweep)
+    return Evaluation(organic, totals, list(sweep.points(job.sweep, job.gauge)) if sweep else [])

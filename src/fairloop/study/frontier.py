@@ -1,12 +1,19 @@
 """The trade-off: `target`, `shift` and `spread` at many strengths, from one set of lists."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from fairloop.core.groups import ALL, PROMOTED
-from fairloop.metrics.changes import changes
-from fairloop.metrics.tally import Tally, fractions
+import numpy as np
+
+from fairloop.core.groups import PROMOTED
+from fairloop.metrics.changes import finite
+from fairloop.metrics.prices import Prices
+from fairloop.metrics.sums import Gauge, ListenerSums
+from fairloop.metrics.tally import effective
+from fairloop.moments import difference, relative_difference
 from fairloop.runs.records import FrontierPoint
+from fairloop.strategies.labelled import Labelled
 from fairloop.strategies.offered import Offered
 from fairloop.strategies.rules import Rule, Shift
 from fairloop.strategies.spread import fit_spread
@@ -45,27 +52,43 @@ def sweep(offered: Offered, strategies: Iterable[Strategy]) -> dict[Setting, Rul
     return rules
 
 
-def frontier_points(tallies: Mapping[Setting, Tally]) -> Iterator[FrontierPoint]:
-    for setting, tally in tallies.items():
-        values = {(row.metric, row.group): row.value for row in tally.rows()}
-        point = FrontierPoint(
-            setting.strategy,
-            setting.family,
-            float(setting.parameter),
-            tally.gauge.shown,
-            exposure=values.get(("exposure", PROMOTED)),
-            exposure_of_all=values.get(("exposure_of_all", PROMOTED)),
-            score_loss=values.get(("score_loss", ALL)),
-            effective_artists=values.get(("effective_artists", PROMOTED)),
+@dataclass(frozen=True, eq=False)
+class Swept:
+    """What the frontier's rules made of some blocks."""
+
+    prices: Prices
+    exposure: dict[int, np.ndarray]  # of each item, under the rules whose breadth is wanted
+
+    @classmethod
+    def of(
+        cls, rules: Mapping[Setting, Rule], labelled: Labelled, listeners: ListenerSums, as_listed: np.ndarray
+    ) -> "Swept":
+        gauge, exposure = listeners.gauge, {}
+        orders = [rule.reorder(labelled, gauge.shown)[0] for rule in rules.values()]
+        for place, setting in enumerate(rules):
+            if setting.family in ("spread", "breadth"):
+                items = np.take_along_axis(labelled.block.items, orders[place], 1)
+                weights = np.broadcast_to(gauge.weights[: items.shape[1]], items.shape)
+                exposure[place] = np.bincount(items[items >= 0], weights[items >= 0], len(gauge.groups.codes))
+        return cls(Prices.of(listeners, orders, as_listed), exposure)
+
+    def __add__(self, other: "Swept") -> "Swept":
+        return Swept(
+            self.prices + other.prices, {place: own + other.exposure[place] for place, own in self.exposure.items()}
         )
-        for ndcg in changes(
-            fractions(tally.paired), fractions(tallies[Setting("shift:0", "shift", 0)].paired), tally.gauge.shown
-        ):
-            point = point._replace(
-                ndcg=ndcg.value,
-                ndcg_change=ndcg.change,
-                ndcg_low=ndcg.low,
-                ndcg_high=ndcg.high,
-                ndcg_relative=ndcg.relative,
+
+    def points(self, settings: Iterable[Setting], gauge: Gauge) -> Iterator[FrontierPoint]:
+        prices, promoted, (listed, labelled, lifted) = self.prices, gauge.groups.item_promoted, self.prices.weights
+        with np.errstate(all="ignore"):
+            columns = [lifted / labelled, lifted / listed, prices.given_up / prices.lists]
+        if ndcg := prices.ndcg:
+            change, half = ndcg.estimate(difference)
+            columns += [ndcg.of_values(slice(2)).estimate()[0], change, change - half, change + half]
+            columns += [ndcg.estimate(relative_difference)[0]]
+        for place, (strategy, family, parameter) in enumerate(settings):
+            point = FrontierPoint(
+                strategy, family, float(parameter), gauge.shown, *(finite(one[place]) for one in columns)
             )
-        yield point
+            if place in self.exposure and (own := self.exposure[place][promoted]).any():
+                point = point._replace(effective_artists=effective(own, gauge.catalogue.first_artists[promoted]))
+            yield point

@@ -32,7 +32,7 @@ from fairloop.strategies.rules import Rule
 from fairloop.strategies.strategy import NONE, Fitting, Shares, Steps, Strategy
 from fairloop.study.breakdowns import ListBreakdown
 from fairloop.study.evaluate import Job, RuleTotal, Writing, Written, evaluate
-from fairloop.study.frontier import Setting, frontier_points, sweep
+from fairloop.study.frontier import Setting, sweep
 from fairloop.study.listeners import ChoiceModel
 from fairloop.study.scenario import Scenario
 from fairloop.study.sources import Audience, ModelSource, Source, SuppliedSource
@@ -157,10 +157,9 @@ class Pipeline:
         with self._timed("listing"), ExitStack() as stack:
             fits, swept = self._fit(source, steps)
             rules, choices = [fitted.rule for fitted in fits], [one.choices for one in applications]
-            job = Job(source, self.context, gauge, rules, choices, list(swept.values()), writing, self.breakdowns)
+            job = Job(source, self.context, gauge, rules, choices, swept, writing, self.breakdowns)
             evaluation = evaluate(job, self.runner, _writer(stack, applications), self.progress)
         organic, done = evaluation.organic.rows(), {}
-        frontier = list(frontier_points(dict(zip(swept, evaluation.sweep, strict=True))))
         for one, fitted, total in zip(applications, fits, evaluation.shown, strict=True):
             rows = organic if total.tally is evaluation.organic else total.tally.rows()
             done[one] = Applied(
@@ -172,7 +171,7 @@ class Pipeline:
                 rows=rows,
                 organic_rows=organic,
                 listens=[Listens.joined(parts) for parts in zip(*total.listens, strict=True)],
-                frontier=frontier if one.strategy is NONE else [],
+                frontier=evaluation.frontier if one.strategy is NONE else [],
                 segments=[
                     row
                     for breakdown, sums in zip(self.breakdowns, total.segments, strict=True)

@@ -8,12 +8,13 @@ from fairloop.core.runner import Runner
 from fairloop.core.settings import ListSettings
 from fairloop.metrics.sums import Gauge
 from fairloop.strategies.labelled import Context
-from fairloop.study.evaluate import price_gauge
 from fairloop.study.pipeline import Application, Applied, ListFiles, Pipeline
 from fairloop.study.scenario import Scenario
 from fairloop.study.sources import Audience
 from fairloop.study.trainer import Trainer
 from fairloop.study.tune import tune
+
+_MEASURED = "score_loss", "exposure", "exposure_of_all", "share", "changed", "click_share"
 
 
 def serve(
@@ -32,7 +33,7 @@ def serve(
     else:
         [recommender] = data.lists.values()
     context = Context(data.catalogue, shown, seed, popularity=None if data.plays is None else popularity(data.plays))
-    gauge = price_gauge(Gauge(data.catalogue, (shown,), shown))
+    gauge = Gauge(data.catalogue, (shown,), shown, only=_MEASURED, paired=())
     pipeline = Pipeline(scenario, Audience(data.users, data.plays), context, gauge, runner, progress, settings.n)
     [strategy] = scenario.strategies.values()
     application = Application(strategy, files=[ListFiles(output)])

@@ -95,11 +95,13 @@ class ModelSource(Source):
         self.count, self.blocks = len(audience.users), len(self._ranges)
         pools = np.zeros(len(groups.codes), np.int64)
         if flags := [members(groups, name) for name in sorted(set(lifts))]:
-            pools = np.unique([groups.labelled, *flags], axis=1, return_inverse=True)[1].ravel()[groups.codes]
+            pools = np.unique([~groups.labelled, *flags], axis=1, return_inverse=True)[1].ravel()[groups.codes]
         if trained.listable is not None:
             pools[~trained.listable] = -1
         self.longest, self.widest = min(depth, len(pools)), min(depth * (pools.max() + 1), len(pools))
-        lister = make_lister(trained.scorer, pools, depth)
+        # The unlabelled are the last pool, and keep their places, so none is wanted from below the list.
+        unlabelled = bool(flags) and not cap and (pools[~groups.item_labelled] >= 0).any()
+        lister = make_lister(trained.scorer, pools, depth, bool(unlabelled))
         self._lister = CappedLister(lister, pools, depth, cap) if cap else lister
         size = 8 * len(audience.users) * self.widest
         self._kept: dict[int, ListBlock] | None = {} if read_twice and size < machine_bytes() / 8 else None

@@ -180,7 +180,7 @@ def select(
                 keys[held] = (bits ^ (bits >> 31 & _LOW)) << 32 | _LOW - items[found[j]]
                 held += score >= floors[user]
             least = _keep_best(keys[:held], best[user])
-            floors[user] = _LEAST if least == EMPTY else _score_of(least)
+            floors[user] = floors[user] if least == EMPTY else _score_of(least)
             if floors[user] >= low:
                 break
             low, high = floors[user], low
@@ -194,3 +194,26 @@ def unpack(keys: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
             key = keys[user, keys.shape[1] - 1 - place]
             items[user, place] = -1 if key == EMPTY else _LOW - (key & _LOW)
             scores[user, place] = 0 if key == EMPTY else _score_of(key)
+
+
+@kernel
+def walk(
+    order: np.ndarray, pools: np.ndarray, room: np.ndarray, indptr: np.ndarray, excluded: np.ndarray, items: np.ndarray
+) -> None:
+    """Where everybody has the same order of items: go down it, and take what is new while its pool has room."""
+    known, left = np.zeros(len(pools), np.bool_), room.copy()
+    for user in range(len(items)):
+        for j in range(indptr[user], indptr[user + 1]):
+            known[excluded[j]] = True
+        left[:], place = room, 0
+        for j in range(len(order)):
+            if place == items.shape[1]:
+                break
+            item = np.uint32(order[j])
+            pool = np.uint32(pools[item])
+            taken = (left[pool] > 0) & ~known[item]
+            items[user, place] = item
+            place, left[pool] = place + taken, left[pool] - taken
+        items[user, place:] = -1
+        for j in range(indptr[user], indptr[user + 1]):
+            known[excluded[j]] = False

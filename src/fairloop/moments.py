@@ -7,8 +7,12 @@ method's, and needs only the totals and the sums of products.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
 
 import numpy as np
+
+from fairloop.jit import kernel
 
 Z = 1.959963984540054
 Estimator = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # totals to value and gradient
@@ -38,14 +42,16 @@ class Moments:
 
     @classmethod
     def of(cls, values: Sequence[np.ndarray]) -> "Moments":
-        """The last axis is the listener; the others broadcast."""
-        shape = np.broadcast_shapes(*(value.shape[:-1] for value in values))
-        totals, products = np.empty((len(values), *shape)), np.empty((len(values), len(values), *shape))
-        for a, value in enumerate(values):
-            totals[a] = value.sum(axis=-1)
-            for b in range(a + 1):
-                products[a, b] = products[b, a] = np.einsum("...n,...n->...", value, values[b])
-        return cls(totals, products, np.broadcast_to((values[1] != 0).sum(axis=-1), shape))
+        """The last axis is the listener; up to two others broadcast."""
+        shape, count = np.broadcast_shapes(*(value.shape[:-1] for value in values)), len(values)
+        rows = [value[(None,) * (3 - value.ndim)] for value in values]
+        totals, products, listeners = np.empty((count, *shape)), np.empty((count, count, *shape)), None
+        for a, b in combinations(range(count), 2):
+            sums = np.empty((6, *(1,) * (2 - len(shape)), *shape))
+            _sums_of_two(rows[a], rows[b], sums)
+            totals[a], totals[b], products[a, a], products[a, b], products[b, b], nonzero = sums.reshape(6, *shape)
+            products[b, a], listeners = products[a, b], nonzero if listeners is None else listeners
+        return cls(totals, products, np.asarray(listeners))
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self.totals + other.totals, self.products + other.products, self.listeners + other.listeners)
@@ -62,3 +68,19 @@ class Moments:
             variance = np.where(variance < 1e-13 * scale, 0, variance)  # rounding is no spread
             half = Z * np.sqrt(variance * self.listeners / (self.listeners - 1))
         return np.where(np.isfinite(value), value, np.nan), np.where(self.listeners > 1, half, np.nan)
+
+
+@partial(kernel, fastmath={"reassoc", "contract"})
+def _sums_of_two(first: np.ndarray, second: np.ndarray, sums: np.ndarray) -> None:
+    """Of a, b, a * a, a * b, b * b, and the count of b that are not 0."""
+    for i in range(sums.shape[1]):
+        for j in range(sums.shape[2]):
+            tops = np.ascontiguousarray(first[min(i, len(first) - 1), min(j, first.shape[1] - 1)])
+            bottoms = np.ascontiguousarray(second[min(i, len(second) - 1), min(j, second.shape[1] - 1)])
+            top = bottom = top_top = top_bottom = bottom_bottom = nonzero = 0.0
+            for listener in range(len(tops)):
+                a, b = np.float64(tops[listener]), np.float64(bottoms[listener])
+                top, bottom, nonzero = top + a, bottom + b, nonzero + (1.0 if b != 0 else 0.0)
+                top_top, top_bottom, bottom_bottom = top_top + a * a, top_bottom + a * b, bottom_bottom + b * b
+            for place, total in enumerate((top, bottom, top_top, top_bottom, bottom_bottom, nonzero)):
+                sums[place, i, j] = total

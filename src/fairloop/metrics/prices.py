@@ -1,0 +1,44 @@
+"""The few figures that the frontier needs of many rules: the exposure that each reaches, and its cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairloop.core.block import rank_weights
+from fairloop.metrics import kernels
+from fairloop.metrics.sums import ALL_COLUMN, ListenerSums
+from fairloop.moments import Moments
+
+
+@dataclass(frozen=True, eq=False)
+class Prices:
+    """The last axis is the rule."""
+
+    weights: np.ndarray  # of all items, the labelled and the promoted
+    given_up: np.ndarray
+    lists: float
+    ndcg: Moments | None  # of each rule's lists, and of the recommender's own
+
+    @classmethod
+    def of(cls, listeners: ListenerSums, orders: Sequence[np.ndarray], as_listed: np.ndarray) -> "Prices":
+        block, gauge, groups = listeners.block, listeners.gauge, listeners.gauge.groups
+        kinds, marks = (
+            (1 + 2 * groups.labelled + 4 * groups.promoted).astype(np.uint8),
+            np.empty(block.items.shape, np.uint8),
+        )
+        kernels.mark_candidates(block.items, kinds[groups.codes], *listeners.marked[:2], marks)
+        scores = rank_weights(block.items.shape[1])[None] if block.scores is None else block.scores
+        sums = np.empty((len(orders) + 1, 5, len(block.items)))
+        for own, order in zip(sums, (*orders, np.ascontiguousarray(as_listed[:, : gauge.shown])), strict=True):
+            kernels.price(block.items, scores, block.length, marks, order, gauge.weights, own)
+        totals, ndcg = sums[:-1].sum(axis=2).T, None
+        if block.held_out is not None:
+            gains = block.index.by_listener(sums[:, 3] * listeners.ideal[gauge.cutoffs.index(gauge.shown), ALL_COLUMN])
+            counted = block.index.by_listener(listeners.holds_out[0, ALL_COLUMN])
+            ndcg = Moments.of([gains[:-1], counted, gains[-1], counted])
+        return cls(totals[:3], totals[4], listeners.listed.sum(), ndcg)
+
+    def __add__(self, other: "Prices") -> "Prices":
+        ndcg = self.ndcg and other.ndcg and self.ndcg + other.ndcg
+        return Prices(self.weights + other.weights, self.given_up + other.given_up, self.lists + other.lists, ndcg)
