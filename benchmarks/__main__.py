@@ -35,6 +35,7 @@ SUITES = {
     "sorting": reading.sorting,
     "lists": scale.lists,
     "events": scale.events,
+    "dumps": scale.dumps,
     "growth": scale.growth,
     "studies": scale.studies,
 }

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import tarfile
 import uuid
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
@@ -86,3 +88,50 @@ def list_parts(folder, listeners, items, seed, length=100, part=100_000):
         }
         pyarrow.parquet.write_table(pa.table(columns), folder / f"part-{first // part:03}.parquet")
     return folder
+
+
+def _mbids(kind, count):
+    return pa.array([f"{number:08x}-{kind:04x}-4000-8000-{number * 7919:012x}" for number in range(count)])
+
+
+def _events(data, events, listeners, rng):
+    """Some listeners' events, in the order of the listeners: whose each is, its artist and its track."""
+    pairs = data.plays[listeners.start : listeners.stop].tocoo()
+    each = np.repeat(np.arange(pairs.nnz), events // data.plays.nnz)
+    return pairs.row[each] + listeners.start, pairs.col[each], pairs.col[each] * 8 + rng.integers(0, 8, len(each))
+
+
+def _add(tar, name, content):
+    member = tarfile.TarInfo(name)
+    member.size = len(content)
+    tar.addfile(member, pa.BufferReader(content))
+
+
+def open_dumps(folder, data, events):
+    """The same events as a tar of MLHD+ and of ListenBrainz's Parquet dump, with labels by MusicBrainz id."""
+    (listeners, items), rng = data.plays.shape, np.random.default_rng(0)
+    users, artists, tracks = _mbids(0, listeners), _mbids(1, items), _mbids(2, 8 * items)
+    pyarrow.csv.write_csv(pa.table({"mbid": artists, "gender": data.genders}), folder / "labels.csv")
+    plain = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+    files = folder / "mlhdplus-complete-0.tar", folder / "listenbrainz-spark-dump-1-full.tar"
+    with tarfile.open(files[0], "w") as mlhd, tarfile.open(files[1], "w") as dump:
+        _add(dump, "dump/SCHEMA_SEQUENCE", b"8")
+        for number, start in enumerate(range(0, listeners, step := max(1, listeners // 100))):
+            user, artist, track = _events(data, events, range(start, min(start + step, listeners)), rng)
+            times, ids, recordings = 1_500_000_000 + np.arange(len(user)), artists.take(artist), tracks.take(track)
+            table = pa.table([times, ids, ids, recordings], list("abcd"))
+            for who, first, count in zip(*np.unique(user, return_index=True, return_counts=True), strict=True):
+                pyarrow.csv.write_csv(table.slice(first, count), text := pa.BufferOutputStream(), plain)
+                _add(mlhd, f"{who % 256:02x}/{users[who]}.txt.zst", pa.compress(text.getvalue(), "zstd"))
+            listens = {
+                "listened_at": pa.array(times, pa.timestamp("s")),
+                "user_id": user.astype(np.int64),
+                "recording_msid": recordings,
+                "artist_name": pc.binary_join_element_wise("Artist ", pa.array(artist).cast(pa.string()), ""),
+                "recording_name": pa.array(track).cast(pa.string()),
+                "recording_mbid": recordings,
+                "artist_credit_mbids": pa.ListArray.from_arrays(np.arange(len(ids) + 1, dtype=np.int32), ids),
+            }
+            pyarrow.parquet.write_table(pa.table(listens), part := pa.BufferOutputStream())
+            _add(dump, f"dump/{number}.parquet", part.getvalue())
+    return files

@@ -102,3 +102,9 @@ def studies(folder):
     study("bauer2023", data, "--rounds", 2)
     data = files.lfm_1b(folder / "1b", generated((112_291, 465_064, 50_000_000), unlabelled=0), 60_000_000, 14)
     study("chiir2021-tracks", data, "--epochs", 3, "--min-item-users", 1)
+
+
+def dumps(folder):
+    table("100 million events in 5 million pairs, from a tar", "layout", "GB", "seconds", "peak GB")
+    for file in files.open_dumps(folder, generated((20_000, 100_000, 5_000_000)), 100_000_000):
+        show(file.name, file.stat().st_size / 1e9, *command("inspect", file, "--labels", folder / "labels.csv"))

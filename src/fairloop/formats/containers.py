@@ -76,16 +76,31 @@ def members(file: Path, raw: IO[bytes]) -> Iterator[Member]:
                 listener = exported_by(zipfile.Path(zipped), PurePath(name))
                 yield Member(name, decompressed(zipped.open(name)), listener)
     elif is_tar(content := decompressed(raw)):
-        with tarfile.open(fileobj=content, mode="r|") as tar:
-            for member in tar:
-                if member.isfile() and recognise(member.name):
-                    found = True
-                    yield Member(member.name, decompressed(_Unseekable(tar.extractfile(member))))
+        for name, stream in tar_files(content):
+            if recognise(name) or _is_part(PurePath(name)):
+                found = True
+                yield Member(name, decompressed(stream))
     else:
         found = True
         yield Member(None, content)
     if not found:
         raise FairloopError(f"{file} is an archive with no published plays file. Unpack it and name the file.")
+
+
+def tar_files(content: io.BufferedReader) -> Iterator[tuple[str, io.RawIOBase]]:
+    """As a stream, so each must be read before the next is asked for."""
+    with tarfile.open(fileobj=content, mode="r|", bufsize=1 << 16) as tar:
+        while member := tar.next():
+            if member.isfile():
+                yield member.name, _Unseekable(tar.extractfile(member))
+        # tarfile takes the end of a file that was cut between two members for the end of the archive.
+        if not tar.fileobj.read(1):
+            raise EOFError("the archive has no end")
+
+
+def _is_part(name: PurePath) -> bool:
+    """A part in a partition folder would lose that column here."""
+    return name.suffix == ".parquet" and not is_hidden(name) and "=" not in str(name)
 
 
 def exported_by(root: Path | zipfile.Path, file: PurePath) -> str | None:
@@ -101,7 +116,7 @@ class _Unseekable(io.RawIOBase):
     """A member of a streamed tar fails when it is so much as asked whether it can seek."""
 
     def __init__(self, member: Any) -> None:
-        self.readinto = member.readinto  # type: ignore[method-assign]
+        self.readinto, self.readall = member.readinto, member.read  # type: ignore[method-assign]
 
     def readable(self) -> bool:
         return True

@@ -66,16 +66,21 @@ LAYOUTS = {
                 "streaminghistory[0-9]*.json",
             ),
         ),
+        Layout("mlhd", ("mlhdplus-*.tar", "????????-????-????-????-????????????.txt"), labels=_BY_MBID),
         Layout("recbole", ("*.inter",)),
     )
 }
-LISTENBRAINZ, SPOTIFY = LAYOUTS["listenbrainz"], LAYOUTS["spotify"]
+LISTENBRAINZ, SPOTIFY, MLHD = LAYOUTS["listenbrainz"], LAYOUTS["spotify"], LAYOUTS["mlhd"]
 HETREC_HEADER = ["userID", "artistID", "weight"]
 
 
 def bare_name(name: str) -> str:
     path = PurePath(name)
     return path.stem if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zst") else path.name
+
+
+def is_mlhd_listener(path: PurePath) -> bool:
+    return path.match("[0-9a-f][0-9a-f]/*.txt.zst") or recognise(path.name) == (MLHD, MLHD.files[1])
 
 
 def layout_named(name: str) -> Layout:

@@ -1,15 +1,22 @@
 """Opening one file as what its content shows it to be."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from io import BufferedReader
+from pathlib import Path, PurePath
+from typing import IO
+
+import pyarrow as pa
 
 from fairloop.core.read_options import ReadOptions
 from fairloop.formats import typed
 from fairloop.formats.batch import Parse
 from fairloop.formats.columns import INPUTS, EmptyPart, for_input
-from fairloop.formats.containers import Member, kind_of, members
-from fairloop.formats.layouts import LISTENBRAINZ, layout_named, recognise
+from fairloop.formats.containers import Member, decompressed, is_tar, kind_of, members, tar_files
+from fairloop.formats.layouts import LISTENBRAINZ, MLHD, is_mlhd_listener, layout_named, recognise
+from fairloop.formats.mlhd import History, histories
 from fairloop.formats.parts import Part
 from fairloop.formats.records import holds_listens, is_json, records
 from fairloop.formats.sheet import HeaderFinder, Rows, Sheet
@@ -28,12 +35,46 @@ def open_file(
     else:
         size = max(1, file.stat().st_size)
         with file.open("rb", buffering=0) as raw:
-            for member in members(file, raw):
-                try:
-                    sheet = _open_text(part, member, finder, options)
-                except EmptyPart:
-                    continue
+            sheets = _open_members(part, raw, finder, options)
+            if kind == "text" and finder.shape.is_plays and _is_mlhd(file, options):
+                content = decompressed(raw)  # held here, since dropping it closes `raw`
+                sheets = iter([histories(str(file), _histories(file, content, options), finder)])
+            for sheet in sheets:
                 yield replace(sheet, rows=partial(_reporting, sheet.rows, lambda: report(raw.tell() / size)))
+
+
+def _open_members(part: Part, raw: IO[bytes], finder: HeaderFinder, options: ReadOptions) -> Iterator[Sheet]:
+    for member in members(part.file, raw):
+        if member.name and member.stream.peek(4).startswith(b"PAR1"):  # whose index is at its end
+            where, whole = f"{part.file} ({member.name})", pa.BufferReader(member.stream.read())
+            yield replace(typed.parquet(where, whole, finder, lambda done: None), listener=part.listener)
+            continue
+        with suppress(EmptyPart):
+            yield _open_text(part, member, finder, options)
+
+
+def _asks_for_mlhd(options: ReadOptions) -> bool:
+    return bool(options.layout) and layout_named(str(options.layout)) is MLHD
+
+
+def _is_mlhd(file: Path, options: ReadOptions) -> bool:
+    """Whether this is a listener's file of MLHD+, or a tar whose first file of plays is."""
+    if _asks_for_mlhd(options) or is_mlhd_listener(file):
+        return True
+    with file.open("rb", buffering=0) as raw:
+        if not is_tar(content := decompressed(raw)):
+            return False
+        plays = (name for name, _ in tar_files(content) if recognise(name) or name.endswith((".zst", ".parquet")))
+        return is_mlhd_listener(PurePath(next(plays, "none")))
+
+
+def _histories(file: Path, content: BufferedReader, options: ReadOptions) -> Iterator[History]:
+    if not is_tar(content):
+        yield file.name, file.read_bytes()
+        return
+    for name, stream in tar_files(content):
+        if is_mlhd_listener(PurePath(name)) or (_asks_for_mlhd(options) and ".txt" in PurePath(name).suffixes):
+            yield name, stream.readall()
 
 
 def _reporting(rows: Rows, report: Callable[[], None], wanted: Mapping[str, int]) -> Iterator[Parse]:
