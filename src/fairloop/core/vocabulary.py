@@ -7,6 +7,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 
+def plain_numbers(ids: pa.Array | pa.ChunkedArray) -> np.ndarray | None:
+    """Texts as small whole numbers, if all are written just as those would be. `007` is not."""
+    if not (len(ids) and pc.all(pc.ascii_is_decimal(ids)).as_py()):
+        return None
+    lengths = pc.binary_length(ids)
+    zeros = pc.max(lengths.filter(pc.starts_with(ids, "0"))).as_py() or 1
+    return np.asarray(ids.cast(pa.int32())) if zeros == 1 and pc.max(lengths).as_py() <= 9 else None
+
+
+def distinct(ids: pa.ChunkedArray) -> pa.Array:
+    """Millions of ids are mostly numbers, for which a table is far faster than hashing."""
+    if (numbers := plain_numbers(ids)) is None or numbers.max() > 16 * len(numbers):
+        return pc.unique(ids)
+    present = np.zeros(numbers.max() + 1, bool)
+    present[numbers] = True
+    return pa.array(np.flatnonzero(present)).cast(pa.string())
+
+
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     """Distinct ids in the order of their UTF-8 bytes, so that the order of a file's rows never matters."""
@@ -15,8 +33,8 @@ class Vocabulary:
 
     @classmethod
     def of(cls, ids: pa.Array | pa.ChunkedArray | list[str]) -> "Vocabulary":
-        distinct = pc.unique(pa.array(ids, pa.string()) if isinstance(ids, list) else ids).cast(pa.string())
-        return cls(distinct.take(pc.sort_indices(distinct)))
+        unique = pc.unique(pa.array(ids, pa.string()) if isinstance(ids, list) else ids).cast(pa.string())
+        return cls(unique.take(pc.sort_indices(unique)))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -38,7 +56,11 @@ class Numbering:
     size: int  # of the vocabulary
 
     def index(self, ids: pa.ChunkedArray) -> np.ndarray:
-        return self.numbers[np.asarray(pc.index_in(ids, value_set=self.as_read))]
+        if (own := plain_numbers(self.as_read)) is None or own.max() > 16 * len(own):
+            return self.numbers[np.asarray(pc.index_in(ids, value_set=self.as_read))]
+        by_id = np.empty(own.max() + 1, self.numbers.dtype)
+        by_id[own] = self.numbers
+        return by_id[np.asarray(ids.cast(pa.int32()))]
 
     def spellings(self, number: int) -> pa.Array:
         return self.as_read.filter(pa.array(self.numbers == number))

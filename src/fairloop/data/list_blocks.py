@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,7 @@ from fairloop.data.list_columns import ListColumns
 from fairloop.data.list_runs import DAY, SortedRun, load_table, save_table
 from fairloop.data.stored_lists import Piece
 
+_MOST_LISTS = 4096  # of a piece, or about; more would leave the processor's cache
 _SHORT = 128  # places; longer lists go by powers of two
 
 Share = tuple[SortedRun, int, int]  # a run, the first of some of its listeners, and how many
@@ -76,8 +78,9 @@ class Gatherer:
     columns: ListColumns
     carried: pa.Schema | None
 
-    def gather(self, listeners: range, shares: Sequence[Share], history: csr_matrix | None) -> Gathered | Fault:
-        """`history` has a row for each of these listeners."""
+    def gather(self, edges: Sequence[int], shares: Sequence[Share], history: csr_matrix | None) -> Gathered | Fault:
+        """The listeners between two edges are stored together. `history` has a row for each of them all."""
+        listeners = range(edges[0], edges[-1])
         rows, stretches, carried = self._load(listeners, shares)
         lists, owners, firsts = _numbered(stretches, len(listeners), self.columns.ids)
         rows = replace(rows, list=np.repeat(lists, stretches["length"].to_numpy()))
@@ -107,7 +110,7 @@ class Gatherer:
         if self.gaps == "places" and rows.rank is not None:
             rows = _with_empty_places(rows, (rows.rank - self.first_rank).astype(np.int64), len(owners))
             disordered[rows.list[rows.item == EMPTY_PLACE]] = True
-        done.pieces = list(self._store(listeners.start, rows, owners, {"disordered": disordered, **contexts}, carried))
+        done.pieces = list(self._store(edges, rows, owners, {"disordered": disordered, **contexts}, carried))
         return done
 
     def _load(self, listeners: range, shares: Iterable[Share]) -> tuple[_Rows, pa.Table, pa.Table | None]:
@@ -168,7 +171,7 @@ class Gatherer:
         return None
 
     def _store(
-        self, first: int, rows: _Rows, owners: np.ndarray, more: dict[str, object], carried: pa.Table | None
+        self, edges: Sequence[int], rows: _Rows, owners: np.ndarray, more: dict[str, object], carried: pa.Table | None
     ) -> Iterable[Piece]:
         lengths = np.bincount(rows.list, minlength=len(owners))
         offsets = np.append(0, np.cumsum(lengths))
@@ -183,13 +186,21 @@ class Gatherer:
             for name, column in values.items()
             if column is not None
         }
-        table = pa.table({"listener": owners + first, **lists, **more})
+        table = pa.table({"listener": owners + edges[0], **lists, **more})
         longest = np.maximum.reduceat(lengths, np.flatnonzero(np.diff(owners, prepend=-1)))  # of each listener's lists
         classes = np.ceil(np.log2(np.maximum(longest[owners], _SHORT) / _SHORT)).astype(int)
-        for size_class in np.unique(classes):
-            some, file = classes == size_class, self.folder / f"{first}-{size_class}"
-            save_table(file, table if some.all() else table.filter(some))
-            yield Piece(file, int(size_class), int(some.sum()), int(lengths[some].max()))
+        for start, stop in pairwise(_cuts(owners + edges[0], edges)):
+            for size_class in np.unique(classes[start:stop]):
+                some, file = classes[start:stop] == size_class, self.folder / f"{owners[start] + edges[0]}-{size_class}"
+                save_table(file, table[start:stop] if some.all() else table[start:stop].filter(some))
+                yield Piece(file, int(size_class), int(some.sum()), int(lengths[start:stop][some].max()))
+
+
+def _cuts(owners: np.ndarray, edges: Sequence[int]) -> list[int]:
+    """Among the lists: at each edge, and between two listeners wherever a piece has grown large."""
+    cuts = np.searchsorted(owners, edges)
+    within = [np.searchsorted(owners, owners[start:stop:_MOST_LISTS]) for start, stop in pairwise(cuts)]
+    return np.unique(np.concatenate([cuts, *within])).tolist()
 
 
 def _numbered(stretches: pa.Table, listeners: int, ids: Sequence[str]) -> tuple[np.ndarray, np.ndarray, pa.Array]:

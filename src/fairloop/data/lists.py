@@ -19,7 +19,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.limits import MAX_DEPTH, MAX_RECOMMENDERS
 from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
-from fairloop.core.vocabulary import Numbering
+from fairloop.core.vocabulary import Numbering, distinct
 from fairloop.data.keys import Keys, Mentions
 from fairloop.data.list_blocks import Fault, Gathered, Gatherer, Share
 from fairloop.data.list_columns import ListColumns
@@ -29,6 +29,7 @@ from fairloop.formats.batch import Batch, as_text, blank, flags
 from fairloop.formats.table import Account, Table
 
 _IDS_AT_ONCE = 1 << 22
+_ROWS_A_READ = 20_000  # so many make up for opening a run's files
 _ROWS_AT_ONCE = 1 << 21  # of a range of listeners, unless one has more
 
 
@@ -111,7 +112,7 @@ class ListReader:
     def _distinct(self, side: str) -> pa.Array:
         known = pa.array([], pa.string())
         for _, ids in _together(self._runs, side, lambda: len(known)):  # noqa: B023 (it is meant to see `known` grow)
-            known = pc.unique(pa.chunked_array([known, *ids]))
+            known = distinct(pa.chunked_array([known, *ids]))
         return known
 
     def finish(self, users: Numbering, items: Numbering, history: csr_matrix | None) -> list[Recommender]:
@@ -131,17 +132,22 @@ class ListReader:
             lengths[run.load("users", np.int32)[:-1]] += run.lengths()
         if not self._columns.ids and lengths.max() > _ROWS_AT_ONCE:
             self._refuse(Fault("long", int(lengths.argmax()), END), model, users, items)
-        edges = _edges(lengths)
+        pieces, owners = _edges(lengths), [run.load("users", np.int32)[:-1] for run in runs]
+        edges = _ranges(pieces, lengths, sum(len(np.unique(np.searchsorted(own, pieces))) - 1 for own in owners))
         shares: list[list[Share]] = [[] for _ in edges[1:]]
-        for run in runs:
-            cuts = np.searchsorted(run.load("users", np.int32)[:-1], edges)
+        for run, own in zip(runs, owners, strict=True):
+            cuts = np.searchsorted(own, edges)
             for number in np.flatnonzero(np.diff(cuts)):
                 shares[number].append((run, cuts[number], cuts[number + 1] - cuts[number]))
         first_rank = float(all(run.lowest_rank != 0 for run in runs)) if "rank" in self.table.columns else None
         scored, folder = any(run.scores for run in runs), Path(tempfile.mkdtemp(dir=self._folder))
         gatherer = Gatherer(folder, first_rank, self.table.options.ranks, scored, self._columns, self._carried)
         tasks = (
-            (range(start, stop), some, None if history is None else history[start:stop])
+            (
+                pieces[pieces.index(start) : pieces.index(stop) + 1],
+                some,
+                None if history is None else history[start:stop],
+            )
             for (start, stop), some in zip(pairwise(edges), shares, strict=True)
         )
         total = Gathered()
@@ -208,8 +214,17 @@ def _together(
 
 
 def _edges(lengths: np.ndarray) -> list[int]:
-    """Where the ranges of listeners start, and the last ends."""
+    """Where the stored pieces' listeners start, and the last ends."""
     crossings = np.flatnonzero(np.diff(np.cumsum(lengths) // _ROWS_AT_ONCE)) + 1
     blocks = np.arange(0, len(lengths), BLOCK_SIZE)
     crowded = np.add.reduceat(lengths, blocks) > _ROWS_AT_ONCE
     return sorted({*blocks.tolist(), *crossings[crowded[crossings // BLOCK_SIZE]].tolist(), len(lengths)})
+
+
+def _ranges(pieces: list[int], lengths: np.ndarray, shares: int) -> list[int]:
+    """Those of the edges where a task starts. In a log every run holds some of every piece, so it takes several."""
+    wanted, before = min(_ROWS_AT_ONCE, _ROWS_A_READ * shares // len(pieces)), np.append(0, np.cumsum(lengths))[pieces]
+    starts = [0]
+    for place in range(1, len(pieces) - 1):
+        starts += [place] * bool(before[place + 1] - before[starts[-1]] > wanted)
+    return [*(pieces[place] for place in starts), pieces[-1]]

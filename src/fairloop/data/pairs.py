@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_matrix
 
-from fairloop.core.vocabulary import Vocabulary
+from fairloop.core.vocabulary import Vocabulary, plain_numbers
 from fairloop.formats.batch import as_text, is_text
 
 _LEAST_MERGE = 1 << 23
@@ -19,18 +19,21 @@ Side = tuple[pa.Array | None, np.ndarray]
 
 def encoded(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """A column's distinct ids as text, and each row's place among them."""
+    if isinstance(column, pa.Array) and pa.types.is_integer(column.type) and len(column) and not column.null_count:
+        numbers = column.to_numpy()
+        if numbers.min() >= 0 and numbers.max() < 16 * len(numbers):  # a table of them is far faster than hashing
+            present = np.zeros(int(numbers.max()) + 1, bool)
+            present[numbers] = True
+            return as_text(pa.array(np.flatnonzero(present))), (np.cumsum(present, dtype=np.int32) - 1).take(numbers)
     codes = pc.dictionary_encode(column, null_encoding="encode")
     return as_text(codes.dictionary), np.asarray(codes.indices)
 
 
 def _side(column: pa.Array) -> Side:
-    """Ids that are plain numbers need no hashing until the rows have been counted. `007` is not one."""
-    if is_text(column) and len(column) and pc.all(pc.ascii_is_decimal(column)).as_py():
-        lengths = pc.binary_length(column)
-        zeros = pc.max(lengths.filter(pc.starts_with(column, "0"))).as_py() or 1
-        if zeros == 1 and pc.max(lengths).as_py() <= 9:
-            return None, np.asarray(column.cast(pa.int32()))
-    return encoded(column)
+    """Ids that are plain numbers need no hashing until the rows have been counted."""
+    return (
+        encoded(column) if (numbers := plain_numbers(column) if is_text(column) else None) is None else (None, numbers)
+    )
 
 
 def _with_ids(side: Side) -> tuple[pa.Array, np.ndarray]:
