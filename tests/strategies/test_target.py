@@ -130,3 +130,10 @@ def test_a_point_of_the_frontier_equals_that_strategys_own_figures(small):
         measures = ("exposure", "promoted"), ("exposure_of_all", "promoted"), ("score_loss", "all"), ("ndcg", "all")
         assert [point[metric] for metric, _ in measures] == pytest.approx([rows[*key, *one] for one in measures])
         assert point.ndcg_low == pytest.approx(changes.low[key], abs=1e-6)
+
+
+def test_guessing_over_many_lists_finds_the_same_offsets(small, monkeypatch):
+    lists = fairloop.recommend(**small, n=50).lists
+    halving = fairloop.rerank(lists, labels=small["labels"], strategy="target:0.6").policy.rule
+    monkeypatch.setattr("fairloop.strategies.target._MANY", 20)
+    assert fairloop.rerank(lists, labels=small["labels"], strategy="target:0.6").policy.rule == halving

@@ -217,7 +217,7 @@ def meet_minimums(
             for kind in range(lifted):
                 wins = (heads[kind] < first) & ((tight < 0) | (minimums[own, kind, max(tight, 0)] > taken[kind]))
                 best, first = (kind if wins else best), (heads[kind] if wins else first)
-            chosen[row, place], furthest = first, max(furthest, first)
+            chosen[row, place], furthest = first, max(furthest, int(first))
             heads[best] = following[first]
             taken[best] += 1
 

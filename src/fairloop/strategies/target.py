@@ -165,7 +165,7 @@ class _Bracket:
             if count > _MANY and not slack and not stuck:
                 # Two cuts close around the guess leave few lists. The one that leaves fewest for the other is first.
                 guess = bracket.lacking / (bracket.lacking + bracket.excess)
-                parts = sorted((guess - _DOUBT, guess + _DOUBT), reverse=guess < 0.5)
+                parts = sorted((guess - _DOUBT, guess + _DOUBT), reverse=bool(guess < 0.5))
                 cuts = [bracket.low + int(part * (bracket.high - bracket.low) / step) * step for part in parts] + cuts
             if stuck:  # many lists turn at one offset, as under `pop`; one of them finds it for all
                 one = bracket._of(slice(count // 2, count // 2 + 1), 1e-9).narrowed(gain, finest)
