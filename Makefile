@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CORE := tests/formats tests/data tests/metrics tests/models/test_topk.py tests/strategies/test_policy.py \
+	tests/study/test_loop.py tests/test_stored.py
+KERNELS := tests/models/test_als.py tests/models/test_topk.py tests/metrics/test_metrics.py \
+	tests/strategies/test_rerankers.py tests/strategies/test_target.py -k "not no_folder and not without_avx512"  # these two start a Python of their own
 
-.PHONY: demo test lint wheel bench signatures
+.PHONY: demo test lint lowest aarch64 wheel bench signatures
 
 demo: .venv/.installed
 	$(BIN)/fairloop demo -o out/demo --overwrite
@@ -14,6 +18,17 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The core tests, with every dependency at its lower bound.
+lowest:
+	$(PYTHON) -m venv out/lowest
+	$(PYTHON) tools/lowest.py > out/lowest/bounds.txt
+	out/lowest/bin/pip install --quiet -c out/lowest/bounds.txt -e . pytest pytest-xdist hypothesis openpyxl polars
+	NUMBA_CACHE_DIR=$(CURDIR)/out/lowest FAIRLOOP_TEST_DATA= out/lowest/bin/pytest -n 2 --dist loadfile $(CORE)
+
+# The kernels' tests on an emulated ARM processor. Needs Debian 12.
+aarch64: .venv/.installed
+	$(BIN)/python tools/aarch64.py out/aarch64 $(KERNELS)
 
 # Installs the wheel into a new environment outside the checkout, and runs the demo there.
 wheel: .venv/.installed-dev

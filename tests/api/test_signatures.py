@@ -29,6 +29,7 @@ def test_every_option_is_a_documented_keyword(function, kind):
 
 
 def test_mypy_catches_a_wrong_keyword_name_or_value(here):
+    pytest.importorskip("mypy")
     Path("use.py").write_text(
         "import fairloop\n"
         "def lift(candidates: fairloop.Candidates) -> object: return candidates.scores\n"

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 
+from fairloop.jit import CPU_FEATURES
 from fairloop.models import topk
 from fairloop.models.baselines import Popular, Random
 from fairloop.models.kernels import screen
@@ -31,7 +32,8 @@ def expected(scores, known, pools, depth):
 def test_lists_are_those_of_a_full_sort(monkeypatch, way, seed, items, factors, depth, spread):
     """Whole numbers make every product exact, so ties are real and must go to the lower item."""
     monkeypatch.setattr(topk.Tiles, "width", 256)
-    monkeypatch.setattr(screen, "AVAILABLE", screen.AVAILABLE and way == "screen")
+    if way != "screen":
+        monkeypatch.setattr(screen, "available", lambda: False)
     rng = np.random.default_rng(seed)
     users, vectors = (
         rng.integers(-spread, spread + 1, (count, factors)) * (rng.random((count, 1)) > 0.1) for count in (53, items)
@@ -43,6 +45,20 @@ def test_lists_are_those_of_a_full_sort(monkeypatch, way, seed, items, factors, 
     scores = users @ vectors.T
     assert [row[row >= 0].tolist() for row in lists.items] == expected(scores, known, pools, depth)
     assert np.array_equal(lists.scores, np.take_along_axis(scores, lists.items, 1) * (lists.items >= 0))
+
+
+@pytest.mark.skipif("+avx2" not in CPU_FEATURES, reason="the screen needs AVX2")
+def test_the_screen_compiles_and_blas_serves_if_it_does_not(monkeypatch):
+    assert screen.available()
+
+    def refused(*arguments):
+        raise RuntimeError("Intrinsic has incorrect argument type!")
+
+    monkeypatch.setattr(screen, "bounds", refused)
+    monkeypatch.setattr(screen, "available", screen.available.__wrapped__)
+    model = Factors(np.float32([[1, 0], [0, 1]]), np.float32([[1, 3], [2, 2], [3, 1]]))
+    assert not screen.available()
+    assert model.top(2).tolist() == [[2, 1], [0, 1]]
 
 
 def test_factors_that_round_badly_still_give_the_best_items():

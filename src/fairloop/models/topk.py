@@ -91,7 +91,7 @@ class FactorTiles(Tiles):
 
     def __init__(self, user_factors: np.ndarray, item_factors: np.ndarray, pools: np.ndarray) -> None:
         lengths = _lengths(item_factors)
-        self._screened = screen.AVAILABLE
+        self._screened = screen.available()
         if self._screened:
             self.listeners = 48
         super().__init__(pools, np.argsort(-lengths, kind="stable"))

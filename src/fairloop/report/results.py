@@ -102,7 +102,7 @@ class Results:
         """At the shown cut-off, unless another is given."""
         if (key := (table, metric, group, k or self.shown)) not in self._rows:
             own = self.table(table)
-            wanted = (own["metric"].array == metric) & (own["group"].array == group)
+            wanted = np.logical_and(np.asarray(own["metric"].array == metric), np.asarray(own["group"].array == group))
             self._rows[key] = own[wanted & (np.isnan(own["k"].to_numpy()) | (own["k"].to_numpy() == key[3]))]
         return self._rows[key]
 

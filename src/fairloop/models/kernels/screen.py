@@ -5,21 +5,21 @@ where u' and v' are the rounded vectors, u.v <= u'.v' + |e||v'| + |u||f|. An ite
 listener's k-th best score cannot be in the list, so only the few others are scored exactly.
 """
 
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.errors import NumbaError
 
 from fairloop.jit import CPU_FEATURES, kernel
 from fairloop.models.kernels.simd import I32, aligned, call, instruction, padded, read, repeat, write
 
 _FEATURES = CPU_FEATURES.split(",")
 _VNNI = "+avx512vnni" in _FEATURES
-AVAILABLE = _VNNI or "+avx2" in _FEATURES
 
 PANEL = 64  # items whose bytes are interleaved, four factors at a time
 # Listeners by vectors of items that are summed in registers, and the 32-bit lanes of such a vector.
@@ -79,7 +79,8 @@ def _add_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     """Add to each 32-bit lane the four products of its bytes."""
     octets = [builder.bitcast(side, ir.VectorType(ir.IntType(8), 4 * _LANES)) for side in (unsigned, signed)]
     if _VNNI:
-        return call(builder, "llvm.x86.avx512.vpdpbusd.512", sums.type, sums, *octets)
+        operands = octets if binding.llvm_version_info >= (22,) else (unsigned, signed)  # typed as words before
+        return call(builder, "llvm.x86.avx512.vpdpbusd.512", sums.type, sums, *operands)
     shorts = ir.VectorType(ir.IntType(16), 2 * _LANES)
     pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, *octets)
     return builder.add(sums, call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, pairs, shorts([1] * 16)))
@@ -130,3 +131,16 @@ def bounds(users: np.ndarray, facts: np.ndarray, panels: np.ndarray, out: np.nda
                     np.int64(out.ctypes.data) + 4 * (row * stride + panel * PANEL + column),
                     stride,
                 )
+
+
+@cache
+def available() -> bool:
+    """Whether this processor has the instructions, and this LLVM takes them as they are written here."""
+    if not (_VNNI or "+avx2" in _FEATURES):
+        return False
+    vectors = aligned(1, 16)
+    try:
+        bounds(*pack_users(vectors, 4), pack_items(vectors, 4), aligned(ROWS, PANEL))
+    except (RuntimeError, NumbaError):
+        return False
+    return True
