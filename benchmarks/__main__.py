@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import fairloop
-from benchmarks import features, kernels, logs, promise, quality, reading, rerankers, sampling, scale, worlds
+from benchmarks import commands, features, kernels, logs, promise, quality, reading, rerankers, sampling, scale, worlds
 from benchmarks.measure import SEED
 
 # These would slow down one side's matrix products more than the other's.
@@ -20,6 +20,8 @@ _AVX2 = {
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
 }
 SUITES = {
+    "release": commands.beside_the_release,
+    "peers": commands.beside_the_peers,
     "kernels": lambda folder: kernels.large(),
     "fits": lambda folder: kernels.fits(),
     "round": lambda folder: kernels.whole_round(),

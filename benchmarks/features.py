@@ -3,22 +3,8 @@
 import pyarrow.csv
 
 import fairloop
-from benchmarks.measure import FIRST, HETREC, command, generated, name, process, show, table, timed
+from benchmarks.measure import FIRST, HETREC, command, generated, name, show, table, timed
 from fairloop.core.options import flag
-
-# What a user of `implicit` would write to get from a file of plays to a file of lists.
-_PEER = """
-import sys, numpy as np, pandas as pd
-from scipy.sparse import csr_matrix
-from benchmarks import peer
-plays = pd.read_csv(sys.argv[1], engine="pyarrow")
-(users, user_ids), (items, item_ids) = pd.factorize(plays.user), pd.factorize(plays["item"])
-logs = np.log1p(plays.plays)
-known = csr_matrix((1 + 16 * logs / logs.mean(), (users, items)), dtype=np.float32)
-top = peer.top(peer.fit(known, 128, 10, 60), known)
-ranks = np.tile(np.arange(1, 101), len(top))
-pd.DataFrame({"user": user_ids.repeat(100), "item": item_ids[top.ravel()], "rank": ranks}).to_parquet(sys.argv[2])
-"""
 
 
 def write_inputs(folder, size):
@@ -29,9 +15,9 @@ def write_inputs(folder, size):
 
 
 def run(folder):
-    table("Seconds for each feature", "input", "feature", "command line", "Python", "peak GB", "implicit, as a script")
-    show("", "--help", command("--help")[0], "", "", "")
-    show("", "demo", command("demo", "-o", folder / "demo")[0], timed(fairloop.demo)[0], "", "")
+    table("Seconds for each feature", "input", "feature", "command line", "Python", "peak GB")
+    show("", "--help", command("--help")[0], "", "")
+    show("", "demo", command("demo", "-o", folder / "demo")[0], timed(fairloop.demo)[0], "")
     for size in HETREC, FIRST:
         plays, labels = write_inputs(folder, size)
         lists, out = folder / "lists.parquet", folder / "run"
@@ -39,9 +25,15 @@ def run(folder):
             "inspect": ("inspect", plays, {}),
             "recommend": ("recommend", plays, {"n": 100, "output": lists}),
             "rerank": ("rerank", lists, {"strategy": "target:0.5", "output": folder / "reranked.parquet"}),
+            "rerank, spread": ("rerank", lists, {"strategy": "spread:0.5", "output": folder / "spread.parquet"}),
             "audit --recs": ("audit", plays, {"recs": lists}),
             "audit": ("audit", plays, {}),
-            "simulate, 2 rounds": ("simulate", plays, {"rounds": 2, "seeds": 1}),
+            "audit, ease": ("audit", plays, {"model": "ease", "min_item_users": 40 if size == FIRST else 5}),
+            "simulate, 1 round in every world": (
+                "simulate",
+                plays,
+                {"rounds": 1, "seeds": 1, "strategy": "spread:0.5"},
+            ),
         }
         for title, (job, first, options) in jobs.items():
             words = [word for option, value in options.items() for word in (flag(option), value)]
@@ -53,21 +45,18 @@ def run(folder):
                 *words,
                 *(["-o", out, "--overwrite"] if job in ("audit", "simulate") else []),
             )
-            theirs = process("-c", _PEER, plays, folder / "peer.parquet")[0] if job == "recommend" else ""
             show(
                 name(size),
                 title,
                 seconds,
                 timed(getattr(fairloop, job), first, labels=labels, **options)[0],
                 peak,
-                theirs,
             )
         show(
             name(size),
             "report",
             command("report", out)[0],
             timed(lambda out=out: fairloop.open_run(out).write_report())[0],
-            "",
             "",
         )
 

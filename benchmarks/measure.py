@@ -40,10 +40,10 @@ def timed(function, *arguments, repeats=1, **options):
     return min(times), result
 
 
-def process(*arguments, **variables):
+def process(*arguments, python=sys.executable, **variables):
     """The seconds and the peak gigabytes of a Python process."""
     done = subprocess.run(
-        [sys.executable, "-c", _WATCH, sys.executable, *map(str, arguments)],
+        [sys.executable, "-c", _WATCH, python, *map(str, arguments)],
         capture_output=True,
         text=True,
         env=os.environ | variables,
