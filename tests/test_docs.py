@@ -5,8 +5,10 @@ import runpy
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+from benchmarks.logs import generated_log
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
 
 ROOT = Path(__file__).parents[1]
@@ -28,6 +30,8 @@ def inputs(small, files, cli, monkeypatch):
     )
     shutil.copytree(ROOT / "examples", "examples")
     cli(f"recommend {files} -n 100 -o recs.csv")
+    generated_log(labels, 300, 900, seed=0).to_csv("log.csv", index=False)
+    pd.DataFrame({"user": range(300), "country": ["SE", "US"] * 150}).to_csv("listeners.csv", index=False)
 
 
 @pytest.mark.parametrize(
