@@ -21,6 +21,5 @@ def sample(folder):
     metrics = "first_position@100:female", "first_position@100:male", "share@100:female", "hellinger_test@100"
     result = fairloop.audit(**inputs, protocol="chiir2021", strategy=())
     print(result.table([*metrics, "test_share:female", "precision@1", "precision@10", "ndcg@100"], "model"))
-    print(
-        fairloop.simulate(**inputs, protocol="bauer2023", strategy="combined").table(metrics, "strategy", round="mean")
-    )
+    loop = fairloop.simulate(**inputs | {"seeds": 1}, protocol="bauer2023", strategy="combined")
+    print(loop.table(metrics, "strategy", round="mean"))

@@ -6,7 +6,6 @@ FOLDER gets the emulator, an arm64 Python and the wheels, once. Nothing is insta
 import os
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parent.parent
@@ -40,11 +39,10 @@ def set_up(folder: Path) -> None:
     native = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
     unpack(folder / "emulator", native, "qemu-user-static")
     unpack(folder / "system", "arm64", f"python{PYTHON}", "libgomp1", "libstdc++6")
-    needed = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
     tags = "manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 37))
     options = [f"--target={folder / 'wheels'}", f"--python-version={PYTHON}", "--only-binary=:all:", "--no-compile"]
     options += [f"--platform={tag}_aarch64" for tag in tags]
-    run(sys.executable, "-m", "pip", "install", "-q", *options, *needed, "pytest", "hypothesis", "implicit")
+    run(sys.executable, "-m", "pip", "install", "-q", *options, PROJECT, "pytest", "hypothesis", "implicit")
 
 
 def main() -> None:
