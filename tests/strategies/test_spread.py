@@ -65,7 +65,8 @@ def test_it_ramps_holds_several_floors_and_has_its_own_frontier(small):
     assert breadth.effective_artists.is_monotonic_increasing
     assert breadth.score_loss.is_monotonic_increasing
     assert breadth.exposure.tolist() == pytest.approx([0.6] * 4, abs=0.002)
-    assert set(fairloop.audit(**small, model="pop", strategy="target:0.6").frontier.family) == {"target", "shift"}
+    for model, strategy in ("als", "target:0.6"), ("pop", "spread:0.6"):
+        assert set(fairloop.audit(**small, model=model, strategy=strategy).frontier.family) == {"target", "shift"}
 
 
 @pytest.mark.parametrize("count", [0, 1, 250, 5000])

@@ -109,7 +109,7 @@ class Pipeline:
             twice = sweeps or any(one.strategy.goal_metric == "exposure" or self._needs_origins(one) for one in some)
             depth, exclude = self.scenario.depth, self.scenario.exclude
             source = ModelSource(self.audience, trained, self.context.groups, lifts, depth, exclude, twice, cap)
-            listed = self._list(source, {one: steps[one] for one in some})
+            listed = self._list(source, {one: steps[one] for one in some}, recommender.model.entry.baseline)
             done |= {one: replace(applied, factors=factors) for one, applied in listed.items()}
         return done
 
@@ -133,8 +133,10 @@ class Pipeline:
         now = curve.exposure if one.strategy.goal_metric == "exposure" else curve.share
         return {group: now(kind) for kind, group in enumerate(one.strategy.goals)}
 
-    def _fit(self, source: Source, steps: Mapping[Application, Steps]) -> tuple[list[_Fitted], dict[Setting, Rule]]:
-        """Also gives the frontier's rules."""
+    def _fit(
+        self, source: Source, steps: Mapping[Application, Steps], baseline: bool
+    ) -> tuple[list[_Fitted], dict[Setting, Rule]]:
+        """Also gives the frontier's rules. A baseline's leave out `spread`, whose sweep is dear and not shown."""
         by_score = source.scored and not self.scenario.by_rank
         offered, fitted = Offered(source, self.context, by_score, self.runner, self.progress), []
         for one, own in steps.items():
@@ -142,9 +144,12 @@ class Pipeline:
             fitting = Fitting(replace(self.context, strength=float(one.strength)), offered, _ramped(one, origins))
             rule = own.fit(fitting)
             fitted.append(_Fitted(rule, origins, fitting.goals, next(iter(fitting.checks), None)))
-        return fitted, sweep(offered, self.scenario.strategies.values()) if self._sweeps(list(steps)) else {}
+        strategies = () if baseline else self.scenario.strategies.values()
+        return fitted, sweep(offered, strategies) if self._sweeps(list(steps)) else {}
 
-    def _list(self, source: Source, steps: Mapping[Application, Steps]) -> dict[Application, Applied]:
+    def _list(
+        self, source: Source, steps: Mapping[Application, Steps], baseline: bool = False
+    ) -> dict[Application, Applied]:
         applications, longest = list(steps), source.longest
         cutoffs = tuple(sorted({min(k, longest) for k in self.gauge.cutoffs}))
         gauge = replace(self.gauge, cutoffs=cutoffs, shown=min(self.gauge.shown, longest))
@@ -155,7 +160,7 @@ class Pipeline:
             else None
         )
         with self._timed("listing"), ExitStack() as stack:
-            fits, swept = self._fit(source, steps)
+            fits, swept = self._fit(source, steps, baseline)
             rules, choices = [fitted.rule for fitted in fits], [one.choices for one in applications]
             job = Job(source, self.context, gauge, rules, choices, swept, writing, self.breakdowns)
             evaluation = evaluate(job, self.runner, _writer(stack, applications), self.progress)

@@ -33,7 +33,7 @@ class Trainer:
     ) -> None:
         own_seed = int(stream(seed, "model", round).integers(1 << 62))
         self._fit = Fit(plays, own_seed, seed, threads=threads, progress=progress, data=data)
-        self._model, self._data, self._round, self._start = model, data, round, start
+        self.model, self._data, self._round, self._start = model, data, round, start
         self._fits: dict[tuple[str, float], Scorer] = {}
 
     def train(self, strategy: str, steps: Steps, strength: float) -> tuple[Trained, FactorPairs]:
@@ -45,7 +45,7 @@ class Trainer:
             shared = key, 1.0 if name else strength
             if shared not in self._fits:
                 asked = replace(self._fit, plays=plays, weights=weights, start=self._start.get(key))
-                self._fits[shared] = self._model.fit(asked)
+                self._fits[shared] = self.model.fit(asked)
             used[key] = self._fits[shared]
             return used[key]
 
