@@ -6,6 +6,8 @@ import fairloop
 from benchmarks.measure import FIRST, HETREC, command, generated, name, show, table, timed
 from fairloop.core.options import flag
 
+_WORLD = {"strategy": "spread:0.5", "organic": 0.5, "memory": 3}
+
 
 def write_inputs(folder, size):
     data = generated(size)
@@ -29,11 +31,7 @@ def run(folder):
             "audit --recs": ("audit", plays, {"recs": lists}),
             "audit": ("audit", plays, {}),
             "audit, ease": ("audit", plays, {"model": "ease", "min_item_users": 40 if size == FIRST else 5}),
-            "simulate, 1 round in every world": (
-                "simulate",
-                plays,
-                {"rounds": 1, "seeds": 1, "strategy": "spread:0.5"},
-            ),
+            "simulate, 1 round, organic": ("simulate", plays, {"rounds": 1, "seeds": 1, **_WORLD}),
         }
         for title, (job, first, options) in jobs.items():
             words = [word for option, value in options.items() for word in (flag(option), value)]

@@ -76,7 +76,7 @@ def large(folder):
         "date",
     )
     alone = "--strategy", "none", "--no-frontier"
-    for name, more in ("no strategy", alone), ("on Dask", (*alone, "--scheduler", "local")), ("default strategies", ()):
+    for name, more in ("no strategy", alone), ("on Dask", (*alone, "--scheduler", "local")):
         seconds, peak = command(*line, *more, "-o", folder / name)
         show(name, seconds, peak, seconds / theirs)
     same = (folder / "no strategy/segments.csv").read_bytes() == (folder / "on Dask/segments.csv").read_bytes()
