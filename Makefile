@@ -23,7 +23,7 @@ lint: .venv/.installed-dev
 lowest:
 	$(PYTHON) -m venv out/lowest
 	$(PYTHON) tools/lowest.py > out/lowest/bounds.txt
-	out/lowest/bin/pip install --quiet -c out/lowest/bounds.txt -e . pytest pytest-xdist hypothesis openpyxl polars
+	out/lowest/bin/pip install --quiet -c out/lowest/bounds.txt -e ".[implicit]" pytest pytest-xdist hypothesis openpyxl polars
 	NUMBA_CACHE_DIR=$(CURDIR)/out/lowest FAIRLOOP_TEST_DATA= out/lowest/bin/pytest -n 2 --dist loadfile $(CORE)
 
 # The kernels' tests on an emulated ARM processor. Needs Debian 12.
