@@ -60,9 +60,14 @@ def draw(exposure: np.ndarray, catalogue: Catalogue, count: int, seed: int) -> l
     return list(map(Sampled, ids, names, mbids, chances[places].tolist()))
 
 
+def _stands_for(sample: LabelSample, exposure: np.ndarray) -> np.ndarray:
+    """The part of the artists' missing exposure that each row of the sample stands for."""
+    return np.where(sample.artists >= 0, exposure[sample.artists], 0) / sample.chances
+
+
 def check_drawn_here(sample: LabelSample, exposure: np.ndarray) -> None:
     """On the lists that it was drawn from, a sample stands for exactly the missing exposure."""
-    stands_for = np.where(sample.artists >= 0, exposure[sample.artists], 0) / sample.chances
+    stands_for = _stands_for(sample, exposure)
     uncertain = stands_for[sample.chances < 1]
     same_lists = len(uncertain) > 1 and np.ptp(uncertain) < 1e-6 * uncertain.mean()
     if same_lists and abs(stands_for.sum() / exposure.sum() - 1) > 1e-6:
@@ -108,9 +113,7 @@ class _Missing:
 def estimates(sample: LabelSample, exposure: np.ndarray, catalogue: Catalogue) -> Iterator[tuple[str, str, Interval]]:
     """Each metric and group with its interval, for the sampling of artists alone. `exposure` is each item's."""
     shares, groups, drawn = exposure / exposure.sum(), catalogue.groups, sample.groups
-    stands_for = (
-        np.where(sample.artists >= 0, missing_exposure(exposure, catalogue)[sample.artists], 0) / sample.chances
-    )
+    stands_for = _stands_for(sample, missing_exposure(exposure, catalogue))
     missing = _Missing(float(shares[catalogue.missing].sum()), stands_for, sample.chances)
     known = dict(zip(groups.names, np.bincount(groups.codes, shares, len(groups.names)), strict=True))
     known[PROMOTED], labelled = shares[groups.item_promoted].sum(), shares[groups.item_labelled].sum()
