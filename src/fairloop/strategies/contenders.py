@@ -1,15 +1,33 @@
-"""Of some lists, the labelled candidates that an offset could bring into the first places."""
+"""Of some lists, the labelled candidates that a rule could bring into the first places."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fairloop.core.errors import FairloopError
-from fairloop.strategies import kernels
+from fairloop.strategies import queues
+
+
+class Queues(NamedTuple):
+    """A row for each list, as `queues.queue_up` fills them."""
+
+    positions: np.ndarray
+    ends: np.ndarray
+
+    @classmethod
+    def of(
+        cls, codes: np.ndarray, counts: np.ndarray, places: np.ndarray, classes: np.ndarray, shape: tuple[int, int, int]
+    ) -> "Queues":
+        """`shape` is the most classes, places and candidates that a list has."""
+        kinds, length, width = shape
+        position = np.promote_types(np.uint16, np.min_scalar_type(width))
+        positions = np.empty((len(codes), min(width, kinds * length) + kinds), position)
+        own = cls(positions, np.empty((len(codes), kinds), np.int32))
+        queues.queue_up(codes, counts, places, classes, *own)
+        return own
 
 
 class Contenders(NamedTuple):
-    """A row for each list. The first three are the queues of `kernels.queue_up`."""
+    """Queues with their scores."""
 
     values: np.ndarray
     positions: np.ndarray
@@ -20,32 +38,22 @@ class Contenders(NamedTuple):
 
     @classmethod
     def of(
-        cls,
-        candidates: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-        slots: np.ndarray,
-        places: np.ndarray,
-        classes: np.ndarray,
-        kinds: int,
-        width: int,
+        cls, queued: Queues, scored: tuple[np.ndarray, np.ndarray, np.ndarray], slots: np.ndarray, places: np.ndarray
     ) -> "Contenders":
-        """`candidates` are their codes, scores, columns and counts. No list has more contenders than `width`."""
-        if candidates[0].shape[1] > np.iinfo(np.uint16).max:
-            raise FairloopError("A list has over 65,535 candidates. Lower --depth, or name fewer groups.")
-        lists = len(places)
-        shape = lists, width + 1  # a queue's end is looked at, but never chosen
-        own = cls(
-            np.zeros(shape),
-            np.zeros(shape, np.uint16),
-            np.empty((lists, kinds), np.int32),
-            slots,
-            places,
-            np.empty((lists, 2)),
-        )
-        kernels.queue_up(*candidates, places, classes, own[:3], own.ranges)
+        """`scored` is the scores, columns and counts of `queues.score_queues`."""
+        own = cls(np.empty(queued.positions.shape), *queued, slots, places, np.empty((len(places), 2)))
+        queues.score_queues(*queued, *scored, own.values, own.ranges)
         return own
 
-    def merged(self, offsets: np.ndarray, rows: np.ndarray, worth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each of these lists, the labelled candidate that fills each labelled place, and their summed worth."""
-        chosen, sums = np.empty((len(rows), self.slots.shape[1]), np.int32), np.empty(len(rows))
-        kernels.merge(rows, self[:3], self.slots, self.places, offsets, worth, chosen, sums)
-        return chosen, sums
+    def _merge(self, offsets: np.ndarray, rows: np.ndarray, worth: np.ndarray | None, out: np.ndarray) -> np.ndarray:
+        merge = queues.merge_two if self.ends.shape[1] == 2 else queues.merge
+        merge(rows, self[:3], self.slots, self.places, offsets, worth, out)
+        return out
+
+    def chosen(self, offsets: np.ndarray) -> np.ndarray:
+        """For each labelled place, the labelled candidate that fills it."""
+        return self._merge(offsets, np.arange(len(self.places)), None, np.empty(self.slots.shape, np.int32))
+
+    def worth(self, offsets: np.ndarray, rows: np.ndarray, worth: np.ndarray) -> np.ndarray:
+        """Of the choices in each of these lists, at `worth[class, place]` each."""
+        return self._merge(offsets, rows, worth, np.zeros((len(rows), 1)))[:, 0]

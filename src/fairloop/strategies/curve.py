@@ -44,6 +44,7 @@ class ExposureCurve:
         best, ranges = self._all.ranges[:, 0], self._all.ranges[:, 0] - self._all.ranges[:, 1]
         # `span` outweighs every difference within a list. `scale` is a usual one, which no outlier moves.
         self.span = float((ranges + 1e-9 * abs(best)).max()) if ranges.any() else max(1.0, float(abs(best).max()))
+        self.span = min(self.span, 1e300)  # so that offsets stay finite, whatever a service is sent
         self.scale = float(np.median(ranges[ranges > 0])) if ranges.any() else self.span
         self._all = self._all._replace(ranges=np.empty(0))
         self._weights = rank_weights(self._all.slots.shape[1])
@@ -59,7 +60,7 @@ class ExposureCurve:
         worth[list(kinds)] = weights
 
         def add_up(start: int) -> np.ndarray:
-            return self._all.merged(offsets, rows[start : start + _CHUNK], worth)[1]
+            return self._all.worth(offsets, rows[start : start + _CHUNK], worth)
 
         starts = range(0, max(1, len(rows)), _CHUNK)
         in_place = len(starts) == 1 or self._threads == 1

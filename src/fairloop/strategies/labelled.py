@@ -15,7 +15,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED, Groups
 from fairloop.data.catalogue import belongs, canonical
 from fairloop.strategies import kernels
-from fairloop.strategies.contenders import Contenders
+from fairloop.strategies.contenders import Contenders, Queues
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,12 +100,13 @@ class Labelled:
         self.slots = self.columns  # the places to fill; they stay when the candidates are sorted anew
         self._lifted: np.ndarray | None = None
         self._places: dict[int, np.ndarray] = {}
+        self._queues: dict[Hashable, Queues] = {}
         self._contenders: dict[Hashable, Contenders] = {}
         self._hashes: dict[tuple[int, str], np.ndarray] = {}
 
     def _copy(self) -> "Labelled":
         own = copy.copy(self)
-        own._contenders = {}
+        own._queues, own._contenders = {}, {}
         return own
 
     def only_best(self, names: tuple[str, ...]) -> "Labelled":
@@ -148,6 +149,13 @@ class Labelled:
         scores = self.block.scores
         return scores if by_score and scores is not None else weights_row(self.columns.shape[1], self.block.length)
 
+    def queues(self, names: tuple[str, ...], length: int, width: int) -> Queues:
+        """For the first `length` places of lists with at most `width` candidates."""
+        if (key := (names, length, width)) not in self._queues:
+            classes, shape = self.context.classes(names), (len(names) + 1, length, width)
+            self._queues[key] = Queues.of(self.codes, self.counts, self.places(length), classes, shape)
+        return self._queues[key]
+
     def contenders(
         self, names: tuple[str, ...], length: int, by: Literal["score", "rank", "place"], widest: int = 0
     ) -> Contenders:
@@ -156,14 +164,13 @@ class Labelled:
         Those of several blocks have one shape where each is told the `widest` of all.
         """
         if (key := (names, length, by, widest)) not in self._contenders:
-            width, kinds = widest or self.codes.shape[1], len(names) + 1
-            candidates = self.codes, self.scores(by == "score"), self.columns, self.counts
+            width = widest or self.codes.shape[1]
+            scored = self.scores(by == "score"), self.columns, self.counts
             if by == "place":
-                candidates = self.codes, -1.0 * counting(width), counting(width), self.places(self.block.length)
+                scored = -1.0 * counting(width), counting(width), self.places(self.block.length)
             slots = np.zeros((len(self.counts), min(length, width)), np.int16)
             slots[:, : self.slots.shape[1]] = self.slots[:, :length]
-            classes, most = self.context.classes(names), min(width, kinds * length)
-            self._contenders[key] = Contenders.of(candidates, slots, self.places(length), classes, kinds, most)
+            self._contenders[key] = Contenders.of(self.queues(names, length, width), scored, slots, self.places(length))
         return self._contenders[key]
 
     def put_back(self, chosen: np.ndarray, length: int) -> np.ndarray:

@@ -13,8 +13,7 @@ from pydantic import Field, model_validator
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED
 from fairloop.core.options import Options
-from fairloop.strategies import kernels
-from fairloop.strategies.contenders import Contenders
+from fairloop.strategies import queues
 from fairloop.strategies.labelled import Context, Labelled, Lift, counting
 
 
@@ -48,11 +47,6 @@ class Keep(Rule):
         return Choice(np.tile(counting(min(length, labelled.codes.shape[1])), (len(labelled.codes), 1)))
 
 
-def _merged(contenders: Contenders, offsets: np.ndarray) -> np.ndarray:
-    nothing = np.zeros((offsets.shape[1], contenders.slots.shape[1]))
-    return contenders.merged(offsets, np.arange(len(contenders.places)), nothing)[0]
-
-
 class Shift(Rule):
     """Add `places` to the place of each item that is not promoted, and sort stably (Ferraro et al., 2021)."""
 
@@ -63,7 +57,7 @@ class Shift(Rule):
         return ()
 
     def choose(self, labelled: Labelled, length: int) -> Choice:
-        return Choice(_merged(labelled.contenders((PROMOTED,), length, "place"), np.array([[self.places, 0.0]])))
+        return Choice(labelled.contenders((PROMOTED,), length, "place").chosen(np.array([[self.places, 0.0]])))
 
 
 class Balanced(Rule):
@@ -154,18 +148,20 @@ class Offsets(Rule):
         if lift := self.lift(labelled.context):
             labelled = labelled.lifted(lift, self.by_score, names, length)
         offsets = self.by_list(len(labelled.counts), lambda group: labelled.hashes(self.seed, group))
-        return Choice(
-            _merged(labelled.contenders(names, length, "score" if self.by_score else "rank"), offsets), among=labelled
-        )
+        contenders = labelled.contenders(names, length, "score" if self.by_score else "rank")
+        return Choice(contenders.chosen(offsets), among=labelled)
 
 
 def _with_minimums(labelled: Labelled, length: int, names: tuple[str, ...], minimums: np.ndarray) -> Choice:
-    chosen = np.empty((len(labelled.counts), min(length, labelled.codes.shape[1])), np.int32)
-    met = np.empty(len(chosen), np.int32)
-    places = labelled.places(length), labelled.places(labelled.block.length)
-    kernels.meet_minimums(
-        labelled.codes, labelled.counts, *places, labelled.context.classes(names), minimums, chosen, met
-    )
+    (lists, width), places = labelled.codes.shape, labelled.places(length)
+    chosen, met = np.empty((lists, min(length, width)), np.int32), np.empty(lists, np.int32)
+    if len(names) == 1:
+        queued, classes = labelled.queues(names, length, width), labelled.context.classes(names)
+        queues.meet_minimums_of_two(*queued, places, labelled.codes, classes, minimums, chosen)
+    else:  # several groups look ahead, to the end of the list
+        queued = labelled.queues(names, labelled.block.length, width)
+        queues.meet_minimums(*queued, places, labelled.places(labelled.block.length), minimums, chosen)
+    queues.places_met(queued.ends, places, minimums, met)
     return Choice(chosen, met)
 
 
