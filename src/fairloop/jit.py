@@ -28,7 +28,7 @@ def cache_folder() -> Path | None:
     It also misses an edit to the vector instructions, which are therefore part of the name.
     """
     processor = binding.get_process_triple(), _CONFIG.CPU_NAME or binding.get_host_cpu_name(), CPU_FEATURES
-    instructions = b"".join(file.read_bytes() for file in _PACKAGE.glob("models/kernels/simd.py"))
+    instructions = b"".join(file.read_bytes() for file in _PACKAGE.glob("simd.py"))
     name = "kernels-" + hashlib.sha256(repr(processor).encode() + instructions).hexdigest()[:16]
     for place in filter(None, (_CONFIG.CACHE_DIR, _PACKAGE / "__pycache__", platformdirs.user_cache_dir("fairloop"))):
         with suppress(OSError):

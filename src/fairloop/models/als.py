@@ -13,9 +13,9 @@ from fairloop.core.options import checked, given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.streams import stream
 from fairloop.core.threads import Workers, workers
-from fairloop.models.kernels.simd import aligned, padded
 from fairloop.models.kernels.solver import solve_rows
 from fairloop.models.scorers import Factors
+from fairloop.simd import aligned, padded
 
 _BLOCK_ROWS = 2048  # at most; about what stays in cache between its rotation, its solve and its Gram matrix
 _ROW_COST = 8  # a row's fixed work, in pairs

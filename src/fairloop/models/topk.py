@@ -11,7 +11,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.jit import kernel
 from fairloop.models.kernels import screen
 from fairloop.models.kernels.select import EMPTY, STRIDE, select, unpack, walk
-from fairloop.models.kernels.simd import LANES, aligned, padded
+from fairloop.simd import LANES, aligned, padded
 
 _NO_VECTORS = np.empty((0, 0), np.float32)
 

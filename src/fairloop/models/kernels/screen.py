@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.core.errors import NumbaError
 
 from fairloop.jit import CPU_FEATURES, kernel
-from fairloop.models.kernels.simd import I32, aligned, call, instruction, padded, read, repeat, write
+from fairloop.simd import I32, aligned, call, instruction, padded, read, repeat, write
 
 _FEATURES = CPU_FEATURES.split(",")
 _VNNI = "+avx512vnni" in _FEATURES

@@ -6,7 +6,7 @@ A score and its item are held as one 64-bit key that sorts by score, and then by
 import numpy as np
 
 from fairloop.jit import kernel
-from fairloop.models.kernels.simd import (
+from fairloop.simd import (
     LANES,
     LINE,
     at_least,

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from fairloop.jit import kernel
-from fairloop.models.kernels.simd import LINE, fma, four_rows, load, mul, prefetch, splat, store, total, totals
+from fairloop.simd import LINE, fma, four_rows, load, mul, prefetch, splat, store, total, totals
 
 STEPS = 3
 _SOLVED = 1e-20  # a squared residual below this ends a row, as in the `implicit` library
