@@ -43,15 +43,23 @@ class Moments:
     @classmethod
     def of(cls, values: Sequence[np.ndarray]) -> "Moments":
         """The last axis is the listener; up to two others broadcast."""
+        if len(values) == 2:
+            return cls._of_two(*values)
+        pairs = {(a, b): cls._of_two(values[a], values[b]) for a, b in combinations(range(len(values)), 2)}
         shape, count = np.broadcast_shapes(*(value.shape[:-1] for value in values)), len(values)
-        rows = [value[(None,) * (3 - value.ndim)] for value in values]
-        totals, products, listeners = np.empty((count, *shape)), np.empty((count, count, *shape)), None
-        for a, b in combinations(range(count), 2):
-            sums = np.empty((6, *(1,) * (2 - len(shape)), *shape))
-            _sums_of_two(rows[a], rows[b], sums)
-            totals[a], totals[b], products[a, a], products[a, b], products[b, b], nonzero = sums.reshape(6, *shape)
-            products[b, a], listeners = products[a, b], nonzero if listeners is None else listeners
-        return cls(totals, products, np.asarray(listeners))
+        totals, products = np.empty((count, *shape)), np.empty((count, count, *shape))
+        for (a, b), two in pairs.items():
+            totals[a], totals[b] = two.totals
+            (products[a, a], products[a, b]), (products[b, a], products[b, b]) = two.products
+        return cls(totals, products, np.broadcast_to(pairs[0, 1].listeners, shape))
+
+    @classmethod
+    def _of_two(cls, first: np.ndarray, second: np.ndarray) -> "Moments":
+        axes = max(first.ndim, second.ndim) - 1
+        sums = _sums_of_two(first[(None,) * (3 - first.ndim)], second[(None,) * (3 - second.ndim)])
+        shape = sums.shape[3 - axes :]
+        sums = sums.reshape(7, *shape)
+        return cls(sums[:2], sums[2:6].reshape(2, 2, *shape), sums[6, ...])
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self.totals + other.totals, self.products + other.products, self.listeners + other.listeners)
@@ -71,8 +79,9 @@ class Moments:
 
 
 @partial(kernel, fastmath={"reassoc", "contract"})
-def _sums_of_two(first: np.ndarray, second: np.ndarray, sums: np.ndarray) -> None:
-    """Of a, b, a * a, a * b, b * b, and the count of b that are not 0."""
+def _sums_of_two(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of a, b, a * a, a * b, b * a, b * b, and the count of b that are not 0."""
+    sums = np.empty((7, max(len(first), len(second)), max(first.shape[1], second.shape[1])))
     for i in range(sums.shape[1]):
         for j in range(sums.shape[2]):
             tops = np.ascontiguousarray(first[min(i, len(first) - 1), min(j, first.shape[1] - 1)])
@@ -82,5 +91,6 @@ def _sums_of_two(first: np.ndarray, second: np.ndarray, sums: np.ndarray) -> Non
                 a, b = np.float64(tops[listener]), np.float64(bottoms[listener])
                 top, bottom, nonzero = top + a, bottom + b, nonzero + (1.0 if b != 0 else 0.0)
                 top_top, top_bottom, bottom_bottom = top_top + a * a, top_bottom + a * b, bottom_bottom + b * b
-            for place, total in enumerate((top, bottom, top_top, top_bottom, bottom_bottom, nonzero)):
+            for place, total in enumerate((top, bottom, top_top, top_bottom, top_bottom, bottom_bottom, nonzero)):
                 sums[place, i, j] = total
+    return sums

@@ -1,4 +1,4 @@
-"""Vectors of 16 floats for numba kernels. LLVM maps them to whatever registers the processor has.
+"""Vectors of 16 floats or 8 doubles for numba kernels. LLVM maps them to whatever registers the processor has.
 
 numba's own vectoriser keeps to short vectors and cannot hold several sums in registers. Memory is named
 by its byte address, and nothing checks it.
@@ -13,25 +13,26 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 16
+LANES, DOUBLE_LANES = 16, 8
 LINE = 64  # bytes in a vector, and in a cache line
 
 I32 = ir.IntType(32)
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_FLOATS, _DOUBLES = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.DoubleType(), DOUBLE_LANES)
 
 
 class _Vector(types.Type):
-    def __init__(self) -> None:
-        super().__init__("fairloop.vector")
+    def __init__(self, of_doubles: bool) -> None:
+        self.of_doubles = of_doubles
+        super().__init__("fairloop.doubles" if of_doubles else "fairloop.vector")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, _DOUBLES if numba_type.of_doubles else _FLOATS)
 
 
-vector = _Vector()
+vector, doubles = _Vector(False), _Vector(True)
 
 
 def padded(count: int, multiple: int = LANES) -> int:
@@ -173,3 +174,31 @@ def four_rows(builder: Any, matrix: Any, row_bytes: Any, indices: Any, first: An
         index = read(builder, builder.add(indices, builder.mul(place, place.type(4))), I32)
         rows.append(builder.add(matrix, builder.mul(builder.zext(index, place.type), row_bytes)))
     return cgutils.pack_array(builder, rows)
+
+
+@instruction(doubles(types.int64))
+def load_doubles(builder: Any, address: Any) -> Any:
+    return read(builder, address, _DOUBLES)
+
+
+@instruction(types.void(types.int64, doubles))
+def store_doubles(builder: Any, address: Any, value: Any) -> None:
+    write(builder, address, value)
+
+
+@instruction(doubles(types.float64))
+def splat_doubles(builder: Any, value: Any) -> Any:
+    return repeat(builder, value, DOUBLE_LANES)
+
+
+@instruction(doubles(doubles, doubles, types.float64))
+def add_times(builder: Any, sums: Any, a: Any, factor: Any) -> Any:
+    """sums + a * factor"""
+    return call(builder, f"llvm.fmuladd.v{DOUBLE_LANES}f64", _DOUBLES, a, repeat(builder, factor, DOUBLE_LANES), sums)
+
+
+@instruction(doubles(doubles, doubles, types.float64))
+def larger_times(builder: Any, most: Any, a: Any, factor: Any) -> Any:
+    """max(most, a * factor)"""
+    product = builder.fmul(a, repeat(builder, factor, DOUBLE_LANES))
+    return builder.select(builder.fcmp_ordered(">", most, product), most, product)

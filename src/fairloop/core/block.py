@@ -116,6 +116,11 @@ class Block:
     barred: csr_matrix | None = None  # those of them that are left out of the lists
     clicks: np.ndarray | None = None  # beside the candidates
 
+    @cached_property
+    def scores_or_weights(self) -> np.ndarray:
+        """Without scores, one row of rank weights for everybody."""
+        return rank_weights(self.items.shape[1])[None] if self.scores is None else self.scores
+
     def user_ids(self) -> list[str]:
         return self.users if isinstance(self.users, list) else self.users.to_pylist()
 

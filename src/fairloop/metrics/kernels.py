@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from fairloop.core.block import EMPTY_PLACE, END
+from fairloop.core.block import END
 from fairloop.jit import kernel
+from fairloop.simd import DOUBLE_LANES, LINE, add_times, larger_times, load_doubles, splat_doubles, store_doubles
 
-COUNT, WEIGHT, PLAYS, HITS, GAIN, FIRST = range(6)  # by cut-off and group
+_HELD, _HEARD = 1, 2  # marks of an item
 
 
 @partial(kernel, inline="always")
@@ -25,6 +26,14 @@ def _given_up(own_score: float, score: float, lowest: float, weight: float) -> f
     return (own_score - score) / height if height > 0 else 0.0
 
 
+@partial(kernel, inline="always")
+def _mark(rows: np.ndarray, indices: np.ndarray, row: int, mark: int, marks: np.ndarray) -> None:
+    """Add the mark to a row's items; a mark of 0 clears them."""
+    for j in range(rows[row], rows[row + 1]):
+        item = np.uint32(indices[np.uint32(j)])
+        marks[item] = marks[item] | mark if mark else 0
+
+
 @kernel
 def scan(
     candidates: np.ndarray,
@@ -34,7 +43,7 @@ def scan(
     cutoffs: np.ndarray,
     weights: np.ndarray,
     codes: np.ndarray,
-    columns: np.ndarray,
+    members: np.ndarray,
     popularity: np.ndarray,
     marked: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     items: np.ndarray,
@@ -43,69 +52,69 @@ def scan(
 ) -> None:
     """`marked` is the rows and indices of the held-out items and of those heard in the simulation.
 
-    Fills `items` with the lists. Group g adds to every column c of `by_group` with `columns[c, g]`.
+    Fills `items` with the lists. `members[c // 8, g, c % 8]` is 1 where group g adds to column c of `by_group`,
+    so that a pass holds the sums of eight columns in registers.
     """
     held_rows, held, heard_rows, heard = marked
-    groups = columns.shape[1]
-    marks = np.zeros(len(codes), np.uint8)
-    sums = np.empty((groups, 8))
+    marks, lanes = np.zeros(len(codes), np.uint8), np.empty((6, DOUBLE_LANES))
+    places_left = cutoffs[-1] + 1.0 - np.arange(cutoffs[-1])
     for row in range(len(candidates)):
-        for j in range(held_rows[row], held_rows[row + 1]):
-            marks[held[j]] = 1
-        for j in range(heard_rows[row], heard_rows[row + 1]):
-            marks[heard[j]] |= 2
-        sums[:] = 0
-        sums[:, FIRST] = np.inf
-        place = hits = changed = repeated = 0
-        precisions = score = own_score = weights_sum = 0.0
-        scored = min(row, len(scores) - 1)
-        best, lowest = _score_range(candidates, scores, row, length)
-        for cut in range(len(cutoffs)):
-            k = cutoffs[cut]
-            while place < min(k, order.shape[1]) and candidates[row, place] != END:
-                column, weight = np.uint32(order[row, place]), weights[place]
-                items[row, place] = candidates[row, column]
-                if candidates[row, column] == EMPTY_PLACE:
-                    place += 1
-                    continue
-                item = np.uint32(candidates[row, column])  # unsigned, so that no index is checked for wrapping around
-                group = np.uint16(codes[item])
-                sums[group, COUNT] += 1
-                sums[group, WEIGHT] += weight
-                sums[group, PLAYS] += popularity[item]
-                sums[group, FIRST] = min(sums[group, FIRST], place)
-                if marks[item] & 1:
-                    hits += 1
-                    sums[group, HITS] += 1
-                    sums[group, GAIN] += weight
-                    precisions += hits / (place + 1)
-                repeated += marks[item] >> 1
-                score += weight * (scores[scored, column] - best)
-                own_score += weight * (scores[scored, place] - best)
-                lowest, weights_sum = min(lowest, scores[scored, column] - best), weights_sum + weight
-                changed |= column != place
-                place += 1
-            moved = 0
-            for j in range(place if changed else 0):
-                moved += order[row, j] >= k
-            for target in range(len(columns)):
-                count = weight = plays = found = gain = 0.0
-                first = k + 1.0
-                for member in range(target, target + 1) if target < groups else range(groups):
-                    if columns[target, member]:
-                        count, weight = count + sums[member, COUNT], weight + sums[member, WEIGHT]
-                        plays, first = plays + sums[member, PLAYS], min(first, sums[member, FIRST])
-                        found, gain = found + sums[member, HITS], gain + sums[member, GAIN]
-                for stat, value in enumerate((count, weight, plays, found, gain, first)):
-                    by_group[stat, cut, target, row] = value
-            given_up = _given_up(own_score, score, lowest, weights_sum) if changed else 0.0
-            for stat, value in enumerate((precisions, given_up, 1.0 * changed, 1.0 * moved, 1.0 * repeated)):
-                by_list[stat, cut, 0, row] = value
-        items[row, place:] = -1
-        for j in range(held_rows[row], held_rows[row + 1]):
-            marks[held[j]] = 0
-        for j in range(heard_rows[row], heard_rows[row + 1]):
-            marks[heard[j]] = 0
+        _mark(held_rows, held, row, _HELD, marks)
+        _mark(heard_rows, heard, row, _HEARD, marks)
+        end, scored = min(cutoffs[-1], order.shape[1]), np.uint64(min(row, len(scores) - 1))
+        while end and candidates[row, end - 1] == END:
+            end -= 1
+        best, own_lowest = _score_range(candidates, scores, row, length)
+        for part in range(len(members)):
+            table = np.int64(members.ctypes.data) + part * members.strides[0]
+            count = weight = plays = found = gain = lead = splat_doubles(0.0)
+            start, hits, repeated, lowest = 0, 0, 0, own_lowest
+            precisions = score = own_score = weights_sum = 0.0
+            for cut in range(len(cutoffs)):
+                stop, k = min(cutoffs[cut], end), cutoffs[cut]
+                for place in range(np.uint64(start), np.uint64(stop)):  # unsigned: no check for wrapping around
+                    column, w = np.uint32(order[row, place]), weights[place]
+                    items[row, place] = candidates[row, column]
+                    if items[row, place] < 0:
+                        continue
+                    item = np.uint32(items[row, place])
+                    member = load_doubles(table + LINE * np.int64(codes[item]))
+                    count, weight = add_times(count, member, 1.0), add_times(weight, member, w)
+                    plays = add_times(plays, member, popularity[item])
+                    lead = larger_times(lead, member, places_left[place])
+                    if marks[item]:
+                        repeated += marks[item] // _HEARD
+                        if marks[item] & _HELD:
+                            found, gain, hits = add_times(found, member, 1.0), add_times(gain, member, w), hits + 1
+                            precisions += hits / (np.int64(place) + 1)
+                    above = scores[scored, column] - best
+                    score, own_score = score + w * above, own_score + w * (scores[scored, place] - best)
+                    lowest, weights_sum = above if above < lowest else lowest, weights_sum + w
+                start = stop
+                for stat, sums in enumerate((count, weight, plays, found, gain, lead)):
+                    store_doubles(np.int64(lanes.ctypes.data) + LINE * stat, sums)
+                for lane in range(min(DOUBLE_LANES, by_group.shape[2] - DOUBLE_LANES * part)):
+                    target = np.uint64(DOUBLE_LANES * part + lane)
+                    for stat in range(5):
+                        by_group[stat, cut, target, row] = lanes[stat, lane]
+                    by_group[5, cut, target, row] = min(k + 1.0, places_left[0] - lanes[5, lane])
+                changed, moved = _changes(order, row, stop, k)
+                given_up = _given_up(own_score, score, lowest, weights_sum) if changed else 0.0
+                for stat, value in enumerate((precisions, given_up, 1.0 * changed, 1.0 * moved, 1.0 * repeated)):
+                    by_list[stat, cut, 0, row] = value
+        items[row, end:] = -1
+        _mark(held_rows, held, row, 0, marks)
+        _mark(heard_rows, heard, row, 0, marks)
+
+
+@partial(kernel, inline="always")
+def _changes(order: np.ndarray, row: int, places: int, k: int) -> tuple[bool, int]:
+    """Whether any of these places has another item, and how many have one from below the first k."""
+    differences, moved = np.int32(0), np.int32(0)
+    for place in range(places):
+        differences = np.int32(differences | (order[row, place] ^ np.int32(place)))
+        moved = np.int32(moved + (order[row, place] >= np.int32(k)))
+    return differences != 0, moved
 
 
 @kernel

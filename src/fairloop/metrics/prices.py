@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairloop.core.block import rank_weights
 from fairloop.metrics import kernels
 from fairloop.metrics.sums import ALL_COLUMN, ListenerSums
 from fairloop.moments import Moments
@@ -28,10 +27,9 @@ class Prices:
             np.empty(block.items.shape, np.uint8),
         )
         kernels.mark_candidates(block.items, kinds[groups.codes], *listeners.marked[:2], marks)
-        scores = rank_weights(block.items.shape[1])[None] if block.scores is None else block.scores
         sums = np.empty((len(orders) + 1, 5, len(block.items)))
         for own, order in zip(sums, (*orders, np.ascontiguousarray(as_listed[:, : gauge.shown])), strict=True):
-            kernels.price(block.items, scores, block.length, marks, order, gauge.weights, own)
+            kernels.price(block.items, block.scores_or_weights, block.length, marks, order, gauge.weights, own)
         totals, ndcg = sums[:-1].sum(axis=2).T, None
         if block.held_out is not None:
             gains = block.index.by_listener(sums[:, 3] * listeners.ideal[gauge.cutoffs.index(gauge.shown), ALL_COLUMN])

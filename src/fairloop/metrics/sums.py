@@ -18,6 +18,7 @@ from fairloop.core.groups import ALL, PROMOTED, Groups
 from fairloop.data.label_sample import LabelSample
 from fairloop.metrics import kernels
 from fairloop.metrics.kernels import inverse
+from fairloop.simd import DOUBLE_LANES
 
 PROMOTED_COLUMN, ALL_COLUMN, LABELLED_COLUMN = -3, -2, -1
 LEADS = "female", PROMOTED
@@ -57,6 +58,13 @@ class Gauge:
         return np.vstack(
             [np.eye(len(groups.names), dtype=bool), groups.promoted, groups.labelled | True, groups.labelled]
         )
+
+    @cached_property
+    def members(self) -> np.ndarray:
+        """`columns`, as `kernels.scan` takes them."""
+        columns, groups = self.columns.shape
+        whole = np.pad(self.columns, ((0, -columns % DOUBLE_LANES), (0, 0))).reshape(-1, DOUBLE_LANES, groups)
+        return np.ascontiguousarray(whole.transpose(0, 2, 1), float)
 
     @cached_property
     def items_of_columns(self) -> list[np.ndarray]:
@@ -172,9 +180,8 @@ class ListSums:
         # Rows a little longer than a power of two do not compete for the same cache sets.
         by_group = np.empty((6, len(gauge.cutoffs), len(gauge.columns), count + 8))
         by_list = np.empty((5, len(gauge.cutoffs), 1, count + 8))
-        scores = rank_weights(block.items.shape[1])[None] if block.scores is None else block.scores
-        lists = block.items, scores, block.length, order, np.array(gauge.cutoffs), gauge.weights
-        catalogue = gauge.groups.codes, gauge.columns, gauge.item_plays
+        lists = block.items, block.scores_or_weights, block.length, order, np.array(gauge.cutoffs), gauge.weights
+        catalogue = gauge.groups.codes, gauge.members, gauge.item_plays
         kernels.scan(*lists, *catalogue, listeners.marked, self.items, by_group, by_list)
         # The items listed, their summed w and training plays; the hits and their summed w; the first one's place.
         self.count, self.weight, self.plays, self.hits, self.gain, self.first = by_group[..., :count]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fairloop.core.block import rank_weights
 from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
@@ -76,12 +75,11 @@ class ShownLists(KnowsItems):
     def of(cls, listeners: ListenerSums, order: np.ndarray) -> "ShownLists":
         """`order` gives each place's candidate."""
         block, gauge = listeners.block, listeners.gauge
-        scores = rank_weights(block.items.shape[1])[None] if block.scores is None else block.scores
         return cls(
             users=block.user_ids(),
             rows=block.index.listeners,
             items=np.take_along_axis(block.items, order, 1),
-            scores=np.take_along_axis(scores, order, 1),
+            scores=np.take_along_axis(block.scores_or_weights, order, 1),
             catalogue=gauge.catalogue,
             history=block.history,
             held_out=listeners.remaining,
