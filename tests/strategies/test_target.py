@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairloop
+from fairloop.strategies.contenders import Contenders
+from fairloop.strategies.curve import ExposureCurve
 from tests.helpers import ITEMS, LABELS, audit, frame, rerank, some_lists, value
 
 
@@ -137,3 +139,22 @@ def test_guessing_over_many_lists_finds_the_same_offsets(small, monkeypatch):
     halving = fairloop.rerank(lists, labels=small["labels"], strategy="target:0.6").policy.rule
     monkeypatch.setattr("fairloop.strategies.target._MANY", 20)
     assert fairloop.rerank(lists, labels=small["labels"], strategy="target:0.6").policy.rule == halving
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_the_guess_at_an_offset_only_saves_work(monkeypatch, tied):
+    rng = np.random.default_rng(4)
+    names = [f"{letter}{number}" for letter in "FMU" for number in range(1, 7)]
+
+    def scores(count):
+        return sorted((rng.integers(0, 9, count) if tied else rng.normal(size=count)).tolist(), reverse=True)
+
+    lists = {
+        f"u{n}": dict(zip(rng.permutation(names)[: 3 + n % 12], scores(3 + n % 12), strict=True)) for n in range(300)
+    }
+    passes, worth = [], Contenders.worth
+    monkeypatch.setattr(Contenders, "worth", lambda *given: passes.append(len(given[2])) or worth(*given))
+    guessed, work = rerank(lists, "target:0.65", shown=4), sum(passes)
+    monkeypatch.setattr(ExposureCurve, "around", lambda curve, gain: None)
+    assert rerank(lists, "target:0.65", shown=4) == guessed
+    assert work < sum(passes) - work

@@ -1,6 +1,7 @@
 """Everybody's best candidates, kept so that any offsets can be tried without reading the lists again."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,13 @@ import pyarrow as pa
 
 from fairloop.core.block import rank_weights
 from fairloop.core.threads import in_order
+from fairloop.strategies import queues
 from fairloop.strategies.contenders import Contenders
-from fairloop.strategies.labelled import Context, Labelled, listener_hashes
+from fairloop.strategies.hashes import KnownHashes
+from fairloop.strategies.labelled import Context, Labelled
 
 _CHUNK = 16_384
+_SHORT = 32  # places; the overtakings of a list are half their square
 
 
 class Part(NamedTuple):
@@ -38,7 +42,7 @@ class ExposureCurve:
         by_score: bool,
         threads: int | None,
     ) -> None:
-        self.names, self._users, self.seed = names, users, context.seed
+        self.names, self._hashes, self.seed = names, context.hashes or KnownHashes(users), context.seed
         self.by_score, self._threads = by_score, threads
         self._all, self.listeners = _joined(parts, lists)
         best, ranges = self._all.ranges[:, 0], self._all.ranges[:, 0] - self._all.ranges[:, 1]
@@ -51,7 +55,6 @@ class ExposureCurve:
         self.everybody, self._kinds = np.arange(lists), np.arange(len(names) + 1)
         self._none = np.zeros((1, len(names) + 1))
         self._ends: dict[tuple[int, float], np.ndarray] = {}
-        self._hashed: dict[str, np.ndarray] = {}
         self.totals = self.gain(self._kinds.tolist(), self._none, self.everybody)  # of each list
         self.total = float(self.totals.sum())
 
@@ -89,12 +92,20 @@ class ExposureCurve:
         return float((counts[places > 0] / places[places > 0]).mean()) if places.any() else 0.0
 
     def hashes(self, group: str, rows: np.ndarray) -> np.ndarray:
-        if group not in self._hashed:
-            self._hashed[group] = np.full(len(self.everybody), np.nan)
-        known = self._hashed[group]
-        new = rows[np.isnan(known[rows])]
-        known[new] = listener_hashes(self.seed, group, self._users.take(self.listeners[new]).to_pylist())
-        return known[rows]
+        return self._hashes.of(self.seed, group, self.listeners[rows])
+
+    @cached_property
+    def _overtakings(self) -> np.ndarray:
+        bins = np.tile([0, np.inf, -np.inf], (queues.BINS, 1))
+        queues.count_overtakings(self._all[:3], self._all.slots, self._all.places, self._weights, self.scale, bins)
+        return bins[1:][bins[1:, 0] > 0]
+
+    def around(self, gain: float) -> tuple[float, float] | None:
+        """Two close offsets between which the one lifted class gains this much, but for rounding; if cheap to tell."""
+        if len(self.names) > 1 or len(self._weights) > _SHORT or not len(bins := self._overtakings):
+            return None
+        _, low, high = bins[min(int(np.searchsorted(bins[:, 0].cumsum(), gain)), len(bins) - 1)].tolist()
+        return low, high
 
 
 def _joined(parts: Iterable[Part], lists: int) -> Part:

@@ -1,8 +1,7 @@
 """The labelled part of a list. Every re-ranker works on it alone, so unlabelled items keep their places."""
 
 import copy
-import hashlib
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
@@ -16,6 +15,7 @@ from fairloop.core.groups import PROMOTED, Groups
 from fairloop.data.catalogue import belongs, canonical
 from fairloop.strategies import kernels
 from fairloop.strategies.contenders import Contenders, Queues
+from fairloop.strategies.hashes import KnownHashes, listener_hashes
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,7 @@ class Context(KnowsItems):
     round: int = 0
     popularity: np.ndarray | None = None  # each item's training plays
     strength: float = 1.0  # under --ramp, from near 0 to 1
+    hashes: KnownHashes | None = None  # of a run's listeners; a service has none
 
     @cached_property
     def item_codes(self) -> np.ndarray:
@@ -74,12 +75,6 @@ def counting(width: int) -> np.ndarray:
     return np.arange(width, dtype=np.int32)[None]
 
 
-def listener_hashes(seed: int, group: str, users: Iterable[str]) -> np.ndarray:
-    """A number in [0, 1) for each listener: the first 13 hex digits of md5("seed:group:user") / 16^13."""
-    digests = [hashlib.md5(f"{seed}:{group}:{user}".encode(), usedforsecurity=False).digest() for user in users]
-    return (np.frombuffer(b"".join(digests), ">u8")[::2] >> 12) / 16.0**13
-
-
 class Lift(NamedTuple):
     """Each item's score is raised by `unit` times its offset."""
 
@@ -102,7 +97,6 @@ class Labelled:
         self._places: dict[int, np.ndarray] = {}
         self._queues: dict[Hashable, Queues] = {}
         self._contenders: dict[Hashable, Contenders] = {}
-        self._hashes: dict[tuple[int, str], np.ndarray] = {}
 
     def _copy(self) -> "Labelled":
         own = copy.copy(self)
@@ -130,9 +124,9 @@ class Labelled:
         return own
 
     def hashes(self, seed: int, group: str) -> np.ndarray:
-        if (seed, group) not in self._hashes:
-            self._hashes[seed, group] = listener_hashes(seed, group, self.block.user_ids())
-        return self._hashes[seed, group]
+        if known := self.context.hashes:
+            return known.of(seed, group, self.block.index.listeners)
+        return listener_hashes(seed, group, self.block.user_ids())
 
     def places(self, length: int) -> np.ndarray:
         """How many of the first `length` places of each list are labelled."""

@@ -10,6 +10,7 @@ from fairloop.jit import kernel
 
 _TILE = 16  # lists that are merged in step, since each step of one list waits for the last
 _ONE = np.uint64(1)
+BINS = 48 << 8  # of offsets: 256 to a doubling, from 2^-32 of a usual range of scores
 
 
 @kernel
@@ -133,6 +134,36 @@ def merge_two(
                 else:
                     slot = np.uint16(slots[state[4 * one + 3], place] * going)
                     out[np.uint64(start + one), 0] += worth[wins, slot] * np.int32(going)
+
+
+@kernel
+def count_overtakings(
+    queues: tuple[np.ndarray, np.ndarray, np.ndarray],
+    slots: np.ndarray,
+    places: np.ndarray,
+    weights: np.ndarray,
+    scale: float,
+    bins: np.ndarray,
+) -> None:
+    """The first of two classes gains weight wherever its offset lets its i-th candidate pass the other's j-th.
+
+    A row of `bins` gets the summed gain, and the least and greatest of its offsets. Row 0 takes those long passed.
+    """
+    values, positions, ends = queues
+    least = np.int64(np.float64(scale * 2.0**-32).view(np.int64)) >> 44
+    for row in range(len(ends)):
+        firsts, seconds, below = ends[row, 0], ends[row, 1] - ends[row, 0] - 1, 0.0
+        for place in range(places[row] - 1, -1, -1):
+            weight = weights[slots[row, place]]
+            for i in range(max(0, place + 1 - seconds), min(place + 1, firsts)):
+                own, other = np.uint64(i), np.uint64(firsts + 1 + place - i)
+                offset = values[row, other] - values[row, own]
+                number = min(max((np.float64(offset).view(np.int64) >> 44) - least, 1), BINS - 1)
+                at = np.uint64(number * (positions[row, other] < positions[row, own]))
+                bins[at, 0] += weight - below
+                bins[at, 1] = offset if offset < bins[at, 1] else bins[at, 1]
+                bins[at, 2] = offset if offset > bins[at, 2] else bins[at, 2]
+            below = weight
 
 
 @kernel

@@ -97,7 +97,7 @@ class _Search:
                 move(found.high if found.excess < self.margin else found.low)
 
     def _reach(self, kinds: Sequence[int], now: np.ndarray, wanted: float, start: float) -> "_Bracket":
-        """Raise these groups from `start`, by ever longer steps until it is enough, and narrow that down."""
+        """Raise these groups from `start` until it is enough, by a guess or ever longer steps; then narrow down."""
         curve, offsets = self.curve, self._offsets()
         rows, base, wanted = curve.everybody, offsets[:, kinds] - start, wanted - 1e-13 * curve.total
 
@@ -108,6 +108,11 @@ class _Search:
             offsets[own[:, None], list(kinds)] = base[own] + offset
             return curve.gain(kinds, offsets, rows)
 
+        if not (self.slack or start) and (near := curve.around(wanted - now.sum())):
+            low, high = self.step * math.floor(near[0] / self.step), self.step * (math.floor(near[1] / self.step) + 1)
+            below, above = (curve.gain(kinds, np.array([[offset, 0]]), rows) for offset in (low, high))
+            if below.sum() < wanted <= above.sum():
+                return _Bracket(low, high, rows, below, above, wanted - below.sum()).narrowed(gain, self.step)
         ceiling = float(offsets.max()) + 2 * curve.span
         low, below, reach = start, now, self.step * math.ceil((start / 8 or curve.scale / 4) / self.step)
         while (above := gain(high := low + reach, rows)).sum() < wanted and high < ceiling:

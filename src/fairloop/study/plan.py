@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from fairloop.models.als import ALS
 from fairloop.models.scorers import Factors
 from fairloop.runs.records import BASE, Arm
 from fairloop.strategies.cap import ArtistCap
+from fairloop.strategies.hashes import KnownHashes
 from fairloop.study.breakdowns import Breakdowns
 from fairloop.study.memory import check_memory
 from fairloop.study.organic import true_to
@@ -88,6 +90,10 @@ class Plan:
             settings.label_sample,
             sample,
         )
+
+    @cached_property
+    def hashes(self) -> KnownHashes:
+        return KnownHashes(self.data.users.ids)
 
     @property
     def base(self) -> Scenario:

@@ -7,6 +7,7 @@ from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
 from fairloop.core.settings import ListSettings
 from fairloop.metrics.sums import Gauge
+from fairloop.strategies.hashes import KnownHashes
 from fairloop.strategies.labelled import Context
 from fairloop.study.pipeline import Application, Applied, ListFiles, Pipeline
 from fairloop.study.scenario import Scenario
@@ -32,7 +33,8 @@ def serve(
         recommender = Trainer(model, data, data.plays, seed, start={}, threads=runner.threads, progress=progress)
     else:
         [recommender] = data.lists.values()
-    context = Context(data.catalogue, shown, seed, popularity=None if data.plays is None else popularity(data.plays))
+    plays = None if data.plays is None else popularity(data.plays)
+    context = Context(data.catalogue, shown, seed, popularity=plays, hashes=KnownHashes(data.users.ids))
     gauge = Gauge(data.catalogue, (shown,), shown, only=_MEASURED, paired=())
     pipeline = Pipeline(scenario, Audience(data.users, data.plays), context, gauge, runner, progress, settings.n)
     [strategy] = scenario.strategies.values()

@@ -142,7 +142,7 @@ class _Round:
         )
         barred = {"heard": self.heard, "recent": self.recent}.get(scenario.exclude)
         audience = Audience(plan.data.users, self.history, self.held_out, self.heard, barred)
-        context = Context(catalogue, scenario.shown, step.seed, step.round, self.popularity)
+        context = Context(catalogue, scenario.shown, step.seed, step.round, self.popularity, hashes=plan.hashes)
         breakdowns = plan.breakdowns.of_lists.get(arms[0].model, ()) if segmented else ()
         return Pipeline(scenario, audience, context, gauge, self.runner, self.progress, None, breakdowns, self.seconds)
 
