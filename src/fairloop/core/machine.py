@@ -54,8 +54,9 @@ def cores() -> int:
 
 
 def keep_freed_memory() -> None:
-    """Blocks take and free the same few megabytes again and again, which glibc would hand back and clear each time."""
+    """Blocks and models take and free the same memory again and again, which glibc would hand back each time."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
         ctypes.CDLL(None).mallopt(trim_threshold, 128 << 20)
+        ctypes.CDLL(None).mallopt(top_pad, 64 << 20)  # a whole heap of a thread, which is then kept
