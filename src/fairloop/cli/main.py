@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -24,9 +25,11 @@ from fairloop.core.settings import (
     LabelSettings,
     RecommendSettings,
     RerankSettings,
+    RunSettings,
     Settings,
     SimulateSettings,
 )
+from fairloop.report import converter
 
 app = App(
     name="fairloop",
@@ -54,6 +57,11 @@ def _call(function: Callable[..., R], first: str | None, settings: Options | Non
         return function(first, progress=progress, **more, **_given(settings))
 
 
+def _drawing(settings: RunSettings | None) -> AbstractContextManager[None]:
+    """Enter it before the library is first touched, so that the two start side by side."""
+    return converter.helper() if not settings or (settings.figures and settings.threads != 1) else nullcontext()
+
+
 def _conclude(result: "fairloop.Result", as_json: bool) -> int:
     """The exit status: 3 where a condition of --require is missed."""
     if as_json:
@@ -73,7 +81,7 @@ def demo(
         strategy: A strategy to compare with none; may be repeated.
         overwrite: Replace a finished run in the folder.
     """
-    with watching() as progress:
+    with converter.helper(), watching() as progress:
         result = fairloop.demo(output=output, progress=progress, overwrite=overwrite, strategy=strategy or None)
     return _conclude(result, as_json)
 
@@ -104,7 +112,8 @@ def audit(
     settings: Annotated[AuditSettings | None, Flat] = None,
 ) -> int:
     """Measure who gets the exposure, and what each strategy would reach and cost."""
-    return _conclude(_call(fairloop.audit, plays, settings, output=output), as_json)
+    with _drawing(settings):
+        return _conclude(_call(fairloop.audit, plays, settings, output=output), as_json)
 
 
 @app.command(sort_key=3)
@@ -112,7 +121,8 @@ def simulate(
     plays: Plays, /, *, output: Folder, as_json: Json = False, settings: Annotated[SimulateSettings | None, Flat] = None
 ) -> int:
     """Run the feedback loop. After an interruption, the same command goes on."""
-    return _conclude(_call(fairloop.simulate, plays, settings, output=output), as_json)
+    with _drawing(settings):
+        return _conclude(_call(fairloop.simulate, plays, settings, output=output), as_json)
 
 
 @app.command(sort_key=4)
@@ -141,7 +151,8 @@ def report(folder: Path, /, *, figures: bool = True) -> None:
         folder: The run folder.
         figures: Write each chart as PDF, SVG and PNG, beside the page.
     """
-    say(f"Report: {fairloop.open_run(folder).write_report(figures=figures)}")
+    with converter.helper() if figures else nullcontext():
+        say(f"Report: {fairloop.open_run(folder).write_report(figures=figures)}")
 
 
 @app.command(sort_key=6)

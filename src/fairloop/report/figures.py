@@ -12,6 +12,7 @@ import vl_convert
 from fairloop.core.files import atomic, write_text
 from fairloop.core.progress import Progress
 from fairloop.jit import cache_folder
+from fairloop.report.converter import to_svg, to_svgs
 from fairloop.report.vega import Chart
 
 _COLUMN = 330  # pixels; scaled to a paper's column of 3.3 inches, the text is about 8 points
@@ -20,9 +21,13 @@ _NOT_IN_XML = re.compile(r"(\\\\)|\\u00[01][0-9a-f]|\\[bf]|[\ufffe\uffff]")
 _GENERATED = {"title": {"text": "Generated data", "anchor": "end", "fontSize": 10, "fontWeight": "normal"}}
 
 
-def svg(chart: Chart, generated: bool) -> str:
+def _spec(chart: Chart, generated: bool) -> str:
     spec = json.dumps(chart.spec | {"width": _COLUMN} | (_GENERATED if generated else {}), ensure_ascii=False)
-    return vl_convert.vegalite_to_svg(_NOT_IN_XML.sub(lambda found: found[1] or "\ufffd", spec), allowed_base_urls=[])
+    return _NOT_IN_XML.sub(lambda found: found[1] or "\ufffd", spec)
+
+
+def svg(chart: Chart, generated: bool) -> str:
+    return to_svg(_spec(chart, generated))
 
 
 @cache
@@ -39,8 +44,8 @@ def bundle() -> str:
 
 
 def write_figures(charts: Mapping[str, Chart], generated: bool, folder: Path, progress: Progress) -> None:
-    for done, (name, chart) in enumerate(charts.items(), 1):
-        drawn = svg(chart, generated)
+    svgs = to_svgs([_spec(chart, generated) for chart in charts.values()])
+    for done, (name, drawn) in enumerate(zip(charts, svgs, strict=True), 1):
         contents = drawn.encode(), vl_convert.svg_to_pdf(drawn), vl_convert.svg_to_png(drawn, ppi=216)
         for suffix, content in zip(("svg", "pdf", "png"), contents, strict=True):
             with atomic(folder / f"{name}.{suffix}") as temporary:
