@@ -18,6 +18,7 @@ import fairloop
 from fairloop import FairloopError
 from fairloop.data import pairs as counting
 from fairloop.formats import text
+from fairloop.formats.batch import blank
 from tests.helpers import as_lists, groups_of, pairs, write
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -264,3 +265,12 @@ def test_row_order_and_parts_change_nothing_and_every_row_is_counted(tmp_path_fa
     assert pairs(data) == table[table.plays > 0].groupby(["user", "item"]).plays.sum().to_dict()
     assert data.users.ids.to_pylist() == sorted(set(table[table.plays > 0].user))
     assert data.readings[0].used + sum(data.readings[0].dropped.values()) == len(table)
+
+
+@pytest.mark.parametrize(
+    "texts", [["a", "b"], ["a", ""], ["a", " \t"], ["a b", "c"], ["a", None], ["", ""], ["é", "x", ""], []]
+)
+def test_blanks_are_found_in_any_slice_of_a_column(texts):
+    for start, stop in (0, 3), (1, 3), (0, 1), (1, 2):
+        expected = [not (text or "").strip() for text in texts[start:stop]]
+        assert blank(pa.array(texts, pa.string())[start:stop]).tolist() == expected
