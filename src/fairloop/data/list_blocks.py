@@ -14,6 +14,7 @@ from scipy.sparse import csr_matrix
 
 from fairloop.core.block import EMPTY_PLACE, END
 from fairloop.core.limits import MAX_DEPTH
+from fairloop.data.list_checks import count_heard, first_repeat, ranks_are_places
 from fairloop.data.list_columns import ListColumns
 from fairloop.data.list_runs import DAY, SortedRun, load_table, save_table
 from fairloop.data.stored_lists import Piece
@@ -64,14 +65,15 @@ class _Rows:
         """For each row but the first, whether the one before is of its list."""
         return self.list[1:] == self.list[:-1]
 
-    def places(self, lists: int) -> np.ndarray:
-        lengths = np.bincount(self.list, minlength=lists)
-        return np.arange(len(self.list)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    def starts(self, lists: int) -> np.ndarray:
+        """Each list's first row, and the end."""
+        return np.searchsorted(self.list, np.arange(lists + 1, dtype=self.list.dtype))
 
 
 @dataclass(frozen=True, eq=False)
 class Gatherer:
     folder: Path
+    items: int  # in the catalogue
     first_rank: float | None  # 0 or 1; None where there are no ranks
     gaps: Literal["places", "order"] | None
     scored: bool
@@ -99,14 +101,16 @@ class Gatherer:
             kind, row, detail = fault
             return Fault(kind, listeners[owners[rows.list[row]]], rows.item[row], detail)
         rows = rows if (rows.item != END).all() else rows.take(rows.item != END)
-        done = Gathered(lists=len(np.flatnonzero(np.bincount(rows.list))), items=len(rows.item))
+        starts = rows.starts(len(owners))
+        done = Gathered(lists=int(np.count_nonzero(np.diff(starts))), items=len(rows.item))
         disordered = np.zeros(len(owners), bool)
         if rows.score is not None:
             disordered[rows.list[np.isnan(rows.score)]] = True
             disordered[rows.list[1:][rows.same_list & (rows.score[1:] > rows.score[:-1])]] = True
         done.disordered = int(disordered.sum())
-        if history is not None and len(rows.item):
-            done.heard = int(np.count_nonzero(history[owners[rows.list], rows.item]))
+        if history is not None:
+            seen = np.zeros(self.items, bool)
+            done.heard = count_heard(starts, rows.item, owners, history.indptr, history.indices, seen)
         if self.gaps == "places" and rows.rank is not None:
             rows = _with_empty_places(rows, (rows.rank - self.first_rank).astype(np.int64), len(owners))
             disordered[rows.list[rows.item == EMPTY_PLACE]] = True
@@ -131,7 +135,7 @@ class Gatherer:
                 np.repeat(run.load("users", np.int32, first, count) - listeners.start, np.diff(firsts))
             )
             parts["length"].append(np.diff(starts))
-            parts["item"].append(np.memmap(f"{run.stem}.items", np.int32, "r")[run.load("item", np.int32, *span)])
+            parts["item"].append(np.memmap(f"{run.stem}.items", np.int32, "r").take(run.load("item", np.int32, *span)))
             for name in names:
                 parts[name].append(run.load(name, np.float32 if name in run.narrow else np.float64, *span))
             if self.columns.of_lists:
@@ -151,15 +155,14 @@ class Gatherer:
         self, rows: _Rows, lists: int
     ) -> tuple[Literal["long", "item twice", "rank twice", "gap", "no place"], int, str] | None:
         """Its kind, its row, and the rank that it is about."""
-        pairs = rows.list.astype(np.int64) << 32 | rows.item
-        ordered = np.sort(pairs)
-        for pair in ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] >= 0)][:1]:
-            return "item twice", int((pairs == pair).argmax()), ""
-        places = rows.places(lists)
-        for row in np.flatnonzero(places == MAX_DEPTH)[:1]:
-            return "long", row, ""
-        if rows.rank is None or not (gaps := rows.rank != places + self.first_rank).any():
+        starts = rows.starts(lists)
+        if (row := first_repeat(starts, rows.item, np.zeros(self.items + 1, bool))) >= 0:
+            return "item twice", row, ""
+        for start in starts[:-1][np.diff(starts) > MAX_DEPTH][:1]:
+            return "long", start + MAX_DEPTH, ""
+        if rows.rank is None or ranks_are_places(starts, rows.rank, self.first_rank):
             return None
+        gaps = rows.rank != np.arange(len(rows.list)) - starts[rows.list] + self.first_rank
         real = rows.item != END
         for row in np.flatnonzero(rows.same_list & (rows.rank[1:] == rows.rank[:-1]) & real[1:] & real[:-1])[:1]:
             return "rank twice", row + 1, f"{rows.rank[row]:g}"
@@ -173,8 +176,7 @@ class Gatherer:
     def _store(
         self, edges: Sequence[int], rows: _Rows, owners: np.ndarray, more: dict[str, object], carried: pa.Table | None
     ) -> Iterable[Piece]:
-        lengths = np.bincount(rows.list, minlength=len(owners))
-        offsets = np.append(0, np.cumsum(lengths))
+        lengths = np.diff(offsets := rows.starts(len(owners)))
         values = {"items": rows.item, "scores": rows.score, "clicks": rows.clicks}
         if carried is not None and rows.source is not None:
             taken = carried.take(pa.array(rows.source, mask=rows.source == END))

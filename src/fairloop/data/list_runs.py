@@ -88,7 +88,8 @@ class RunSorter:
     def _sort_batch(self, batch: Batch) -> tuple[list[SortedRun], Mentions]:
         self.keys.take(batch)
         item_ids, items = encoded(batch.columns["item"])
-        padded = flags(pc.is_in(item_ids, value_set=pa.array(self.padding, pa.string())))[items]
+        padding = flags(pc.is_in(item_ids, value_set=pa.array(self.padding, pa.string())))
+        padded = padding[items] if padding.any() else np.zeros(len(items), bool)
         values, masked = {}, np.zeros(len(batch), bool)
         if "rank" in batch.columns:
             values["rank"] = ranks(batch, self.table.notation)
@@ -104,7 +105,9 @@ class RunSorter:
         values["item"] = np.where(padded | masked, END, items) if padded.any() or masked.any() else items
         runs = [self._save(batch, model, rows, values, item_ids) for model, rows in _by_model(batch) if len(batch)]
         batch.drop(padded, "padding")
-        batch.drop(masked[~padded], "masked by a score of minus infinity, or the lowest float")
+        batch.drop(
+            masked[~padded] if padding.any() else masked, "masked by a score of minus infinity, or the lowest float"
+        )
         return runs, self.keys.mentions(batch)
 
     def _save(
@@ -112,7 +115,7 @@ class RunSorter:
     ) -> SortedRun:
         stretches = _Stretches.of(batch, ["user", *self.columns.of_lists], rows)
         order, heads = stretches.order, stretches.heads
-        ordered = {name: _narrowed(column)[order] for name, column in values.items()}
+        ordered = {name: _narrowed(column).take(order) for name, column in values.items()}
         real = ordered["item"] != END
         if not real.all():
             kept, ordered["item"][real] = np.unique(ordered["item"][real], return_inverse=True)

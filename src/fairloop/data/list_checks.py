@@ -1,0 +1,51 @@
+"""Passes over the rows of supplied lists, which lie list after list. `starts` has each list's first row and the end."""
+
+import numpy as np
+
+from fairloop.jit import kernel
+
+
+@kernel
+def first_repeat(starts: np.ndarray, items: np.ndarray, seen: np.ndarray) -> int:
+    """The first row whose item its list has held before, or -1. `seen` is false for each item, and is left so."""
+    for number in range(len(starts) - 1):
+        own, repeat = items[starts[number] : starts[number + 1]], -1
+        for place in range(len(own)):
+            if own[place] >= 0:
+                if seen[np.uint32(own[place])] and repeat < 0:
+                    repeat = starts[number] + place
+                seen[np.uint32(own[place])] = True
+        for item in own:
+            seen[np.uint32(max(item, 0))] = False
+        if repeat >= 0:
+            return repeat
+    return -1
+
+
+@kernel
+def ranks_are_places(starts: np.ndarray, ranks: np.ndarray, first_rank: float) -> bool:
+    gaps = 0
+    for number in range(len(starts) - 1):
+        own = ranks[starts[number] : starts[number + 1]]
+        for place in range(len(own)):
+            gaps += own[place] != place + first_rank
+    return gaps == 0
+
+
+@kernel
+def count_heard(
+    starts: np.ndarray, items: np.ndarray, owners: np.ndarray, indptr: np.ndarray, played: np.ndarray, seen: np.ndarray
+) -> int:
+    """The listed items that their listener has played. A listener's lists lie together; `seen` is as above."""
+    heard = 0
+    for number in range(len(owners)):
+        history = played[indptr[owners[number]] : indptr[owners[number] + 1]]
+        if number == 0 or owners[number] != owners[number - 1]:
+            for item in history:
+                seen[item] = True
+        for item in items[starts[number] : starts[number + 1]]:
+            heard += seen[np.uint32(item)]
+        if number == len(owners) - 1 or owners[number] != owners[number + 1]:
+            for item in history:
+                seen[item] = False
+    return heard
