@@ -104,7 +104,7 @@ class Text:
         sound = re.compile(rb'(?:[^"]++|(?<![^%b])%b(?![^%b])|(?<=[^%b])")*+' % (edge, _QUOTED, edge, edge))
         stuck, size = None, min(_HEAD, PIECE)  # the first is small, since it often settles how values are written
         while piece := self.read(size):
-            size = PIECE
+            size = min(PIECE, max(PIECE // 8, size + size // 8))  # so that all threads share in a short file too
             if separator and b'"' in piece and (match := sound.match(piece)) and match.end() < len(piece):
                 if piece == stuck or len(piece) - match.end() > MAX_LINE_BYTES:
                     advice = 'Put the whole field in quotes, and write each quote inside it as "".'
