@@ -162,7 +162,7 @@ class Mentions:
 
     def credits(self) -> Pairs | None:
         """Tracks by artists, whose `times` is the artist's place in the credit. Call it once, at the end."""
-        return self._credits.total() if self._credits else None
+        return self._credits.total().distinct() if self._credits else None
 
 
 def _about(columns: dict[str, pa.Array], keys: ArtistKeys) -> pa.Table:

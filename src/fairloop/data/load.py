@@ -128,7 +128,7 @@ class _Loading:
         return [text for text in PADDING_IDS if not any(pc.any(pc.equal(ids, text)).as_py() for ids in known)]
 
     def _sum_by_artist(self, table: Table) -> None:
-        credits, pairs = self.labeller.credits, replace(self.pairs[table], right=whole(self.items[table]))
+        credits, pairs = self.labeller.credits, replace(self.pairs[table].distinct(), right=whole(self.items[table]))
         assert credits
         self.labeller.check_map(pairs.right)
         pairs, lost = _by_artist(pairs, credits, self.inputs.options.credit == "any")
@@ -244,7 +244,9 @@ def _assumed(table: Table) -> Iterator[str]:
 
 def without_listeners(reading: Reading, users: Vocabulary) -> Reading:
     """A reading goes into the run folder, and a wide table may have a column for each listener."""
-    theirs = users.index(pa.array(reading.unused, pa.string())) >= 0 if reading.unused else np.zeros(0, bool)
+    names = pa.array(reading.unused, pa.string())
+    named = users.ids.filter(pc.is_in(users.ids, value_set=names)) if reading.unused else names
+    theirs = flags(pc.is_in(names, value_set=named))
     unused = [name for name, listener in zip(reading.unused, theirs, strict=True) if not listener]
     return replace(reading, unused=(*unused, *([f"{theirs.sum():,} named for listeners"] if theirs.any() else [])))
 

@@ -135,7 +135,7 @@ class PairCounter:
         return Pairs(left, right, rows, columns, counts, np.concatenate(times) if times else None)
 
     def total(self) -> Pairs:
-        """Call it once, at the end."""
-        pairs = self._joined().distinct()
+        """Call it once, at the end. A pair may still stand several times, since `renumbered` will sort them anyway."""
+        pairs = self._joined()
         (left, rows), (right, columns) = (_with_ids((pairs.left, pairs.rows)), _with_ids((pairs.right, pairs.columns)))
         return Pairs(left, right, rows, columns, pairs.counts, pairs.times)

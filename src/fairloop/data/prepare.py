@@ -13,8 +13,9 @@ from fairloop.core.streams import stream
 
 
 def _only(matrix: csr_matrix, entries: np.ndarray) -> csr_matrix:
-    indptr = np.append(0, np.cumsum(entries))[matrix.indptr]
-    return csr_matrix((matrix.data[entries], matrix.indices[entries], indptr), shape=matrix.shape)
+    kept = np.flatnonzero(entries)
+    indptr = np.searchsorted(kept, matrix.indptr)
+    return csr_matrix((matrix.data.take(kept), matrix.indices.take(kept), indptr), shape=matrix.shape)
 
 
 def women_against_men(data: Dataset) -> Dataset:
