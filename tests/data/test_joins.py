@@ -1,11 +1,13 @@
 """Labels, tracks and lists, and the joins that would fail quietly."""
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 
 import fairloop
 from fairloop import FairloopError
+from fairloop.core.vocabulary import index_in
 from fairloop.formats import typed
 from tests.helpers import LABELS, as_lists, audit, frame, groups_of, pairs, some_lists, write
 
@@ -178,3 +180,10 @@ def test_the_real_joins_that_look_right_are_refused(real):
         "plays_by_group"
     ]
     assert round(plays["female"] / (plays["female"] + plays["male"]), 2) == 0.24
+
+
+@pytest.mark.parametrize("odd", [[], ["007"], ["x"], [""], ["999999999"]])
+def test_numbers_are_looked_up_as_the_texts_that_they_are(odd):
+    known, ids = [str(3 * number) for number in range(2000, 0, -1)], [str(number) for number in range(7000)] + odd
+    places = {text: place for place, text in enumerate(known)}
+    assert index_in(pa.array(ids), pa.array(known)).tolist() == [places.get(text, -1) for text in ids]

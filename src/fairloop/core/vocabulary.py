@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+_FEW = 1000
+
 
 def plain_numbers(ids: pa.Array | pa.ChunkedArray) -> np.ndarray | None:
     """Texts as small whole numbers, if all are written just as those would be. `007` is not."""
@@ -25,6 +27,17 @@ def distinct(ids: pa.ChunkedArray) -> pa.Array:
     return pa.array(np.flatnonzero(present)).cast(pa.string())
 
 
+def index_in(ids: pa.Array | pa.ChunkedArray, known: pa.Array) -> np.ndarray:
+    """Each id's place among distinct ones, or -1. As in `distinct`, plain numbers go through a table."""
+    if len(known) > _FEW and ids.type == pa.string() and not ids.null_count:
+        own = plain_numbers(known)
+        if own is not None and own.max() <= 16 * len(own) and (theirs := plain_numbers(ids)) is not None:
+            places = np.full(own.max() + 2, -1, np.int32)
+            places[own] = np.arange(len(own))
+            return places.take(theirs, mode="clip")
+    return np.asarray(pc.index_in(ids, value_set=known).fill_null(-1))
+
+
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     """Distinct ids in the order of their UTF-8 bytes, so that the order of a file's rows never matters."""
@@ -41,7 +54,7 @@ class Vocabulary:
 
     def index(self, ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
         """The row number of each id, or -1."""
-        return np.asarray(pc.index_in(ids, value_set=self.ids).fill_null(-1))
+        return index_in(ids, self.ids)
 
     def keep(self, mask: np.ndarray) -> "Vocabulary":
         return Vocabulary(self.ids.filter(pa.array(mask)))
@@ -56,11 +69,7 @@ class Numbering:
     size: int  # of the vocabulary
 
     def index(self, ids: pa.ChunkedArray) -> np.ndarray:
-        if (own := plain_numbers(self.as_read)) is None or own.max() > 16 * len(own):
-            return self.numbers[np.asarray(pc.index_in(ids, value_set=self.as_read))]
-        by_id = np.empty(own.max() + 1, self.numbers.dtype)
-        by_id[own] = self.numbers
-        return by_id[np.asarray(ids.cast(pa.int32()))]
+        return self.numbers[index_in(ids, self.as_read)]
 
     def spellings(self, number: int) -> pa.Array:
         return self.as_read.filter(pa.array(self.numbers == number))

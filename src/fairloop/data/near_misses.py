@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairloop.core.errors import FairloopError
+from fairloop.core.vocabulary import index_in
 
 _FEW = 20
 
@@ -36,7 +37,7 @@ def check_join(what: str, these: pa.Array, here: str, those: pa.Array, there: st
     Where the nearly equal id has an exact partner too, they may really be two, and a note says so.
     With `apart`, a handful of ids may all be new.
     """
-    strangers = these.filter(pc.invert(pc.is_in(these, value_set=those)))
+    strangers = these.filter(pa.array(index_in(these, those) < 0))
     if not len(strangers):
         return []
     if near := _near(strangers, those.filter(pc.invert(pc.is_in(those, value_set=these))), zeros=False):
