@@ -154,6 +154,7 @@ def select(
     """
     depth, width = best.shape[1], -(-len(items) // STRIDE) * STRIDE
     maxima = np.empty(-(-8 * depth // STRIDE) * STRIDE, np.float32)
+    likely = depth + depth // 5 if len(vectors) else depth  # bounds lie too high, so more must be scored
     found, scores = np.empty(width + 2, np.int32), np.empty(width + 4, np.float32)
     keys = np.empty(width + depth + 1, np.int64)
     for user in range(len(best)):
@@ -164,7 +165,7 @@ def select(
             if 0 <= column < width:
                 tile[user, column] = -np.inf
         # First the likely winners, whose scores set a floor; then whatever else may reach that floor.
-        low = floors[user] if floors[user] > _LEAST else _guess(row, width, depth, maxima)
+        low = floors[user] if floors[user] > _LEAST else _guess(row, width, likely, maxima)
         high = np.float32(np.nan)  # nothing is at least this
         while True:
             count = _between(row, width, low, high, found)
