@@ -67,7 +67,11 @@ class ListIndex:
             return None
         first, last = self.listeners[[0, -1]]
         in_a_row = last - first + 1 == len(self.listeners) == len(self._firsts)
-        return matrix[first : last + 1] if in_a_row else matrix[self.listeners]
+        if not in_a_row:
+            return matrix[self.listeners]
+        ends = matrix.indptr[first : last + 2]  # scipy's slice would test each entry's column
+        entries = (part[ends[0] : ends[-1]].copy() for part in (matrix.data, matrix.indices))
+        return csr_matrix((*entries, ends - ends[0]), (len(self.listeners), matrix.shape[1]))
 
 
 class Carried(NamedTuple):
@@ -108,7 +112,7 @@ class Block:
     index: ListIndex
     users: pa.Array | list[str]
     items: np.ndarray  # the candidates, as in Lists
-    scores: np.ndarray | None  # float64, falling along each row; None where only the order is known
+    scores: np.ndarray | None  # as in ListBlock
     length: int  # the first `length` candidates are the recommender's own list
     history: csr_matrix | None = None  # the original training plays
     held_out: csr_matrix | None = None

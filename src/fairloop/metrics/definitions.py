@@ -22,12 +22,12 @@ def _flag(values: np.ndarray) -> np.ndarray:
 
 def precision(lists: ListSums) -> Values:
     """Hits / k. By group it counts that group's hits, so the groups add up to `all`."""
-    return lists.hits / lists.gauge.k, _all(lists.listeners.holds_out)
+    return lists.hit_rate, _all(lists.listeners.holds_out)
 
 
 def group_precision(lists: ListSums) -> Values:
     """A group's hits / k, over the listeners who hold out one of its items (the 2021 paper's code)."""
-    return lists.hits / lists.gauge.k, lists.listeners.holds_out
+    return lists.hit_rate, lists.listeners.holds_out
 
 
 def ndcg(lists: ListSums) -> Values:
@@ -53,28 +53,26 @@ def score_loss(lists: ListSums) -> Values:
 
 def exposure(lists: ListSums) -> Values:
     """The group's summed w / that of the labelled items, pooled over listeners."""
-    return lists.weight, lists.weight[:, lists.gauge.bases]
+    return lists.weight, lists.base_weight
 
 
 def exposure_gap(lists: ListSums) -> Values:
     """`exposure`, minus what it would be if each list's labelled w were divided as that listener's history is."""
     heard, has_history = lists.listeners.history_shares
-    labelled = lists.weight[:, lists.gauge.bases] * has_history
+    labelled = lists.base_weight * has_history
     return lists.weight * has_history - heard * labelled, labelled
 
 
 def first_position(lists: ListSums) -> Values:
     """The place of the group's first item, from 0; k + 1 if there is none (Ferraro et al., 2021)."""
-    return lists.first * lists.listeners.listed, lists.listeners.listed
+    return lists.first, lists.listeners.listed
 
 
-def _hellinger(lists: ListSums, shares: Values) -> Values:
+def _hellinger(lists: ListSums, roots: Values) -> Values:
     """sqrt(sum((sqrt(p) - sqrt(q))^2) / 2), over the labelled groups."""
-    labelled = np.flatnonzero(lists.gauge.groups.labelled)
-    (p, has_p), (q, has_q) = lists.share, shares
-    defined = has_p[:, LABELLED_COLUMN, None] * has_q[:, LABELLED_COLUMN, None]
-    squares = (np.sqrt(p[:, labelled]) - np.sqrt(q[:, labelled])) ** 2
-    return np.sqrt(squares.sum(axis=1, keepdims=True) / 2) * defined, defined
+    (p, has_p), (q, has_q) = lists.root_share, roots
+    apart, defined = p - q, has_p * has_q
+    return np.sqrt(np.einsum("cgl,cgl->cl", apart, apart)[:, None] / 2) * defined, defined
 
 
 def awrf(lists: ListSums) -> Values:
@@ -156,7 +154,7 @@ METRICS = {
         first_position, "The place of the group's first item, from 0; k + 1 if there is none.", "each", bounds=_POSITIVE
     ),
     "absent": Metric(
-        lambda lists: ((lists.count == 0) * lists.listeners.listed, lists.listeners.listed),
+        lambda lists: (lists.listeners.listed - lists.present, lists.listeners.listed),
         "The share of lists without the group.",
         "each",
     ),
@@ -175,13 +173,13 @@ METRICS = {
         False,
     ),
     "hellinger": Metric(
-        lambda lists: _hellinger(lists, lists.listeners.history_shares),
+        lambda lists: _hellinger(lists, lists.listeners.history_roots),
         "How far a list's mix of groups is from the listener's history; 0 is the same.",
         "all",
         _HISTORY,
     ),
     "hellinger_test": Metric(
-        lambda lists: _hellinger(lists, lists.listeners.test_shares),
+        lambda lists: _hellinger(lists, lists.listeners.test_roots),
         "How far a list's mix of groups is from the held-out items.",
         "all",
         _TEST,
@@ -196,7 +194,7 @@ METRICS = {
     ),
     "awrf": Metric(awrf, "How near each list is to giving the promoted groups half; 1 is exactly half."),
     "popularity": Metric(
-        lambda lists: (lists.plays * inverse(lists.count), _flag(lists.count)),
+        lambda lists: (lists.plays * inverse(lists.count), lists.present),
         "The mean training plays of the listed items.",
         "both",
         _HISTORY,

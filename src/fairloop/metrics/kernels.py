@@ -17,7 +17,8 @@ def _score_range(candidates: np.ndarray, scores: np.ndarray, row: int, length: i
     last, scored = length - 1, min(row, len(scores) - 1)
     while last > 0 and candidates[row, last] == END:
         last -= 1
-    return scores[scored, 0], scores[scored, last] - scores[scored, 0]
+    best = np.float64(scores[scored, 0])  # so that all differences from it have 64 bits
+    return best, scores[scored, last] - best
 
 
 @partial(kernel, inline="always")
@@ -97,7 +98,7 @@ def scan(
                     target = np.uint64(DOUBLE_LANES * part + lane)
                     for stat in range(5):
                         by_group[stat, cut, target, row] = lanes[stat, lane]
-                    by_group[5, cut, target, row] = min(k + 1.0, places_left[0] - lanes[5, lane])
+                    by_group[5, cut, target, row] = min(k + 1.0, places_left[0] - lanes[5, lane]) if end else 0.0
                 changed, moved = _changes(order, row, stop, k)
                 given_up = _given_up(own_score, score, lowest, weights_sum) if changed else 0.0
                 for stat, value in enumerate((precisions, given_up, 1.0 * changed, 1.0 * moved, 1.0 * repeated)):

@@ -147,6 +147,18 @@ class ListenerSums:
     def test_shares(self) -> tuple[np.ndarray, np.ndarray]:
         return self.shares(self.test)
 
+    @cached_property
+    def history_roots(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.roots(self.history_shares)
+
+    @cached_property
+    def test_roots(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.roots(self.test_shares)
+
+    def roots(self, shares: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The square roots of the labelled groups' shares, and one flag for them all."""
+        return np.sqrt(shares[0][:, np.flatnonzero(self.gauge.groups.labelled)]), shares[1][:, LABELLED_COLUMN, None]
+
     def shares(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each listener's share of each column, and a flag for where that is defined."""
         bases = counts[:, ALL_COLUMN:]
@@ -183,7 +195,8 @@ class ListSums:
         lists = block.items, block.scores_or_weights, block.length, order, np.array(gauge.cutoffs), gauge.weights
         catalogue = gauge.groups.codes, gauge.members, gauge.item_plays
         kernels.scan(*lists, *catalogue, listeners.marked, self.items, by_group, by_list)
-        # The items listed, their summed w and training plays; the hits and their summed w; the first one's place.
+        # The items listed, their summed w and training plays; the hits and their summed w; the first one's place,
+        # which is 0 without a list.
         self.count, self.weight, self.plays, self.hits, self.gain, self.first = by_group[..., :count]
         self.precisions, self.given_up, self.changed, self.moved, self.repeated = by_list[..., :count]
 
@@ -197,6 +210,23 @@ class ListSums:
         cells = np.searchsorted(gauge.cutoffs, places, "right"), gauge.groups.codes[block.items[lists, places]], lists
         by_band = np.bincount(np.ravel_multi_index(cells, shape), block.clicks[lists, places], np.prod(shape))
         return gauge.columns.astype(float) @ by_band.reshape(shape).cumsum(axis=0)
+
+    @cached_property
+    def hit_rate(self) -> np.ndarray:
+        return self.hits / self.gauge.k
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        return (self.count > 0).astype(float)
+
+    @cached_property
+    def base_weight(self) -> np.ndarray:
+        """Of the column that each column is a share of."""
+        return self.weight[:, self.gauge.bases]
+
+    @cached_property
+    def root_share(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.listeners.roots(self.share)
 
     @cached_property
     def share(self) -> tuple[np.ndarray, np.ndarray]:

@@ -79,7 +79,7 @@ class ShownLists(KnowsItems):
             users=block.user_ids(),
             rows=block.index.listeners,
             items=np.take_along_axis(block.items, order, 1),
-            scores=np.take_along_axis(block.scores_or_weights, order, 1),
+            scores=np.take_along_axis(block.scores_or_weights, order, 1).astype(float),
             catalogue=gauge.catalogue,
             history=block.history,
             held_out=listeners.remaining,

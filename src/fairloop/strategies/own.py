@@ -50,7 +50,7 @@ class OwnRule(Rule):
         candidates = Candidates(
             users=block.user_ids(),
             items=np.where(real, np.take_along_axis(block.items, columns, 1), -1),
-            scores=np.where(real, np.take_along_axis(own.scores(), columns, 1), 0),
+            scores=np.where(real, np.take_along_axis(own.scores(), columns, 1).astype(float), 0),
             promoted=real & context.groups.promoted[own.codes[:, :width]],
             catalogue=context.catalogue,
             history=block.history,

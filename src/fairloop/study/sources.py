@@ -30,12 +30,11 @@ class Audience:
 
     def block(self, lists: ListBlock, length: int) -> Block:
         index = lists.index
-        scores = None if lists.scores is None else lists.scores.astype(np.float64, copy=False)
         return Block(
             index,
             self.users.ids.take(index.listeners),
             lists.items,
-            scores,
+            lists.scores,
             min(length, lists.items.shape[1]),
             history=index.rows_of(self.history),
             held_out=index.rows_of(self.held_out),
