@@ -7,7 +7,7 @@ from scipy.sparse import csr_matrix
 
 from fairloop.core.dataset import popularity
 from fairloop.core.streams import stream
-from fairloop.jit import kernel
+from fairloop.models.hashed import Hashed
 from fairloop.models.scorers import Factors
 
 
@@ -24,28 +24,6 @@ class Random:
 
     seed: int
 
-    def fit(self, plays: csr_matrix) -> "_Hashed":
+    def fit(self, plays: csr_matrix) -> Hashed:
         rng = stream(self.seed, "random model")
-        return _Hashed(*(rng.integers(0, 1 << 32, count, np.uint32) for count in plays.shape))
-
-
-@dataclass(frozen=True, eq=False)
-class _Hashed:
-    user_keys: np.ndarray
-    item_keys: np.ndarray
-
-    def scores(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        scores = np.empty((len(users), len(items)), np.float32)
-        _mix(self.user_keys[users], self.item_keys[items], scores)
-        return scores
-
-
-@kernel
-def _mix(users: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
-    for user in range(len(users)):
-        key, row = users[user], scores[user]
-        for item in range(len(items)):
-            bits = np.uint32(np.uint32(key ^ items[item]) * np.uint32(0x85EBCA6B))
-            bits = np.uint32(np.uint32(np.uint32(bits ^ bits >> np.uint32(15)) + key) * np.uint32(0xC2B2AE35))
-            bits = np.uint32(np.uint32(bits ^ bits >> np.uint32(16)) * np.uint32(0x9E3779B1))
-            row[item] = np.float32(np.int32(bits >> np.uint32(8))) * np.float32(2.0**-24)
+        return Hashed(*(rng.integers(0, 1 << 32, count, np.uint32) for count in plays.shape))

@@ -13,7 +13,8 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.progress import Progress, silent
 from fairloop.core.threads import in_order
 from fairloop.models.ease import ItemWeights
-from fairloop.models.topk import FactorTiles, Lister, OneOrder, ScoreTiles, Tiles
+from fairloop.models.hashed import Hashed
+from fairloop.models.topk import FactorTiles, Lister, OneOrder, ScoreTiles, Tiles, checked
 
 
 class Scorer(Protocol):
@@ -100,7 +101,9 @@ def make_lister(scorer: Scorer, pools: np.ndarray, depth: int, last_fills: bool 
             return OneOrder(items[:, 0], pools, depth)
         tiles = FactorTiles(users, items, pools)
     elif isinstance(scorer, ItemWeights):
-        tiles = ScoreTiles(scorer.of_items, pools)
+        tiles = ScoreTiles(lambda items: checked(scorer.of_items(items), len(items)), pools)
+    elif isinstance(scorer, Hashed):
+        tiles = ScoreTiles(scorer.of_items, pools, listeners=64)
     else:
-        tiles = ScoreTiles(lambda items: lambda users: scorer.scores(users, items), pools)
+        tiles = ScoreTiles(lambda items: checked(lambda users: scorer.scores(users, items), len(items)), pools)
     return Lister(tiles, depth, last_fills)

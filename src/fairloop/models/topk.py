@@ -53,25 +53,35 @@ class Tiles:
         raise NotImplementedError
 
 
+Fill = Callable[[np.ndarray, np.ndarray], None]  # writes some listeners' scores at the start of a buffer's rows
+
+
 class ScoreTiles(Tiles):
     """Tiles filled by any scorer."""
 
-    def __init__(self, of_items: Callable[[np.ndarray], Callable[[np.ndarray], np.ndarray]], pools: np.ndarray) -> None:
-        """`of_items(items)(users)` gives their scores."""
+    def __init__(self, of_items: Callable[[np.ndarray], Fill], pools: np.ndarray, listeners: int = 256) -> None:
         super().__init__(pools, np.arange(len(pools)))
-        self._scores = {tile.offset: of_items(tile.items) for tile in self.tiles}
+        self._fills, self.listeners = {tile.offset: of_items(tile.items) for tile in self.tiles}, listeners
 
     def batch(self, rows: range) -> Scoring:
         def fill(tile: Tile, floors: np.ndarray, buffer: np.ndarray) -> np.ndarray:
-            out = buffer[: len(rows), : len(tile.items)]
-            scores = self._scores[tile.offset](np.arange(rows.start, rows.stop))
-            if np.shape(scores) != out.shape:
-                raise FairloopError(f"The model's scores have the shape {np.shape(scores)}, not {out.shape}.")
-            if not _copy_checked(np.asarray(scores, np.float32), out):
-                raise FairloopError("The model gave a score that is NaN or infinite.")
+            self._fills[tile.offset](np.arange(rows.start, rows.stop), buffer)
             return _NO_VECTORS
 
         return Scoring(_NO_VECTORS, fill)
+
+
+def checked(scores_of: Callable[[np.ndarray], np.ndarray], items: int) -> Fill:
+    """For a scorer that returns its scores."""
+
+    def fill(users: np.ndarray, buffer: np.ndarray) -> None:
+        out, scores = buffer[: len(users), :items], scores_of(users)
+        if np.shape(scores) != out.shape:
+            raise FairloopError(f"The model's scores have the shape {np.shape(scores)}, not {out.shape}.")
+        if not _copy_checked(np.asarray(scores, np.float32), out):
+            raise FairloopError("The model gave a score that is NaN or infinite.")
+
+    return fill
 
 
 @kernel
