@@ -9,22 +9,40 @@ from fairloop.jit import kernel
 from fairloop.simd import DOUBLE_LANES, LINE, add_times, larger_times, load_doubles, splat_doubles, store_doubles
 
 _HELD, _HEARD = 1, 2  # marks of an item
+_BITS = (np.arange(16)[:, None] >> np.arange(DOUBLE_LANES) & 1).astype(float)
+
+
+@kernel
+def own_scores(
+    candidates: np.ndarray, scores: np.ndarray, length: int, cutoffs: np.ndarray, weights: np.ndarray, own: np.ndarray
+) -> None:
+    """For each list and cut-off: its summed w, its summed w * score, and the score of its last item.
+
+    Scores count from the list's best, so that a large constant rounds no difference away.
+    """
+    for row in range(len(candidates)):
+        scored, end = np.uint64(min(row, len(scores) - 1)), _end(candidates, row, length)
+        best, start, weight, score = np.float64(scores[scored, 0]), 0, 0.0, 0.0
+        for cut in range(len(cutoffs)):
+            for place in range(np.uint64(start), np.uint64(min(cutoffs[cut], end))):
+                if candidates[row, place] >= 0:
+                    weight, score = weight + weights[place], score + weights[place] * (scores[scored, place] - best)
+            start = cutoffs[cut]
+            own[row, cut, 0], own[row, cut, 1], own[row, cut, 2] = weight, score, scores[scored, max(0, end - 1)] - best
 
 
 @partial(kernel, inline="always")
-def _score_range(candidates: np.ndarray, scores: np.ndarray, row: int, length: int) -> tuple[float, float]:
-    """A list's best score, and its lowest counted from that, so that a large constant rounds no difference away."""
-    last, scored = length - 1, min(row, len(scores) - 1)
-    while last > 0 and candidates[row, last] == END:
-        last -= 1
-    best = np.float64(scores[scored, 0])  # so that all differences from it have 64 bits
-    return best, scores[scored, last] - best
+def _end(candidates: np.ndarray, row: int, most: int) -> int:
+    while most and candidates[row, most - 1] == END:
+        most -= 1
+    return most
 
 
 @partial(kernel, inline="always")
-def _given_up(own_score: float, score: float, lowest: float, weight: float) -> float:
-    height = own_score - lowest * weight
-    return (own_score - score) / height if height > 0 else 0.0
+def _given_up(own: np.ndarray, row: int, cut: int, score: float, lowest: float) -> float:
+    """`lowest` is the score of the furthest candidate that is shown."""
+    height = own[row, cut, 1] - min(lowest, own[row, cut, 2]) * own[row, cut, 0]
+    return (own[row, cut, 1] - score) / height if height > 0 else 0.0
 
 
 @partial(kernel, inline="always")
@@ -39,7 +57,7 @@ def _mark(rows: np.ndarray, indices: np.ndarray, row: int, mark: int, marks: np.
 def scan(
     candidates: np.ndarray,
     scores: np.ndarray,
-    length: int,
+    own: np.ndarray,
     order: np.ndarray,
     cutoffs: np.ndarray,
     weights: np.ndarray,
@@ -62,15 +80,12 @@ def scan(
     for row in range(len(candidates)):
         _mark(held_rows, held, row, _HELD, marks)
         _mark(heard_rows, heard, row, _HEARD, marks)
-        end, scored = min(cutoffs[-1], order.shape[1]), np.uint64(min(row, len(scores) - 1))
-        while end and candidates[row, end - 1] == END:
-            end -= 1
-        best, own_lowest = _score_range(candidates, scores, row, length)
+        end, scored = _end(candidates, row, min(cutoffs[-1], order.shape[1])), np.uint64(min(row, len(scores) - 1))
+        best = np.float64(scores[scored, 0])
         for part in range(len(members)):
             table = np.int64(members.ctypes.data) + part * members.strides[0]
             count = weight = plays = found = gain = lead = splat_doubles(0.0)
-            start, hits, repeated, lowest = 0, 0, 0, own_lowest
-            precisions = score = own_score = weights_sum = 0.0
+            start, hits, repeated, precisions, score = 0, 0, 0, 0.0, 0.0
             for cut in range(len(cutoffs)):
                 stop, k = min(cutoffs[cut], end), cutoffs[cut]
                 for place in range(np.uint64(start), np.uint64(stop)):  # unsigned: no check for wrapping around
@@ -88,9 +103,7 @@ def scan(
                         if marks[item] & _HELD:
                             found, gain, hits = add_times(found, member, 1.0), add_times(gain, member, w), hits + 1
                             precisions += hits / (np.int64(place) + 1)
-                    above = scores[scored, column] - best
-                    score, own_score = score + w * above, own_score + w * (scores[scored, place] - best)
-                    lowest, weights_sum = above if above < lowest else lowest, weights_sum + w
+                    score += w * (scores[scored, column] - best)
                 start = stop
                 for stat, sums in enumerate((count, weight, plays, found, gain, lead)):
                     store_doubles(np.int64(lanes.ctypes.data) + LINE * stat, sums)
@@ -99,8 +112,8 @@ def scan(
                     for stat in range(5):
                         by_group[stat, cut, target, row] = lanes[stat, lane]
                     by_group[5, cut, target, row] = min(k + 1.0, places_left[0] - lanes[5, lane]) if end else 0.0
-                changed, moved = _changes(order, row, stop, k)
-                given_up = _given_up(own_score, score, lowest, weights_sum) if changed else 0.0
+                changed, moved, furthest = _changes(order, row, stop, k)
+                given_up = _given_up(own, row, cut, score, scores[scored, furthest] - best) if changed else 0.0
                 for stat, value in enumerate((precisions, given_up, 1.0 * changed, 1.0 * moved, 1.0 * repeated)):
                     by_list[stat, cut, 0, row] = value
         items[row, end:] = -1
@@ -109,13 +122,14 @@ def scan(
 
 
 @partial(kernel, inline="always")
-def _changes(order: np.ndarray, row: int, places: int, k: int) -> tuple[bool, int]:
-    """Whether any of these places has another item, and how many have one from below the first k."""
-    differences, moved = np.int32(0), np.int32(0)
+def _changes(order: np.ndarray, row: int, places: int, k: int) -> tuple[bool, int, int]:
+    """Whether any of these places has another candidate, how many have one from below the first k, and the furthest."""
+    differences = moved = furthest = np.int32(0)
     for place in range(places):
         differences = np.int32(differences | (order[row, place] ^ np.int32(place)))
         moved = np.int32(moved + (order[row, place] >= np.int32(k)))
-    return differences != 0, moved
+        furthest = max(furthest, order[row, place])
+    return differences != 0, moved, furthest
 
 
 @kernel
@@ -136,33 +150,37 @@ def mark_candidates(
 
 @kernel
 def price(
-    candidates: np.ndarray,
     scores: np.ndarray,
-    length: int,
+    own: np.ndarray,
+    cut: int,
     marks: np.ndarray,
-    order: np.ndarray,
+    orders: np.ndarray,
     weights: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """The little of `scan` that the frontier needs, for a tenth of the time.
+    """The little of `scan` that the frontier needs, for many orders at one cut-off.
 
-    The rows of `sums` are the weight of the places with each of the four bits of `marks`, and the score given up.
+    The rows of an order's `sums` are the weight of the places with each of the four bits of `marks`, and the score
+    given up.
     """
-    for row in range(len(order)):
-        listed = labelled = promoted = gain = score = own_score = 0.0
-        scored = min(row, len(scores) - 1)
-        best, lowest = _score_range(candidates, scores, row, length)
-        for place in range(order.shape[1]):
-            column = np.uint32(order[row, place])
-            bits = marks[row, column]
-            weight = weights[place] * (bits & 1)
-            listed, labelled = listed + weight, labelled + weight * (bits >> 1 & 1)
-            promoted, gain = promoted + weight * (bits >> 2 & 1), gain + weight * (bits >> 3)
-            above = (scores[scored, column] - best) * (bits & 1)
-            score, own_score = score + weight * above, own_score + weight * (scores[scored, place] - best)
-            lowest = min(lowest, above)
-        sums[0, row], sums[1, row], sums[2, row], sums[3, row] = listed, labelled, promoted, gain
-        sums[4, row] = _given_up(own_score, score, lowest, listed)
+    bits, lanes = _BITS.copy(), np.empty(DOUBLE_LANES)
+    for row in range(len(marks)):
+        scored, end = np.uint64(min(row, len(scores) - 1)), orders.shape[2]
+        best = np.float64(scores[scored, 0])
+        for number in range(len(orders)):
+            weight, score, furthest = splat_doubles(0.0), 0.0, np.uint32(0)
+            for place in range(end):
+                column = np.uint32(orders[number, row, place])
+                mark = marks[row, column]
+                if mark:
+                    weight = add_times(
+                        weight, load_doubles(np.int64(bits.ctypes.data) + LINE * np.int64(mark)), weights[place]
+                    )
+                    score, furthest = score + weights[place] * (scores[scored, column] - best), max(furthest, column)
+            store_doubles(np.int64(lanes.ctypes.data), weight)
+            lanes[4] = _given_up(own, row, cut, score, scores[scored, furthest] - best)
+            for stat in range(5):
+                sums[number, stat, row] = lanes[stat]
 
 
 @kernel

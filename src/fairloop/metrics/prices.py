@@ -27,12 +27,13 @@ class Prices:
             np.empty(block.items.shape, np.uint8),
         )
         kernels.mark_candidates(block.items, kinds[groups.codes], *listeners.marked[:2], marks)
-        sums = np.empty((len(orders) + 1, 5, len(block.items)))
-        for own, order in zip(sums, (*orders, np.ascontiguousarray(as_listed[:, : gauge.shown])), strict=True):
-            kernels.price(block.items, block.scores_or_weights, block.length, marks, order, gauge.weights, own)
+        count, cut = len(block.items), gauge.cutoffs.index(gauge.shown)
+        stacked, sums = np.stack([*orders, as_listed[:, : gauge.shown]]), np.empty((len(orders) + 1, 5, count + 8))
+        kernels.price(block.scores_or_weights, listeners.own_scores, cut, marks, stacked, gauge.weights, sums)
+        sums = sums[..., :count]  # as in ListSums
         totals, ndcg = sums[:-1].sum(axis=2).T, None
         if block.held_out is not None:
-            gains = block.index.by_listener(sums[:, 3] * listeners.ideal[gauge.cutoffs.index(gauge.shown), ALL_COLUMN])
+            gains = block.index.by_listener(sums[:, 3] * listeners.ideal[cut, ALL_COLUMN])
             counted = block.index.by_listener(listeners.holds_out[0, ALL_COLUMN])
             ndcg = Moments.of([gains[:-1], counted, gains[-1], counted])
         return cls(totals[:3], totals[4], listeners.listed.sum(), ndcg)

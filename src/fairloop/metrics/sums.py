@@ -176,6 +176,13 @@ class ListenerSums:
         return best[np.minimum(self.held, self.gauge.k).astype(np.intp)]
 
     @cached_property
+    def own_scores(self) -> np.ndarray:
+        block, cutoffs = self.block, np.array(self.gauge.cutoffs)
+        own = np.empty((len(block.items), len(cutoffs), 3))
+        kernels.own_scores(block.items, block.scores_or_weights, block.length, cutoffs, self.gauge.weights, own)
+        return own
+
+    @cached_property
     def marked(self) -> tuple[np.ndarray, ...]:
         empty = csr_matrix((len(self.block.items), 1))
         matrices = [empty if matrix is None else matrix for matrix in (self.remaining, self.block.heard)]
@@ -192,7 +199,14 @@ class ListSums:
         # Rows a little longer than a power of two do not compete for the same cache sets.
         by_group = np.empty((6, len(gauge.cutoffs), len(gauge.columns), count + 8))
         by_list = np.empty((5, len(gauge.cutoffs), 1, count + 8))
-        lists = block.items, block.scores_or_weights, block.length, order, np.array(gauge.cutoffs), gauge.weights
+        lists = (
+            block.items,
+            block.scores_or_weights,
+            listeners.own_scores,
+            order,
+            np.array(gauge.cutoffs),
+            gauge.weights,
+        )
         catalogue = gauge.groups.codes, gauge.members, gauge.item_plays
         kernels.scan(*lists, *catalogue, listeners.marked, self.items, by_group, by_list)
         # The items listed, their summed w and training plays; the hits and their summed w; the first one's place,
