@@ -3,6 +3,7 @@
 import re
 import runpy
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -18,7 +19,9 @@ EXAMPLE = re.compile(r"(<!-- not run: .*? -->\n)?```(bash|python|toml)\n(.*?)```
 
 @pytest.fixture
 def inputs(small, files, cli, monkeypatch):
-    monkeypatch.setattr("fairloop.report.figures.write_figures", lambda *_: None)  # slow, and tested with the page
+    monkeypatch.setattr(
+        "fairloop.report.figures.figures_meanwhile", lambda *_: nullcontext()
+    )  # slow; tested with the page
     plays, labels = small["plays"], small["labels"].assign(country=["SE", "US"] * 100)
     plays[plays.index % 5 > 0].to_csv("plays.csv", index=False)
     plays[plays.index % 5 == 0].to_csv("test.csv", index=False)

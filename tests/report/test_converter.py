@@ -13,15 +13,18 @@ SPECS = [
 
 
 def test_a_helper_draws_what_this_process_would(monkeypatch):
-    here = list(converter.to_svgs(SPECS))
+    here = [svg for svg, _ in converter.convert(SPECS)]
     assert "Björk" in here[0]
     monkeypatch.setattr(converter, "to_svg", None)
     with converter.helper():
-        assert list(converter.to_svgs(SPECS)) == list(converter.to_svgs(SPECS)) == here
+        for _ in range(2):
+            svgs, pdfs = zip(*converter.convert(SPECS), strict=True)
+            assert list(svgs) == here
+            assert all(pdf.startswith(b"%PDF") for pdf in pdfs)
 
 
 def test_a_chart_that_stops_the_helper_gives_its_own_error_and_the_next_is_still_drawn():
     with converter.helper():
         with pytest.raises(ValueError, match="conversion failed"):
-            list(converter.to_svgs([SPECS[0], '{"mark": "none such"}']))
-        assert "Björk" in next(converter.to_svgs(SPECS))
+            list(converter.convert([SPECS[0], '{"mark": "none such"}']))
+        assert "Björk" in next(converter.convert(SPECS))[0]

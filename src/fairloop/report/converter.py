@@ -1,13 +1,15 @@
-"""Vega-Lite to SVG, in this process or in a helper.
+"""Vega-Lite to SVG and PDF, in this process or in a helper.
 
 The converter takes a third of a second to start and holds the GIL. So the command line runs this file beside itself,
-where it starts while the libraries load, and draws one chart while the last becomes PDF and PNG.
+where it starts while the libraries load, and draws while the page and the PNG files are made.
 """
 
 import json
+import pickle
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -29,6 +31,12 @@ def to_svg(spec: str) -> str:
     return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
 
 
+def _converted(spec: str) -> tuple[str, bytes]:
+    import vl_convert
+
+    return (svg := to_svg(spec)), vl_convert.svg_to_pdf(svg)
+
+
 @contextmanager
 def helper() -> Iterator[None]:
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
@@ -41,22 +49,37 @@ def helper() -> Iterator[None]:
         process.communicate()
 
 
-def to_svgs(specs: Sequence[str]) -> Iterator[str]:
-    """What a helper does not deliver is drawn here, which also raises any error that stopped it."""
-    done = 0
+def convert(specs: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+    """A helper begins at once. What it does not deliver is drawn here, which also raises any error that stopped it."""
     for process in _helpers:
-        assert process.stdin and process.stdout
-        with suppress(BrokenPipeError, json.JSONDecodeError):
+        assert process.stdin
+        with suppress(OSError):
             process.stdin.write(json.dumps(specs).encode() + b"\n")
             process.stdin.flush()
-            while done < len(specs):
-                yield json.loads(process.stdout.readline())
-                done += 1
-    yield from map(to_svg, specs[done:])
+    return map(_delivered, specs)
 
 
-if __name__ == "__main__":  # it ends with its input, and so with the command, however that ends
-    to_svg(json.dumps(_REHEARSAL))
-    for line in sys.stdin:
-        for one in json.loads(line):
-            print(json.dumps(to_svg(one)), flush=True)
+def _delivered(spec: str) -> tuple[str, bytes]:
+    for process in _helpers:
+        assert process.stdout
+        with suppress(EOFError, pickle.UnpicklingError):
+            return pickle.load(process.stdout)
+    return _converted(spec)
+
+
+def _serve() -> None:
+    """It ends with its input, and so with the command, however that ends."""
+
+    def send(converted: tuple[str, bytes]) -> None:
+        sys.stdout.buffer.write(pickle.dumps(converted))
+        sys.stdout.flush()
+
+    _converted(json.dumps(_REHEARSAL))
+    with ThreadPoolExecutor(1) as sender:  # so that a full pipe does not hold the drawing up
+        for line in sys.stdin:
+            for spec in json.loads(line):
+                sender.submit(send, _converted(spec))
+
+
+if __name__ == "__main__":
+    _serve()

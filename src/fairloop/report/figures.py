@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import vl_convert
 from fairloop.core.files import atomic, write_text
 from fairloop.core.progress import Progress
 from fairloop.jit import cache_folder
-from fairloop.report.converter import to_svg, to_svgs
+from fairloop.report.converter import convert, to_svg
 from fairloop.report.vega import Chart
 
 _COLUMN = 330  # pixels; scaled to a paper's column of 3.3 inches, the text is about 8 points
@@ -43,11 +43,13 @@ def bundle() -> str:
     return script
 
 
-def write_figures(charts: Mapping[str, Chart], generated: bool, folder: Path, progress: Progress) -> None:
-    svgs = to_svgs([_spec(chart, generated) for chart in charts.values()])
-    for done, (name, drawn) in enumerate(zip(charts, svgs, strict=True), 1):
-        contents = drawn.encode(), vl_convert.svg_to_pdf(drawn), vl_convert.svg_to_png(drawn, ppi=216)
-        for suffix, content in zip(("svg", "pdf", "png"), contents, strict=True):
+@contextmanager
+def figures_meanwhile(charts: Mapping[str, Chart], generated: bool, folder: Path, progress: Progress) -> Iterator[None]:
+    """They are written when the block ends."""
+    converted = convert([_spec(chart, generated) for chart in charts.values()])
+    yield
+    for done, (name, (drawn, pdf)) in enumerate(zip(charts, converted, strict=True), 1):
+        for suffix, content in ("svg", drawn.encode()), ("pdf", pdf), ("png", vl_convert.svg_to_png(drawn, ppi=216)):
             with atomic(folder / f"{name}.{suffix}") as temporary:
                 temporary.write_bytes(content)
         progress("drawing", done, len(charts))

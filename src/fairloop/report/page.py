@@ -64,22 +64,13 @@ def write_report(run: Run, folder: Path, with_figures: bool = True, progress: Pr
     record, everybody = run.record, by_model(run)
     told = [_Recommender(one) for one in everybody if one is everybody[0] or not one.is_baseline]
     compared = list(comparing.recommenders(everybody))
-    content = {"run": run, "record": record, "everybody": everybody, "told": told, "compared": compared}
-    notes = {"requirements": list(judged(run)), "reading_notes": list(reading_notes(record.inputs))}
-    write_text(
-        folder / "report.html",
-        _templates().get_template("report.html").render(content | notes, bundle=figures.bundle()),
-    )
-    if with_figures:
-        own = (
-            (f"{slug(one.results.model, record.models)}-{chart.name}", chart) for one in told for chart in one.charts
-        )
-        figures.write_figures(
-            dict(chain(own, ((chart.name, chart) for chart in compared))),
-            record.generated,
-            folder / "figures",
-            progress,
-        )
+    own = {f"{slug(one.results.model, record.models)}-{chart.name}": chart for one in told for chart in one.charts}
+    drawn = own | {chart.name: chart for chart in compared} if with_figures else {}
+    with figures.figures_meanwhile(drawn, record.generated, folder / "figures", progress):
+        content = {"run": run, "record": record, "everybody": everybody, "told": told, "compared": compared}
+        notes = {"requirements": list(judged(run)), "reading_notes": list(reading_notes(record.inputs))}
+        page = _templates().get_template("report.html").render(content | notes, bundle=figures.bundle())
+        write_text(folder / "report.html", page)
 
 
 def notebook_html(run: Run) -> str:
