@@ -8,7 +8,6 @@ method's, and needs only the totals and the sums of products.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
 
 import numpy as np
 
@@ -42,24 +41,12 @@ class Moments:
 
     @classmethod
     def of(cls, values: Sequence[np.ndarray]) -> "Moments":
-        """The last axis is the listener; up to two others broadcast."""
-        if len(values) == 2:
-            return cls._of_two(*values)
-        pairs = {(a, b): cls._of_two(values[a], values[b]) for a, b in combinations(range(len(values)), 2)}
-        shape, count = np.broadcast_shapes(*(value.shape[:-1] for value in values)), len(values)
-        totals, products = np.empty((count, *shape)), np.empty((count, count, *shape))
-        for (a, b), two in pairs.items():
-            totals[a], totals[b] = two.totals
-            (products[a, a], products[a, b]), (products[b, a], products[b, b]) = two.products
-        return cls(totals, products, np.broadcast_to(pairs[0, 1].listeners, shape))
-
-    @classmethod
-    def _of_two(cls, first: np.ndarray, second: np.ndarray) -> "Moments":
-        axes = max(first.ndim, second.ndim) - 1
-        sums = _sums_of_two(first[(None,) * (3 - first.ndim)], second[(None,) * (3 - second.ndim)])
-        shape = sums.shape[3 - axes :]
-        sums = sums.reshape(7, *shape)
-        return cls(sums[:2], sums[2:6].reshape(2, 2, *shape), sums[6, ...])
+        """Of two values or four. The last axis is the listener; up to two others broadcast."""
+        count, rows = len(values), [value[(None,) * (3 - value.ndim)] for value in values]
+        sums = (_sums_of_two if count == 2 else _sums_of_four)(*rows)
+        shape = sums.shape[4 - max(value.ndim for value in values) :]
+        sums = sums.reshape(-1, *shape)
+        return cls(sums[:count], sums[count:-1].reshape(count, count, *shape), sums[-1, ...])
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self.totals + other.totals, self.products + other.products, self.listeners + other.listeners)
@@ -78,19 +65,48 @@ class Moments:
         return np.where(np.isfinite(value), value, np.nan), np.where(self.listeners > 1, half, np.nan)
 
 
+@partial(kernel, inline="always")
+def _row(values: np.ndarray, i: int, j: int) -> np.ndarray:
+    return np.ascontiguousarray(values[min(i, len(values) - 1), min(j, values.shape[1] - 1)])
+
+
 @partial(kernel, fastmath={"reassoc", "contract"})
 def _sums_of_two(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Of a, b, a * a, a * b, b * a, b * b, and the count of b that are not 0."""
+    """The totals, the matrix of products, and the count of second values that are not 0."""
     sums = np.empty((7, max(len(first), len(second)), max(first.shape[1], second.shape[1])))
-    for i in range(sums.shape[1]):
-        for j in range(sums.shape[2]):
-            tops = np.ascontiguousarray(first[min(i, len(first) - 1), min(j, first.shape[1] - 1)])
-            bottoms = np.ascontiguousarray(second[min(i, len(second) - 1), min(j, second.shape[1] - 1)])
-            top = bottom = top_top = top_bottom = bottom_bottom = nonzero = 0.0
-            for listener in range(len(tops)):
-                a, b = np.float64(tops[listener]), np.float64(bottoms[listener])
-                top, bottom, nonzero = top + a, bottom + b, nonzero + (1.0 if b != 0 else 0.0)
-                top_top, top_bottom, bottom_bottom = top_top + a * a, top_bottom + a * b, bottom_bottom + b * b
-            for place, total in enumerate((top, bottom, top_top, top_bottom, top_bottom, bottom_bottom, nonzero)):
-                sums[place, i, j] = total
+    for i, j in np.ndindex(sums.shape[1:]):
+        tops, bottoms = _row(first, i, j), _row(second, i, j)
+        sum_a = sum_b = aa = ab = bb = nonzero = 0.0
+        for listener in range(len(tops)):
+            a, b = np.float64(tops[listener]), np.float64(bottoms[listener])
+            sum_a, sum_b, nonzero = sum_a + a, sum_b + b, nonzero + (1.0 if b != 0 else 0.0)
+            aa, ab, bb = aa + a * a, ab + a * b, bb + b * b
+        for place, total in enumerate((sum_a, sum_b, aa, ab, ab, bb, nonzero)):
+            sums[place, i, j] = total
+    return sums
+
+
+@partial(kernel, fastmath={"reassoc", "contract"})
+def _sums_of_four(first: np.ndarray, second: np.ndarray, third: np.ndarray, fourth: np.ndarray) -> np.ndarray:
+    """As `_sums_of_two`."""
+    width = max(first.shape[1], second.shape[1], third.shape[1], fourth.shape[1])
+    sums = np.empty((21, max(len(first), len(second), len(third), len(fourth)), width))
+    for i, j in np.ndindex(sums.shape[1:]):
+        tops, bottoms, other_tops, other_bottoms = (
+            _row(first, i, j),
+            _row(second, i, j),
+            _row(third, i, j),
+            _row(fourth, i, j),
+        )
+        sum_a = sum_b = sum_c = sum_d = aa = ab = ac = ad = bb = bc = bd = cc = cd = dd = nonzero = 0.0
+        for listener in range(len(tops)):
+            a, b = np.float64(tops[listener]), np.float64(bottoms[listener])
+            c, d = np.float64(other_tops[listener]), np.float64(other_bottoms[listener])
+            sum_a, sum_b, sum_c, sum_d = sum_a + a, sum_b + b, sum_c + c, sum_d + d
+            aa, ab, ac, ad, bb = aa + a * a, ab + a * b, ac + a * c, ad + a * d, bb + b * b
+            bc, bd, cc, cd, dd = bc + b * c, bd + b * d, cc + c * c, cd + c * d, dd + d * d
+            nonzero += 1.0 if b != 0 else 0.0
+        products = aa, ab, ac, ad, ab, bb, bc, bd, ac, bc, cc, cd, ad, bd, cd, dd
+        for place, total in enumerate((sum_a, sum_b, sum_c, sum_d, *products, nonzero)):
+            sums[place, i, j] = total
     return sums
