@@ -188,17 +188,17 @@ def count_items(
     items: np.ndarray, cutoffs: np.ndarray, weights: np.ndarray, codes: np.ndarray, sums: np.ndarray, places: np.ndarray
 ) -> None:
     """Add lists to each item's count and exposure, by band of places; and to the counts by place and group."""
-    for row in range(len(items)):
-        first = 0
-        for band in range(len(cutoffs)):
-            for place in range(first, min(cutoffs[band], items.shape[1])):
+    for band in range(len(cutoffs)):  # one at a time, so that its sums stay in cache
+        first, stop = np.uint64(cutoffs[band - 1] if band else 0), np.uint64(min(cutoffs[band], items.shape[1]))
+        of_items, counted = sums[band], np.uint64(len(places))
+        for row in range(len(items)):
+            for place in range(first, stop):
                 if items[row, place] >= 0:
                     item = np.uint32(items[row, place])
-                    sums[band, item, 0] += 1
-                    sums[band, item, 1] += weights[place]
-                    if place < len(places):
+                    of_items[item, 0] += 1
+                    of_items[item, 1] += weights[place]
+                    if place < counted:
                         places[place, np.uint16(codes[item])] += 1
-            first = cutoffs[band]
 
 
 @kernel
