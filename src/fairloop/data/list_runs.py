@@ -160,7 +160,8 @@ class _Stretches(NamedTuple):
     @classmethod
     def of(cls, batch: Batch, fields: Sequence[str], rows: np.ndarray | None) -> "_Stretches":
         columns = [batch.columns[name] if rows is None else batch.columns[name].take(rows) for name in fields]
-        differs = reduce(pc.or_, (pc.not_equal(column[1:], column[:-1]).fill_null(True) for column in columns))
+        keys = (column.indices if pa.types.is_dictionary(column.type) else column for column in columns)
+        differs = reduce(pc.or_, (pc.not_equal(key[1:], key[:-1]).fill_null(True) for key in keys))
         heads = np.append(0, np.flatnonzero(flags(differs)) + 1)
         user_ids, users = encoded(columns[0].take(heads))
         by_id = np.asarray(pc.sort_indices(user_ids)).astype(np.int32)

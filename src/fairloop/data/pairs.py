@@ -19,14 +19,25 @@ Side = tuple[pa.Array | None, np.ndarray]
 
 def encoded(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """A column's distinct ids as text, and each row's place among them."""
-    if isinstance(column, pa.Array) and pa.types.is_integer(column.type) and len(column) and not column.null_count:
-        numbers = column.to_numpy()
-        if numbers.min() >= 0 and numbers.max() < 16 * len(numbers):  # a table of them is far faster than hashing
-            present = np.zeros(int(numbers.max()) + 1, bool)
-            present[numbers] = True
-            return as_text(pa.array(np.flatnonzero(present))), (np.cumsum(present, dtype=np.int32) - 1).take(numbers)
+    if isinstance(column, pa.Array) and len(column) and not column.null_count:
+        if pa.types.is_dictionary(column.type):
+            used, places = _renumbered(column.indices.to_numpy())
+            return as_text(column.dictionary.take(used)), places
+        numbers = column.to_numpy() if pa.types.is_integer(column.type) else None
+        if numbers is not None and numbers.min() >= 0 and numbers.max() < 16 * len(numbers):
+            used, places = _renumbered(numbers)
+            return as_text(pa.array(used)), places
     codes = pc.dictionary_encode(column, null_encoding="encode")
     return as_text(codes.dictionary), np.asarray(codes.indices)
+
+
+def _renumbered(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.unique` with its inverse, through a table, which is far faster than hashing or sorting."""
+    present = np.zeros(int(numbers.max()) + 1, bool)
+    present[numbers] = True
+    if present.all():
+        return np.arange(len(present)), numbers.astype(np.int32, copy=False)
+    return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1).take(numbers)
 
 
 def _side(column: pa.Array) -> Side:

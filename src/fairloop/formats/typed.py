@@ -19,6 +19,7 @@ from fairloop.formats.text import HEADER_LINES
 from fairloop.formats.values import NUMERIC_FIELDS
 
 BATCH_ROWS = 1 << 20
+_CODED = "user", "item", "track"  # of supplied lists, whose reader takes them as dictionaries
 
 Leaves = dict[str, tuple[str, ...]]  # a column's name, to the steps that lead to it through records and lists
 
@@ -57,9 +58,17 @@ def credit_fields(header: Header, role: str) -> list[str]:
 
 
 def typed_batch(
-    where: str, table: pa.Table, wanted: Mapping[str, str], credits: Collection[str], lines: np.ndarray
+    where: str,
+    table: pa.Table,
+    wanted: Mapping[str, str],
+    credits: Collection[str],
+    lines: np.ndarray,
+    coded: Collection[str] = (),
 ) -> Batch:
-    """`wanted` names each field's column. A row with lists gives a row for each of their entries."""
+    """`wanted` names each field's column. A row with lists gives a row for each of their entries.
+
+    The `coded` fields stay dictionaries of text.
+    """
     leaves, batch = leaves_of(table.schema), Batch(where, {}, lines)
     listed: dict[str, pa.Array] = {}
     lengths = None
@@ -67,7 +76,8 @@ def typed_batch(
         column, counts = _leaf(table, leaves[name]) if name in leaves else (pa.nulls(len(table)), None)
         if field.startswith(CARRIED) and pa.types.is_nested(column.type):
             column = pa.array(list(map(id_text, column.to_pylist())))
-        column = _plain(column, f"{where} {lines[0]}: {name}")
+        if not (field in coded and pa.types.is_dictionary(column.type)):
+            column = _plain(column, f"{where} {lines[0]}: {name}")
         if counts is None:
             batch.columns[field] = column
         elif field in credits:
@@ -125,17 +135,26 @@ def _plain(column: pa.Array, where: str) -> pa.Array:
 
 
 def _sheet(
-    where: str, schema: pa.Schema, finder: HeaderFinder, tables: Callable[[list[str]], Iterator[pa.Table]]
+    where: str,
+    schema: pa.Schema,
+    finder: HeaderFinder,
+    tables: Callable[[list[str], list[str]], Iterator[pa.Table]],
+    dictionaries: Collection[str] = (),
 ) -> Sheet:
-    """`tables` gives the rows piece by piece, with the top-level columns that it is asked for."""
+    """`tables` gives the rows piece by piece, with the top-level columns that it is asked for.
+
+    It is also told which of the `dictionaries` to give as such.
+    """
     leaves = leaves_of(schema)
     header = finder.of(where, [*leaves, *{name for name in schema.names if schema.names.count(name) > 1}])
     credits = credit_fields(header, finder.shape.role)
 
     def rows(wanted: Mapping[str, int]) -> Iterator[Parse]:
         names, first = {field: header.own[place] for field, place in wanted.items()}, 1
-        for table in filter(len, tables(sorted({leaves[name][0] for name in names.values()}))):
-            yield partial(typed_batch, f"{where}, row", table, names, credits, np.arange(first, first + len(table)))
+        coded = {field: name for field, name in names.items() if field in _CODED and name in dictionaries}
+        for table in filter(len, tables(sorted({leaves[name][0] for name in names.values()}), list(coded.values()))):
+            lines = np.arange(first, first + len(table))
+            yield partial(typed_batch, f"{where}, row", table, names, credits, lines, coded)
             first += len(table)
 
     return Sheet(where, header, rows)
@@ -150,25 +169,40 @@ def _slices(table: pa.Table) -> Iterator[pa.Table]:
 def parquet(where: str, source: Any, finder: HeaderFinder, report: Callable[[float], None]) -> Sheet:
     import pyarrow.parquet
 
-    file = pyarrow.parquet.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)
+    opened = partial(pyarrow.parquet.ParquetFile, source, pre_buffer=False, buffer_size=1 << 20)
+    file = opened()
     if not (count := file.metadata.num_rows):
         raise EmptyPart(f"{where} has no rows.")
     group = file.metadata.row_group(0)
     entries = max(group.column(place).num_values for place in range(group.num_columns)) / max(1, group.num_rows)
     step = max(1, int(BATCH_ROWS / max(1, entries)))
 
-    def tables(names: list[str]) -> Iterator[pa.Table]:
-        for number, chunk in enumerate(file.iter_batches(step, columns=names)):
-            report(number * step / count)
-            yield pa.table(chunk)
+    def tables(names: list[str], coded: list[str]) -> Iterator[pa.Table]:
+        chunks, start, done = [], 0, 0
+        for chunk in opened(metadata=file.metadata, read_dictionary=coded).iter_batches(step, columns=names):
+            chunks.append(chunk)  # with dictionaries, each row group ends one, however short
+            if (done := done + len(chunk)) - start >= step // 2:
+                report(start / count)
+                yield pa.Table.from_batches(chunks)
+                chunks, start = [], done
+        if chunks:
+            yield pa.Table.from_batches(chunks)
 
-    return _sheet(where, file.schema_arrow, finder, tables)
+    return _sheet(where, file.schema_arrow, finder, tables, _repetitive(file) if finder.shape.role == "recs" else ())
+
+
+def _repetitive(file: Any) -> list[str]:
+    """The columns of text that a Parquet file holds as small numbers, so that none need be spelled out or hashed."""
+    texts = {field.name for field in file.schema_arrow if field.type in (pa.string(), pa.large_string())}
+    columns = map((group := file.metadata.row_group(0)).column, range(group.num_columns))
+    coded = (one for one in columns if one.has_dictionary_page and one.total_uncompressed_size < 4 * one.num_values)
+    return [one.path_in_schema for one in coded if one.path_in_schema in texts]
 
 
 def feather(file: Path, finder: HeaderFinder) -> Sheet:
     reader = pa.ipc.open_file(pa.memory_map(str(file)))
 
-    def tables(names: list[str]) -> Iterator[pa.Table]:
+    def tables(names: list[str], _: list[str]) -> Iterator[pa.Table]:
         for number in range(reader.num_record_batches):
             yield from _slices(pa.table(reader.get_batch(number)).select(names))
 
@@ -182,7 +216,7 @@ def frame(where: str, given: Any, finder: HeaderFinder) -> Sheet:
         kind = type(given).__name__
         raise FairloopError(f"{finder.shape.role} is a {kind}; give a path, or a pandas, Polars or Arrow table.")
     table = pa.table(given)
-    return _sheet(where, table.schema, finder, lambda names: _slices(table.select(names)))
+    return _sheet(where, table.schema, finder, lambda names, _: _slices(table.select(names)))
 
 
 def _pandas(where: str, given: Any, finder: HeaderFinder) -> Sheet:
@@ -200,7 +234,7 @@ def _pandas(where: str, given: Any, finder: HeaderFinder) -> Sheet:
         ]
     )
 
-    def tables(names: list[str]) -> Iterator[pa.Table]:
+    def tables(names: list[str], _: list[str]) -> Iterator[pa.Table]:
         return _slices(pa.table({name: cells_to_arrow(column) for name, column in series if name in names}))
 
     return _sheet(where, schema, finder, tables)
