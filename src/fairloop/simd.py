@@ -124,11 +124,13 @@ def larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@instruction(types.int64(vector, vector))
-def at_least(builder: Any, a: Any, b: Any) -> Any:
-    """A bit for each lane where a >= b."""
-    bits = builder.bitcast(builder.fcmp_ordered(">=", a, b), ir.IntType(LANES))
-    return builder.zext(bits, ir.IntType(64))
+@instruction(types.int64(types.int64, types.float32, types.float32))
+def within(builder: Any, address: Any, low: Any, high: Any) -> Any:
+    """A bit for each of 64 floats that is at least `low`, and below `high`."""
+    values = read(builder, address, ir.VectorType(ir.FloatType(), 64))
+    above = builder.fcmp_ordered(">=", values, repeat(builder, low, 64))
+    below = builder.fcmp_ordered("<", values, repeat(builder, high, 64))
+    return builder.bitcast(builder.and_(above, below), ir.IntType(64))
 
 
 @instruction(types.int64(types.int64))

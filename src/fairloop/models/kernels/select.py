@@ -3,13 +3,14 @@
 A score and its item are held as one 64-bit key that sorts by score, and then by falling item number.
 """
 
+from functools import partial
+
 import numpy as np
 
 from fairloop.jit import kernel
 from fairloop.simd import (
     LANES,
     LINE,
-    at_least,
     bits_set,
     fma,
     four_rows,
@@ -20,23 +21,30 @@ from fairloop.simd import (
     splat,
     store,
     totals,
+    within,
 )
 
 EMPTY = np.iinfo(np.int64).min
 STRIDE = 4 * LANES  # scores compared at a time; rows of a tile have room for a multiple of it
 _LOW = 0x7FFFFFFF
 _LEAST = np.finfo(np.float32).min
+_NO_LIMIT = np.float32(np.inf)  # no score or bound is this high
 
 
-@kernel
+@partial(kernel, fastmath={"nnan", "nsz", "reassoc"})
 def _guess(row: int, width: int, depth: int, maxima: np.ndarray) -> np.float32:
     """A value that at least `depth` of the row reach, and not many more: found among maxima of stripes."""
     size = 4 * min(width, len(maxima))
     stripes = np.int64(maxima.ctypes.data)
-    maxima[:] = -np.inf
-    for start in range(0, 4 * width, size):
-        for at in range(0, min(size, 4 * width - start), LINE):
-            store(stripes + at, larger(load(row + start + at), load(stripes + at)))
+    for at in range(0, size, 4 * LINE):
+        a, b, c, d = load(row + at), load(row + at + LINE), load(row + at + 2 * LINE), load(row + at + 3 * LINE)
+        later = row + at + size
+        while later < row + 4 * width:
+            a, b = larger(load(later), a), larger(load(later + LINE), b)
+            c, d = larger(load(later + 2 * LINE), c), larger(load(later + 3 * LINE), d)
+            later += size
+        for part, most in enumerate((a, b, c, d)):
+            store(stripes + at + part * LINE, most)
     low, high = np.float32(np.inf), _LEAST
     for value in maxima[:STRIDE]:
         high = max(high, value)
@@ -46,11 +54,11 @@ def _guess(row: int, width: int, depth: int, maxima: np.ndarray) -> np.float32:
     trial = low / np.float32(2) + high / np.float32(2)
     for _ in range(14):
         count = 0
-        for at in range(0, size, LINE):
-            count += bits_set(at_least(load(stripes + at), splat(trial)))
+        for at in range(0, size, 4 * STRIDE):
+            count += bits_set(within(stripes + at, trial, _NO_LIMIT))
         if count >= depth:
             reached = trial
-            if count <= depth + depth // 16:
+            if count <= depth + depth // 8:
                 break
         else:
             missed = trial
@@ -66,21 +74,17 @@ def _guess(row: int, width: int, depth: int, maxima: np.ndarray) -> np.float32:
 def _between(row: int, width: int, low: np.float32, high: np.float32, found: np.ndarray) -> int:
     """Put the columns whose value is in [low, high) into `found`, and return their count."""
     count = 0
-    lows, highs = splat(low), splat(high)
     for column in range(0, width, STRIDE):
-        bits = 0
-        for part in range(4):
-            values = load(row + 4 * column + part * LINE)
-            bits |= (at_least(values, lows) & ~at_least(values, highs)) << (part * LANES)
-        # Most strides hold two hits at most; writing two regardless saves a branch that cannot be predicted.
-        after = count + bits_set(bits)
-        found[count] = column + lowest_bit(bits)
-        bits &= bits - 1
-        found[count + 1] = column + lowest_bit(bits)
-        for place in range(count + 2, after):
-            bits &= bits - 1
-            found[place] = column + lowest_bit(bits)
-        count = after
+        bits = within(row + 4 * column, low, high)
+        # Most strides hold four hits at most; writing four regardless saves a branch that cannot be predicted.
+        place, count = count, count + bits_set(bits)
+        while True:
+            for step in range(4):
+                found[np.uint64(place + step)] = column + lowest_bit(bits)
+                bits &= bits - 1
+            place += 4
+            if not bits:
+                break
     return count
 
 
@@ -117,10 +121,10 @@ def _keep_best(keys: np.ndarray, best: np.ndarray) -> int:
             low, count = middle, above
         else:
             high = middle
-    kept = 0
+    kept = np.uint64(0)
     for j in range(len(keys)):
-        keys[kept] = keys[j]
-        kept += keys[j] >= low
+        key = keys[kept] = keys[j]
+        kept += np.uint64(key >= low)
     least = np.iinfo(np.int64).max
     for j in range(kept):
         best[j] = keys[j]
@@ -154,32 +158,33 @@ def select(
     """
     depth, width = best.shape[1], -(-len(items) // STRIDE) * STRIDE
     maxima = np.empty(-(-8 * depth // STRIDE) * STRIDE, np.float32)
-    likely = depth + depth // 5 if len(vectors) else depth  # bounds lie too high, so more must be scored
-    found, scores = np.empty(width + 2, np.int32), np.empty(width + 4, np.float32)
+    likely = depth + depth // 6 if len(vectors) else depth  # bounds lie too high, so more must be scored
+    found, scores = np.empty(width + 4, np.int32), np.empty(width + 4, np.float32)
     keys = np.empty(width + depth + 1, np.int64)
     for user in range(len(best)):
         row = np.int64(tile.ctypes.data) + 4 * user * tile.shape[1]
         tile[user, len(items) : width] = -np.inf
         for j in range(indptr[user], indptr[user + 1]):
-            column = columns[excluded[j]] - offset
-            if 0 <= column < width:
-                tile[user, column] = -np.inf
+            known = columns[excluded[j]] - offset
+            if 0 <= known < width:
+                tile[user, known] = -np.inf
         # First the likely winners, whose scores set a floor; then whatever else may reach that floor.
         low = floors[user] if floors[user] > _LEAST else _guess(row, width, likely, maxima)
-        high = np.float32(np.nan)  # nothing is at least this
+        high = _NO_LIMIT
         while True:
             count = _between(row, width, low, high, found)
             if len(vectors):
                 _score(np.int64(users.ctypes.data) + 4 * user * users.shape[1], vectors, found, count, scores)
-            held = 0
-            for j in range(depth):
-                keys[held] = best[user, j]
-                held += best[user, j] != EMPTY
+            held, floor = np.uint64(0), floors[user]
+            while held < np.uint64(depth) and best[user, held] != EMPTY:
+                keys[held] = best[user, held]
+                held += np.uint64(1)
             for j in range(count):
-                score = (scores[j] if len(vectors) else tile[user, found[j]]) + np.float32(0)  # no -0
+                column = np.uint32(found[j])
+                score = (scores[j] if len(vectors) else tile[user, column]) + np.float32(0)  # no -0
                 bits = np.int64(np.float32(score).view(np.int32))
-                keys[held] = (bits ^ (bits >> 31 & _LOW)) << 32 | _LOW - items[found[j]]
-                held += score >= floors[user]
+                keys[held] = (bits ^ (bits >> 31 & _LOW)) << 32 | _LOW - items[column]
+                held += np.uint64(score >= floor)
             least = _keep_best(keys[:held], best[user])
             floors[user] = floors[user] if least == EMPTY else _score_of(least)
             if floors[user] >= low:
