@@ -32,6 +32,15 @@ _NO_LIMIT = np.float32(np.inf)  # no score or bound is this high
 
 
 @partial(kernel, fastmath={"nnan", "nsz", "reassoc"})
+def _range(values: np.ndarray) -> tuple[np.float32, np.float32]:
+    """Of the first stride, without any -inf."""
+    low, high = np.float32(np.inf), _LEAST
+    for j in range(STRIDE):
+        low, high = min(low, values[j] if values[j] > _LEAST else np.float32(np.inf)), max(high, values[j])
+    return low, high
+
+
+@kernel
 def _guess(row: int, width: int, depth: int, maxima: np.ndarray) -> np.float32:
     """A value that at least `depth` of the row reach, and not many more: found among maxima of stripes."""
     size = 4 * min(width, len(maxima))
@@ -45,10 +54,7 @@ def _guess(row: int, width: int, depth: int, maxima: np.ndarray) -> np.float32:
             later += size
         for part, most in enumerate((a, b, c, d)):
             store(stripes + at + part * LINE, most)
-    low, high = np.float32(np.inf), _LEAST
-    for value in maxima[:STRIDE]:
-        high = max(high, value)
-        low = min(low, value if value > _LEAST else low)
+    low, high = _range(maxima)
     step = high - low
     reached, missed = _LEAST, np.float32(np.inf)
     trial = low / np.float32(2) + high / np.float32(2)
