@@ -5,6 +5,7 @@ the total of a value over the total of a flag that says where it is defined. The
 method's, and needs only the totals and the sums of products.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -35,24 +36,43 @@ def relative_difference(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    totals: np.ndarray  # by value, then any further axes
-    products: np.ndarray  # by two values
-    listeners: np.ndarray  # for whom the second value is not 0
+    """Of two values or four, in one array, so that adding them is one operation."""
+
+    sums: np.ndarray  # `totals`, `products` and `listeners` along the first axis, then any further axes
 
     @classmethod
     def of(cls, values: Sequence[np.ndarray]) -> "Moments":
-        """Of two values or four. The last axis is the listener; up to two others broadcast."""
-        count, rows = len(values), [value[(None,) * (3 - value.ndim)] for value in values]
-        sums = (_sums_of_two if count == 2 else _sums_of_four)(*rows)
-        shape = sums.shape[4 - max(value.ndim for value in values) :]
-        sums = sums.reshape(-1, *shape)
-        return cls(sums[:count], sums[count:-1].reshape(count, count, *shape), sums[-1, ...])
+        """The last axis is the listener; up to two others broadcast."""
+        sums = (_sums_of_two if len(values) == 2 else _sums_of_four)(
+            *[value[(None,) * (3 - value.ndim)] for value in values]
+        )
+        return cls(sums[:, *(0,) * (3 - max(value.ndim for value in values))])
+
+    @classmethod
+    def packed(cls, totals: np.ndarray, products: np.ndarray, listeners: np.ndarray) -> "Moments":
+        return cls(np.concatenate([totals, *products, listeners[None]]))
+
+    @property
+    def totals(self) -> np.ndarray:
+        """By value."""
+        return self.sums[: math.isqrt(len(self.sums))]
+
+    @property
+    def products(self) -> np.ndarray:
+        """By two values."""
+        count = len(self.totals)
+        return self.sums[count:-1].reshape(count, *self.totals.shape)
+
+    @property
+    def listeners(self) -> np.ndarray:
+        """For whom the second value is not 0."""
+        return self.sums[-1, ...]
 
     def __add__(self, other: "Moments") -> "Moments":
-        return Moments(self.totals + other.totals, self.products + other.products, self.listeners + other.listeners)
+        return Moments(self.sums + other.sums)
 
     def of_values(self, some: slice) -> "Moments":
-        return Moments(self.totals[some], self.products[some, some], self.listeners)
+        return Moments.packed(self.totals[some], self.products[some, some], self.listeners)
 
     def estimate(self, estimator: Estimator = ratio) -> tuple[np.ndarray, np.ndarray]:
         """The value and half the width of its interval; NaN where either is undefined."""

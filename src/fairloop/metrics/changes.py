@@ -45,7 +45,7 @@ def paired_moments(sums: np.ndarray) -> Moments:
     sums, (lower, upper) = sums.T, np.tril_indices(4)
     products = np.empty((4, 4, *sums.shape[1:]))
     products[lower, upper] = products[upper, lower] = sums[4:14]
-    return Moments(sums[:4], products, sums[14])
+    return Moments.packed(sums[:4], products, sums[14])
 
 
 def changes(own: Fractions, none: Fractions, shown: int, worst: bool = False) -> Iterator[Change]:
