@@ -133,6 +133,23 @@ def _changes(order: np.ndarray, row: int, places: int, k: int) -> tuple[bool, in
 
 
 @kernel
+def add_by_column(
+    rows: np.ndarray, items: np.ndarray, values: np.ndarray, codes: np.ndarray, members: np.ndarray, sums: np.ndarray
+) -> None:
+    """Add up each row of a sparse matrix of items, into columns as in `scan`."""
+    lanes = np.empty(DOUBLE_LANES)
+    for part in range(len(members)):
+        table = np.int64(members.ctypes.data) + part * members.strides[0]
+        for row in range(len(rows) - 1):
+            total = splat_doubles(0.0)
+            for j in range(np.uint64(rows[row]), np.uint64(rows[row + 1])):
+                total = add_times(total, load_doubles(table + LINE * np.int64(codes[np.uint32(items[j])])), values[j])
+            store_doubles(np.int64(lanes.ctypes.data), total)
+            for lane in range(min(DOUBLE_LANES, len(sums) - DOUBLE_LANES * part)):
+                sums[DOUBLE_LANES * part + lane, row] = lanes[lane]
+
+
+@kernel
 def mark_candidates(
     candidates: np.ndarray, kinds: np.ndarray, held_rows: np.ndarray, held: np.ndarray, marks: np.ndarray
 ) -> None:

@@ -111,16 +111,11 @@ class ListenerSums:
                 self.remaining = block.held_out - block.held_out.multiply(block.barred.sign())
 
     def _by_column(self, matrix: csr_matrix, weighted: bool = False) -> np.ndarray:
-        listeners, groups = matrix.shape[0], self.gauge.groups
-        cells = groups.codes[matrix.indices].astype(np.int64) * listeners + np.repeat(
-            np.arange(listeners), np.diff(matrix.indptr)
-        )
-        sums = np.bincount(cells, matrix.data if weighted else None, len(groups.names) * listeners).reshape(
-            -1, listeners
-        )
-        return np.vstack([sums, *(sums[wanted].sum(axis=0) for wanted in self.gauge.columns[PROMOTED_COLUMN:])])[
-            None
-        ].astype(float)
+        gauge, sums = self.gauge, np.zeros((1, len(self.gauge.columns), matrix.shape[0]))
+        rows = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
+        values = matrix.data.astype(float) if weighted else np.ones(matrix.nnz)
+        kernels.add_by_column(*rows, values, gauge.groups.codes, gauge.members, sums[0])
+        return sums
 
     @cached_property
     def history(self) -> np.ndarray:
