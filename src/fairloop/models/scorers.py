@@ -103,7 +103,7 @@ def make_lister(scorer: Scorer, pools: np.ndarray, depth: int, last_fills: bool 
     elif isinstance(scorer, ItemWeights):
         tiles = ScoreTiles(lambda items: checked(scorer.of_items(items), len(items)), pools)
     elif isinstance(scorer, Hashed):
-        tiles = ScoreTiles(scorer.of_items, pools, listeners=64)
+        tiles = ScoreTiles(scorer.of_items, pools, listeners=96)
     else:
         tiles = ScoreTiles(lambda items: checked(lambda users: scorer.scores(users, items), len(items)), pools)
     return Lister(tiles, depth, last_fills)

@@ -23,11 +23,11 @@ class Tile(NamedTuple):
 
 
 class Scoring(NamedTuple):
-    """Some listeners, ready to be scored."""
+    """A block's listeners, ready to be scored."""
 
     vectors: np.ndarray
-    fill: Callable[[Tile, np.ndarray, np.ndarray], np.ndarray | None]
-    """Given a tile, the listeners' floors and a buffer, fill that and return `select`'s item vectors.
+    fill: Callable[[Tile, slice, np.ndarray, np.ndarray], np.ndarray | None]
+    """Given a tile, some of the listeners, their floors and a buffer, fill that and return `select`'s item vectors.
 
     It returns None instead where no item of the tile can reach any floor."""
 
@@ -64,8 +64,8 @@ class ScoreTiles(Tiles):
         self._fills, self.listeners = {tile.offset: of_items(tile.items) for tile in self.tiles}, listeners
 
     def batch(self, rows: range) -> Scoring:
-        def fill(tile: Tile, floors: np.ndarray, buffer: np.ndarray) -> np.ndarray:
-            self._fills[tile.offset](np.arange(rows.start, rows.stop), buffer)
+        def fill(tile: Tile, part: slice, floors: np.ndarray, buffer: np.ndarray) -> np.ndarray:
+            self._fills[tile.offset](np.arange(rows[part].start, rows[part].stop), buffer)
             return _NO_VECTORS
 
         return Scoring(_NO_VECTORS, fill)
@@ -103,7 +103,7 @@ class FactorTiles(Tiles):
         lengths = _lengths(item_factors)
         self._screened = screen.available()
         if self._screened:
-            self.listeners = 48
+            self.listeners = 96  # a multiple of screen.ROWS
         super().__init__(pools, np.argsort(-lengths, kind="stable"))
         self._users = user_factors
         self._longest = {tile.offset: lengths[tile.items[0]] * 1.001 for tile in self.tiles}
@@ -117,14 +117,14 @@ class FactorTiles(Tiles):
         lengths = _lengths(users)
         packed = screen.pack_users(users, self._users.shape[1]) if self._screened else None
 
-        def fill(tile: Tile, floors: np.ndarray, buffer: np.ndarray) -> np.ndarray | None:
+        def fill(tile: Tile, part: slice, floors: np.ndarray, buffer: np.ndarray) -> np.ndarray | None:
             vectors = self._vectors[tile.offset]
-            if (lengths * self._longest[tile.offset] < floors).all():
+            if (lengths[part] * self._longest[tile.offset] < floors).all():
                 return None
             if packed is None:
-                np.matmul(users, vectors.T, out=buffer[: len(users), : len(vectors)])
+                np.matmul(users[part], vectors.T, out=buffer[: len(floors), : len(vectors)])
                 return _NO_VECTORS
-            screen.bounds(*packed, self._panels[tile.offset], buffer)
+            screen.bounds(packed[0][part], packed[1][part], self._panels[tile.offset], buffer)
             return vectors
 
         return Scoring(users, fill)
@@ -165,16 +165,16 @@ class Lister:
         # An odd count of cache lines a row, or the rows would all compete for the same cache sets.
         buffer = aligned(tiles.listeners, padded(widest, STRIDE) + LANES)
         indptr, excluded = exclude.indptr.astype(np.int64), exclude.indices.astype(np.int32, copy=False)
+        batch = tiles.batch(rows)
         for part in _parts(len(rows), tiles.listeners):
-            batch = tiles.batch(rows[part])
             for tile in tiles.tiles:
                 if self._last_fills and tile.pool == self._pools - 1:
                     floors[-1, part] = floors[:, part].max(axis=0)
-                vectors = batch.fill(tile, floors[tile.pool, part], buffer)
+                vectors = batch.fill(tile, part, floors[tile.pool, part], buffer)
                 if vectors is not None:
                     known = tiles.columns, tile.offset, indptr[part.start :], excluded
                     kept = best[tile.pool, part], floors[tile.pool, part]
-                    select(buffer, tile.items, *known, batch.vectors, vectors, *kept)
+                    select(buffer, tile.items, *known, batch.vectors[part], vectors, *kept)
         parts = list(best)
         if self._last_fills and len(parts) > 1:
             parts[-1] = parts[-1][:, : (parts[-1].max(axis=0) != EMPTY).sum()]
