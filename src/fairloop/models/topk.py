@@ -178,7 +178,7 @@ class Lister:
         parts = list(best)
         if self._last_fills and len(parts) > 1:
             parts[-1] = parts[-1][:, : (parts[-1].max(axis=0) != EMPTY).sum()]
-        keys = np.concatenate(parts, axis=1)
+        keys = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
         keys.sort(axis=1)
         shape = len(rows), max(1, min(keys.shape[1], self._listable))
         lists = Lists(np.empty(shape, np.int32), np.empty(shape, np.float32))
