@@ -61,13 +61,18 @@ def make_groups(names: Sequence[str], codes: np.ndarray, options: ReadOptions) -
 
 def _groups_in(entry: str, names: Sequence[str], attribute: str) -> list[str]:
     """Cut at each comma, but for those in a group's own name, such as "Korea, Republic of"."""
-    pieces, groups, gendered = entry.split(","), [], "gender" in attribute.split(",")
+    pieces, groups, gendered = entry.split(","), [], is_gendered(attribute)
     while pieces:
         joined = (",".join(pieces[:count]).strip() for count in range(len(pieces), 0, -1))
         known = (text for text in joined if any(belongs(name, canonical(text, gendered), attribute) for name in names))
         groups.append(next(known, pieces[0].strip()))
         pieces = pieces[groups[-1].count(",") + 1 :]
     return groups
+
+
+def is_gendered(attribute: str) -> bool:
+    """Whether gender is the attribute, or one of those crossed."""
+    return "gender" in attribute.split(",")
 
 
 def canonical(name: str, gendered: bool) -> str:

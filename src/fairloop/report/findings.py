@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
-from fairloop.data.catalogue import belongs, canonical
+from fairloop.data.catalogue import belongs, canonical, is_gendered
 from fairloop.data.dimensions import OF_HISTORY, UNKNOWN
 from fairloop.metrics.segments import OTHERS
 from fairloop.moments import Z
@@ -54,7 +54,7 @@ def goal_of(results: Results) -> dict[str, float]:
 def exposure_of(results: Results, group: str, strategy: str) -> float:
     """Of a group as a goal names it."""
     attribute = results.data.attribute
-    name = canonical(group, "gender" in attribute.split(","))
+    name = canonical(group, is_gendered(attribute))
     parts = [one for one, size in results.groups.items() if size.labelled and belongs(one, name, attribute)]
     return results.total("exposure", [PROMOTED] if group == PROMOTED else parts, strategy, results.round)
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
-from fairloop.data.catalogue import canonical
+from fairloop.data.catalogue import canonical, is_gendered
 from fairloop.report.results import Results, in_every_scenario
 from fairloop.runs.run import Run
 
@@ -71,7 +71,7 @@ def _rows(results: Results, written: str) -> pd.DataFrame:
     """Those of METRIC[@K][:GROUP]. Without a group, it is of all, or else of the group that the report follows."""
     if not (parts := re.fullmatch(r"([^@:]+)(?:@(\d+))?(?::(.+))?", written.strip())):
         raise FairloopError(f"{written}: write METRIC[@K][:GROUP], as in ndcg@10 or exposure:female.")
-    groups = [canonical(parts[3], "gender" in results.data.attribute.split(","))] if parts[3] else [ALL, results.lead]
+    groups = [canonical(parts[3], is_gendered(results.data.attribute))] if parts[3] else [ALL, results.lead]
     return max(
         (results.rows(parts[1], group, int(parts[2] or 0)) for group in groups), key=lambda rows: bool(len(rows))
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL, PROMOTED, Groups
-from fairloop.data.catalogue import canonical
+from fairloop.data.catalogue import canonical, is_gendered
 from fairloop.data.labels import gender_of
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
 from fairloop.report.results import by_model
@@ -42,7 +42,7 @@ class _Requirement(NamedTuple):
                 f"--require {text}: there is no metric {metric}, only {', '.join(METRICS | OVER_ITEMS)}."
             )
         by_group = metric.endswith("_estimate") or (metric in METRICS and METRICS[metric].groups == "each")
-        gendered = "gender" in attribute.split(",")
+        gendered = is_gendered(attribute)
         written = canonical(parts[2] or (PROMOTED if by_group else ALL), gendered)
         group = {name.casefold(): name for name in (*groups, PROMOTED, ALL)}.get(written.casefold())
         if group is None and not (gendered and gender_of(written)):

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 
 from fairloop.core.components import without_alias
 from fairloop.core.groups import ALL, PROMOTED
-from fairloop.data.catalogue import belongs
+from fairloop.data.catalogue import belongs, is_gendered
 from fairloop.models.registry import MODELS
 from fairloop.runs.records import BASE, ArmOutcome, ScenarioRecord
 from fairloop.runs.run import Run
@@ -152,7 +152,7 @@ class Results:
 
     def parts(self, name: str) -> list[str]:
         """The groups that a gender is made of: itself, or where attributes are crossed, several."""
-        if "gender" not in self.data.attribute.split(","):
+        if not is_gendered(self.data.attribute):
             return []
         return [group for group in self.groups if belongs(group, name, self.data.attribute)]
 

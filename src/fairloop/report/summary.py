@@ -7,6 +7,7 @@ import numpy as np
 
 from fairloop.core.dataset import Reading
 from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
+from fairloop.data.catalogue import is_gendered
 from fairloop.report.answers import amplification
 from fairloop.report.findings import label_range
 from fairloop.report.results import Estimate, Results, capital, percent, signed
@@ -40,7 +41,7 @@ def _interval(change: Estimate) -> str:
 def _subjects(results: Results) -> dict[str, list[str]]:
     """Who is spoken of: women by themselves wherever gender is known, and the promoted groups; those lifted first."""
     women, promoted = results.parts("female"), results.members(PROMOTED)
-    subjects = {"women": women} if "gender" in results.data.attribute.split(",") else {}
+    subjects = {"women": women} if is_gendered(results.data.attribute) else {}
     if not promoted or promoted == women:
         return subjects
     lifted = {results.people(PROMOTED): promoted}

@@ -12,7 +12,7 @@ from fairloop.core.block import Block, rank_weights
 from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED, Groups
-from fairloop.data.catalogue import belongs, canonical
+from fairloop.data.catalogue import belongs, canonical, is_gendered
 from fairloop.strategies import kernels
 from fairloop.strategies.contenders import Contenders, Queues
 from fairloop.strategies.hashes import KnownHashes, listener_hashes
@@ -53,7 +53,7 @@ class Context(KnowsItems):
 def members(groups: Groups, name: str) -> np.ndarray:
     if name == PROMOTED:
         return groups.promoted
-    name = canonical(name, "gender" in groups.attribute.split(","))
+    name = canonical(name, is_gendered(groups.attribute))
     return np.array([belongs(group, name, groups.attribute) for group in groups.names]) & groups.labelled
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED, UNLABELLED
-from fairloop.data.catalogue import canonical
+from fairloop.data.catalogue import canonical, is_gendered
 from fairloop.data.labels import CROSS
 from fairloop.strategies.rules import Balanced, Keep, Minimums, Offsets, Quota, Rule, Shift
 
@@ -31,7 +31,7 @@ def _double(value: float) -> str:
 
 
 def _is_among(names: Sequence[str], attribute: str) -> str:
-    gendered = "gender" in attribute.split(",")
+    gendered = is_gendered(attribute)
     wanted = ", ".join(f"lower({_text(canonical(name, gendered))})" for name in names)
     if "," in attribute:
         return f"list_has_any(list_append(string_split(label, {_text(CROSS)}), label), [{wanted}])"
@@ -42,7 +42,7 @@ def query(rule: Rule, tables: Tables, promote: Sequence[str], max_per_artist: in
     """`kind` numbers the groups that the rule lifts, and then all other labelled ones; the unlabelled have none."""
     names, attribute = rule.lifts() or (PROMOTED,), tables.attribute
     promoted = _is_among(promote, attribute)
-    apart = _is_among([UNLABELLED, "", *["mixed"] * ("gender" in attribute.split(","))], attribute)
+    apart = _is_among([UNLABELLED, "", *["mixed"] * (is_gendered(attribute))], attribute)
     tests = (promoted if name == PROMOTED else _is_among([name], attribute) for name in names)
     kinds = " ".join(f"WHEN {test} THEN {kind}" for kind, test in enumerate(tests))
     shape = rule.shape if isinstance(rule, Offsets) else None
