@@ -3,7 +3,8 @@ BIN := .venv/bin
 CORE := tests/formats tests/data tests/metrics tests/models/test_topk.py tests/strategies/test_policy.py \
 	tests/study/test_loop.py tests/test_stored.py
 KERNELS := tests/models/test_als.py tests/models/test_topk.py tests/metrics/test_metrics.py \
-	tests/strategies/test_rerankers.py tests/strategies/test_target.py -k "not no_folder and not without_avx512"  # these two start a Python of their own
+	tests/strategies/test_rerankers.py tests/strategies/test_queues.py tests/strategies/test_target.py \
+	-k "not no_folder and not without_avx512"  # these two start a Python of their own
 
 .PHONY: demo test lint lowest aarch64 wheel bench signatures
 
