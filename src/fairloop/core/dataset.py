@@ -52,6 +52,10 @@ class Artists:
     codes: np.ndarray  # each artist's own group, as in Groups.codes
     missing: np.ndarray  # whether a label is still to be found; a band has none, and is not missing
 
+    def about(self, rows: np.ndarray) -> list[list[str]]:
+        """The ids, names and MusicBrainz ids of some."""
+        return [column.take(rows).to_pylist() for column in (self.ids.ids, self.names, self.mbids)]
+
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:

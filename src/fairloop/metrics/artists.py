@@ -95,5 +95,4 @@ def to_label(exposure: np.ndarray, item_plays: np.ndarray | None, catalogue: Cat
     order = order[artists.missing[order]]
     covered = np.cumsum(exposure[order]) / (exposure[order].sum() or 1)
     order = order[:_TO_LABEL]
-    ids, names, mbids = (column.take(order).to_pylist() for column in (artists.ids.ids, artists.names, artists.mbids))
-    return list(map(ToLabel, ids, names, mbids, exposure[order].tolist(), covered.tolist(), plays[order].tolist()))
+    return list(map(ToLabel, *artists.about(order), exposure[order].tolist(), covered.tolist(), plays[order].tolist()))

@@ -53,11 +53,8 @@ def draw(exposure: np.ndarray, catalogue: Catalogue, count: int, seed: int) -> l
     chances, rng = chances_of(exposure[order], count), stream(seed, "label sample")
     shuffled = rng.permutation(np.flatnonzero(chances < 1))
     taken = shuffled[np.diff(np.floor(np.cumsum(chances[shuffled]) + rng.random()), prepend=0) > 0]
-    places, artists = np.sort(np.append(np.flatnonzero(chances == 1), taken)), catalogue.artists
-    ids, names, mbids = (
-        column.take(order[places]).to_pylist() for column in (artists.ids.ids, artists.names, artists.mbids)
-    )
-    return list(map(Sampled, ids, names, mbids, chances[places].tolist()))
+    places = np.sort(np.append(np.flatnonzero(chances == 1), taken))
+    return list(map(Sampled, *catalogue.artists.about(order[places]), chances[places].tolist()))
 
 
 def _stands_for(sample: LabelSample, exposure: np.ndarray) -> np.ndarray:
