@@ -6,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
+import numba
 import numpy as np
 import pytest
 
 import fairloop
 from benchmarks.promise import CHANGES, exposure_of, requests_of
 from examples.service import server
+from fairloop.strategies import kernels, queues
 from tests.helpers import LABELS, as_lists, frame, value
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -65,6 +67,23 @@ def test_unchanged_lists_get_the_frozen_lists_and_eight_threads_lose_no_count(wo
     )
     assert status["exposure"]["promoted"]["value"] == pytest.approx(exposure_of(frozen))
     assert status["known"] == pytest.approx((lists.group != "unlabelled").mean())
+
+
+def test_no_request_waits_for_a_kernel_to_compile(world, saved, monkeypatch):
+    called = set()
+
+    def noting(kernel):
+        return lambda *given: called.add((kernel, *map(numba.typeof, given))) or kernel(*given)
+
+    for module in kernels, queues:
+        for name, kernel in vars(module).items():
+            if numba.extending.is_jitted(kernel) and not name.startswith("_"):
+                monkeypatch.setattr(module, name, noting(kernel))
+    policy, rehearsed = fairloop.Policy(saved, world[0], window=1000), set(called)
+    for user, items, scores in requests_of(world[1], 1100):
+        policy.rerank(user, items, np.multiply(scores, 100))
+    assert policy.status()["refits"] > 0
+    assert called == rehearsed
 
 
 def test_a_frozen_service_reports_its_miss(world, saved):

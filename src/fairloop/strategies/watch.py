@@ -102,6 +102,7 @@ class Watch:
         if self._next_check == _FIRST_CHECK and isinstance(self.rule, Offsets):
             check(self.rule, self._goal, offered := self._offered([served]))
             refit(self.rule, self._goal, offered)
+            offered.curve(self.rule.lifts()).around(0)  # which a fit to one list does not come to
 
     def status(self) -> Status:
         with self._lock:
