@@ -4,7 +4,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import TypeVar
@@ -63,7 +63,9 @@ class Workers:
         for task in tasks:
             running.append(self._pool.submit(function, task))
             if len(running) > self._ahead:
-                yield running.popleft().result()
+                wait([running[self._ahead // 2 - 1]])  # waking for each result would take a core from its task
+                for _ in range(self._ahead // 2):
+                    yield running.popleft().result()
         while running:
             yield running.popleft().result()
 
