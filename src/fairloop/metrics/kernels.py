@@ -129,7 +129,7 @@ def _changes(order: np.ndarray, row: int, places: int, k: int) -> tuple[bool, in
         differences = np.int32(differences | (order[row, place] ^ np.int32(place)))
         moved = np.int32(moved + (order[row, place] >= np.int32(k)))
         furthest = max(furthest, order[row, place])
-    return differences != 0, moved, furthest
+    return differences != 0, int(moved), int(furthest)
 
 
 @kernel

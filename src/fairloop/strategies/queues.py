@@ -236,7 +236,7 @@ def meet_minimums_of_two(
     The second may have minimums too, so that they take turns.
     """
     for row in range(len(ends)):
-        own, firsts = np.uint64(min(row, len(minimums) - 1)), np.int64(ends[row, 0])
+        own, firsts = np.uint64(min(row, len(minimums) - 1)), int(ends[row, 0])
         seconds, had, taken = ends[row, 1] - firsts - 1, 0, 0
         for place in range(places[row]):
             had += classes[np.uint16(codes[row, place])] == 0
