@@ -217,15 +217,17 @@ def walk(
     for user in range(len(items)):
         for j in range(indptr[user], indptr[user + 1]):
             known[excluded[j]] = True
-        left[:], place = room, 0
+        for pool in range(len(room)):  # numba takes two seconds to compile the assignment of a slice
+            left[pool] = room[pool]
+        place = 0
         for j in range(len(order)):
             if place == items.shape[1]:
                 break
             item = np.uint32(order[j])
-            pool = np.uint32(pools[item])
-            taken = (left[pool] > 0) & ~known[item]
+            own = np.uint32(pools[item])
+            taken = (left[own] > 0) & ~known[item]
             items[user, place] = item
-            place, left[pool] = place + taken, left[pool] - taken
+            place, left[own] = place + taken, left[own] - taken
         items[user, place:] = -1
         for j in range(indptr[user], indptr[user + 1]):
             known[excluded[j]] = False
