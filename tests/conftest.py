@@ -2,6 +2,7 @@ import os
 import shlex
 import shutil
 import tarfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -77,8 +78,9 @@ def files(here, small):
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, monkeypatch):
     """Runs a command line in this process, and checks its exit status."""
+    monkeypatch.setattr("fairloop.report.converter.helper", nullcontext)  # this process's converter has started
 
     def call(line, fails=False):
         capsys.readouterr()
