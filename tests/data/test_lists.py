@@ -225,3 +225,17 @@ def test_a_few_long_lists_take_only_their_own_room_and_are_ranked_as_if_alone(he
     assert row(result, "exposure", "female", 10, "target:0.5").value == pytest.approx(
         1 / sum(1 / np.log2(np.arange(2, 7))), abs=0.002
     )
+
+
+def test_parts_whose_scores_need_32_and_64_bits_share_a_block(here):
+    Path("recs").mkdir()
+    for part, step in enumerate((1, 0.1)):
+        lengths = [200, *[2] * 8191]
+        rows = [
+            (f"{part}-{user:04}", f"i{n}", (200 - n) * step) for user, count in enumerate(lengths) for n in range(count)
+        ]
+        pd.DataFrame(rows, columns=["user", "item", "score"]).to_parquet(f"recs/{part}.parquet")
+    lists = fairloop.rerank("recs", labels={"i0": "male", "i1": "female"}, strategy="move-first").lists
+    firsts = lists[lists["rank"] == 1]
+    assert firsts["item"].tolist() == ["i1"] * 2 * 8192
+    assert set(firsts["model_score"]) == {199, 199 * 0.1}

@@ -77,6 +77,7 @@ class Gatherer:
     first_rank: float | None  # 0 or 1; None where there are no ranks
     gaps: Literal["places", "order"] | None
     scored: bool
+    narrow: frozenset[str]  # the columns that 32 bits hold in all runs; every piece must have the same types
     columns: ListColumns
     carried: pa.Schema | None
 
@@ -122,7 +123,9 @@ class Gatherer:
         names = (
             ["rank"] * (self.first_rank is not None) + ["score"] * self.scored + ["clicks"] * bool(self.columns.clicks)
         )
-        parts: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.float32)] for name in names}
+        parts: dict[str, list[np.ndarray]] = {
+            name: [np.empty(0, np.float32 if name in self.narrow else np.float64)] for name in names
+        }
         parts |= {name: [np.empty(0, np.int32)] for name in ("user", "length", "item")}
         texts = dict.fromkeys((*self.columns.ids, *self.columns.constant), pa.string())
         contexts = [pa.schema(texts | {DAY + name: pa.float64() for name in self.columns.calendars}).empty_table()]

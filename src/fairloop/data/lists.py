@@ -141,8 +141,8 @@ class ListReader:
                 shares[number].append((run, cuts[number], cuts[number + 1] - cuts[number]))
         first_rank = float(all(run.lowest_rank != 0 for run in runs)) if "rank" in self.table.columns else None
         scored, folder = any(run.scores for run in runs), Path(tempfile.mkdtemp(dir=self._folder))
-        gaps = self.table.options.ranks
-        gatherer = Gatherer(folder, items.size, first_rank, gaps, scored, self._columns, self._carried)
+        gaps, narrow = self.table.options.ranks, frozenset.intersection(*(frozenset(run.narrow) for run in runs))
+        gatherer = Gatherer(folder, items.size, first_rank, gaps, scored, narrow, self._columns, self._carried)
         tasks = (
             (
                 pieces[pieces.index(start) : pieces.index(stop) + 1],
