@@ -87,7 +87,9 @@ class StoredLists:
             matrix[filled] = values
             return matrix
 
-        scores = given = dense("scores", np.float64(0)) if self.scored else None
+        scores = given = None
+        if self.scored:
+            scores = given = dense("scores", table["scores"].type.value_type.to_pandas_dtype()(0))
         if given is not None and len(disordered := np.flatnonzero(table["disordered"].to_numpy())):
             scores = given.copy()
             for row in disordered:

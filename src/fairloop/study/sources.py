@@ -52,6 +52,7 @@ class Source:
     count: int  # of lists
     blocks: int
     scored = True
+    score_type: type = np.float32  # as the scores are written
 
     def lists(self, number: int) -> ListBlock:
         raise NotImplementedError
@@ -65,6 +66,8 @@ class Source:
 
 
 class SuppliedSource(Source):
+    score_type = np.float64
+
     def __init__(self, audience: Audience, lists: SuppliedLists, cap: ArtistCap | None = None) -> None:
         self.audience, self.user_ids, self._lists, self._cap = audience, audience.users.ids, lists, cap
         self.longest, self.count, self.blocks, self.scored = lists.longest, lists.count, lists.blocks, lists.scored
