@@ -80,7 +80,8 @@ class Pairs:
         amounts = np.ones(len(rows), np.int64) if counts is None else np.asarray(counts)
         if counts is not None and (amounts == np.floor(amounts)).all():
             amounts = amounts.astype(np.int64)
-        return cls(lefts, rights, rows, columns, amounts, None if times is None else np.asarray(times)).distinct()
+        pairs = cls(lefts, rights, rows, columns, amounts, None if times is None else np.asarray(times))
+        return pairs.distinct() if counts is None else pairs  # rows with counts seldom repeat
 
     def distinct(self) -> "Pairs":
         """Each pair once, in order."""
