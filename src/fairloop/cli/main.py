@@ -255,6 +255,7 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     gc.set_threshold(200_000)  # imports and catalogues make many objects that live on, and few cycles
     keep_freed_memory()
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin while Python starts
     for name in "SIGTERM", "SIGHUP":  # so that temporary files are removed; under nohup, SIGHUP stays ignored
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
