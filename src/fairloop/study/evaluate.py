@@ -120,7 +120,9 @@ def _block(job: Job, number: int) -> tuple[Measured, list[_RuleBlock], Swept | N
 def _encoded(job: Job, lists: ListBlock, order: np.ndarray) -> Encoded:
     assert job.writing
     kind, users = job.writing.kind, job.source.user_ids.take(lists.index.listeners)
-    given = None if lists.given_scores is None else lists.given_scores.astype(job.source.score_type, copy=False)
+    given = lists.given_scores
+    if given is not None:
+        given = given.astype(job.source.score_type, copy=False)
     shown = replace(lists, scores=None, given_scores=given).picked(order[:, : job.writing.length])
     return encode(list_table(shown, users, job.gauge.catalogue, len(kind) == 1), kind)
 
