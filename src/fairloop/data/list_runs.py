@@ -105,9 +105,7 @@ class RunSorter:
         values["item"] = np.where(padded | masked, END, items) if padded.any() or masked.any() else items
         runs = [self._save(batch, model, rows, values, item_ids) for model, rows in _by_model(batch) if len(batch)]
         batch.drop(padded, "padding")
-        batch.drop(
-            masked[~padded] if padding.any() else masked, "masked by a score of minus infinity, or the lowest float"
-        )
+        batch.drop(masked[~padded], "masked by a score of minus infinity, or the lowest float")
         return runs, self.keys.mentions(batch)
 
     def _save(
