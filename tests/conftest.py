@@ -52,6 +52,13 @@ def released(here):
 
 
 @pytest.fixture
+def second_release(here):
+    """The same for 0.2.0, with a label sample that it drew, filled in."""
+    with tarfile.open(STORED / "release-0.2.0.tar.xz") as archive:
+        archive.extractall(here, filter="data")
+
+
+@pytest.fixture
 def case(here):
     """Puts the inputs of one folder of tests/cases here."""
     return lambda name: shutil.copytree(CASES / name, here, dirs_exist_ok=True)
