@@ -53,3 +53,12 @@ def test_what_rerank_returns_can_be_pickled(here, output):
     ranked = fairloop.rerank(frame({"a": "M1 F1"}), labels=LABELS, strategy="move-first", output=output)
     again = pickle.loads(pickle.dumps(ranked))
     assert (again.lists["item"].tolist(), again.policy) == (["F1", "M1"], ranked.policy)
+
+
+def test_a_command_offers_only_the_options_of_its_own_inputs(cli):
+    with pytest.raises(fairloop.FairloopError, match="no option clicks"):
+        fairloop.simulate("plays.csv", clicks="nonsense")
+    with pytest.raises(fairloop.FairloopError, match="no option list_id"):
+        fairloop.Policy("policy.json", LABELS, list_id="request")
+    assert "--ranks" in cli("labels plays.csv --ranks order -o found.csv", fails=True)
+    assert "--promote" in cli("labels plays.csv --promote female -o found.csv", fails=True)

@@ -23,20 +23,17 @@ def audit(
     items: Input | None = None,
     credit: Literal["primary", "any"] | None = None,
     level: Literal["artist", "track"] | None = None,
-    attribute: OneOrMore[str] | None = None,
-    promote: OneOrMore[str] | None = None,
-    layout: str | None = None,
     columns: OneOrMore[str] | None = None,
     header: OneOrMore[str] | None = None,
     encoding: OneOrMore[str] | None = None,
     decimal: Literal["point", "comma"] | None = None,
     date_order: Literal["day-first", "month-first"] | None = None,
-    list_id: OneOrMore[str] | None = None,
-    ranks: Literal["places", "order"] | None = None,
-    clicks: str | None = None,
-    catalogue: Input | None = None,
     threads: int | None = None,
     config: FilePath | None = None,
+    attribute: OneOrMore[str] | None = None,
+    promote: OneOrMore[str] | None = None,
+    layout: str | None = None,
+    catalogue: Input | None = None,
     split: Literal["random", "temporal"] | None = None,
     test_share: float | None = None,
     test: Input | None = None,
@@ -75,6 +72,9 @@ def audit(
     vary: OneOrMore[Variation] | None = None,
     frontier: bool | None = None,
     figures: bool | None = None,
+    list_id: OneOrMore[str] | None = None,
+    ranks: Literal["places", "order"] | None = None,
+    clicks: str | None = None,
     frozen: bool | None = None,
     recs: OneOrMore[ListInput] | None = None,
     policy: FilePath | SavedPolicy | None = None,
@@ -94,21 +94,18 @@ def audit(
         items: A table that maps tracks to their artists.
         credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
         level: What to recommend; by default whatever the plays name.
-        attribute: The label column; two, as A,B, are crossed. Default: gender.
-        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
-        layout: The published layout of the plays, where the file's name does not tell.
         columns: Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score.
             FIELD= says that there is no such column.
         header: The columns of a file without a header, as user,item,plays or labels=artist,gender; or a list of them.
         encoding: The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252.
         decimal: The decimal mark, where a number such as 1,234 leaves it open.
         date_order: The order in a date such as 01/02/2024, where the dates leave it open.
-        list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
-        ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
-        clicks: The column of supplied lists that counts each row's clicks, or says true or false.
-        catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         threads: Threads to use; by default every core. Results do not depend on it.
         config: A TOML file of options, named as here. Options given beside it win.
+        attribute: The label column; two, as A,B, are crossed. Default: gender.
+        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        layout: The published layout of the plays, where the file's name does not tell.
+        catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         split: Hold out a random part of each listener's items, or those they found last. Default: random.
         test_share: The share of each listener's items to hold out. Default: 0.2.
         test: Held-out plays. PLAYS is then the training set as it stands: no filter, no split.
@@ -152,6 +149,9 @@ def audit(
         vary: Also run other values of an option, as OPTION=A,B; or a list of them, and all are crossed.
         frontier: Sweep target and shift at round 0, to show the price of each level of exposure. Default: True.
         figures: Write each chart as PDF, SVG and PNG, beside the page. Default: True.
+        list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
+        ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
+        clicks: The column of supplied lists that counts each row's clicks, or says true or false.
         frozen: Apply the policy's offsets as they are stored, even where they miss its goal.
         recs: Lists from your own recommender; or a list of them. PLAYS is then the listeners' history.
         policy: A saved policy to compare with none, in place of the default strategies.

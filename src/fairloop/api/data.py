@@ -28,20 +28,17 @@ def load(
     items: Input | None = None,
     credit: Literal["primary", "any"] | None = None,
     level: Literal["artist", "track"] | None = None,
-    attribute: OneOrMore[str] | None = None,
-    promote: OneOrMore[str] | None = None,
-    layout: str | None = None,
     columns: OneOrMore[str] | None = None,
     header: OneOrMore[str] | None = None,
     encoding: OneOrMore[str] | None = None,
     decimal: Literal["point", "comma"] | None = None,
     date_order: Literal["day-first", "month-first"] | None = None,
-    list_id: OneOrMore[str] | None = None,
-    ranks: Literal["places", "order"] | None = None,
-    clicks: str | None = None,
-    catalogue: Input | None = None,
     threads: int | None = None,
     config: FilePath | None = None,
+    attribute: OneOrMore[str] | None = None,
+    promote: OneOrMore[str] | None = None,
+    layout: str | None = None,
+    catalogue: Input | None = None,
     split: Literal["random", "temporal"] | None = None,
     test_share: float | None = None,
     test: Input | None = None,
@@ -59,21 +56,18 @@ def load(
         items: A table that maps tracks to their artists.
         credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
         level: What to recommend; by default whatever the plays name.
-        attribute: The label column; two, as A,B, are crossed. Default: gender.
-        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
-        layout: The published layout of the plays, where the file's name does not tell.
         columns: Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score.
             FIELD= says that there is no such column.
         header: The columns of a file without a header, as user,item,plays or labels=artist,gender; or a list of them.
         encoding: The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252.
         decimal: The decimal mark, where a number such as 1,234 leaves it open.
         date_order: The order in a date such as 01/02/2024, where the dates leave it open.
-        list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
-        ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
-        clicks: The column of supplied lists that counts each row's clicks, or says true or false.
-        catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         threads: Threads to use; by default every core. Results do not depend on it.
         config: A TOML file of options, named as here. Options given beside it win.
+        attribute: The label column; two, as A,B, are crossed. Default: gender.
+        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        layout: The published layout of the plays, where the file's name does not tell.
+        catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         split: Hold out a random part of each listener's items, or those they found last. Default: random.
         test_share: The share of each listener's items to hold out. Default: 0.2.
         test: Held-out plays. PLAYS is then the training set as it stands: no filter, no split.
@@ -83,7 +77,7 @@ def load(
 
 def _loaded(plays: Input, options: Mapping[str, object], progress: Progress) -> Dataset:
     plays, settings = settled(LoadSettings, plays, options)
-    data = loading.load(settings, plays, settings.test, timed=settings.split == "temporal", progress=progress)
+    data = loading.load(settings.reading, plays, settings.test, timed=settings.split == "temporal", progress=progress)
     kept = {name: value for name, value in settings if name in settings.model_fields_set - {"config", "threads"}}
     return replace(data, options={name: value for name, value in kept.items() if name not in PATHS or is_path(value)})
 
@@ -98,20 +92,17 @@ def inspect(
     items: Input | None = None,
     credit: Literal["primary", "any"] | None = None,
     level: Literal["artist", "track"] | None = None,
-    attribute: OneOrMore[str] | None = None,
-    promote: OneOrMore[str] | None = None,
-    layout: str | None = None,
     columns: OneOrMore[str] | None = None,
     header: OneOrMore[str] | None = None,
     encoding: OneOrMore[str] | None = None,
     decimal: Literal["point", "comma"] | None = None,
     date_order: Literal["day-first", "month-first"] | None = None,
-    list_id: OneOrMore[str] | None = None,
-    ranks: Literal["places", "order"] | None = None,
-    clicks: str | None = None,
-    catalogue: Input | None = None,
     threads: int | None = None,
     config: FilePath | None = None,
+    attribute: OneOrMore[str] | None = None,
+    promote: OneOrMore[str] | None = None,
+    layout: str | None = None,
+    catalogue: Input | None = None,
     split: Literal["random", "temporal"] | None = None,
     test_share: float | None = None,
     test: Input | None = None,

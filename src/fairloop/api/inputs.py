@@ -57,7 +57,7 @@ def policy_of(settings: Settings) -> SavedPolicy | None:
     return None if settings.policy is None else SavedPolicy.open(settings.policy)
 
 
-def require_labels(settings: ReadOptions) -> None:
+def require_labels(settings: Settings) -> None:
     if settings.labels is None:
         raise FairloopError("Give the labels with --labels FILE. `fairloop labels` can look them up.")
 
@@ -88,7 +88,16 @@ def dataset_of(
         timed, repeats = timed and test is None and not recs, settings.exclude == "none"
         key = policy.key if policy else None
         data = load(
-            settings, plays, test, recs, timed=timed, repeats=repeats, by=by, key=key, runner=runner, progress=progress
+            settings.reading,
+            plays,
+            test,
+            recs,
+            timed=timed,
+            repeats=repeats,
+            by=by,
+            key=key,
+            runner=runner,
+            progress=progress,
         )
     if settings.protocol == "bauer2023" and not settings.promote and data.groups.attribute == "gender":
         return women_against_men(data)  # that paper has no other gender

@@ -28,20 +28,16 @@ def recommend(
     items: Input | None = None,
     credit: Literal["primary", "any"] | None = None,
     level: Literal["artist", "track"] | None = None,
-    attribute: OneOrMore[str] | None = None,
-    promote: OneOrMore[str] | None = None,
-    layout: str | None = None,
     columns: OneOrMore[str] | None = None,
     header: OneOrMore[str] | None = None,
     encoding: OneOrMore[str] | None = None,
     decimal: Literal["point", "comma"] | None = None,
     date_order: Literal["day-first", "month-first"] | None = None,
-    list_id: OneOrMore[str] | None = None,
-    ranks: Literal["places", "order"] | None = None,
-    clicks: str | None = None,
-    catalogue: Input | None = None,
     threads: int | None = None,
     config: FilePath | None = None,
+    attribute: OneOrMore[str] | None = None,
+    promote: OneOrMore[str] | None = None,
+    layout: str | None = None,
     seed: int | None = None,
     overwrite: bool | None = None,
     max_per_artist: int | None = None,
@@ -78,21 +74,17 @@ def recommend(
         items: A table that maps tracks to their artists.
         credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
         level: What to recommend; by default whatever the plays name.
-        attribute: The label column; two, as A,B, are crossed. Default: gender.
-        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
-        layout: The published layout of the plays, where the file's name does not tell.
         columns: Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score.
             FIELD= says that there is no such column.
         header: The columns of a file without a header, as user,item,plays or labels=artist,gender; or a list of them.
         encoding: The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252.
         decimal: The decimal mark, where a number such as 1,234 leaves it open.
         date_order: The order in a date such as 01/02/2024, where the dates leave it open.
-        list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
-        ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
-        clicks: The column of supplied lists that counts each row's clicks, or says true or false.
-        catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         threads: Threads to use; by default every core. Results do not depend on it.
         config: A TOML file of options, named as here. Options given beside it win.
+        attribute: The label column; two, as A,B, are crossed. Default: gender.
+        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        layout: The published layout of the plays, where the file's name does not tell.
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
         max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
@@ -140,20 +132,16 @@ def rerank(
     items: Input | None = None,
     credit: Literal["primary", "any"] | None = None,
     level: Literal["artist", "track"] | None = None,
-    attribute: OneOrMore[str] | None = None,
-    promote: OneOrMore[str] | None = None,
-    layout: str | None = None,
     columns: OneOrMore[str] | None = None,
     header: OneOrMore[str] | None = None,
     encoding: OneOrMore[str] | None = None,
     decimal: Literal["point", "comma"] | None = None,
     date_order: Literal["day-first", "month-first"] | None = None,
-    list_id: OneOrMore[str] | None = None,
-    ranks: Literal["places", "order"] | None = None,
-    clicks: str | None = None,
-    catalogue: Input | None = None,
     threads: int | None = None,
     config: FilePath | None = None,
+    attribute: OneOrMore[str] | None = None,
+    promote: OneOrMore[str] | None = None,
+    layout: str | None = None,
     seed: int | None = None,
     overwrite: bool | None = None,
     max_per_artist: int | None = None,
@@ -162,6 +150,10 @@ def rerank(
     n: int | None = None,
     shown: int | None = None,
     save_policy: FilePath | None = None,
+    list_id: OneOrMore[str] | None = None,
+    ranks: Literal["places", "order"] | None = None,
+    clicks: str | None = None,
+    catalogue: Input | None = None,
     scheduler: str | None = None,
     frozen: bool | None = None,
     policy: FilePath | SavedPolicy | None = None,
@@ -179,21 +171,17 @@ def rerank(
         items: A table that maps tracks to their artists.
         credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
         level: What to recommend; by default whatever the plays name.
-        attribute: The label column; two, as A,B, are crossed. Default: gender.
-        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
-        layout: The published layout of the plays, where the file's name does not tell.
         columns: Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score.
             FIELD= says that there is no such column.
         header: The columns of a file without a header, as user,item,plays or labels=artist,gender; or a list of them.
         encoding: The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252.
         decimal: The decimal mark, where a number such as 1,234 leaves it open.
         date_order: The order in a date such as 01/02/2024, where the dates leave it open.
-        list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
-        ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
-        clicks: The column of supplied lists that counts each row's clicks, or says true or false.
-        catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         threads: Threads to use; by default every core. Results do not depend on it.
         config: A TOML file of options, named as here. Options given beside it win.
+        attribute: The label column; two, as A,B, are crossed. Default: gender.
+        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        layout: The published layout of the plays, where the file's name does not tell.
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
         max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
@@ -204,6 +192,10 @@ def rerank(
         n: The length of the lists written; by default all of each.
         shown: How many items a listener sees; -n, where that is given. Default: 10.
         save_policy: Save the fitted policy to this JSON file.
+        list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
+        ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
+        clicks: The column of supplied lists that counts each row's clicks, or says true or false.
+        catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         scheduler: The address of a Dask scheduler, or local to start one on this machine.
         frozen: Apply the policy's offsets as they are stored, even where they miss its goal.
         policy: A saved policy to apply, in place of a strategy.
@@ -222,7 +214,14 @@ def rerank(
     def read(runner: Runner) -> Dataset:
         key = saved.key if saved else None
         data = load(
-            settings, settings.history, None, [{"recs": recs}], carry=True, key=key, runner=runner, progress=progress
+            settings.reading,
+            settings.history,
+            None,
+            [{"recs": recs}],
+            carry=True,
+            key=key,
+            runner=runner,
+            progress=progress,
         )
         if len(data.lists) > 1:
             raise FairloopError(

@@ -77,7 +77,7 @@ def _entries(artists: pd.DataFrame, settings: LabelSettings) -> tuple[dict[str, 
     entries = {row.artist: Entry(row.artist, row.name, row.mbid) for row in artists.itertuples()}
     genders = {row.artist: row.gender for row in artists.itertuples() if row.gender}
     known = dict(entries)
-    for row in () if settings.labels is None else own_labels(settings, list(entries)).itertuples():
+    for row in () if settings.labels is None else own_labels(settings.reading, list(entries)).itertuples():
         read = known.get(row.artist, Entry(row.artist))
         known[row.artist] = Entry(row.artist, row.name or read.name, row.mbid or read.mbid)
         if row.stated:
@@ -97,20 +97,14 @@ def find_labels(
     items: Input | None = None,
     credit: Literal["primary", "any"] | None = None,
     level: Literal["artist", "track"] | None = None,
-    attribute: OneOrMore[str] | None = None,
-    promote: OneOrMore[str] | None = None,
-    layout: str | None = None,
     columns: OneOrMore[str] | None = None,
     header: OneOrMore[str] | None = None,
     encoding: OneOrMore[str] | None = None,
     decimal: Literal["point", "comma"] | None = None,
     date_order: Literal["day-first", "month-first"] | None = None,
-    list_id: OneOrMore[str] | None = None,
-    ranks: Literal["places", "order"] | None = None,
-    clicks: str | None = None,
-    catalogue: Input | None = None,
     threads: int | None = None,
     config: FilePath | None = None,
+    layout: str | None = None,
     top: int | None = None,
     contact: str | None = None,
     musicbrainz: str | None = None,
@@ -132,21 +126,15 @@ def find_labels(
         items: A table that maps tracks to their artists.
         credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
         level: What to recommend; by default whatever the plays name.
-        attribute: The label column; two, as A,B, are crossed. Default: gender.
-        promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
-        layout: The published layout of the plays, where the file's name does not tell.
         columns: Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score.
             FIELD= says that there is no such column.
         header: The columns of a file without a header, as user,item,plays or labels=artist,gender; or a list of them.
         encoding: The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252.
         decimal: The decimal mark, where a number such as 1,234 leaves it open.
         date_order: The order in a date such as 01/02/2024, where the dates leave it open.
-        list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
-        ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
-        clicks: The column of supplied lists that counts each row's clicks, or says true or false.
-        catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         threads: Threads to use; by default every core. Results do not depend on it.
         config: A TOML file of options, named as here. Options given beside it win.
+        layout: The published layout of the plays, where the file's name does not tell.
         top: Look up only this many artists: the most played, or the first of to-label.csv.
         contact: Your e-mail address or web page, which MusicBrainz requires of every caller.
         musicbrainz: The address of a mirror's web service, up to and including /ws/2.
@@ -163,7 +151,7 @@ def find_labels(
         output = output_path(output)
         refuse_inputs(output, inputs_of(source, settings))
         rows = read_entries(output) if output.exists() and not settings.overwrite else {}
-    artists = artists_of(source, settings, progress)
+    artists = artists_of(source, settings.reading, progress)
     if rows and (artists["chance"] != "").any() and not rows.keys() <= set(artists["artist"]):
         raise FairloopError(f"{output} holds other artists than this sample. Choose another output.")
     entries, own = _entries(artists, settings)

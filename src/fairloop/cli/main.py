@@ -22,11 +22,11 @@ from fairloop.core.machine import keep_freed_memory
 from fairloop.core.options import Options, problem_with
 from fairloop.core.settings import (
     AuditSettings,
+    InspectSettings,
     LabelSettings,
     RecommendSettings,
     RerankSettings,
     RunSettings,
-    Settings,
     SimulateSettings,
 )
 from fairloop.report import converter
@@ -92,7 +92,7 @@ def inspect(
     /,
     *,
     as_json: Json = False,
-    settings: Annotated[Settings | None, Flat] = None,
+    settings: Annotated[InspectSettings | None, Flat] = None,
 ) -> None:
     """Show what was read and joined, before any filter."""
     found = _call(fairloop.inspect, plays, settings)

@@ -8,7 +8,9 @@ from fairloop.core.limits import MAX_THREADS
 from fairloop.core.options import Input, LabelInput, Names, Options, Texts
 
 
-class ReadOptions(Options):
+class LabelOptions(Options):
+    """For the labels, and the map that leads from tracks to them."""
+
     labels: LabelInput | None = None
     """Each item's or artist's group: a table, or the papers' JSON map."""
     items: Input | None = None
@@ -17,12 +19,20 @@ class ReadOptions(Options):
     """A track takes the label of its first artist, or is promoted if any of them is."""
     level: Literal["artist", "track"] | None = None
     """What to recommend; by default whatever the plays name."""
+
+
+class GroupOptions(Options):
+    """Which groups the labels form."""
+
     attribute: Names = Field(("gender",), min_length=1, max_length=2)
     """The label column; two, as A,B, are crossed."""
     promote: Texts = ()
     """The groups to lift, as A,B; for gender by default female, non-binary and other."""
-    layout: str | None = None
-    """The published layout of the plays, where the file's name does not tell."""
+
+
+class TableOptions(Options):
+    """For every input."""
+
     columns: Names = ()
     """Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank, score.
     FIELD= says that there is no such column."""
@@ -34,16 +44,37 @@ class ReadOptions(Options):
     """The decimal mark, where a number such as 1,234 leaves it open."""
     date_order: Literal["day-first", "month-first"] | None = None
     """The order in a date such as 01/02/2024, where the dates leave it open."""
+    threads: int | None = Field(None, ge=1, le=MAX_THREADS)
+    """Threads to use; by default every core. Results do not depend on it."""
+
+
+class PlayOptions(Options):
+    """For the plays."""
+
+    layout: str | None = None
+    """The published layout of the plays, where the file's name does not tell."""
+
+
+class ListOptions(Options):
+    """For supplied lists."""
+
     list_id: Names = ()
     """The columns that, with the listener, tell one supplied list from another, such as date,surface."""
     ranks: Literal["places", "order"] | None = None
     """Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing."""
     clicks: str | None = None
     """The column of supplied lists that counts each row's clicks, or says true or false."""
+
+
+class CatalogueOptions(Options):
+    """For the items that no play and no list holds."""
+
     catalogue: Input | None = None
     """All the items that could have been listed: a table of them, or `labels` for those of the label file."""
-    threads: int | None = Field(None, ge=1, le=MAX_THREADS)
-    """Threads to use; by default every core. Results do not depend on it."""
+
+
+class ReadOptions(CatalogueOptions, ListOptions, PlayOptions, TableOptions, GroupOptions, LabelOptions):
+    """All that the readers go by. A command offers only the parts for the inputs that it takes."""
 
 
 class FilterOptions(Options):

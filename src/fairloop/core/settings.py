@@ -26,7 +26,17 @@ from fairloop.core.options import (
     checked,
 )
 from fairloop.core.protocols import protocol_defaults
-from fairloop.core.read_options import FilterOptions, ReadOptions, SplitOptions
+from fairloop.core.read_options import (
+    CatalogueOptions,
+    FilterOptions,
+    GroupOptions,
+    LabelOptions,
+    ListOptions,
+    PlayOptions,
+    ReadOptions,
+    SplitOptions,
+    TableOptions,
+)
 
 DEFAULT_STRATEGIES = ("shift:7", "move-first", "balanced", "target:0.5", "spread:0.5")
 PATHS = (
@@ -44,14 +54,24 @@ PATHS = (
 )
 
 
-class Settings(ReadOptions):
-    command: ClassVar[str] = "inspect"
+class Settings(TableOptions, LabelOptions):
+    """What every command takes."""
 
+    command: ClassVar[str]
     config: FilePath | None = None
     """A TOML file of options, named as here. Options given beside it win."""
 
+    @property
+    def reading(self) -> ReadOptions:
+        """For the readers. An option that this command does not offer has its default."""
+        return ReadOptions.model_construct(**{name: value for name, value in self if name in ReadOptions.model_fields})
 
-class LoadSettings(SplitOptions, Settings):
+
+class InspectSettings(CatalogueOptions, PlayOptions, GroupOptions, Settings):
+    command: ClassVar[str] = "inspect"
+
+
+class LoadSettings(SplitOptions, InspectSettings):
     command: ClassVar[str] = "load"
 
     test: Input | None = None
@@ -136,7 +156,7 @@ class RunSettings(RerankingOptions, ClusterOptions, WritingOptions, TrainingOpti
     """Write each chart as PDF, SVG and PNG, beside the page."""
 
 
-class AuditSettings(FrozenOption, RunSettings):
+class AuditSettings(FrozenOption, ListOptions, RunSettings):
     command: ClassVar[str] = "audit"
     default_models: ClassVar[tuple[str, ...]] = ("als", "pop", "random")
 
@@ -172,7 +192,7 @@ class SimulateSettings(RunSettings):
     """With --stop-after, also run organic=0.5 with and without memory=3, unless you choose worlds yourself."""
 
 
-class ListSettings(RerankingOptions, WritingOptions, Settings):
+class ListSettings(RerankingOptions, WritingOptions, PlayOptions, GroupOptions, Settings):
     strategy: Spec | None = None
     """The strategy to apply, such as target:0.5."""
     n: int | None = Field(None, ge=1, le=MAX_DEPTH)
@@ -201,7 +221,7 @@ class RecommendSettings(TrainingOptions, ListSettings):
     """Then keep the listeners with at least this many of those items."""
 
 
-class RerankSettings(FrozenOption, ClusterOptions, ListSettings):
+class RerankSettings(FrozenOption, ClusterOptions, CatalogueOptions, ListOptions, ListSettings):
     command: ClassVar[str] = "rerank"
 
     policy: PolicyInput | None = None
@@ -210,14 +230,14 @@ class RerankSettings(FrozenOption, ClusterOptions, ListSettings):
     """The listeners' plays, for calibrated and for strategies of your own."""
 
 
-class PolicySettings(FrozenOption, Settings):
+class PolicySettings(FrozenOption, GroupOptions, Settings):
     command: ClassVar[str] = "policy"
 
     window: int = Field(5000, ge=200, le=10**6)
     """How many of the lists served last the policy is judged and fitted again on."""
 
 
-class LabelSettings(Settings):
+class LabelSettings(PlayOptions, Settings):
     command: ClassVar[str] = "labels"
 
     labels: LabelInput | None = None

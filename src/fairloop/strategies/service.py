@@ -41,20 +41,15 @@ class Policy:
         items: Input | None = None,
         credit: Literal["primary", "any"] | None = None,
         level: Literal["artist", "track"] | None = None,
-        attribute: OneOrMore[str] | None = None,
-        promote: OneOrMore[str] | None = None,
-        layout: str | None = None,
         columns: OneOrMore[str] | None = None,
         header: OneOrMore[str] | None = None,
         encoding: OneOrMore[str] | None = None,
         decimal: Literal["point", "comma"] | None = None,
         date_order: Literal["day-first", "month-first"] | None = None,
-        list_id: OneOrMore[str] | None = None,
-        ranks: Literal["places", "order"] | None = None,
-        clicks: str | None = None,
-        catalogue: Input | None = None,
         threads: int | None = None,
         config: FilePath | None = None,
+        attribute: OneOrMore[str] | None = None,
+        promote: OneOrMore[str] | None = None,
         frozen: bool | None = None,
         window: int | None = None,
     ) -> None:
@@ -68,9 +63,6 @@ class Policy:
             items: A table that maps tracks to their artists.
             credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
             level: What to recommend; by default whatever the plays name.
-            attribute: The label column; two, as A,B, are crossed. Default: gender.
-            promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
-            layout: The published layout of the plays, where the file's name does not tell.
             columns: Columns with unusual names, as user=NAME,item=NAME; also track, artist, plays, timestamp, rank,
                 score. FIELD= says that there is no such column.
             header: The columns of a file without a header, as user,item,plays or labels=artist,gender; or a list of
@@ -78,13 +70,10 @@ class Policy:
             encoding: The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252.
             decimal: The decimal mark, where a number such as 1,234 leaves it open.
             date_order: The order in a date such as 01/02/2024, where the dates leave it open.
-            list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
-            ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
-            clicks: The column of supplied lists that counts each row's clicks, or says true or false.
-            catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label
-                file.
             threads: Threads to use; by default every core. Results do not depend on it.
             config: A TOML file of options, named as here. Options given beside it win.
+            attribute: The label column; two, as A,B, are crossed. Default: gender.
+            promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
             frozen: Apply the policy's offsets as they are stored, even where they miss its goal.
             window: How many of the lists served last the policy is judged and fitted again on. Default: 5000.
         """
@@ -92,7 +81,9 @@ class Policy:
         settings = self.saved.settings_for(settle(PolicySettings, given(PolicySettings, locals())))
         rule, most = self.saved.rule, self.saved.max_per_artist
         shape = rule.shape if isinstance(rule, Offsets) else None
-        self._lookup = ItemLookup(settings, self.saved.key, list(shape.artists) if shape else [] if most else None)
+        self._lookup = ItemLookup(
+            settings.reading, self.saved.key, list(shape.artists) if shape else [] if most else None
+        )
         self.saved.check_map(self._lookup.through_map, self._lookup.mapped, self._lookup.level is not None)
         self._cap = ArtistCap.of(self._lookup.catalogue, most)
         self._padding = {

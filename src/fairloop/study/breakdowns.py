@@ -85,7 +85,7 @@ class Breakdowns:
         asked, columns = asked_by(settings), dict[str, Dimension]()
         if settings.listeners is not None:
             columns, reading, notes = read_listeners(
-                settings.listeners, settings, data.users, column_names(settings) or None
+                settings.listeners, settings.reading, data.users, column_names(settings) or None
             )
             data = replace(
                 data, readings=(*data.readings, without_listeners(reading, data.users)), notes=(*data.notes, *notes)

@@ -78,7 +78,7 @@ class Plan:
         for scenario in scenarios:
             check_fit(scenario, data, settings.threads, settings.remote)
         breakdowns, data = Breakdowns.of(settings, data, runner)
-        sample = None if settings.sampled is None else read_sample(settings.sampled, settings, data.catalogue)
+        sample = None if settings.sampled is None else read_sample(settings.sampled, settings.reading, data.catalogue)
         data = replace(data, readings=(*data.readings, sample.reading)) if sample else data
         return cls(
             data,
