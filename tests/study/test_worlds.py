@@ -13,7 +13,7 @@ from fairloop import FairloopError
 from fairloop.core.components import parse
 from fairloop.core.settings import SimulateSettings
 from fairloop.models.scorers import Factors
-from fairloop.study.grid import grid
+from fairloop.study.grid import _VARIABLE, grid
 from fairloop.study.listeners import choose_choice
 from fairloop.study.organic import organic_listens
 from tests.helpers import LABELS, frame, value
@@ -108,16 +108,48 @@ def test_each_scenario_equals_its_own_run_and_what_they_share_is_trained_once(sm
         assert own.equals(alone.metrics)
 
 
-@pytest.mark.parametrize(
-    "vary", [{"factors": 4}, {"shown": 5}, {"rounds": 2}, {"retrain": "warm"}, {"model": "ease"}, {"ramp": 2}]
-)
-def test_any_option_that_leaves_the_data_can_vary(small, vary):
-    whole = fairloop.simulate(**small, **QUICK, rounds=1, vary=vary).scenarios.query("scenario != 'base'")
-    assert (
-        whole.drop(columns="scenario")
-        .reset_index(drop=True)
-        .equals(fairloop.simulate(**small | {"rounds": 1} | QUICK | vary).metrics)
+def listed_first(lists):
+    return lists.promoted[:, 0]
+
+
+OTHER_VALUES = {
+    "rounds": 3,
+    "choice": "all",
+    "plays_per_listen": 3,
+    "retrain": "warm",
+    "ramp": 2,
+    "stop_after": 0,
+    "organic": 0.5,
+    "memory": 1,
+    "model": "ease",
+    "strategy": "shift:3",
+    "metric": listed_first,
+    "k": 5,
+    "shown": 5,
+    "depth": 12,
+    "exclude": "history",
+    "tune": True,
+    "max_per_artist": 1,
+    "scores": "rank",
+    "factors": 4,
+    "epochs": 1,
+    "regularization": 1,
+    "alpha": 2,
+    "confidence": "raw",
+    "init": "uniform",
+}
+
+
+@pytest.mark.parametrize("option", _VARIABLE)
+def test_every_option_that_can_vary_gives_what_its_own_run_gives(small, option):
+    tracks = pd.DataFrame({"track": range(200), "artist": [number // 2 for number in range(200)]})
+    options = small | QUICK | {"items": tracks, "rounds": 2, "worlds": False, "sample_users": 100}
+    varied = fairloop.simulate(**options, vary={option: [OTHER_VALUES[option]]}).scenarios
+    base, other = (
+        rows.drop(columns="scenario").reset_index(drop=True) for _, rows in varied.groupby(varied.scenario != "base")
     )
+    assert other.equals(fairloop.simulate(**options | {option: OTHER_VALUES[option]}).metrics)
+    assert not other.equals(base)
 
 
 @pytest.mark.parametrize(

@@ -20,12 +20,12 @@ _ALIAS = re.compile(r"([:,])\s*as=(?![\d./]+(?:[,:]|$))([^,:]+)(,?)")  # as=0.3 
 _PAIR = re.compile(r"(.+?)=([^,=]*)(?:,|$)")  # a group's name may hold a comma
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Component:
     name: str  # in the results
     kind: str | None  # the name of one of ours; None for a user's code
     text: str = ""  # all that follows its name
-    code: Any = None
+    code: Any = field(default=None, compare=False)
     checksum: str = ""  # of that code
     named: bool = field(default=False, repr=False)  # by the user, so that the name must not change
 

@@ -108,7 +108,7 @@ def _describe_scenario(scenario: Scenario, plan: Plan) -> ScenarioRecord:
     )
     if loop := scenario.loop:
         record.rounds, record.ramp, record.stop_after = loop.rounds, loop.ramp, loop.stop_after
-        record.organic, record.memory = loop.organic, loop.memory
+        record.organic, record.memory = loop.listening.organic, loop.learning.memory
     return record
 
 
@@ -134,7 +134,7 @@ def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
         model_options={name: dict(model.options) for name, model in base.models.items() if dict(model.options)},
         strategies=list(base.strategies),
         scenarios=[_describe_scenario(scenario, plan) for scenario in plan.scenarios.values()],
-        own_metrics=[metric.name for metric in base.metrics],
+        own_metrics=[metric.name for metric in base.measuring.metrics],
         inputs=list(data.readings),
         data=_describe_data(data, plan.splitting is not None),
         versions={"python": platform.python_version(), **versions},

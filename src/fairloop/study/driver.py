@@ -84,7 +84,9 @@ class Driver:
 
     def _tunable(self) -> list[tuple[str, Model, int]]:
         scenarios = [scenario for scenario in self.plan.scenarios.values() if scenario.tune]
-        return [(one.name, model, one.shown) for one in scenarios for model in one.models.values() if model.grid]
+        return [
+            (one.name, model, one.listing.shown) for one in scenarios for model in one.models.values() if model.grid
+        ]
 
     def _tuned(self, arm: Arm, seed: int) -> Mapping[str, float]:
         tuned = self.tuned.get((arm.scenario, arm.model, seed))
@@ -115,7 +117,7 @@ class Driver:
         if round == 0:
             return Step(arms, seed, round, key, tuned, export=self.export)
         heard, loop = last[arms[0]].heard, self.plan.scenarios[arms[0].scenario].loop
-        stored = self.folder.arrays(f"factors-{heard[-1]}") if loop and loop.warm else {}
+        stored = self.folder.arrays(f"factors-{heard[-1]}") if loop and loop.learning.warm else {}
         factors = {
             name[:-6]: (values, stored[f"{name[:-6]}/items"])
             for name, values in stored.items()
@@ -153,8 +155,8 @@ class Driver:
         plan, drawn = self.plan, dict[int, Listens]()
         for arm, result in results.items():
             loop, none, organic = plan.scenarios[arm.scenario].loop, results[arm._replace(strategy=NONE.name)], None
-            if loop and loop.organic and none.listens and plan.organic:
-                count = int(len(none.listens.items) * loop.organic / (1 - loop.organic) + 0.5)
+            if loop and loop.listening.organic and none.listens and plan.organic:
+                count = int(len(none.listens.items) * loop.listening.organic / (1 - loop.listening.organic) + 0.5)
                 digest = f"organic_{seed}_{round}_{count}"
                 if count not in drawn:
                     drawn[count] = organic_listens(plan.organic, count, seed, round, plan.threads)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -77,10 +77,10 @@ _CHOICES: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class ChoiceModel:
     spec: Component
-    function: Callable[..., Any]
+    function: Callable[..., Any] = field(compare=False)
     needs_taste: bool = False
 
     def start(self, taste: Factors | None) -> "ChoiceModel":

@@ -13,7 +13,7 @@ def check_memory(scenario: Scenario, plays: csr_matrix, threads: int | None) -> 
     """Counts the model, the pairs in their several forms, and the blocks at work."""
     listeners, items = plays.shape
     copies = 5 if any(strategy.trains for strategy in scenario.strategies.values()) else 1
-    blocks = 100 * min(scenario.depth, items) * min(listeners, BLOCK_SIZE * thread_count(threads))
+    blocks = 100 * min(scenario.listing.depth, items) * min(listeners, BLOCK_SIZE * thread_count(threads))
     for model in scenario.models.values():
         needed = copies * model.memory(listeners, items, scenario.tune) + 60 * plays.nnz + blocks + 400_000_000
         if needed > (have := machine_bytes()):

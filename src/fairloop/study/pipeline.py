@@ -96,7 +96,7 @@ class Pipeline:
     ) -> dict[Application, Applied]:
         """The re-rankers share one source of lists; a strategy that trains has its own."""
         steps = {one: one.strategy.start() for one in applications}
-        cap = ArtistCap.of(self.context.catalogue, self.scenario.max_per_artist)
+        cap = ArtistCap.of(self.context.catalogue, self.scenario.listing.max_per_artist)
         if not isinstance(recommender, Trainer):
             return self._list(SuppliedSource(self.audience, recommender, cap), steps)
         rerankers = [one for one in applications if not one.strategy.trains]
@@ -107,7 +107,7 @@ class Pipeline:
             sweeps = self._sweeps(some)
             lifts = [*(name for one in some for name in one.strategy.lifts), *[PROMOTED] * sweeps]
             twice = sweeps or any(one.strategy.goal_metric == "exposure" or self._needs_origins(one) for one in some)
-            depth, exclude = self.scenario.depth, self.scenario.exclude
+            depth, exclude = self.scenario.listing.depth, self.scenario.listing.exclude
             source = ModelSource(self.audience, trained, self.context.groups, lifts, depth, exclude, twice, cap)
             listed = self._list(source, {one: steps[one] for one in some}, recommender.model.entry.baseline)
             done |= {one: replace(applied, factors=factors) for one, applied in listed.items()}
@@ -120,7 +120,11 @@ class Pipeline:
         self.seconds.update({what: time.perf_counter() - start})
 
     def _sweeps(self, applications: Sequence[Application]) -> bool:
-        return self.scenario.frontier and self.context.round == 0 and any(one.strategy is NONE for one in applications)
+        return (
+            self.scenario.measuring.frontier
+            and self.context.round == 0
+            and any(one.strategy is NONE for one in applications)
+        )
 
     @staticmethod
     def _needs_origins(application: Application) -> bool:
@@ -137,7 +141,7 @@ class Pipeline:
         self, source: Source, steps: Mapping[Application, Steps], baseline: bool
     ) -> tuple[list[_Fitted], dict[Setting, Rule]]:
         """Also gives the frontier's rules. A baseline's leave out `spread`, whose sweep is dear and not shown."""
-        by_score = source.scored and not self.scenario.by_rank
+        by_score = source.scored and not self.scenario.listing.by_rank
         offered, fitted = Offered(source, self.context, by_score, self.runner, self.progress), []
         for one, own in steps.items():
             origins = self._origins(one, offered)

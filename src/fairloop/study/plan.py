@@ -41,7 +41,7 @@ def check_fit(scenario: Scenario, data: Dataset, threads: int | None, remote: bo
     """Whether the scenario can run on this data. A remote cluster's memory is not known."""
     if clash := scenario.models.keys() & data.lists.keys():
         raise FairloopError(f"A model and a recommender in --recs are both called {clash.pop()}. Rename one with as=.")
-    ArtistCap.of(data.catalogue, scenario.max_per_artist)
+    ArtistCap.of(data.catalogue, scenario.listing.max_per_artist)
     for strategy in scenario.strategies.values():
         strategy.check(data.groups, data.plays is not None)
     if data.plays is not None and scenario.models and not remote:
@@ -131,12 +131,13 @@ class Plan:
     def with_taste(self, progress: Progress) -> "Plan":
         """Fit the listeners' taste, once and on all real plays, if some scenario asks for it."""
         if not any(
-            loop and (loop.organic or loop.choice.needs_taste) for loop in (one.loop for one in self.scenarios.values())
+            loop and (loop.listening.organic or loop.listening.choice.needs_taste)
+            for loop in (one.loop for one in self.scenarios.values())
         ):
             return self
         plays = self.data.plays if self.data.test is None else self.data.plays + self.data.test
         taste = ALS(seed=self.seeds[0], threads=self.threads, progress=progress).fit(plays)
-        drawn = any(scenario.loop and scenario.loop.organic for scenario in self.scenarios.values())
+        drawn = any(scenario.loop and scenario.loop.listening.organic for scenario in self.scenarios.values())
         return replace(
             self,
             taste=taste,
@@ -155,9 +156,8 @@ def trainings(plan: Plan, round: int) -> int:
         if not (loop := scenario.loop):
             continue
         acts = [scenario.applied(arm.strategy, earlier) for earlier in range(round)]
-        listing = scenario.depth, scenario.shown, scenario.exclude, scenario.max_per_artist, scenario.by_rank
-        world = loop.choice.spec.name, loop.plays_per_listen, loop.warm, loop.organic, loop.remembered(round)
-        past = (listing, world, tuple((strategy.name, strength) for strategy, strength in acts)) if round else ()
+        world = scenario.listing, loop.listening, loop.learning.in_round(round)
+        past = (world, tuple((strategy.name, strength) for strategy, strength in acts)) if round else ()
         strategy, strength = scenario.applied(arm.strategy, round)
         own = [(fit, strength) for fit in strategy.fits or [strategy.name]] if strategy.trains else [()]
         fits |= {(arm.model, scenario.models[arm.model].options, scenario.tune, past, fit) for fit in own}

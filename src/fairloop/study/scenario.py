@@ -10,7 +10,6 @@ from fairloop.core.settings import (
     AuditSettings,
     ListSettings,
     RecommendSettings,
-    RerankingOptions,
     RunSettings,
     SimulateSettings,
     TrainingOptions,
@@ -26,39 +25,74 @@ from fairloop.study.listeners import ChoiceModel, choose_choice
 POLICY = "policy"  # its name in the results
 
 
-@dataclass(frozen=True, eq=False)
-class Loop:
-    """What happens between two rounds."""
+@dataclass(frozen=True)
+class Listing:
+    """How a trained model's scores become the lists that listeners see."""
 
-    rounds: int
+    shown: int
+    max_per_artist: int | None = None
+    by_rank: bool = False
+    depth: int = 0
+    exclude: str = "heard"
+
+
+@dataclass(frozen=True)
+class Measuring:
+    cutoffs: tuple[int, ...] = ()
+    metrics: tuple[Component, ...] = ()
+    frontier: bool = False
+
+
+@dataclass(frozen=True)
+class Listening:
+    """What listeners play, of the lists and beside them."""
+
     choice: ChoiceModel
+    organic: float
+
+
+@dataclass(frozen=True)
+class Learning:
+    """How the model is trained on what they have played."""
+
     plays_per_listen: int
     warm: bool
-    ramp: int | None
-    stop_after: int | None
-    organic: float
     memory: int | None
 
     def remembered(self, round: int) -> int:
         """How many of the earlier rounds the model of this one trains on."""
         return round if self.memory is None else min(round, self.memory)
 
+    def in_round(self, round: int) -> "Learning":
+        """Equal for two memories that both still hold every earlier round."""
+        return replace(self, memory=self.remembered(round))
+
+
+@dataclass(frozen=True)
+class Loop:
+    """What happens between two rounds."""
+
+    rounds: int
+    listening: Listening
+    learning: Learning
+    ramp: int | None
+    stop_after: int | None
+
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
+    """Scenarios share a piece of work where the parts that it depends on are equal.
+
+    So a new setting belongs in the part that it changes, and needs no entry anywhere else.
+    """
+
     name: str
     strategies: Mapping[str, Strategy]
-    shown: int
+    listing: Listing
+    measuring: Measuring = field(default_factory=Measuring)
     models: Mapping[str, Model] = field(default_factory=dict)
-    depth: int = 0
-    exclude: str = "heard"
     tune: bool = False
-    cutoffs: tuple[int, ...] = ()
-    metrics: tuple[Component, ...] = ()
-    frontier: bool = False
     loop: Loop | None = None
-    max_per_artist: int | None = None
-    by_rank: bool = False
 
     @classmethod
     def of_run(cls, settings: RunSettings, has_plays: bool, name: str = BASE) -> "Scenario":
@@ -73,21 +107,16 @@ class Scenario:
             strategies[POLICY] = replace(SavedPolicy.open(policy).as_strategy(settings.frozen), name=POLICY)
         if supplied and (training := [one.name for one in strategies.values() if one.trains]):
             raise FairloopError(f"{training[0]} changes training, so it cannot act on lists given by --recs.")
-        scenario = cls(
-            name, strategies, settings.shown, cutoffs=settings.k, metrics=_metrics(settings), frontier=settings.frontier
-        )
-        scenario = scenario._reranking(settings)._training(models, settings, settings.shown)
+        measuring = Measuring(settings.k, _metrics(settings), settings.frontier)
+        scenario = cls(name, strategies, _listing(settings), measuring)._training(models, settings, settings.shown)
         return scenario._looping(settings) if isinstance(settings, SimulateSettings) else scenario
 
     @classmethod
     def of_lists(cls, settings: ListSettings, strategy: Strategy) -> "Scenario":
-        scenario = cls(BASE, {strategy.name: strategy}, settings.shown)._reranking(settings)
+        scenario = cls(BASE, {strategy.name: strategy}, _listing(settings))
         if not isinstance(settings, RecommendSettings):
             return scenario
         return scenario._training([parse(settings.model)], settings, max(settings.n, settings.shown))
-
-    def _reranking(self, settings: RerankingOptions) -> "Scenario":
-        return replace(self, max_per_artist=settings.max_per_artist, by_rank=settings.scores == "rank")
 
     def _training(self, specs: list[Component], settings: TrainingOptions, shown: int) -> "Scenario":
         models = {spec.name: choose_model(spec, settings) for spec in specs}
@@ -95,24 +124,16 @@ class Scenario:
             raise FairloopError(f"{shown} items are to be shown from lists of {settings.depth}. Raise --depth.")
         if settings.tune and not any(model.grid for model in models.values()):
             raise FairloopError("--tune needs a model with a setting to pick, that no option or protocol sets.")
-        return replace(self, models=models, depth=settings.depth, exclude=settings.exclude, tune=settings.tune)
+        listing = replace(self.listing, depth=settings.depth, exclude=settings.exclude)
+        return replace(self, models=models, listing=listing, tune=settings.tune)
 
     def _looping(self, settings: SimulateSettings) -> "Scenario":
         warm = settings.retrain == "warm"
         if warm and (cold := [model.name for model in self.models.values() if not model.entry.warm]):
             raise FairloopError(f"--retrain warm continues from factors, as with --model als; {cold[0]} cannot.")
-        choice = choose_choice(parse(settings.choice))
-        loop = Loop(
-            settings.rounds,
-            choice,
-            settings.plays_per_listen,
-            warm,
-            settings.ramp,
-            settings.stop_after,
-            settings.organic,
-            settings.memory,
-        )
-        return replace(self, loop=loop)
+        listening = Listening(choose_choice(parse(settings.choice)), settings.organic)
+        learning = Learning(settings.plays_per_listen, warm, settings.memory)
+        return replace(self, loop=Loop(settings.rounds, listening, learning, settings.ramp, settings.stop_after))
 
     @property
     def rounds(self) -> range:
@@ -129,8 +150,13 @@ class Scenario:
         """Of the user's code, by its name."""
         found = {one.name: one.checksum for one in self.models.values()}
         found |= {one.name: one.checksum for one in self.strategies.values()}
-        found |= {one.name: one.checksum for one in (*self.metrics, *([self.loop.choice.spec] if self.loop else []))}
+        choices = [self.loop.listening.choice.spec] if self.loop else []
+        found |= {one.name: one.checksum for one in (*self.measuring.metrics, *choices)}
         return {name: checksum for name, checksum in found.items() if checksum}
+
+
+def _listing(settings: RunSettings | ListSettings) -> Listing:
+    return Listing(settings.shown, settings.max_per_artist, settings.scores == "rank")
 
 
 def _metrics(settings: RunSettings) -> tuple[Component, ...]:

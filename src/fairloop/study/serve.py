@@ -22,7 +22,7 @@ def serve(
     data: Dataset, scenario: Scenario, settings: ListSettings, output: Path, runner: Runner, progress: Progress
 ) -> Applied:
     """Apply the scenario's one strategy to its one model, or else to the data's one set of lists."""
-    seed, shown = settings.seed, scenario.shown
+    seed, shown = settings.seed, scenario.listing.shown
     recommender: SuppliedLists | Trainer
     if scenario.models:
         [model] = scenario.models.values()

@@ -63,11 +63,7 @@ def training_key(scenario: Scenario, model: Model | str, seed: int, round: int, 
     """Equal for the loops that can share a step. `model` is the name of supplied lists, or has its tuned options."""
     loop = scenario.loop
     trained = model if isinstance(model, str) else (model.name, dict(model.options))
-    since = (
-        (loop.plays_per_listen, loop.warm, loop.remembered(round), last.heard[-1], last.organic)
-        if loop and last
-        else ()
-    )
+    since = (loop.learning.in_round(round), last.heard[-1], last.organic) if loop and last else ()
     return hashlib.sha256(repr((trained, seed, round, since)).encode()).hexdigest()
 
 
@@ -82,9 +78,9 @@ class _Round:
         scenario, (history, held_out, _) = plan.scenarios[first.scenario], plan.split(step.seed)
         plays, self.heard, self.recent = history, None, None
         if scenario.loop and history is not None:
-            self.heard, remembered = step.state.heard(history.shape), scenario.loop.remembered(step.round)
+            self.heard, remembered = step.state.heard(history.shape), scenario.loop.learning.remembered(step.round)
             self.recent = self.heard if remembered == step.round else step.state.heard(history.shape, remembered)
-            plays = history + self.recent * float(scenario.loop.plays_per_listen)
+            plays = history + self.recent * float(scenario.loop.learning.plays_per_listen)
         self.history, self.held_out = history, None if held_out is None else step.state.still_held_out(held_out)
         self.popularity = None if plays is None else popularity(plays)
         self.recommender: SuppliedLists | Trainer
@@ -100,10 +96,8 @@ class _Round:
     def run(self) -> StepResult:
         alike = defaultdict(list)
         for arm in self.step.arms:
-            own = self.plan.scenarios[arm.scenario]
-            metrics = tuple(metric.name for metric in own.metrics)
-            listing = own.depth, own.exclude, own.max_per_artist, own.by_rank
-            alike[listing, own.shown, own.cutoffs, metrics, own.frontier].append(arm)
+            scenario = self.plan.scenarios[arm.scenario]
+            alike[scenario.listing, scenario.measuring].append(arm)
         return StepResult([result for arms in alike.values() for result in self._list(arms)], self.seconds)
 
     def _list(self, arms: Sequence[Arm]) -> list[ArmResult]:
@@ -118,7 +112,7 @@ class _Round:
             places[arm] = application, None
             if scenario.loop and self.step.round < scenario.loop.rounds:
                 places[arm] = application, len(application.choices)
-                application.choices.append(scenario.loop.choice.start(self.plan.taste))
+                application.choices.append(scenario.loop.listening.choice.start(self.plan.taste))
             if self.step.export:
                 application.files.append(self.step.export.list_files(self.plan, arm, self.step.seed, self.step.round))
         done = self._pipeline(arms).run(self.recommender, list(applications.values()))
@@ -130,19 +124,19 @@ class _Round:
         segmented = any(plan.is_segmented(arm, step.round) for arm in arms)
         gauge = Gauge(
             catalogue,
-            (*scenario.cutoffs, scenario.shown),
-            scenario.shown,
+            (*scenario.measuring.cutoffs, scenario.listing.shown),
+            scenario.listing.shown,
             self.popularity,
             step.round,
-            scenario.loop.plays_per_listen if scenario.loop else 0,
-            own={metric.name: metric.fresh() for metric in scenario.metrics},
+            scenario.loop.learning.plays_per_listen if scenario.loop else 0,
+            own={metric.name: metric.fresh() for metric in scenario.measuring.metrics},
             segmented=segmented,
             sample=plan.sample,
             keep_listeners=bool(step.export),
         )
-        barred = {"heard": self.heard, "recent": self.recent}.get(scenario.exclude)
+        barred = {"heard": self.heard, "recent": self.recent}.get(scenario.listing.exclude)
         audience = Audience(plan.data.users, self.history, self.held_out, self.heard, barred)
-        context = Context(catalogue, scenario.shown, step.seed, step.round, self.popularity, hashes=plan.hashes)
+        context = Context(catalogue, scenario.listing.shown, step.seed, step.round, self.popularity, hashes=plan.hashes)
         breakdowns = plan.breakdowns.of_lists.get(arms[0].model, ()) if segmented else ()
         return Pipeline(scenario, audience, context, gauge, self.runner, self.progress, None, breakdowns, self.seconds)
 
@@ -180,7 +174,7 @@ class _Round:
         if choice is None:
             return ArmResult(record, paired, exposure, None, {}, "")
         loop, listens = self.plan.scenarios[arm.scenario].loop, applied.listens[choice]
-        factors = applied.factors if loop and loop.warm else {}
+        factors = applied.factors if loop and loop.learning.warm else {}
         # Factors that a strategy's strength shaped are another state, whatever was heard.
         strength = self.plan.scenarios[arm.scenario].applied(arm.strategy, self.step.round)[1]
         shaped = (sorted(factors), strength if factors and applied.outcome.trains else None)
