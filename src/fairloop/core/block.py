@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_matrix
 
+from fairloop.core.attention import log_discount
+
 # Random draws are keyed by block and sums are merged in block order, so this is part of every result.
 BLOCK_SIZE = 2048
 
@@ -23,8 +25,8 @@ def block_ranges(listeners: int) -> list[range]:
 
 
 def rank_weights(length: int) -> np.ndarray:
-    """w(r) = 1 / log2(r + 2), for r from 0."""
-    return 1 / np.log2(np.arange(length) + 2.0)
+    """What stands in for the scores of a list that has none."""
+    return log_discount(length)
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,6 +61,7 @@ def scan(
     order: np.ndarray,
     cutoffs: np.ndarray,
     weights: np.ndarray,
+    discount: np.ndarray,
     codes: np.ndarray,
     members: np.ndarray,
     popularity: np.ndarray,
@@ -101,7 +102,8 @@ def scan(
                     if marks[item]:
                         repeated += marks[item] // _HEARD
                         if marks[item] & _HELD:
-                            found, gain, hits = add_times(found, member, 1.0), add_times(gain, member, w), hits + 1
+                            found, gain = add_times(found, member, 1.0), add_times(gain, member, discount[place])
+                            hits += 1
                             precisions += hits / (np.int64(place) + 1)
                     score += w * (scores[scored, column] - best)
                 start = stop
@@ -173,19 +175,20 @@ def price(
     marks: np.ndarray,
     orders: np.ndarray,
     weights: np.ndarray,
+    discount: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     """The little of `scan` that the frontier needs, for many orders at one cut-off.
 
-    The rows of an order's `sums` are the weight of the places with each of the four bits of `marks`, and the score
-    given up.
+    The rows of an order's `sums` are the weight of the places with each of the first three bits of `marks`, the
+    discounted gain of those with the fourth, and the score given up.
     """
     bits, lanes = _BITS.copy(), np.empty(DOUBLE_LANES)
     for row in range(len(marks)):
         scored, end = np.uint64(min(row, len(scores) - 1)), orders.shape[2]
         best = np.float64(scores[scored, 0])
         for number in range(len(orders)):
-            weight, score, furthest = splat_doubles(0.0), 0.0, np.uint32(0)
+            weight, gain, score, furthest = splat_doubles(0.0), 0.0, 0.0, np.uint32(0)
             for place in range(end):
                 column = np.uint32(orders[number, row, place])
                 mark = marks[row, column]
@@ -193,8 +196,10 @@ def price(
                     weight = add_times(
                         weight, load_doubles(np.int64(bits.ctypes.data) + LINE * np.int64(mark)), weights[place]
                     )
+                    gain += discount[place] * (mark >> 3)
                     score, furthest = score + weights[place] * (scores[scored, column] - best), max(furthest, column)
             store_doubles(np.int64(lanes.ctypes.data), weight)
+            lanes[3] = gain
             lanes[4] = _given_up(own, row, cut, score, scores[scored, furthest] - best)
             for stat in range(5):
                 sums[number, stat, row] = lanes[stat]

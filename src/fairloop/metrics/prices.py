@@ -29,7 +29,9 @@ class Prices:
         kernels.mark_candidates(block.items, kinds[groups.codes], *listeners.marked[:2], marks)
         count, cut = len(block.items), gauge.cutoffs.index(gauge.shown)
         stacked, sums = np.stack([*orders, as_listed[:, : gauge.shown]]), np.empty((len(orders) + 1, 5, count + 8))
-        kernels.price(block.scores_or_weights, listeners.own_scores, cut, marks, stacked, gauge.weights, sums)
+        kernels.price(
+            block.scores_or_weights, listeners.own_scores, cut, marks, stacked, gauge.weights, gauge.discount, sums
+        )
         sums = sums[..., :count]  # as in ListSums
         totals, ndcg = sums[:-1].sum(axis=2).T, None
         if block.held_out is not None:

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fairloop.core.block import END, Block, rank_weights
+from fairloop.core.attention import LOG_ATTENTION, Attention, log_discount
+from fairloop.core.block import END, Block
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import ALL, PROMOTED, Groups
 from fairloop.data.label_sample import LabelSample
@@ -42,6 +43,7 @@ class Gauge:
     segmented: bool = False  # also keep what segments need
     sample: LabelSample | None = None
     keep_listeners: bool = False  # of every metric, for --export
+    attention: Attention = LOG_ATTENTION
 
     @property
     def groups(self) -> Groups:
@@ -89,7 +91,12 @@ class Gauge:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return rank_weights(self.cutoffs[-1])
+        return self.attention.weights(self.cutoffs[-1])
+
+    @cached_property
+    def discount(self) -> np.ndarray:
+        """Of nDCG."""
+        return log_discount(self.cutoffs[-1])
 
     @cached_property
     def item_plays(self) -> np.ndarray:
@@ -167,7 +174,7 @@ class ListenerSums:
     @cached_property
     def ideal(self) -> np.ndarray:
         """One over the best possible gain, or 0."""
-        best = np.append(0, 1 / np.cumsum(self.gauge.weights))
+        best = np.append(0, 1 / np.cumsum(self.gauge.discount))
         return best[np.minimum(self.held, self.gauge.k).astype(np.intp)]
 
     @cached_property
@@ -201,6 +208,7 @@ class ListSums:
             order,
             np.array(gauge.cutoffs),
             gauge.weights,
+            gauge.discount,
         )
         catalogue = gauge.groups.codes, gauge.members, gauge.item_plays
         kernels.scan(*lists, *catalogue, listeners.marked, self.items, by_group, by_list)

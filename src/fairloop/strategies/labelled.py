@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fairloop.core.attention import LOG_ATTENTION, Attention
 from fairloop.core.block import Block, rank_weights
 from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
@@ -29,6 +30,7 @@ class Context(KnowsItems):
     popularity: np.ndarray | None = None  # each item's training plays
     strength: float = 1.0  # under --ramp, from near 0 to 1
     hashes: KnownHashes | None = None  # of a run's listeners; a service has none
+    attention: Attention = LOG_ATTENTION
 
     @cached_property
     def item_codes(self) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairloop.core.groups import PROMOTED
+from fairloop.exposure import exposure
 from fairloop.metrics.changes import finite
 from fairloop.metrics.prices import Prices
 from fairloop.metrics.sums import Gauge, ListenerSums
@@ -63,14 +64,13 @@ class Swept:
     def of(
         cls, rules: Mapping[Setting, Rule], labelled: Labelled, listeners: ListenerSums, as_listed: np.ndarray
     ) -> "Swept":
-        gauge, exposure = listeners.gauge, {}
+        gauge, by_item = listeners.gauge, {}
         orders = [rule.reorder(labelled, gauge.shown)[0] for rule in rules.values()]
         for place, setting in enumerate(rules):
             if setting.family in ("spread", "breadth"):
                 items = np.take_along_axis(labelled.block.items, orders[place], 1)
-                weights = np.broadcast_to(gauge.weights[: items.shape[1]], items.shape)
-                exposure[place] = np.bincount(items[items >= 0], weights[items >= 0], len(gauge.groups.codes))
-        return cls(Prices.of(listeners, orders, as_listed), exposure)
+                by_item[place] = exposure(items, gauge.weights, len(gauge.groups.codes))
+        return cls(Prices.of(listeners, orders, as_listed), by_item)
 
     def __add__(self, other: "Swept") -> "Swept":
         return Swept(
