@@ -33,6 +33,7 @@ _GIVEN = {
     "Texts": "OneOrMore[str]",
     "Names": "OneOrMore[str]",
     "Specs": "OneOrMore[NamedSpec]",
+    "LabelInputs": "OneOrMore[LabelInput]",
     "ListInputs": "OneOrMore[ListInput]",
     "Varied": "OneOrMore[Variation]",
     "Cutoffs": "OneOrMore[int] | str",

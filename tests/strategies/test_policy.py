@@ -34,7 +34,7 @@ def lists(request, small):
 def test_a_saved_policy_gives_the_same_lists_in_bulk_and_one_at_a_time(small, lists, strategy):
     inputs = {"labels": small["labels"], "history": small["plays"]}
     fitted = as_lists(fairloop.rerank(lists, strategy=strategy, save_policy="policy.json", **inputs).lists)
-    assert Path("policy.json").stat().st_size < (8000 if "spread" in strategy else 1000)
+    assert Path("policy.json").stat().st_size < (10_000 if "spread" in strategy else 2500)
     some = lists[lists.user < "15"]
     assert as_lists(fairloop.rerank(some, policy="policy.json", frozen=True, **inputs).lists) == {
         user: fitted[user] for user in set(some.user)

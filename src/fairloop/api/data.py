@@ -9,7 +9,7 @@ import numpy as np
 from fairloop.api.inputs import settled
 from fairloop.core.dataset import Dataset, popularity
 from fairloop.core.given import FilePath, Input, LabelInput, OneOrMore
-from fairloop.core.options import given, keywords
+from fairloop.core.options import as_tuple, given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import PATHS, LoadSettings
 from fairloop.data import load as loading
@@ -24,7 +24,7 @@ def load(
     *,
     progress: Progress = silent,
     # Written by `make signatures`:
-    labels: LabelInput | None = None,
+    labels: OneOrMore[LabelInput] | None = None,
     items: Input | None = None,
     credit: Literal["primary", "any"] | None = None,
     level: Literal["artist", "track"] | None = None,
@@ -37,6 +37,7 @@ def load(
     config: FilePath | None = None,
     attribute: OneOrMore[str] | None = None,
     promote: OneOrMore[str] | None = None,
+    same: OneOrMore[str] | None = None,
     layout: str | None = None,
     catalogue: Input | None = None,
     split: Literal["random", "temporal"] | None = None,
@@ -52,7 +53,7 @@ def load(
         progress: Is told how far the work is.
 
     Keyword Args:
-        labels: Each item's or artist's group: a table, or the papers' JSON map.
+        labels: Each item's or artist's group: a table, or the papers' JSON map; or a list of them. Later files win.
         items: A table that maps tracks to their artists.
         credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
         level: What to recommend; by default whatever the plays name.
@@ -66,6 +67,7 @@ def load(
         config: A TOML file of options, named as here. Options given beside it win.
         attribute: The label column; two, as A,B, are crossed. Default: gender.
         promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        same: Two spellings of one value, in the labels and the listeners alike, as country:UK=GB; or a list of them.
         layout: The published layout of the plays, where the file's name does not tell.
         catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         split: Hold out a random part of each listener's items, or those they found last. Default: random.
@@ -79,7 +81,12 @@ def _loaded(plays: Input, options: Mapping[str, object], progress: Progress) -> 
     plays, settings = settled(LoadSettings, plays, options)
     data = loading.load(settings.reading, plays, settings.test, timed=settings.split == "temporal", progress=progress)
     kept = {name: value for name, value in settings if name in settings.model_fields_set - {"config", "threads"}}
-    return replace(data, options={name: value for name, value in kept.items() if name not in PATHS or is_path(value)})
+    return replace(
+        data,
+        options={
+            name: value for name, value in kept.items() if name not in PATHS or all(map(is_path, as_tuple(value)))
+        },
+    )
 
 
 @keywords
@@ -88,7 +95,7 @@ def inspect(
     *,
     progress: Progress = silent,
     # Written by `make signatures`:
-    labels: LabelInput | None = None,
+    labels: OneOrMore[LabelInput] | None = None,
     items: Input | None = None,
     credit: Literal["primary", "any"] | None = None,
     level: Literal["artist", "track"] | None = None,
@@ -101,6 +108,7 @@ def inspect(
     config: FilePath | None = None,
     attribute: OneOrMore[str] | None = None,
     promote: OneOrMore[str] | None = None,
+    same: OneOrMore[str] | None = None,
     layout: str | None = None,
     catalogue: Input | None = None,
     split: Literal["random", "temporal"] | None = None,

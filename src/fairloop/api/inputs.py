@@ -32,8 +32,8 @@ def settled(kind: type[S], plays: Any, options: Mapping[str, object]) -> tuple[A
     """The plays and the settings, where a fetched set's name stands for its files."""
     settings = settle(kind, options)
     plays, labels = fetched(plays)
-    if labels and settings.labels is None:
-        settings = settings.model_copy(update={"labels": labels})
+    if labels and not settings.labels:
+        settings = settings.model_copy(update={"labels": (labels,)})
     if isinstance(plays, Dataset):
         if again := settings.model_fields_set & {*ReadOptions.model_fields, "test", "recs"} - {"threads"}:
             raise FairloopError(
@@ -44,7 +44,7 @@ def settled(kind: type[S], plays: Any, options: Mapping[str, object]) -> tuple[A
             raise FairloopError("The data was loaded without labels. Give labels= to fairloop.load.")
         theirs = {name: value for name, value in plays.options.items() if name in kind.model_fields}
         given = {name: value for name, value in options.items() if value is not None}
-        settings = settle(kind, theirs | given).model_copy(update={"labels": plays})
+        settings = settle(kind, theirs | given).model_copy(update={"labels": (plays,)})
     policy = policy_of(settings)
     return plays, policy.settings_for(settings) if policy else settings
 
@@ -58,7 +58,7 @@ def policy_of(settings: Settings) -> SavedPolicy | None:
 
 
 def require_labels(settings: Settings) -> None:
-    if settings.labels is None:
+    if not settings.labels:
         raise FairloopError("Give the labels with --labels FILE. `fairloop labels` can look them up.")
 
 
@@ -86,7 +86,7 @@ def dataset_of(
             raise FairloopError('A temporal split needs times: give split="temporal" to fairloop.load too.')
     else:
         timed, repeats = timed and test is None and not recs, settings.exclude == "none"
-        key = policy.key if policy else None
+        keys = policy.keys if policy else ()
         data = load(
             settings.reading,
             plays,
@@ -95,7 +95,7 @@ def dataset_of(
             timed=timed,
             repeats=repeats,
             by=by,
-            key=key,
+            keys=keys,
             runner=runner,
             progress=progress,
         )

@@ -24,7 +24,7 @@ def recommend(
     output: FilePath | None = None,
     progress: Progress = silent,
     # Written by `make signatures`:
-    labels: LabelInput | None = None,
+    labels: OneOrMore[LabelInput] | None = None,
     items: Input | None = None,
     credit: Literal["primary", "any"] | None = None,
     level: Literal["artist", "track"] | None = None,
@@ -37,6 +37,7 @@ def recommend(
     config: FilePath | None = None,
     attribute: OneOrMore[str] | None = None,
     promote: OneOrMore[str] | None = None,
+    same: OneOrMore[str] | None = None,
     layout: str | None = None,
     seed: int | None = None,
     overwrite: bool | None = None,
@@ -70,7 +71,7 @@ def recommend(
         progress: Is told how far the work is.
 
     Keyword Args:
-        labels: Each item's or artist's group: a table, or the papers' JSON map.
+        labels: Each item's or artist's group: a table, or the papers' JSON map; or a list of them. Later files win.
         items: A table that maps tracks to their artists.
         credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
         level: What to recommend; by default whatever the plays name.
@@ -84,6 +85,7 @@ def recommend(
         config: A TOML file of options, named as here. Options given beside it win.
         attribute: The label column; two, as A,B, are crossed. Default: gender.
         promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        same: Two spellings of one value, in the labels and the listeners alike, as country:UK=GB; or a list of them.
         layout: The published layout of the plays, where the file's name does not tell.
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
@@ -128,7 +130,7 @@ def rerank(
     output: FilePath | None = None,
     progress: Progress = silent,
     # Written by `make signatures`:
-    labels: LabelInput | None = None,
+    labels: OneOrMore[LabelInput] | None = None,
     items: Input | None = None,
     credit: Literal["primary", "any"] | None = None,
     level: Literal["artist", "track"] | None = None,
@@ -141,6 +143,7 @@ def rerank(
     config: FilePath | None = None,
     attribute: OneOrMore[str] | None = None,
     promote: OneOrMore[str] | None = None,
+    same: OneOrMore[str] | None = None,
     layout: str | None = None,
     seed: int | None = None,
     overwrite: bool | None = None,
@@ -167,7 +170,7 @@ def rerank(
         progress: Is told how far the work is.
 
     Keyword Args:
-        labels: Each item's or artist's group: a table, or the papers' JSON map.
+        labels: Each item's or artist's group: a table, or the papers' JSON map; or a list of them. Later files win.
         items: A table that maps tracks to their artists.
         credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
         level: What to recommend; by default whatever the plays name.
@@ -181,6 +184,7 @@ def rerank(
         config: A TOML file of options, named as here. Options given beside it win.
         attribute: The label column; two, as A,B, are crossed. Default: gender.
         promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        same: Two spellings of one value, in the labels and the listeners alike, as country:UK=GB; or a list of them.
         layout: The published layout of the plays, where the file's name does not tell.
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
@@ -212,14 +216,14 @@ def rerank(
         raise FairloopError(f"{chosen.name} needs the listeners' plays. Give them with --history.")
 
     def read(runner: Runner) -> Dataset:
-        key = saved.key if saved else None
+        keys = saved.keys if saved else ()
         data = load(
             settings.reading,
             settings.history,
             None,
             [{"recs": recs}],
             carry=True,
-            key=key,
+            keys=keys,
             runner=runner,
             progress=progress,
         )

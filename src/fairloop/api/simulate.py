@@ -30,7 +30,7 @@ def simulate(
     output: FilePath | None = None,
     progress: Progress = silent,
     # Written by `make signatures`:
-    labels: LabelInput | None = None,
+    labels: OneOrMore[LabelInput] | None = None,
     items: Input | None = None,
     credit: Literal["primary", "any"] | None = None,
     level: Literal["artist", "track"] | None = None,
@@ -43,6 +43,7 @@ def simulate(
     config: FilePath | None = None,
     attribute: OneOrMore[str] | None = None,
     promote: OneOrMore[str] | None = None,
+    same: OneOrMore[str] | None = None,
     layout: str | None = None,
     catalogue: Input | None = None,
     split: Literal["random", "temporal"] | None = None,
@@ -101,7 +102,7 @@ def simulate(
         progress: Is told how far the work is.
 
     Keyword Args:
-        labels: Each item's or artist's group: a table, or the papers' JSON map.
+        labels: Each item's or artist's group: a table, or the papers' JSON map; or a list of them. Later files win.
         items: A table that maps tracks to their artists.
         credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
         level: What to recommend; by default whatever the plays name.
@@ -115,6 +116,7 @@ def simulate(
         config: A TOML file of options, named as here. Options given beside it win.
         attribute: The label column; two, as A,B, are crossed. Default: gender.
         promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        same: Two spellings of one value, in the labels and the listeners alike, as country:UK=GB; or a list of them.
         layout: The published layout of the plays, where the file's name does not tell.
         catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         split: Hold out a random part of each listener's items, or those they found last. Default: random.

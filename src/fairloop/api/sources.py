@@ -77,7 +77,8 @@ def _entries(artists: pd.DataFrame, settings: LabelSettings) -> tuple[dict[str, 
     entries = {row.artist: Entry(row.artist, row.name, row.mbid) for row in artists.itertuples()}
     genders = {row.artist: row.gender for row in artists.itertuples() if row.gender}
     known = dict(entries)
-    for row in () if settings.labels is None else own_labels(settings.reading, list(entries)).itertuples():
+    files = (own_labels(source, settings.reading, list(entries)) for source in reversed(settings.labels))
+    for row in (row for file in files for row in file.itertuples()):
         read = known.get(row.artist, Entry(row.artist))
         known[row.artist] = Entry(row.artist, row.name or read.name, row.mbid or read.mbid)
         if row.stated:
@@ -93,7 +94,7 @@ def find_labels(
     output: FilePath | None = None,
     progress: Progress = silent,
     # Written by `make signatures`:
-    labels: LabelInput | None = None,
+    labels: OneOrMore[LabelInput] | None = None,
     items: Input | None = None,
     credit: Literal["primary", "any"] | None = None,
     level: Literal["artist", "track"] | None = None,
@@ -122,7 +123,7 @@ def find_labels(
         progress: Is told how far the work is.
 
     Keyword Args:
-        labels: Your own labels and corrections, which win over MusicBrainz's.
+        labels: Your own labels and corrections, which win over MusicBrainz's; or a list of them.
         items: A table that maps tracks to their artists.
         credit: A track takes the label of its first artist, or is promoted if any of them is. Default: primary.
         level: What to recommend; by default whatever the plays name.

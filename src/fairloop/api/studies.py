@@ -83,7 +83,7 @@ def reproduce(
     data: FilePath | None = None,
     progress: Progress = silent,
     # Written by `make signatures`:
-    labels: LabelInput | None = None,
+    labels: OneOrMore[LabelInput] | None = None,
     items: Input | None = None,
     credit: Literal["primary", "any"] | None = None,
     level: Literal["artist", "track"] | None = None,
@@ -96,6 +96,7 @@ def reproduce(
     config: FilePath | None = None,
     attribute: OneOrMore[str] | None = None,
     promote: OneOrMore[str] | None = None,
+    same: OneOrMore[str] | None = None,
     layout: str | None = None,
     catalogue: Input | None = None,
     split: Literal["random", "temporal"] | None = None,

@@ -1,16 +1,17 @@
 """Everything that was read, joined and numbered."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
 import numpy as np
 import pyarrow as pa
+from pydantic import Field
 from scipy.sparse import csr_matrix
 
 from fairloop.core.block import ListBlock, ListIndex
-from fairloop.core.groups import Groups
+from fairloop.core.groups import Attribute, Groups
 from fairloop.core.options import Options
 from fairloop.core.vocabulary import Vocabulary
 
@@ -36,12 +37,16 @@ class Reading:
 
 
 class JoinKey(Options):
-    """How the data's ids meet the labels. A policy stores it, so that a service joins as the batch did."""
+    """How the data's ids meet one label file. A policy stores it, so that a service joins as the batch did."""
 
     column: str | None = None
     """The labels' field that shares the data's ids."""
     names: bool | None = None
     """Whether the data goes by names or by ids, where its heading says."""
+    headings: dict[str, str] = Field(default_factory=dict)
+    """What the file calls each of its fields and attributes. The SQL goes by them."""
+    through_map: bool = False
+    """Whether it labels artists, whose tracks are listed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +73,20 @@ class Catalogue:
     credits: csr_matrix  # items by artists: 1 for the first artist, or under `--credit any` for each
     mapped: bool  # whether the items are tracks whose artists are known
     missing: np.ndarray  # for each item, as in Artists
-    key: JoinKey | None = None
-    through_map: bool = False  # whether tracks took their artists' labels
+    keys: tuple[JoinKey, ...] = ()  # one for each label file
     stated: bool = True  # whether a heading or an option gave the level
+    further: Mapping[str, Attribute] = field(default_factory=dict)  # the attributes that goals name, beside `groups`
+
+    @property
+    def through_map(self) -> bool:
+        """Whether tracks took their artists' labels."""
+        return any(key.through_map for key in self.keys)
+
+    @cached_property
+    def attribute(self) -> Attribute:
+        """The run's own, in the form of the further ones."""
+        groups = self.groups
+        return Attribute(groups.attribute, groups.names, groups.codes, groups.labelled, self.missing)
 
     @cached_property
     def item_ids(self) -> np.ndarray:
@@ -140,6 +156,13 @@ class SuppliedLists(Protocol):
     def block(self, number: int) -> ListBlock: ...
 
 
+class FurtherLabels(Protocol):
+    """The other columns of the label files."""
+
+    def added_to(self, data: "Dataset", names: Sequence[str]) -> "Dataset":
+        """The data with these columns among its catalogue's `further` attributes."""
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Matrices are listeners by items: float64 counts, int32 sorted indices, no zeros, no repeats."""
@@ -155,11 +178,12 @@ class Dataset:
     notes: tuple[str, ...] = ()  # sentences that a user should read beside the results
     read: Mapping[str, Any] = field(default_factory=dict)  # sizes before any filter; the label file's groups
     options: Mapping[str, Any] = field(default_factory=dict)  # as given to `load`, but for the inputs
+    further_labels: FurtherLabels | None = None
 
     @property
     def groups(self) -> Groups:
         return self.catalogue.groups
 
     @property
-    def labels_reading(self) -> Reading:
-        return next(reading for reading in self.readings if reading.role == "labels")
+    def label_readings(self) -> list[Reading]:
+        return [reading for reading in self.readings if reading.role == "labels"]

@@ -1,6 +1,6 @@
 """Which group each item belongs to, and which groups a strategy lifts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -33,3 +33,17 @@ class Groups:
     @cached_property
     def item_promoted(self) -> np.ndarray:
         return self.promoted[self.codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Attribute:
+    """A column of the labels. `values[codes[item]]` is an item's value, and the last of them is `unlabelled`."""
+
+    name: str
+    values: tuple[str, ...]  # of a further attribute, all that the label files hold
+    codes: np.ndarray
+    labelled: np.ndarray  # for each value, whether a share among labelled artists counts it
+    missing: np.ndarray  # for each item, whether its label is still to be found
+
+    def of_items(self, items: np.ndarray) -> "Attribute":
+        return replace(self, codes=self.codes[items], missing=self.missing[items])

@@ -13,3 +13,4 @@ MAX_SEGMENTS = 200  # of one breakdown
 MAX_VALUES = 100_000  # of a column of the lists to break down by
 LEAST_IN_SEGMENT = 20  # listeners; fewer could be told apart
 MAX_SCENARIOS = 200
+MAX_COMBINATIONS = 1_000_000  # of the labels that a service's goals tell apart

@@ -45,6 +45,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
 Cutoffs = Annotated[tuple[PositiveInt, ...], BeforeValidator(split_commas)]
 Specs = Annotated[tuple[NamedSpec, ...], BeforeValidator(as_tuple)]
 Varied = Annotated[tuple[Variation, ...], BeforeValidator(as_tuple)]
+LabelInputs = Annotated[tuple[LabelInput, ...], BeforeValidator(as_tuple)]
 ListInputs = Annotated[tuple[ListInput, ...], BeforeValidator(as_tuple)]
 
 Kind = TypeVar("Kind", bound=Options)

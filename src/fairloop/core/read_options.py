@@ -5,14 +5,14 @@ from typing import Literal
 from pydantic import Field
 
 from fairloop.core.limits import MAX_THREADS
-from fairloop.core.options import Input, LabelInput, Names, Options, Texts
+from fairloop.core.options import Input, LabelInputs, Names, Options, Texts
 
 
 class LabelOptions(Options):
     """For the labels, and the map that leads from tracks to them."""
 
-    labels: LabelInput | None = None
-    """Each item's or artist's group: a table, or the papers' JSON map."""
+    labels: LabelInputs = ()
+    """Each item's or artist's group: a table, or the papers' JSON map; may be repeated. Later files win."""
     items: Input | None = None
     """A table that maps tracks to their artists."""
     credit: Literal["primary", "any"] = "primary"
@@ -28,6 +28,8 @@ class GroupOptions(Options):
     """The label column; two, as A,B, are crossed."""
     promote: Texts = ()
     """The groups to lift, as A,B; for gender by default female, non-binary and other."""
+    same: Texts = ()
+    """Two spellings of one value, in the labels and the listeners alike, as country:UK=GB; may be repeated."""
 
 
 class TableOptions(Options):

@@ -14,7 +14,7 @@ from fairloop.core.options import (
     Cutoffs,
     FilePath,
     Input,
-    LabelInput,
+    LabelInputs,
     ListInputs,
     Options,
     PolicyInput,
@@ -240,8 +240,8 @@ class PolicySettings(FrozenOption, GroupOptions, Settings):
 class LabelSettings(PlayOptions, Settings):
     command: ClassVar[str] = "labels"
 
-    labels: LabelInput | None = None
-    """Your own labels and corrections, which win over MusicBrainz's."""
+    labels: LabelInputs = ()
+    """Your own labels and corrections, which win over MusicBrainz's; may be repeated."""
     top: int | None = Field(None, ge=1)
     """Look up only this many artists: the most played, or the first of to-label.csv."""
     contact: str | None = None

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from fairloop.core.dataset import popularity
 from fairloop.core.errors import FairloopError
+from fairloop.core.given import LabelInput
 from fairloop.core.names import MBID
 from fairloop.core.progress import Progress
 from fairloop.core.read_options import ReadOptions
@@ -33,7 +34,7 @@ def artists_of(source: Any, options: ReadOptions, progress: Progress) -> pd.Data
     table = Table(source, _ARTISTS, options)
     if "user" not in table.columns:
         return _listed(table)
-    data = load(options.model_copy(update={"labels": None, "level": "artist"}), source, progress=progress)
+    data = load(options.model_copy(update={"labels": (), "level": "artist"}), source, progress=progress)
     assert data.plays is not None
     artists, plays = data.catalogue.artists, popularity(data.plays)
     frame = pa.table(
@@ -91,12 +92,12 @@ def _named(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(name=frame["name"].mask(is_name, frame["artist"].str.removeprefix(BY_NAME)))
 
 
-def own_labels(options: ReadOptions, artists: Sequence[str]) -> pd.DataFrame:
+def own_labels(source: LabelInput, options: ReadOptions, artists: Sequence[str]) -> pd.DataFrame:
     """All of a user's labels file, under the ids that these artists have.
 
     `stated` is whether a gender is written there: `unknown` is a correction, and a blank is not.
     """
-    labels = read_labels(*open_labels(options.labels, options))
+    labels = read_labels(*open_labels(source, options))
     if not (keys := [key for key in ARTIST_LABEL_KEYS if key in labels.keys]):
         raise FairloopError(f"{labels.reading.name} labels tracks. Give labels for artists.")
     known = pa.array(artists, pa.string())

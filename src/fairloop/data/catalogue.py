@@ -16,7 +16,7 @@ from fairloop.core.names import MBID
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.vocabulary import Vocabulary
 from fairloop.data.identity import NOTHING, About
-from fairloop.data.labels import CROSS, Labels, gender_of
+from fairloop.data.labels import CROSS, gender_of
 from fairloop.data.pairs import Pairs
 from fairloop.formats.batch import blank
 from fairloop.formats.columns import label_fields
@@ -90,14 +90,13 @@ def belongs(group: str, name: str, attribute: str) -> bool:
 class Joined:
     """The labels of the artists, or else of the items."""
 
-    labels: Labels
-    rows: np.ndarray  # each one's row in the labels; negative without one
-    key: JoinKey
+    names: Sequence[str]
+    codes: np.ndarray  # each one's place in `names`; negative without a label
+    settled: np.ndarray  # whether it is known to have none
     of_artists: bool
-
-    def column(self, field: str) -> pa.Array | None:
-        column = self.labels.keys.get(field) if self.of_artists else None
-        return None if column is None else column.take(pa.array(self.rows, mask=self.rows < 0))
+    artist_names: Sequence[pa.Array] = ()  # of the artists, as each file gives them; the last file's first
+    mbids: Sequence[pa.Array] = ()
+    keys: tuple[JoinKey, ...] = ()
 
 
 def make_catalogue(
@@ -110,7 +109,7 @@ def make_catalogue(
 ) -> Catalogue:
     artists, credits = credited or (items, identity(len(items), int, "csr"))
     if joined:
-        groups = make_groups(joined.labels.names, joined.labels.codes_at(joined.rows), options)
+        groups = make_groups(joined.names, joined.codes, options)
     else:
         groups = make_groups([], np.full(len(artists), -1), options)
     unlabelled = len(groups.names) - 1
@@ -125,11 +124,7 @@ def make_catalogue(
         item_codes, artist_codes = groups.codes, np.full(len(artists), unlabelled, np.int16)
         artist_codes[pairs.col[first]] = item_codes[pairs.row[first]]
         artist_codes[pairs.col[first][artist_codes[pairs.col[first]] != item_codes[pairs.row[first]]]] = unlabelled
-    settled = (
-        joined.labels.settled[np.maximum(joined.rows, 0)] & (joined.rows >= 0)
-        if joined
-        else np.zeros(len(artists), bool)
-    )
+    settled = joined.settled if joined else np.zeros(len(artists), bool)
     missing_items, missing_artists = item_codes == unlabelled, artist_codes == unlabelled
     if not joined or joined.of_artists:
         missing_artists &= ~settled
@@ -147,16 +142,15 @@ def make_catalogue(
         replace(groups, codes=item_codes),
         Artists(
             artists,
-            _first(len(artists), joined and joined.column("name"), names),
-            _first(len(artists), own_mbids, mbids, joined and joined.column("mbid")),
+            _first(len(artists), *(joined.artist_names if joined else ()), names),
+            _first(len(artists), own_mbids, mbids, *(joined.mbids if joined else ())),
             artist_codes,
             missing_artists,
         ),
         credits.sign().astype(np.float64),
         credited is not None,
         missing_items,
-        joined.key if joined else None,
-        credited is not None and joined is not None and joined.of_artists,
+        joined.keys if joined else (),
         level is not None,
     )
 

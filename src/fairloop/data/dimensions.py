@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from fairloop.core.read_options import ReadOptions
 from fairloop.core.vocabulary import Vocabulary
 from fairloop.data.identity import whole
 from fairloop.data.near_misses import check_join
+from fairloop.data.spellings import Spellings
 from fairloop.formats.batch import Batch, as_text
 from fairloop.formats.columns import LISTENERS, Listed, plain
 from fairloop.formats.table import Account, Table
@@ -39,17 +41,14 @@ class Naming:
     codes: np.ndarray  # of those values, and last that of any other
 
     @classmethod
-    def of(cls, counts: Mapping[object, int], dates: bool) -> "Naming":
-        """Texts that differ only in letter case or spacing are one, in their commonest spelling."""
+    def of(cls, counts: Mapping[Any, int], dates: bool, spellings: Spellings) -> "Naming":
+        """The spellings of one value are one segment, named by the commonest."""
         values = [value for value in counts if value is not None and value == value]
         if dates:
             named = _periods(np.array(values, float).astype("datetime64[D]"))
         else:
-            tidy = {value: " ".join(str(value).split()) or UNKNOWN for value in values}
-            commonest = {
-                tidy[value].casefold(): tidy[value] for value in sorted(values, key=lambda one: (counts[one], str(one)))
-            }
-            named = [(commonest | {UNKNOWN: UNKNOWN})[tidy[value].casefold()] for value in values]
+            commonest = spellings.commonest(counts)
+            named = [UNKNOWN if spellings.key(value) in ("", UNKNOWN) else commonest[value] for value in values]
         names = [
             *sorted(set(named) - {UNKNOWN}, key=lambda name: name.zfill(20) if name.isdecimal() else name),
             UNKNOWN,
@@ -134,7 +133,7 @@ def read_listeners(
         raise FairloopError(f"No user of {table.name} is among the listeners.")
     for name, field in fields.items():
         column = whole_file[field].take(used)
-        naming = Naming.of(value_counts(column), calendars[field] is not None)
+        naming = Naming.of(value_counts(column), calendars[field] is not None, Spellings.of(name, options.same))
         codes, own = np.full(len(users), len(naming.names) - 1, np.int32), naming(column)
         codes[rows[used][::-1]] = own[::-1]
         for row in used[codes[rows[used]] != own][:1]:

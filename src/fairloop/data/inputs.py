@@ -6,7 +6,8 @@ from typing import Any
 from fairloop.core.errors import FairloopError
 from fairloop.core.read_options import ReadOptions
 from fairloop.data.keys import ArtistKeys, Keys, holds_names
-from fairloop.data.labels import ARTIST_LABEL_KEYS, Labels, open_labels, read_labels
+from fairloop.data.label_files import LabelFile
+from fairloop.data.labels import ARTIST_LABEL_KEYS, Labels, open_label_files, read_labels
 from fairloop.data.near_misses import refuse_levels
 from fairloop.formats.columns import (
     CATALOGUE,
@@ -38,23 +39,27 @@ class Inputs:
         self.map = next(iter(self._open((self._map_source(), ITEMS))), None)
         self._refuse_headless()
         self.recs = dict(zip(recs, lists, strict=True))
-        labels = None if options.labels is None else open_labels(options.labels, options)
-        tables = [*self.main, *filter(None, [self.map, labels and labels[0]])]
+        opened = open_label_files(options)
+        tables = [*self.main, *filter(None, [self.map]), *(table for table, _ in opened)]
         for field, name in named_columns(options).items():
             if name not in ("", EACH_FILE) and not any(
                 plain(table.columns.get(field)) == plain(name) for table in tables
             ):
                 raise FairloopError(f"--columns {field}={name}: no input that takes a {field} has that column.")
-        self.labels: Labels | None = read_labels(*labels) if labels else None
-        if self.labels and self.layout and self.labels.paper_file not in (None, self.layout.labels):
-            raise FairloopError(
-                f"{self.labels.reading.name} is the papers' {self.labels.paper_file}, whose ids are not those "
-                f"of {self.layout.name}: matches would be coincidences. Use labels made for this data set."
-            )
-        wanted = options.level or ("track" if self.map or (self.labels and "track" in self.labels.keys) else None)
-        self.keys = {table: Keys.of(table, wanted) for table in self.main}
+        files = [read_labels(*file) for file in opened]
+        for labels in files:
+            if self.layout and labels.paper_file not in (None, self.layout.labels):
+                raise FairloopError(
+                    f"{labels.reading.name} is the papers' {labels.paper_file}, whose ids are not those "
+                    f"of {self.layout.name}: matches would be coincidences. Use labels made for this data set."
+                )
+        of_tracks = self.map or any("track" in labels.keys for labels in files)
+        self.keys = {table: Keys.of(table, options.level or ("track" if of_tracks else None)) for table in self.main}
         self.level = self._level()
-        self.label_keys, self.by_artist = self._label_keys() if self.labels else ([], True)
+        self.label_files = [
+            LabelFile(options.labels[number], number, labels, *self._label_keys(labels))
+            for number, labels in enumerate(files)
+        ]
 
     def _open(self, *sources: tuple[Any, Shape]) -> list[Table]:
         tables = []
@@ -91,10 +96,9 @@ class Inputs:
                 level, source = (level, source) if level else (own, table.name)
         return level
 
-    def _label_keys(self) -> tuple[list[str], bool]:
+    def _label_keys(self, labels: Labels) -> tuple[list[str], bool]:
         """The columns that the labels may be joined by, and whether they name artists rather than items."""
-        assert self.labels
-        have, name = list(self.labels.keys), self.labels.reading.name
+        have, name = list(labels.keys), labels.reading.name
         own = [key for key in have if key in ("track", "item")]
         mapped = self.map or any(keys.artist for keys in self.keys.values())
         if self.level == "track" and (own or not mapped):
@@ -107,7 +111,7 @@ class Inputs:
             keys, theirs, by_artist = [key for key in ARTIST_LABEL_KEYS if key in have], "track", True
         if not keys:
             column = self.main[0].columns[self.keys[self.main[0]].item]
-            key = self.labels.reading.columns[have[0]]
+            key = labels.reading.columns[have[0]]
             refuse_levels(f"{self.main[0].name} ({column})", self.level, f"{name} ({key})", theirs)
         return keys, by_artist
 

@@ -147,8 +147,13 @@ class LabelJoin:
                 if row == _CONFLICT:
                     self._refuse(column, text)
 
-    def rows(self, ids: pa.Array, about: Mapping[str, About], what: str, where: str) -> tuple[np.ndarray, list[str]]:
-        """Each id's row or a negative number, and notes for the user. Ids that nearly match are refused."""
+    def rows(
+        self, ids: pa.Array, about: Mapping[str, About], what: str, where: str, alone: bool
+    ) -> tuple[np.ndarray, list[str]]:
+        """Each id's row or a negative number, and notes for the user. Ids that nearly match are refused.
+
+        A file that is not `alone` may hold a few corrections, and so need not match any id.
+        """
         texts = ids.to_pylist()
         # A bare number that no column holds needs no search, and catalogues have millions of them.
         held = pc.is_in(ids, value_set=pa.concat_arrays([self.labels.keys[column] for column in self._columns]))
@@ -162,7 +167,9 @@ class LabelJoin:
         theirs = self.labels.keys[column]
         # Joined ids take the labels' spelling, so that only the others are looked at.
         spelled = pc.coalesce(theirs.take(pa.array(rows, mask=rows < 0)), ids).filter(pa.array(rows != AMBIGUOUS))
-        notes = check_join(what, spelled, where, pc.unique(theirs), self.labels.reading.name)
+        notes = check_join(what, spelled, where, pc.unique(theirs), self.labels.reading.name, 0 if alone else len(ids))
+        if not alone and (rows < 0).all():
+            notes.append(f"No {what} in {where} is in {self.labels.reading.name}.")
         if loose := [text for text, (row, loosely) in zip(texts, found, strict=True) if loosely and row >= 0]:
             notes.append(
                 f"{len(loose):,} names match a label only in another letter case, Unicode form or typography, "

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,13 @@ import pyarrow as pa
 from fairloop.core.dataset import Reading
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import file_checksum
-from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
+from fairloop.core.groups import ALL, PROMOTED
 from fairloop.core.read_options import ReadOptions
 from fairloop.data.identity import whole
 from fairloop.data.pairs import encoded
+from fairloop.data.spellings import Spellings, is_no_value
 from fairloop.formats.batch import Batch, as_text, blank, id_text
-from fairloop.formats.columns import INPUTS, Shape, for_input, label_fields, named_columns
+from fairloop.formats.columns import INPUTS, NoColumn, Shape, for_input, label_fields, named_columns
 from fairloop.formats.containers import DAMAGED, decompressed
 from fairloop.formats.layouts import PAPER_LABELS, bare_name
 from fairloop.formats.spreadsheet import is_ours, unescaped
@@ -41,7 +42,6 @@ _SPELLINGS = {
 _GENDERS = {spelling: gender for gender, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 BAND, NOT_APPLICABLE = "band", "not applicable"  # known to have no label
 _SETTLED = {"band": BAND, "group": BAND, "notapplicable": NOT_APPLICABLE}
-_NO_LABEL = ("", "unknown", "not applicable", "unlabelled", "unlabeled", "n/a", "null")
 
 
 def gender_of(text: str) -> str | None:
@@ -64,13 +64,12 @@ class Labels:
     names: list[str]  # of the groups; "" is unlabelled
     codes: np.ndarray  # each row's place in `names`
     settled: np.ndarray  # whether a row says that there is no label to find
+    stated: np.ndarray  # whether a row says anything: `unknown` does, and a blank does not
+    has_attribute: bool  # one of several files may hold only other columns
     rows: Batch  # for their lines
     reading: Reading
     paper_file: str | None  # which of the papers' label files this is
-
-    def codes_at(self, rows: np.ndarray) -> np.ndarray:
-        """-1 for a negative row."""
-        return np.where(rows >= 0, self.codes[np.maximum(rows, 0)], -1)
+    header: Sequence[str]
 
 
 def open_labels(source: Any, options: ReadOptions) -> tuple[Table, str | None]:
@@ -84,6 +83,20 @@ def open_labels(source: Any, options: ReadOptions) -> tuple[Table, str | None]:
     columns = {key: pa.array(keys, pa.string()), attribute: pa.array(values, pa.string())}
     name = str(source) if is_path(source) else None
     return Table(pa.table(columns), shape, options, name), name and file_checksum(Path(name).expanduser())
+
+
+def open_label_files(options: ReadOptions) -> list[tuple[Table, str | None]]:
+    """Each file as `open_labels` gives it. Only one of them needs to hold the attribute."""
+    files, refusals = [], []
+    for source in options.labels:
+        try:
+            files.append(open_labels(source, options))
+        except NoColumn as refusal:
+            refusals.append(refusal)
+            if len(refusals) == len(options.labels):
+                raise refusals[0] from None
+            files.append((Table(source, Shape("labels", (KEYS,)), options), None))
+    return files
 
 
 def _json_entries(source: Any, shape: Shape, options: ReadOptions) -> list[tuple[Any, Any]] | None:
@@ -112,7 +125,7 @@ def _json_entries(source: Any, shape: Shape, options: ReadOptions) -> list[tuple
 
 def read_labels(table: Table, json_checksum: str | None, more: Sequence[str] = ()) -> Labels:
     """`more` are further fields, which `rows` then holds as text."""
-    fields = label_fields(table.options)
+    fields = [field for field in label_fields(table.options) if field in table.columns]
     keys = [key for key in KEYS if key in table.columns]
     wanted = [*keys, *fields, *more]
 
@@ -126,37 +139,42 @@ def read_labels(table: Table, json_checksum: str | None, more: Sequence[str] = (
     if is_ours(table.header):
         columns = {name: unescaped(column) for name, column in columns.items()}
     rows = Batch(batches[0].where, columns, np.concatenate([batch.lines for batch in batches]))
-    parts = [_column(rows, field) for field in fields]
-    distinct, codes = np.unique(np.stack([codes for _, codes in parts]), axis=1, return_inverse=True)
-    crossed = [[parts[n][0][code] for n, code in enumerate(row)] for row in distinct.T]
-    names, merged = np.unique([CROSS.join(labels) if all(labels) else "" for labels in crossed], return_inverse=True)
-    settled = np.any([_settled(rows.columns[field], field) for field in fields], axis=0)
+    names, codes = _crossed([_column(rows, field, table.options.same) for field in fields], len(rows))
+    settled = np.zeros(len(rows), bool)
+    for field in fields:
+        settled |= _says(rows.columns[field], _SETTLED if field == "gender" else ("notapplicable",))
+    stated = settled | (np.array(names) != "")[codes]
+    for field in fields:
+        stated |= _says(rows.columns[field], ("unknown",))
     paper_file = None
     if json_checksum:
         known = {name: name for name in PAPER_LABELS.values()} | PAPER_LABELS
         paper_file = known.get(json_checksum) or known.get(bare_name(table.name))
         reading = replace(reading, checksum=json_checksum)
-    return Labels(
-        {key: whole(columns[key]) for key in keys},
-        names.tolist(),
-        merged[codes.ravel()],
-        settled,
-        rows,
-        reading,
-        paper_file,
-    )
+    ids = {key: whole(columns[key]) for key in keys}
+    return Labels(ids, names, codes, settled, stated, bool(fields), rows, reading, paper_file, table.header)
 
 
-def _settled(column: pa.Array, field: str) -> np.ndarray:
+def _crossed(attributes: Sequence[tuple[list[str], np.ndarray]], rows: int) -> tuple[list[str], np.ndarray]:
+    """The groups' names and each row's, from the same for each attribute. A row needs a label in all of them."""
+    if not attributes:
+        return [""], np.zeros(rows, np.intp)
+    distinct, codes = np.unique(np.stack([codes for _, codes in attributes]), axis=1, return_inverse=True)
+    crossed = [[attributes[n][0][code] for n, code in enumerate(row)] for row in distinct.T]
+    names, merged = np.unique([CROSS.join(labels) if all(labels) else "" for labels in crossed], return_inverse=True)
+    return names.tolist(), merged[codes.ravel()]
+
+
+def _says(column: pa.Array, words: Container[str]) -> np.ndarray:
     distinct, codes = encoded(column)
-    words = _SETTLED if field == "gender" else ("notapplicable",)
     return np.array([_word(text) in words for text in distinct.to_pylist()])[codes]
 
 
-def _column(rows: Batch, field: str) -> tuple[list[str], np.ndarray]:
+def _column(rows: Batch, field: str, same: Sequence[str]) -> tuple[list[str], np.ndarray]:
     """The label that each distinct text stands for, and each row's text."""
     distinct, codes = encoded(rows.columns[field])
-    texts = [" ".join(text.split()) for text in distinct.to_pylist()]
+    spellings = Spellings.of(field.removeprefix("="), same)
+    texts = [spellings.name(text) for text in distinct.to_pylist()]
     if field == "gender":
         genders = [gender_of(text) for text in texts]
         advice = "Write female, male, non-binary, other or mixed, or leave it blank."
@@ -168,6 +186,5 @@ def _column(rows: Batch, field: str) -> tuple[list[str], np.ndarray]:
     uses: Counter[str] = Counter()
     for text, count in zip(texts, np.bincount(codes), strict=True):
         uses[text] += count
-    commonest = {text.casefold(): text for text in sorted(uses, key=lambda text: (uses[text], text))}
-    commonest |= dict.fromkeys((*_NO_LABEL, UNLABELLED), "")
-    return [commonest[text.casefold()] for text in texts], codes
+    commonest = spellings.commonest(uses)
+    return ["" if is_no_value(text) else commonest[text] for text in texts], codes

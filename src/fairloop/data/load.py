@@ -34,6 +34,8 @@ from fairloop.formats.columns import EACH_FILE
 from fairloop.formats.layouts import bare_name
 from fairloop.formats.table import Table, is_path
 
+_FEW_ITEMS = 19  # so many may all be new to the first input
+
 
 def list_names(recs: Sequence[Any]) -> dict[str, Any]:
     """Name each source of lists: a file by its stem, a table by its key in a dict or by its place."""
@@ -61,13 +63,13 @@ def load(
     repeats: bool = False,
     by: Sequence[str] = (),
     carry: bool = False,
-    key: JoinKey | None = None,
+    keys: Sequence[JoinKey] = (),
     runner: Runner | None = None,
     progress: Progress = silent,
 ) -> Dataset:
     """Read and join.
 
-    `timed` reads the timestamps; `repeats` lets a held-out pair be in the plays too; `key` is that of a policy.
+    `timed` reads the timestamps; `repeats` lets a held-out pair be in the plays too; `keys` are those of a policy.
     `by` may name columns of the lists, to keep; `carry` keeps them all, to write them out again.
     """
     inputs = Inputs(options, plays, test, list_names(recs))
@@ -76,7 +78,7 @@ def load(
             f"--split temporal needs times, and {inputs.played[0].name} has no timestamp column. "
             "Name it with --columns timestamp=NAME, or use --split random."
         )
-    return _Loading(inputs, timed, by, carry, key, runner or Runner(options.threads), progress).dataset(repeats)
+    return _Loading(inputs, timed, by, carry, keys, runner or Runner(options.threads), progress).dataset(repeats)
 
 
 class _Loading:
@@ -88,7 +90,7 @@ class _Loading:
         timed: bool,
         by: Sequence[str],
         carry: bool,
-        key: JoinKey | None,
+        keys: Sequence[JoinKey],
         runner: Runner,
         progress: Progress,
     ) -> None:
@@ -117,14 +119,14 @@ class _Loading:
             self.items[table], mentioned, reading = read_catalogue(table, inputs.keys[table])
             self.readings.append(reading)
             mentions.add(mentioned)
-        self.labeller = Labeller(inputs, mentions, key)
+        self.labeller = Labeller(inputs, mentions, keys)
         for table in inputs.summed:
             self._sum_by_artist(table)
 
     def _padding(self) -> list[str]:
         """An id that the labels or the plays know is a real one."""
         known = [self.items[table] for table in self.pairs]
-        known += self.inputs.labels.keys.values() if self.inputs.labels else ()
+        known += [ids for file in self.inputs.label_files for ids in file.labels.keys.values()]
         return [text for text in PADDING_IDS if not any(pc.any(pc.equal(ids, text)).as_py() for ids in known)]
 
     def _sum_by_artist(self, table: Table) -> None:
@@ -154,15 +156,15 @@ class _Loading:
     def _vocabulary(self, what: str, ids: Mapping[Table, pa.Array]) -> Vocabulary:
         (first, theirs), *others = ids.items()
         for table, own in others:
-            apart = what == "item" and table not in self.inputs.catalogue
-            self.notes += check_join(what, own, table.name, theirs, first.name, apart)
+            may_differ = _FEW_ITEMS if what == "item" and table not in self.inputs.catalogue else 0
+            self.notes += check_join(what, own, table.name, theirs, first.name, may_differ)
         return Vocabulary.of(pa.chunked_array(list(ids.values())))
 
     def dataset(self, repeats: bool) -> Dataset:
         inputs, labeller = self.inputs, self.labeller
         user_ids, item_ids = {table: whole(ids) for table, ids in self.users.items()}, self._final_items()
         users, items = self._vocabulary("user", user_ids), self._vocabulary("item", item_ids)
-        if inputs.labels_are_catalogue and inputs.labels:
+        if inputs.labels_are_catalogue and inputs.label_files:
             items = Vocabulary.of(pa.chunked_array([items.ids, labeller.everything(items.ids)]))
         catalogue = labeller.catalogue(items)
 
@@ -198,7 +200,8 @@ class _Loading:
             "artists": len(catalogue.artists.ids),
             "catalogue": "given" if given else "listed" if history is None else "played",
         }
-        if labels := inputs.labels:
+        if inputs.label_files:
+            labels = labeller.column().files[0].labels
             sizes["labels"] = {
                 labels.names[code] or UNLABELLED: count
                 for code, count in Counter(labels.codes.tolist()).most_common(MAX_GROUPS)
@@ -206,7 +209,8 @@ class _Loading:
         times = numbered["plays"].times if history is not None else None
         readings = tuple(without_listeners(reading, users) for reading in (*self.readings, *labeller.readings))
         notes = (*self.notes, *labeller.notes)
-        return Dataset(users, catalogue, history, times, held_out, lists, readings, self.counts, notes, sizes)
+        data = Dataset(users, catalogue, history, times, held_out, lists, readings, self.counts, notes, sizes)
+        return replace(data, further_labels=labeller.other_columns())
 
     def _note_lists(self, name: str, recommender: Recommender, table: Table, history: csr_matrix | None) -> None:
         counts, listed = recommender.counts, recommender.listed

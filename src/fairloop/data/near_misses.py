@@ -7,8 +7,6 @@ import pyarrow.compute as pc
 from fairloop.core.errors import FairloopError
 from fairloop.core.vocabulary import index_in
 
-_FEW = 20
-
 
 def _loose(ids: pa.Array) -> pa.Array:
     if not pc.all(pc.string_is_ascii(ids)).as_py():
@@ -31,11 +29,11 @@ def _near(these: pa.Array, those: pa.Array, zeros: bool) -> tuple[int, str, str]
     return (len(near), these[near[0]].as_py(), those[places[near[0]]].as_py()) if len(near) else None
 
 
-def check_join(what: str, these: pa.Array, here: str, those: pa.Array, there: str, apart: bool = False) -> list[str]:
+def check_join(what: str, these: pa.Array, here: str, those: pa.Array, there: str, may_differ: float = 0) -> list[str]:
     """Refuse two sets of ids that share none, or that miss each other only by their spelling.
 
     Where the nearly equal id has an exact partner too, they may really be two, and a note says so.
-    With `apart`, a handful of ids may all be new.
+    Up to `may_differ` ids may all be new.
     """
     strangers = these.filter(pa.array(index_in(these, those) < 0))
     if not len(strangers):
@@ -45,7 +43,7 @@ def check_join(what: str, these: pa.Array, here: str, those: pa.Array, there: st
             f"The {what} {near[1]!r} in {here} is {near[2]!r} in {there}; {near[0]:,} ids differ only by "
             "letter case, spaces, Unicode form or .0. Ids must match exactly: write them the same way in both."
         )
-    if len(strangers) == len(these) and not (apart and len(these) < _FEW):
+    if len(strangers) == len(these) and len(these) > may_differ:
         raise FairloopError(
             f"No {what} in {here} (such as {these[0].as_py()!r}) matches one in {there} (such as "
             f"{those[0].as_py() if len(those) else ''!r}). Check that both use the same ids."

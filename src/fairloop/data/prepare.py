@@ -84,6 +84,7 @@ def _with_items(catalogue: Catalogue, items: np.ndarray) -> Catalogue:
         ),
         credits=credits[:, kept],
         missing=catalogue.missing[items],
+        further={name: attribute.of_items(items) for name, attribute in catalogue.further.items()},
     )
 
 

@@ -87,6 +87,10 @@ class EmptyPart(FairloopError):
     """A file without any row, which a folder may well hold."""
 
 
+class NoColumn(FairloopError):
+    """A header that lacks a column which its input needs."""
+
+
 class NoHeader(FairloopError):
     """Kept apart so that one message can settle all such inputs."""
 
@@ -171,7 +175,7 @@ class Shape:
             advice += f"; if the file has no header, give one, such as {header}"
         elif self.is_plays and lacking == ["user"]:
             advice += f"; if each file is one listener's, add --columns user={EACH_FILE}"
-        return FairloopError(f"{where}: no {lacking[0].removeprefix('=')} column among {seen}. {advice}.")
+        return NoColumn(f"{where}: no {lacking[0].removeprefix('=')} column among {seen}. {advice}.")
 
     def _likely_header(self, rows: Sequence[Sequence[object]]) -> str:
         """Only for a hint: the needed fields first, and the others by their values."""
@@ -203,7 +207,12 @@ def _is_personal(header: Sequence[object], found: Mapping[str, int]) -> bool:
 
 def label_fields(options: ReadOptions) -> list[str]:
     """`gender`, which has usual names of its own, or `=` and the name of another attribute."""
-    return ["gender" if plain(name) in USUAL_NAMES["gender"].split() else f"={name}" for name in options.attribute]
+    return ["gender" if column_key(name) == "gender" else f"={name}" for name in options.attribute]
+
+
+def column_key(name: object) -> str:
+    """The same for every way of writing a column's name, and for all the usual names of `gender`."""
+    return "gender" if plain(name) in USUAL_NAMES["gender"].split() else plain(name)
 
 
 PLAYS = Shape("plays", (("user",), ITEM_KEYS), ("plays", "timestamp", "date", "title", "episode"))

@@ -63,7 +63,7 @@ class Table:
         if is_path(source) and not str(source):
             raise FairloopError(f"The path of the {shape.role} is empty. Give a file.")
         self.shape = shape
-        self.options = options.model_copy(update={"labels": None, "items": None})  # a table is sent to workers
+        self.options = options.model_copy(update={"labels": (), "items": None})  # a table is sent to workers
         self.path = Path(source).expanduser() if is_path(source) else None
         self.name = str(source) if self.path else name or f"the {shape.role} table"
         self._frame = None if self.path else source

@@ -18,7 +18,7 @@ from fairloop.study.describe import option_words
 
 _NAMED = 10
 _IN_PAGE = 500  # rows of to-label.csv
-_READING = "items level credit attribute promote columns header encoding decimal list_id ranks"
+_READING = "items level credit attribute promote same columns header encoding decimal list_id ranks"
 _RERANKING = "shown seed max_per_artist scores"
 
 
@@ -52,7 +52,7 @@ def apply_command(answers: Answers) -> str | None:
         return None
     plays = next((one.name for one in results.record.inputs if one.role == "plays"), "PLAYS.csv")
     words = ["recommend", plays] if outcome.trains else ["rerank", _own_lists(results)]
-    words += ["--labels", settings["labels"]]
+    words += option_words("labels", settings["labels"])
     words += ["--policy", settings["policy"]] if strategy == "policy" else ["--strategy", results.spec_of(strategy)]
     defaults = dict(RerankSettings()) | {"promote": PROMOTED_GENDERS}
     for name in f"{_READING} {_RERANKING}".split():

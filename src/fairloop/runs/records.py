@@ -165,7 +165,7 @@ class SettingsRecord(Record):
 
     model_config = ConfigDict(extra="allow")
 
-    labels: str
+    labels: str | list[str]  # a list where there are several files
     model: list[str]
     strategy: list[str]
     protocol: str | None = None

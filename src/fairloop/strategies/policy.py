@@ -24,7 +24,7 @@ from fairloop.strategies.rules import Calibrated, Offsets, Rule, SavedRule
 from fairloop.strategies.sql import Tables, query
 from fairloop.strategies.strategy import Fitting, Steps, Strategy, applying
 
-FORMAT = 2
+FORMAT = 3
 S = TypeVar("S", bound=Settings)
 
 
@@ -35,8 +35,9 @@ class SavedPolicy(Options):
     promote: tuple[str, ...]
     credit: Literal["primary", "any"]
     shown: int
-    key: JoinKey | None = None
-    """How the lists' ids met the labels. Format 1 does not say."""
+    keys: tuple[JoinKey, ...] = ()
+    """How the lists' ids met each label file. Format 1 does not say."""
+    same: tuple[str, ...] = ()
     through_map: bool = False
     """Whether the lists held tracks, which took their artists' labels."""
     mapped: bool = False
@@ -52,6 +53,8 @@ class SavedPolicy(Options):
     @model_validator(mode="before")
     @classmethod
     def _goal_of_format_1(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        if key := stored.pop("key", None):
+            stored["keys"] = [key]
         if stored.get("format") == 1 and "goal" not in stored and kind_of(str(stored.get("strategy"))) == "target":
             return stored | {"goal": choose_strategy(stored["strategy"]).floors}
         return stored
@@ -72,12 +75,13 @@ class SavedPolicy(Options):
             promote=data.groups.promote,
             credit=settings.credit,
             shown=strategy.shown or settings.shown,
-            key=data.catalogue.key,
+            keys=data.catalogue.keys,
+            same=settings.same,
             through_map=data.catalogue.through_map,
             mapped=data.catalogue.mapped,
             goal=strategy.floors,
             date=datetime.date.today(),
-            labels_checksum=data.labels_reading.checksum,
+            labels_checksum=_labels_checksum(data),
             max_per_artist=settings.max_per_artist,
             rule=rule,
         )
@@ -166,7 +170,7 @@ class SavedPolicy(Options):
         self.check_map(catalogue.through_map, catalogue.mapped, catalogue.stated)
         if _as_typed(data.groups.promote) != _as_typed(self.promote):
             raise FairloopError("The policy was fitted with another --promote. Give fairloop.load the same.")
-        if self.labels_checksum in (None, data.labels_reading.checksum):
+        if self.labels_checksum in (None, _labels_checksum(data)):
             return data
         return replace(
             data, notes=(*data.notes, f"The labels have changed since the policy was fitted, on {self.date}.")
@@ -175,3 +179,7 @@ class SavedPolicy(Options):
 
 def _as_typed(value: str | tuple[str, ...]) -> str:
     return ",".join([value] if isinstance(value, str) else value).casefold().replace(" ", "")
+
+
+def _labels_checksum(data: Dataset) -> str:
+    return " ".join(reading.checksum for reading in data.label_readings)

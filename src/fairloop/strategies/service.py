@@ -35,7 +35,7 @@ class Policy:
     def __init__(
         self,
         policy: FilePath | SavedPolicy,
-        labels: LabelInput,
+        labels: OneOrMore[LabelInput],
         *,
         # Written by `make signatures`:
         items: Input | None = None,
@@ -50,6 +50,7 @@ class Policy:
         config: FilePath | None = None,
         attribute: OneOrMore[str] | None = None,
         promote: OneOrMore[str] | None = None,
+        same: OneOrMore[str] | None = None,
         frozen: bool | None = None,
         window: int | None = None,
     ) -> None:
@@ -74,6 +75,8 @@ class Policy:
             config: A TOML file of options, named as here. Options given beside it win.
             attribute: The label column; two, as A,B, are crossed. Default: gender.
             promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+            same: Two spellings of one value, in the labels and the listeners alike, as country:UK=GB; or a list of
+                them.
             frozen: Apply the policy's offsets as they are stored, even where they miss its goal.
             window: How many of the lists served last the policy is judged and fitted again on. Default: 5000.
         """
@@ -82,14 +85,14 @@ class Policy:
         rule, most = self.saved.rule, self.saved.max_per_artist
         shape = rule.shape if isinstance(rule, Offsets) else None
         self._lookup = ItemLookup(
-            settings.reading, self.saved.key, list(shape.artists) if shape else [] if most else None
+            settings.reading, self.saved.keys, list(shape.artists) if shape else [] if most else None, {}
         )
         self.saved.check_map(self._lookup.through_map, self._lookup.mapped, self._lookup.level is not None)
         self._cap = ArtistCap.of(self._lookup.catalogue, most)
         self._padding = {
             spelling
             for text in PADDING_IDS
-            if self._lookup.known(text) is None
+            if not self._lookup.knows(text)
             for spelling in (text, text.encode(), *([-1] if text == "-1" else []))
         }
         self._context = Context(self._lookup.catalogue, self.saved.shown, rule.seed if isinstance(rule, Offsets) else 0)

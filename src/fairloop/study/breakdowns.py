@@ -22,6 +22,7 @@ from fairloop.core.runner import Runner
 from fairloop.core.settings import RunSettings
 from fairloop.data.dimensions import OF_HISTORY, Dimension, Naming, of_history, read_listeners, value_counts
 from fairloop.data.load import without_listeners
+from fairloop.data.spellings import Spellings
 from fairloop.formats.columns import plain
 from fairloop.metrics.kernels import add_to_cells
 from fairloop.metrics.segments import Breakdown, SegmentRow, Sums, segment_sums
@@ -100,7 +101,9 @@ class Breakdowns:
         ListenerSegments(settled, data, data.plays, np.ones(len(data.users), bool)).breakdowns  # noqa: B018 (refuses now)
         crossed = [names for names in asked if not in_lists.isdisjoint(names)]
         of_lists = {
-            name: settled._of_lists(crossed, lists, data, runner) for name, lists in data.lists.items() if crossed
+            name: settled._of_lists(crossed, lists, data, settings.same, runner)
+            for name, lists in data.lists.items()
+            if crossed
         }
         return replace(settled, of_lists=of_lists), data
 
@@ -108,7 +111,12 @@ class Breakdowns:
         return self.columns[name] if name in self.columns else of_history(name, history, data.groups)
 
     def _of_lists(
-        self, crossed: Sequence[tuple[str, ...]], lists: SuppliedLists, data: Dataset, runner: Runner
+        self,
+        crossed: Sequence[tuple[str, ...]],
+        lists: SuppliedLists,
+        data: Dataset,
+        same: Sequence[str],
+        runner: Runner,
     ) -> list[ListBreakdown]:
         """Reads the lists' columns twice: for their values, and then for each cell's count of listeners."""
         values: dict[str, Counter[object]] = {name: Counter() for name in lists.by}
@@ -120,7 +128,8 @@ class Breakdowns:
                         f"--by {name}: that column has over {MAX_VALUES:,} values. Choose a coarser one."
                     )
         namings = {
-            name: Naming.of(values[name], column.type != pa.string()) for name, column in lists.index(0).by.items()
+            name: Naming.of(values[name], column.type != pa.string(), Spellings.of(name, same))
+            for name, column in lists.index(0).by.items()
         }
         settled = []
         for names in (

@@ -2,9 +2,9 @@
 
 import platform
 import shlex
+from collections import Counter
 from collections.abc import Mapping
 from importlib.metadata import version
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ from fairloop.study.scenario import Scenario
 
 _COMPONENTS = ("model", "strategy", "metric", "choice")
 NO_EFFECT = ("threads", "scheduler", "overwrite", "config", "figures")  # on any number
-_REPEATED = ("model", "strategy", "metric", "recs", "header", "promote", "by", "require", "vary")
+_REPEATED = ("labels", "same", "model", "strategy", "metric", "recs", "header", "promote", "by", "require", "vary")
 TABLE = "TABLE"  # stands for an input that was no file
 
 
@@ -113,23 +113,26 @@ def _describe_scenario(scenario: Scenario, plan: Plan) -> ScenarioRecord:
 
 
 def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
-    base, data, lists = plan.base, plan.data, count(1)
+    base, data = plan.base, plan.data
     plain = {name: plain_setting(name, value) for name, value in settings} | {"promote": list(data.groups.promote)}
-    inputs = {
-        f"recs {next(lists)}" if one.role == "recs" else one.role: Content(name=one.name, checksum=one.checksum)
-        for one in data.readings
-    }
+    inputs, roles = {}, Counter[str]()
+    for reading in data.readings:
+        roles[reading.role] += 1
+        numbered = reading.role == "recs" or roles[reading.role] > 1
+        role = f"{reading.role} {roles[reading.role]}" if numbered else reading.role
+        inputs[role] = Content(name=reading.name, checksum=reading.checksum)
     for scenario in plan.scenarios.values():
         inputs |= {f"code of {name}": Content(name=name, checksum=code) for name, code in scenario.checksums().items()}
     versions = {name: version(name) for name in ("fairloop", "numpy", "scipy", "numba", "pyarrow")}
     decisive = {name: value for name, value in plain.items() if name not in (*NO_EFFECT, *PATHS)}
     decisive["catalogue"] = data.read["catalogue"]
+    labels = plain["labels"][0] if len(plain["labels"]) == 1 else plain["labels"]
     return RunRecord(
         finished=False,
         command=settings.command,
         command_line=command_line(plays, settings),
         generated=False,
-        settings=SettingsRecord(**plain | {"model": list(base.models)}),
+        settings=SettingsRecord(**plain | {"model": list(base.models), "labels": labels}),
         models=plan.recommenders(base),
         model_options={name: dict(model.options) for name, model in base.models.items() if dict(model.options)},
         strategies=list(base.strategies),

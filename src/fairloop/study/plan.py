@@ -50,7 +50,7 @@ def check_fit(scenario: Scenario, data: Dataset, threads: int | None, remote: bo
 
 def require_labelled_items(data: Dataset) -> None:
     if not data.groups.item_labelled.any():
-        labels = data.labels_reading.name
+        labels = " with ".join(reading.name for reading in data.label_readings)
         raise FairloopError(f"{labels} gives no item here a label. Fill some in; `fairloop labels` can look them up.")
 
 
