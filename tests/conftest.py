@@ -77,6 +77,12 @@ def small():
     }
 
 
+@pytest.fixture(scope="session")
+def service():
+    """A generated service with two surfaces, whose scores differ fifty-fold."""
+    return fairloop.generate_service(1000, 800, depth=40)
+
+
 @pytest.fixture
 def files(here, small):
     small["plays"].to_csv("plays.csv", index=False)

@@ -15,6 +15,7 @@ _HOMES = {
     "core.dataset": "Dataset",
     "core.errors": "FairloopError",
     "core.groups": "Groups",
+    "data.generated_service": "GeneratedService Surface generate_service",
     "data.generator": "generate",
     "metrics.tally": "ShownLists",
     "models.als": "ALS",
@@ -35,6 +36,7 @@ __all__ = [
     "Factors",
     "FairloopError",
     "FoundLabels",
+    "GeneratedService",
     "Groups",
     "Policy",
     "Ranked",
@@ -43,6 +45,7 @@ __all__ = [
     "Scorer",
     "ShownLists",
     "Status",
+    "Surface",
     "Table",
     "Training",
     "audit",
@@ -50,6 +53,7 @@ __all__ = [
     "fetch",
     "find_labels",
     "generate",
+    "generate_service",
     "inspect",
     "load",
     "open_run",
@@ -71,6 +75,7 @@ if TYPE_CHECKING:
     from fairloop.core.dataset import Dataset
     from fairloop.core.errors import FairloopError
     from fairloop.core.groups import Groups
+    from fairloop.data.generated_service import GeneratedService, Surface, generate_service
     from fairloop.data.generator import generate
     from fairloop.metrics.tally import ShownLists
     from fairloop.models.als import ALS
