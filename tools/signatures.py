@@ -26,7 +26,7 @@ FUNCTIONS = {
     "api/data.py": {"load": (settings.LoadSettings, ()), "inspect": (settings.LoadSettings, ())},
     "api/sources.py": {"find_labels": (settings.LabelSettings, ())},
     "models/als.py": {"__init__": (ALSOptions, ())},
-    "strategies/service.py": {"__init__": (settings.PolicySettings, ("labels",))},
+    "serving/service.py": {"__init__": (settings.PolicySettings, ("labels",))},
 }
 # What Python may give, where that is more than the settings hold.
 _GIVEN = {

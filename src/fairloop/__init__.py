@@ -23,10 +23,10 @@ _HOMES = {
     "report.paper_table": "Table",
     "strategies.labelled": "Context",
     "strategies.own": "Candidates",
-    "strategies.policy": "SavedPolicy",
-    "strategies.service": "Policy",
+    "serving.policy": "SavedPolicy",
+    "serving.service": "Policy",
     "strategies.training": "Training",
-    "strategies.watch": "Status",
+    "serving.watch": "Status",
 }
 __all__ = [
     "ALS",
@@ -81,12 +81,12 @@ if TYPE_CHECKING:
     from fairloop.models.als import ALS
     from fairloop.models.scorers import Factors, Scorer
     from fairloop.report.paper_table import Table
+    from fairloop.serving.policy import SavedPolicy
+    from fairloop.serving.service import Policy
+    from fairloop.serving.watch import Status
     from fairloop.strategies.labelled import Context
     from fairloop.strategies.own import Candidates
-    from fairloop.strategies.policy import SavedPolicy
-    from fairloop.strategies.service import Policy
     from fairloop.strategies.training import Training
-    from fairloop.strategies.watch import Status
 
     __version__: str
 else:  # on first use, so that the command line starts without numba and pandas

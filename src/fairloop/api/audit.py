@@ -9,7 +9,7 @@ from fairloop.core.given import FilePath, Input, LabelInput, ListInput, NamedSpe
 from fairloop.core.options import given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import AuditSettings
-from fairloop.strategies.policy import SavedPolicy
+from fairloop.serving.policy import SavedPolicy
 
 
 @keywords

@@ -21,8 +21,8 @@ from fairloop.core.settings import (
 )
 from fairloop.data.load import load
 from fairloop.data.prepare import women_against_men
+from fairloop.serving.policy import SavedPolicy
 from fairloop.sources.datasets import fetched
-from fairloop.strategies.policy import SavedPolicy
 from fairloop.study.breakdowns import column_names
 
 S = TypeVar("S", bound=Settings)

@@ -13,7 +13,7 @@ from fairloop.core.runner import Runner
 from fairloop.core.settings import RecommendSettings, RerankSettings
 from fairloop.data.load import load
 from fairloop.data.prepare import filtered
-from fairloop.strategies.policy import SavedPolicy
+from fairloop.serving.policy import SavedPolicy
 from fairloop.strategies.registry import choose_strategy
 
 

@@ -21,7 +21,7 @@ from fairloop.formats.write import check_list_output, read_lists, refuse_inputs
 from fairloop.metrics.tally import Row
 from fairloop.report.results import percent
 from fairloop.report.summary import goal_notes, reading_notes
-from fairloop.strategies.policy import SavedPolicy
+from fairloop.serving.policy import SavedPolicy
 from fairloop.strategies.strategy import NONE, Strategy
 from fairloop.study.cluster import open_runner
 from fairloop.study.pipeline import Applied

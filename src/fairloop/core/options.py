@@ -31,7 +31,7 @@ def split_commas(value: Any) -> tuple[Any, ...]:
 
 if TYPE_CHECKING:
     from fairloop.core.given import FilePath, Input, LabelInput, ListInput, NamedSpec, Spec, Variation
-    from fairloop.strategies.policy import SavedPolicy
+    from fairloop.serving.policy import SavedPolicy
 
     PolicyInput: TypeAlias = FilePath | SavedPolicy
 else:

@@ -17,7 +17,7 @@ from fairloop.core.settings import (
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
 from fairloop.models.registry import Model, choose_model
 from fairloop.runs.records import BASE
-from fairloop.strategies.policy import SavedPolicy
+from fairloop.serving.policy import SavedPolicy
 from fairloop.strategies.registry import choose_strategies
 from fairloop.strategies.strategy import NONE, Strategy
 from fairloop.study.listeners import ChoiceModel, choose_choice

@@ -18,10 +18,10 @@ from fairloop.core.files import output_path, replacing
 from fairloop.core.given import FilePath
 from fairloop.core.options import Options, flag
 from fairloop.core.settings import ListSettings, Settings
+from fairloop.serving.sql import Tables, query
 from fairloop.strategies.promise import check, refit
 from fairloop.strategies.registry import choose_strategy
 from fairloop.strategies.rules import Calibrated, Offsets, Rule, SavedRule
-from fairloop.strategies.sql import Tables, query
 from fairloop.strategies.strategy import Fitting, Steps, Strategy, applying
 
 FORMAT = 3

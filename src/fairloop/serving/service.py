@@ -12,11 +12,11 @@ from fairloop.core.given import FilePath, Input, LabelInput, OneOrMore
 from fairloop.core.options import given, keywords
 from fairloop.core.settings import PolicySettings, settle
 from fairloop.data.lookup import ItemLookup, whole_id
+from fairloop.serving.policy import SavedPolicy
+from fairloop.serving.watch import Served, Status, Watch
 from fairloop.strategies.cap import ArtistCap
 from fairloop.strategies.labelled import Context, Labelled
-from fairloop.strategies.policy import SavedPolicy
 from fairloop.strategies.rules import Offsets
-from fairloop.strategies.watch import Served, Status, Watch
 
 _ONE_LIST = ListIndex.of(range(1))
 
