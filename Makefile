@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-CORE := tests/formats tests/data tests/metrics tests/models/test_topk.py tests/strategies/test_policy.py \
+CORE := tests/formats tests/data tests/metrics tests/models/test_topk.py tests/strategies/test_policy.py tests/goals \
+	tests/strategies/test_shipping_goals.py \
 	tests/study/test_loop.py tests/test_stored.py
 KERNELS := tests/models/test_als.py tests/models/test_topk.py tests/metrics/test_metrics.py \
 	tests/strategies/test_rerankers.py tests/strategies/test_queues.py tests/strategies/test_target.py \

@@ -8,7 +8,20 @@ import tempfile
 from pathlib import Path
 
 import fairloop
-from benchmarks import commands, features, kernels, logs, promise, quality, reading, rerankers, sampling, scale, worlds
+from benchmarks import (
+    commands,
+    features,
+    goals,
+    kernels,
+    logs,
+    promise,
+    quality,
+    reading,
+    rerankers,
+    sampling,
+    scale,
+    worlds,
+)
 from benchmarks.measure import SEED
 
 # These would slow down one side's matrix products more than the other's.
@@ -45,6 +58,7 @@ if os.environ.get("FAIRLOOP_TEST_DATA"):
     _REAL = Path(os.environ["FAIRLOOP_TEST_DATA"])
     SUITES["quality"] = lambda folder: quality.report(_REAL)
     SUITES["spread"] = lambda folder: promise.spread(_REAL)
+    SUITES["goals"] = lambda folder: goals.run(_REAL)
     SUITES["sampling"] = lambda folder: sampling.run(_REAL)
     SUITES["worlds"] = lambda folder: worlds.lasting(_REAL)
     SUITES["sample"] = lambda folder: worlds.sample(_REAL)

@@ -13,11 +13,13 @@ from fairloop.core.dataset import popularity
 from fairloop.core.read_options import SplitOptions
 from fairloop.core.runner import Runner
 from fairloop.data.prepare import split
+from fairloop.goals.bounds import Bounds
 from fairloop.metrics.sums import Gauge
 from fairloop.models.scorers import make_lister
-from fairloop.strategies.labelled import Context, Labelled
+from fairloop.strategies.context import Context
 from fairloop.strategies.offered import Offered
 from fairloop.strategies.registry import choose_strategy
+from fairloop.strategies.reranking import Reranking
 from fairloop.strategies.strategy import Fitting
 from fairloop.study.evaluate import Job, evaluate
 from fairloop.study.sources import Audience, SuppliedSource
@@ -50,10 +52,11 @@ def run():
     context, gauge = Context(data.catalogue, 10), Gauge(data.catalogue, (1, 10, 100), 10, popularity(plays))
 
     def fit(strategy):
-        return strategy.start().fit(Fitting(context, Offered(source, context, True, runner), strategy.goals))
+        bounds = strategy.aim and Bounds.on_all_lists(strategy.aim.goals)
+        return strategy.start().fit(Fitting(context, Offered(source, context, True, runner), bounds, strategy.shares))
 
     def reorder(rule, number):
-        return rule.reorder(Labelled(source.block(source.lists(number)), context), 100)
+        return rule.reorder(Reranking(source.block(source.lists(number)), context), 100)
 
     def rerank(strategy):
         rule = fit(strategy)

@@ -33,6 +33,9 @@ def inputs(small, files, cli, monkeypatch):
     )
     shutil.copytree(ROOT / "examples", "examples")
     cli(f"recommend {files} -n 100 -o recs.csv")
+    recs = pd.read_csv("recs.csv")
+    surfaces = {"home": recs, "radio": recs.assign(model_score=50 * recs.model_score)}
+    pd.concat(surfaces, names=["surface"]).reset_index("surface").to_csv("candidates.csv", index=False)
     generated_log(labels, 300, 900, seed=0).to_csv("log.csv", index=False)
     pd.DataFrame({"user": range(300), "country": ["SE", "US"] * 150}).to_csv("listeners.csv", index=False)
 

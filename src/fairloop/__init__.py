@@ -21,7 +21,7 @@ _HOMES = {
     "models.als": "ALS",
     "models.scorers": "Factors Scorer",
     "report.paper_table": "Table",
-    "strategies.labelled": "Context",
+    "strategies.context": "Context",
     "strategies.own": "Candidates",
     "serving.policy": "SavedPolicy",
     "serving.service": "Policy",
@@ -84,7 +84,7 @@ if TYPE_CHECKING:
     from fairloop.serving.policy import SavedPolicy
     from fairloop.serving.service import Policy
     from fairloop.serving.watch import Status
-    from fairloop.strategies.labelled import Context
+    from fairloop.strategies.context import Context
     from fairloop.strategies.own import Candidates
     from fairloop.strategies.training import Training
 

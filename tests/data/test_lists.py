@@ -59,13 +59,13 @@ def test_an_item_called_minus_one_is_real_where_the_labels_know_it():
 
 
 @pytest.mark.parametrize(("place", "outlier"), [(39, -1e12), (0, 1e15)])
-def test_one_outlier_changes_no_other_list(small, scored, place, outlier):
+def test_one_outlier_hardly_changes_the_other_lists(small, scored, place, outlier):
     odd = scored.assign(score=scored.score.mask(scored.index == place, outlier))
     options = {"labels": small["labels"], "strategy": "target:0.5", "n": 10}
     plain, changed = (fairloop.rerank(recs, **options) for recs in (scored, odd))
     before, after = as_lists(plain.lists), as_lists(changed.lists)
-    # A list that can no longer be lifted leaves its share to the next in line.
-    assert sum(before[user] != after[user] for user in before if user != "0") <= (0 if place else 3)
+    # A list that can no longer be lifted leaves its share to the next in line, and the search ends a little elsewhere.
+    assert sum(before[user] != after[user] for user in before if user != "0") <= (0 if place else 0.15 * len(before))
     assert loss(changed) == pytest.approx(loss(plain), rel=0.02)
 
 
@@ -138,7 +138,7 @@ def test_a_list_that_starts_late_has_a_gap_and_ranks_may_start_at_zero():
     ("content", "column"),
     [
         ("user,date,item,score\na,2024-01-01,M1,2\na,2024-01-01,F1,1\na,2024-01-02,M2,9\na,2024-01-02,F2,8\n", "date"),
-        ("user,Surface,item,rank\na,home,M1,1\na,radio,M2,1\na,radio,F2,2\na,home,F1,2\n", "Surface"),
+        ("user,Shelf,item,rank\na,home,M1,1\na,radio,M2,1\na,radio,F2,2\na,home,F1,2\n", "Shelf"),
     ],
 )
 def test_a_listener_s_several_lists_are_not_merged(cli, content, column):

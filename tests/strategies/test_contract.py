@@ -54,12 +54,13 @@ def test_it_lifts_the_promoted_groups(spec, together):
 
 
 @each
-def test_its_lists_are_full_and_new_and_a_reranker_leaves_the_unlabelled_in_place(spec, shallow):
+def test_its_lists_are_full_and_new_and_a_reranker_without_goals_leaves_the_unlabelled_in_place(spec, shallow):
     none, own = (fairloop.recommend(**shallow, strategy=one).lists for one in (None, spec))
     assert own.groupby("user")["rank"].agg(list).tolist() == [list(range(1, 11))] * own.user.nunique()
     assert not own.duplicated(["user", "item"]).any()
     assert own.astype({"user": int, "item": int}).merge(shallow["plays"]).empty
-    assert own[own.group == "unlabelled"].equals(none[none.group == "unlabelled"]) != choose_strategy(spec).trains
+    strategy, in_place = choose_strategy(spec), own[own.group == "unlabelled"].equals(none[none.group == "unlabelled"])
+    assert in_place == (not strategy.trains and not strategy.aim)
 
 
 @each

@@ -24,7 +24,7 @@ def lists(request, small):
         "move-first",
         "balanced",
         "target:0.6",
-        "target:female=0.4,non-binary=0.05",
+        "target:female=0.4,male=0.3",
         "spread:0.6",
         "quota:1/3",
         "fair:0.5",
@@ -64,7 +64,7 @@ def test_tracks_are_spread_and_capped_by_their_artists_in_a_batch_a_service_and_
     recs, inputs = lists[["user", "item", "rank", "score"]], {"labels": labels, "items": tracks}
     ours = fairloop.rerank(recs, **inputs, strategy="spread:0.6", max_per_artist=2, save_policy="p.json")
     assert ours.lists.merge(tracks, left_on="item", right_on="track").groupby(["user", "artist"]).size().max() == 2
-    assert set(ours.policy.rule.shape.artists) <= set(labels.artist)
+    assert set(ours.policy.rule.shape.exposure) <= set(labels.artist)
     assert fairloop.rerank(recs, **inputs, policy="p.json").lists.equals(ours.lists)
     policy, database = fairloop.Policy("p.json", **inputs, frozen=True), duckdb.connect()
     served = {user: policy.rerank(user, own["item"], own.score) for user, own in recs.groupby("user")}
@@ -90,7 +90,9 @@ def test_a_service_may_give_candidates_in_any_order_and_unknown_items():
 
 
 def test_a_policy_is_not_bent_to_other_lists_or_groups():
-    fairloop.rerank(frame({"a": {"M1": 2, "F1": 1}}), labels=LABELS, strategy="target:0.6", save_policy="p.json")
+    fairloop.rerank(
+        frame({"a": {"M1": 2, "F1": 1}}), labels=LABELS, strategy="target:0.6", shown=1, save_policy="p.json"
+    )
     with pytest.raises(FairloopError, match="fitted on scores"):
         fairloop.rerank(frame({"a": "M1 F1"}), labels=LABELS, policy="p.json")
     with pytest.raises(FairloopError, match="another --promote"):

@@ -13,7 +13,8 @@ import pytest
 import fairloop
 from benchmarks.promise import CHANGES, exposure_of, requests_of
 from examples.service import server
-from fairloop.strategies import kernels, queues
+from fairloop import exposure
+from fairloop.strategies import contenders, kernels, shape
 from tests.helpers import LABELS, as_lists, frame, value
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -75,9 +76,9 @@ def test_no_request_waits_for_a_kernel_to_compile(world, saved, monkeypatch):
     def noting(kernel):
         return lambda *given: called.add((kernel, *map(numba.typeof, given))) or kernel(*given)
 
-    for module in kernels, queues:
+    for module in kernels, contenders, shape, exposure:
         for name, kernel in vars(module).items():
-            if numba.extending.is_jitted(kernel) and not name.startswith("_"):
+            if numba.extending.is_jitted(kernel):
                 monkeypatch.setattr(module, name, noting(kernel))
     policy, rehearsed = fairloop.Policy(saved, world[0], window=1000), set(called)
     for user, items, scores in requests_of(world[1], 1100):

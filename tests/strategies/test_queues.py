@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fairloop.strategies import queues
-from fairloop.strategies.contenders import Contenders, Queues
+from fairloop.strategies.contenders import Contenders
 
 LISTS, WIDTH, LENGTH = 50, 30, 12
 CLASSES = np.array([0, 1, 1])
@@ -14,26 +14,35 @@ def lists(seed):
     counts = rng.integers(0, WIDTH + 1, LISTS).astype(np.int32)
     places = np.minimum(counts, rng.integers(0, LENGTH + 1, LISTS)).astype(np.int32)
     codes = codes.astype(np.int16)
-    return rng, codes, counts, places, Queues.of(codes, counts, places, CLASSES, (2, LENGTH, WIDTH))
+    queued = np.empty((LISTS, 2 * LENGTH + 2), np.uint16), np.empty((LISTS, 2), np.int32)
+    queues.queue_up(codes, counts, places, CLASSES, *queued)
+    return rng, codes, counts, places, queued
 
 
-@pytest.mark.parametrize("merge", [queues.merge, queues.merge_two])
-@pytest.mark.parametrize("seed", range(3))
-def test_a_merge_is_a_stable_sort_by_score_and_offset(merge, seed):
-    rng, codes, counts, places, queued = lists(seed)
-    scores = -np.sort(rng.integers(0, 8, (LISTS, WIDTH)).astype(float))
-    offsets, worth = rng.integers(0, 4, (LISTS, 2)).astype(float), rng.random((2, LENGTH))
-    slots = np.tile(np.arange(LENGTH, dtype=np.int16), (LISTS, 1))
-    own = Contenders.of(queued, (scores, np.arange(WIDTH, dtype=np.int32)[None], counts), slots, places)
-    rows = rng.permutation(LISTS)
-    chosen, sums = np.empty((LISTS, LENGTH), np.int32), np.zeros((LISTS, 1))
-    merge(rows, own[:3], slots, places, offsets, None, chosen)
-    merge(rows, own[:3], slots, places, offsets, worth, sums)
-    for number, row in enumerate(rows):
-        kinds = CLASSES[codes[row, : counts[row]]]
-        best = np.argsort(-scores[row, : counts[row]] - offsets[row, kinds], kind="stable")[: places[row]]
-        assert chosen[number, : places[row]].tolist() == best.tolist()
-        assert sums[number, 0] == pytest.approx(worth[kinds[best], np.arange(len(best))].sum())
+@pytest.mark.parametrize("falling", [True, False])
+@pytest.mark.parametrize(("count", "offered"), [(1, WIDTH), (2, WIDTH), (5, WIDTH), (2, LENGTH)])
+def test_a_merge_is_a_stable_sort_by_value_and_offset_around_what_stays(count, offered, falling):
+    rng = np.random.default_rng(count)
+    kinds, pinned = rng.integers(-1, count, (LISTS, WIDTH)).astype(np.int16), rng.random((LISTS, WIDTH)) < 0.1
+    values = rng.integers(0, 8, (LISTS, WIDTH)).astype(float)
+    values = -np.sort(-values) if falling else values
+    offsets, rows, weights = (
+        rng.integers(0, 4, (3, count)) * 1.0,
+        rng.integers(0, 3, LISTS, np.int32),
+        rng.random(LENGTH),
+    )
+    placed = Contenders.of(kinds, values, count, LENGTH, offered, pinned).placed(offsets, rows, weights)
+    for row in range(LISTS):
+        moves, lifts = (kinds[row] >= 0) & ~pinned[row], np.where(kinds[row] >= 0, offsets[rows[row], kinds[row]], 0)
+        taking_part = np.sort(
+            np.concatenate([np.flatnonzero(moves & (kinds[row] == kind))[:offered] for kind in range(count)])
+        )
+        order = np.arange(LENGTH)
+        best = taking_part[np.argsort(-(values[row] + lifts)[taking_part], kind="stable")]
+        order[moves[:LENGTH]] = best[: moves[:LENGTH].sum()]
+        assert placed.columns[row].tolist() == order.tolist()
+        assert placed.kinds[row].tolist() == kinds[row, order].tolist()
+        assert placed.totals[row] == pytest.approx(weights @ (values[row] * moves + lifts)[order])
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -43,7 +43,7 @@ def test_calibrated_follows_each_history_and_leaves_a_listener_without_one_alone
 @settings(max_examples=20)
 @given(some_lists())
 def test_what_every_reranker_promises(strategy, lists):
-    history = dict.fromkeys(lists, "F6 M6 N6")
+    history = dict.fromkeys(lists, "F6 M1 N6")
     after, cut = (rerank(lists, strategy, history, shown=4, n=n) for n in (None, 5))
     for user, scored in lists.items():
         old, new = list(scored), after[user]
@@ -51,8 +51,9 @@ def test_what_every_reranker_promises(strategy, lists):
         assert cut[user] == new[:5]
         for letter in "FMN":
             assert [item for item in new if item[0] == letter] == [item for item in old if item[0] == letter]
-        assert all(new[place] == item for place, item in enumerate(old) if item[0] in "UX")
-        if strategy not in ("balanced", *SEVERAL):
+        if not strategy.startswith("target"):
+            assert all(new[place] == item for place, item in enumerate(old) if item[0] in "UX")
+        if strategy not in ("balanced", *SEVERAL) and not strategy.startswith("target"):
             assert all(new.index(item) <= old.index(item) for item in old if item[0] in "FN")
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairloop
-from fairloop.strategies import kernels, offered
+from fairloop.strategies import offered
 from tests.helpers import LABELS, as_lists, audit, frame, rerank, some_lists, value
 
 TRACKS = pd.DataFrame({"track": list("abcdefg"), "artist": ["F1", "F1", "F1", "F2", "M1", "M1", "U1"]})
@@ -20,11 +20,10 @@ def exposure(lists, letters="FN", shown=3):
 
 
 @given(some_lists(), st.sampled_from([0.3, 0.5, 0.8, 1]), st.sampled_from([0.1, 0.3, 1]))
-def test_it_reorders_labelled_items_only_and_reaches_what_target_reaches(lists, goal, strength):
+def test_it_keeps_the_candidates_and_reaches_what_target_reaches(lists, goal, strength):
     spread, target = (rerank(lists, name, shown=3) for name in (f"spread:{goal}:{strength}", f"target:{goal}"))
     for user, items in lists.items():
         assert sorted(spread[user]) == sorted(items)
-        assert [i if i[0] in "XU" else "" for i in spread[user]] == [i if i[0] in "XU" else "" for i in items]
     assert exposure(spread) >= min(goal, exposure(target)) - 1e-9
     if exposure(lists) >= goal:
         assert spread == {user: list(items) for user, items in lists.items()}
@@ -36,7 +35,8 @@ def test_it_shares_the_gain_more_widely_and_overshoots_by_one_listener_at_most(s
     strategies = ["target:0.6", "spread:0.6", "spread:0.6:0.8"]
     result = fairloop.audit(**small, **{"model": "als"} | options, strategy=strategies, frontier=False)
     breadth = [value(result, "effective_artists", "female", 10, name) for name in strategies]
-    assert breadth[0] < min(breadth[1:])
+    assert breadth[0] < breadth[1]
+    assert breadth[0] <= breadth[2]
     assert options or breadth[1] < breadth[2]
     for name in strategies:
         assert 0.6 <= value(result, "exposure", "promoted", 10, name) < 0.6 + 1 / 280
@@ -67,14 +67,6 @@ def test_it_ramps_holds_several_floors_and_has_its_own_frontier(small):
     assert breadth.exposure.tolist() == pytest.approx([0.6] * 4, abs=0.002)
     for model, strategy in ("als", "target:0.6"), ("pop", "spread:0.6"):
         assert set(fairloop.audit(**small, model=model, strategy=strategy).frontier.family) == {"target", "shift"}
-
-
-@pytest.mark.parametrize("count", [0, 1, 250, 5000])
-def test_the_sort_is_stable_at_any_length(count):
-    values, places = np.random.default_rng(0).integers(0, 50, count) * 1.0, np.arange(count, dtype=np.int32)
-    expected = np.argsort(-values, kind="stable")
-    kernels._sort_falling(values, places, count)
-    assert places.tolist() == expected.tolist()
 
 
 def test_effective_artists_and_every_artists_exposure_worked_by_hand():

@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairloop
-from fairloop.strategies.contenders import Contenders
-from fairloop.strategies.curve import ExposureCurve
+from fairloop.strategies import target
 from tests.helpers import ITEMS, LABELS, audit, frame, rerank, some_lists, value
 
 
@@ -29,17 +28,14 @@ def test_no_lists_with_as_much_exposure_score_higher(lists, twentieths, shown):
     exposure, labelled, score = map(
         sum, zip(*(weighed(after[user], lists[user], shown) for user in lists), strict=True)
     )
-    choices = [
-        {
-            weighed(order, scores, shown)
-            for order in permutations(scores)
-            if all(a == b for a, b in zip(order, scores, strict=True) if b[0] in "UX")
-        }
-        for scores in lists.values()
-    ]
+    choices = [{weighed(order, scores, shown) for order in permutations(scores)} for scores in lists.values()]
     totals = [tuple(map(sum, zip(*choice, strict=True))) for choice in product(*choices)]
-    assert not any(other >= exposure - 1e-9 and better > score + 1e-9 for other, _, better in totals)
-    assert exposure >= min(twentieths / 20 * labelled, max(total[0] for total in totals)) - 1e-9
+    alike = [total for total in totals if total[0] >= exposure - 1e-9 and abs(total[1] - labelled) < 1e-9]
+    assert max(total[2] for total in alike) <= score + 1e-9
+    # Whatever can be reached with the unlabelled where they were is reached.
+    as_given = sum(weighed(list(scores), scores, shown)[1] for scores in lists.values())
+    most = max(total[0] for total in totals if abs(total[1] - as_given) < 1e-9) / (as_given or 1)
+    assert not labelled or exposure / labelled >= min(twentieths / 20, most) - 1e-9
 
 
 @pytest.fixture(scope="module")
@@ -71,21 +67,28 @@ def test_equal_lists_without_scores_are_split_by_a_seeded_hash():
     assert rerank(lists, "target:0.4", shown=3) != rerank(lists, "target:0.4", shown=3, seed=1)
 
 
-@pytest.mark.parametrize("scores", ["same lists", "none", "many ties", "wide"])
+@pytest.mark.parametrize("scores", ["same lists", "none", "many ties", "all equal", "wide", "outlier"])
 @pytest.mark.parametrize(("women", "others"), [(0.35, 0.45), (0.55, 0.31), (0.4, 0.58)])
-def test_groups_that_compete_for_places_all_reach_their_floors(scores, women, others):
+def test_groups_that_compete_for_places_all_reach_their_floors_and_the_unlabelled_are_held(scores, women, others):
     rng = np.random.default_rng(0)
-    items = np.array([rng.permutation(ITEMS) for _ in range(1500)])[np.arange(1500) * (scores != "same lists")]
-    lists = pd.DataFrame({"user": np.arange(1500).repeat(30), "item": items.ravel()})
+    items = np.array([rng.permutation(ITEMS) for _ in range(1000)])[np.arange(1000) * (scores != "same lists")]
+    lists = pd.DataFrame({"user": np.arange(1000).repeat(30), "item": items.ravel()})
     drawn = {
-        "many ties": rng.integers(0, 4, (1500, 30)),
-        "wide": rng.normal(size=(1500, 30)) * rng.lognormal(0, 2, (1500, 1)),
+        "many ties": rng.integers(0, 4, (1000, 30)),
+        "all equal": np.ones((1000, 30)),
+        "wide": rng.normal(size=(1000, 30)) * rng.lognormal(0, 2, (1000, 1)),
+        "outlier": rng.normal(size=(1000, 30)) + 1e12 * (np.arange(30_000).reshape(1000, 30) == 90),
     }
     lists = lists.assign(score=-np.sort(-drawn[scores]).ravel()) if scores in drawn else lists
     result = fairloop.rerank(lists, labels=LABELS, strategy=f"target:female={women},non-binary={others}", shown=5)
-    reached = result.metrics.query("metric == 'exposure' and stage == 'shown'").set_index("group").value
-    for one, goal in zip(result.policy.rule.offsets, (women, others), strict=True):
-        assert goal - 1e-9 <= reached[one.group] <= (goal + 0.002 if one.offset else 1)  # a group may lead unaided
+    before, after = (
+        (1 / np.log2(rows["rank"] + 1)).groupby(rows["item"].str[0]).sum()
+        for rows in (frame.query("rank <= 5") for frame in (lists.assign(rank=lists.index % 30 + 1), result.lists))
+    )
+    for letter, goal, binds in zip("FN", (women, others), result.policy.rule.acts(), strict=True):
+        share = after[letter] / after.filter(list("FMN")).sum()
+        assert goal - 1e-9 <= share <= (goal + 0.002 if binds else 1)  # a group may lead unaided
+    assert after.filter(list("UX")).sum() == pytest.approx(before.filter(list("UX")).sum(), rel=0.003)
 
 
 def test_it_says_when_the_target_is_out_of_reach_or_already_met():
@@ -134,27 +137,15 @@ def test_a_point_of_the_frontier_equals_that_strategys_own_figures(small):
         assert point.ndcg_low == pytest.approx(changes.low[key], abs=1e-6)
 
 
-def test_guessing_over_many_lists_finds_the_same_offsets(small, monkeypatch):
-    lists = fairloop.recommend(**small, n=50).lists
-    halving = fairloop.rerank(lists, labels=small["labels"], strategy="target:0.6").policy.rule
-    monkeypatch.setattr("fairloop.strategies.target._MANY", 20)
-    assert fairloop.rerank(lists, labels=small["labels"], strategy="target:0.6").policy.rule == halving
-
-
-@pytest.mark.parametrize("tied", [False, True])
-def test_the_guess_at_an_offset_only_saves_work(monkeypatch, tied):
-    rng = np.random.default_rng(4)
-    names = [f"{letter}{number}" for letter in "FMU" for number in range(1, 7)]
-
-    def scores(count):
-        return sorted((rng.integers(0, 9, count) if tied else rng.normal(size=count)).tolist(), reverse=True)
-
-    lists = {
-        f"u{n}": dict(zip(rng.permutation(names)[: 3 + n % 12], scores(3 + n % 12), strict=True)) for n in range(300)
-    }
-    passes, worth = [], Contenders.worth
-    monkeypatch.setattr(Contenders, "worth", lambda *given: passes.append(len(given[2])) or worth(*given))
-    guessed, work = rerank(lists, "target:0.65", shown=4), sum(passes)
-    monkeypatch.setattr(ExposureCurve, "around", lambda curve, gain: None)
-    assert rerank(lists, "target:0.65", shown=4) == guessed
-    assert work < sum(passes) - work
+def test_a_start_from_some_blocks_only_saves_passes_over_all(wide, monkeypatch):
+    sizes, trial = [], target._Search._trial
+    monkeypatch.setattr(
+        target._Search, "_trial", lambda search, *given: sizes.append(len(search._parts)) or trial(search, *given)
+    )
+    passes_over_all = []
+    for sample in 10**9, 1000:
+        monkeypatch.setattr(target, "_SAMPLE", sample)
+        sizes.clear()
+        assert 0.5 <= fairloop.recommend(**wide, model="pop", goal="promoted>=0.5").goals.value[0] <= 0.502
+        passes_over_all.append(sizes.count(3))
+    assert 2 * passes_over_all[1] < passes_over_all[0]

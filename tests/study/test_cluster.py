@@ -84,3 +84,14 @@ def test_a_script_without_a_main_guard_runs_once(files):
         "print('lift' in result.summary)\n"
     )
     assert subprocess.check_output([sys.executable, "script.py"], text=True) == "started\nTrue\n"
+
+
+def test_goals_by_surface_and_segment_are_met_on_a_cluster_as_on_one_machine(client, service):
+    service.candidates.to_parquet("recs.parquet")
+    goals = "female>=0.35", "country=local>=history each country"
+    options = {"labels": service.labels, "listeners": service.listeners, "history": service.plays, "strategy": "spread"}
+    there, alone = (
+        fairloop.rerank("recs.parquet", **options, goal=goals, scheduler=at) for at in (client.scheduler.address, None)
+    )
+    assert there.lists.equals(alone.lists)
+    assert (there.goals.value >= there.goals.wanted).all()

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import fairloop
-from benchmarks import promise, quality
+from benchmarks import goals, promise, quality
 from tests.helpers import value
 
 
@@ -64,3 +64,20 @@ def test_the_findings_of_2023_hold_on_the_reference_split(real):
 def test_spread_reaches_more_women_for_little_more_and_keeps_the_men(real, name, women, loss):
     found = promise.breadth(quality.real_sets(real)[name], promise.GOALS[name], labelled_only=True)
     assert (found[0] >= women, found[1] <= loss, found[2] >= 0.97) == (True, True, True), found
+
+
+@pytest.mark.parametrize(("name", "score", "ndcg"), [("tracks", 0.0142, 0.0112), ("hetrec", 0.01105, 0.0148)])
+def test_holding_the_unlabelled_total_costs_less_than_keeping_their_places_did(real, name, score, ndcg):
+    """The figures are those of 0.2.0, over the same five seeds."""
+    result = goals.audited(quality.real_sets(real)[name], f"promoted>={goals.FOR_WOMEN[name]}")
+    lost = goals.costs(result, "target")
+    assert (lost[0] <= 0.65 * score, lost[1] <= 0.85 * ndcg) == (True, True), lost
+
+
+def test_one_policy_holds_parity_local_artists_and_a_ceiling_on_the_real_tracks(real):
+    result = goals.audited(goals.with_countries(real), goals.TOGETHER, seeds=1)
+    rows = result.goals.query("strategy != 'none'")
+    assert len(rows) > 2 * 25
+    assert ((rows.value - rows.wanted) * rows.goal.map(lambda goal: -1 if "<=" in goal else 1)).min() >= 0
+    assert goals.costs(result, "target")[1] < 0.04
+    assert "such as those whose country is CZ" in result.summary

@@ -118,7 +118,7 @@ def test_no_segment_of_fewer_than_20_listeners_is_in_any_file(world):
     result = fairloop.audit(
         recs=log, labels=inputs["labels"], **LOG, listeners=people, by=["shelf", "town"], output="out", figures=False
     )
-    assert set(result.segments.segment) == {"usual", "big"}
+    assert set(result.segments.segment) == {"usual", "big", "home", "radio", "search"}
     assert not [
         file
         for file in Path("out").glob("*.*")

@@ -55,6 +55,8 @@ def audit(
     seed: int | None = None,
     overwrite: bool | None = None,
     scheduler: str | None = None,
+    goal: OneOrMore[str] | None = None,
+    listeners: Input | None = None,
     max_per_artist: int | None = None,
     scores: Literal["score", "rank"] | None = None,
     model: OneOrMore[NamedSpec] | None = None,
@@ -63,7 +65,6 @@ def audit(
     k: OneOrMore[int] | str | None = None,
     shown: int | None = None,
     seeds: int | None = None,
-    listeners: Input | None = None,
     by: OneOrMore[str] | None = None,
     label_sample: int | None = None,
     sampled: Input | None = None,
@@ -74,6 +75,7 @@ def audit(
     frontier: bool | None = None,
     figures: bool | None = None,
     list_id: OneOrMore[str] | None = None,
+    surface: str | None = None,
     ranks: Literal["places", "order"] | None = None,
     clicks: str | None = None,
     frozen: bool | None = None,
@@ -129,20 +131,23 @@ def audit(
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
         scheduler: The address of a Dask scheduler, or local to start one on this machine.
+        goal: A bound on a group's exposure, as 'GROUP>=VALUE [each COLUMN] [on COLUMN=A,B]', such as 'female>=0.4' or
+            'country=local>=history each country'; or a list of them. target and spread meet them all.
+        listeners: A table of user and any columns about the listeners, for goals and breakdowns.
         max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
             too.
         scores: What target and spread add their offsets to: the scores, where there are any, or the rank weights.
             Default: score.
         model: als, ease, pop, random, implicit:NAME or file.py:name, with :key=value and as=NAME; or a list of them.
-        strategy: A strategy to compare with none, such as target:0.5 or file.py:name; or a list of them. Default:
-            shift:7, move-first, balanced, target:0.5, spread:0.5.
+        strategy: A strategy to compare with none, such as target:0.5 or file.py:name; or a list of them. With `goal`,
+            the default is target and spread. Default: shift:7, move-first, balanced, target:0.5, spread:0.5.
         metric: A metric of your own, as file.py:name; or a list of them.
         k: The cut-offs to measure, as 1,10,100. `shown` is always among them. Default: 1, 10, 100.
         shown: How many items a listener sees. Default: 10.
         seeds: How many seeds to run, counting up from `seed`. Default: 1.
-        listeners: A table of user and any columns about the listeners. Without `by`, each is a breakdown.
-        by: Break results down by a column of the lists or of `listeners`; a comma crosses; or a list of them. With a
-            history, activity, mainstream and history-share are always there, unless this is none.
+        by: Break results down by a column of the lists or of `listeners`; a comma crosses; or a list of them. Without
+            it, each column of `listeners` is one. With a history, activity, mainstream and history-share are always
+            there, unless this is none.
         label_sample: How many of the artists whose label is missing to draw for label-sample.csv. Default: 200.
         sampled: A label sample that has been filled in, to estimate the exposure as if no label were missing.
         require: A condition on the lists as given, such as exposure:female>=0.4; or a list of them.
@@ -152,6 +157,7 @@ def audit(
         frontier: Sweep target and shift at round 0, to show the price of each level of exposure. Default: True.
         figures: Write each chart as PDF, SVG and PNG, beside the page. Default: True.
         list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
+        surface: The column that says where a supplied list is shown; by default one named surface. Goals hold on each.
         ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
         clicks: The column of supplied lists that counts each row's clicks, or says true or false.
         frozen: Apply the policy's offsets as they are stored, even where they miss its goal.

@@ -1,6 +1,6 @@
 """From what a public function is given to its settings and its data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from fairloop.core.dataset import Dataset
@@ -23,7 +23,6 @@ from fairloop.data.load import load
 from fairloop.data.prepare import women_against_men
 from fairloop.serving.policy import SavedPolicy
 from fairloop.sources.datasets import fetched
-from fairloop.study.breakdowns import column_names
 
 S = TypeVar("S", bound=Settings)
 
@@ -68,19 +67,22 @@ def inputs_of(plays: object, settings: Settings) -> list[object]:
         return [reading.name for reading in plays.readings]
     inputs = [plays]
     for name, value in settings:
-        for one in as_tuple(value) if name in {*PATHS, "config"} - {"save_policy"} else ():
+        for one in as_tuple(value) if name in {*PATHS, "config"} - {"save_policy", "save_offsets"} else ():
             inputs += one.values() if name == "recs" and isinstance(one, Mapping) else [one]
     return inputs
 
 
 def dataset_of(
-    plays: Input | Dataset | None, settings: RunSettings | RecommendSettings, runner: Runner, progress: Progress
+    plays: Input | Dataset | None,
+    settings: RunSettings | RecommendSettings,
+    by: Sequence[str],
+    runner: Runner,
+    progress: Progress,
 ) -> Dataset:
-    """Read the inputs, unless `plays` is what `fairloop.load` returned."""
+    """Read the inputs, unless `plays` is what `fairloop.load` returned. `by` may name columns of the lists."""
     test, timed = (settings.test, settings.split == "temporal") if isinstance(settings, RunSettings) else (None, False)
     recs = settings.recs if isinstance(settings, AuditSettings) else ()
     policy = policy_of(settings)
-    by = column_names(settings) if isinstance(settings, RunSettings) else ()
     if isinstance(data := plays, Dataset):
         if timed and data.times is None and data.test is None:
             raise FairloopError('A temporal split needs times: give split="temporal" to fairloop.load too.')

@@ -1,5 +1,6 @@
 """`recommend` and `rerank`."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from fairloop.api.inputs import dataset_of, inputs_of, policy_of, settled
@@ -15,6 +16,8 @@ from fairloop.data.load import load
 from fairloop.data.prepare import filtered
 from fairloop.serving.policy import SavedPolicy
 from fairloop.strategies.registry import choose_strategy
+from fairloop.strategies.strategy import Aim
+from fairloop.study.scenario import Scenario
 
 
 @keywords
@@ -41,12 +44,15 @@ def recommend(
     layout: str | None = None,
     seed: int | None = None,
     overwrite: bool | None = None,
+    goal: OneOrMore[str] | None = None,
+    listeners: Input | None = None,
     max_per_artist: int | None = None,
     scores: Literal["score", "rank"] | None = None,
     strategy: Spec | None = None,
     n: int | None = None,
     shown: int | None = None,
     save_policy: FilePath | None = None,
+    save_offsets: FilePath | None = None,
     min_item_users: int | None = None,
     min_user_items: int | None = None,
     labelled_only: bool | None = None,
@@ -89,14 +95,19 @@ def recommend(
         layout: The published layout of the plays, where the file's name does not tell.
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
+        goal: A bound on a group's exposure, as 'GROUP>=VALUE [each COLUMN] [on COLUMN=A,B]', such as 'female>=0.4' or
+            'country=local>=history each country'; or a list of them. target and spread meet them all.
+        listeners: A table of user and any columns about the listeners, for goals and breakdowns.
         max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
             too.
         scores: What target and spread add their offsets to: the scores, where there are any, or the rank weights.
             Default: score.
-        strategy: The strategy to apply, such as target:0.5.
+        strategy: The strategy to apply, such as target:0.5; with `goal`, by default target.
         n: The length of the lists written. Default: 10.
         shown: How many items a listener sees; -n, where that is given. Default: 10.
         save_policy: Save the fitted policy to this JSON file.
+        save_offsets: Save the offset that target or spread adds to each item's score, as a table for any serving
+            engine.
         min_item_users: Keep the items with at least this many listeners. Default: 1.
         min_user_items: Then keep the listeners with at least this many of those items. Default: 1.
         labelled_only: Keep labelled items only.
@@ -116,11 +127,12 @@ def recommend(
     """
     plays, settings = settled(RecommendSettings, plays, given(RecommendSettings, locals()))
 
-    def read(runner: Runner) -> Dataset:
-        return filtered(dataset_of(plays, settings, runner, progress), settings, settings.seed)
+    def read(by: Sequence[str], runner: Runner) -> Dataset:
+        return filtered(dataset_of(plays, settings, by, runner, progress), settings, settings.seed)
 
-    chosen = choose_strategy(settings.strategy or "none")
-    return write_lists(settings, inputs_of(plays, settings), read, chosen, output, progress)
+    goals = Aim.of(settings.goal)
+    scenario = Scenario.of_lists(settings, choose_strategy(settings.strategy or "none", goals), goals)
+    return write_lists(settings, inputs_of(plays, settings), read, scenario, output, progress)
 
 
 @keywords
@@ -147,13 +159,17 @@ def rerank(
     layout: str | None = None,
     seed: int | None = None,
     overwrite: bool | None = None,
+    goal: OneOrMore[str] | None = None,
+    listeners: Input | None = None,
     max_per_artist: int | None = None,
     scores: Literal["score", "rank"] | None = None,
     strategy: Spec | None = None,
     n: int | None = None,
     shown: int | None = None,
     save_policy: FilePath | None = None,
+    save_offsets: FilePath | None = None,
     list_id: OneOrMore[str] | None = None,
+    surface: str | None = None,
     ranks: Literal["places", "order"] | None = None,
     clicks: str | None = None,
     catalogue: Input | None = None,
@@ -188,40 +204,47 @@ def rerank(
         layout: The published layout of the plays, where the file's name does not tell.
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
+        goal: A bound on a group's exposure, as 'GROUP>=VALUE [each COLUMN] [on COLUMN=A,B]', such as 'female>=0.4' or
+            'country=local>=history each country'; or a list of them. target and spread meet them all.
+        listeners: A table of user and any columns about the listeners, for goals and breakdowns.
         max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
             too.
         scores: What target and spread add their offsets to: the scores, where there are any, or the rank weights.
             Default: score.
-        strategy: The strategy to apply, such as target:0.5.
+        strategy: The strategy to apply, such as target:0.5; with `goal`, by default target.
         n: The length of the lists written; by default all of each.
         shown: How many items a listener sees; -n, where that is given. Default: 10.
         save_policy: Save the fitted policy to this JSON file.
+        save_offsets: Save the offset that target or spread adds to each item's score, as a table for any serving
+            engine.
         list_id: The columns that, with the listener, tell one supplied list from another, such as date,surface.
+        surface: The column that says where a supplied list is shown; by default one named surface. Goals hold on each.
         ranks: Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing.
         clicks: The column of supplied lists that counts each row's clicks, or says true or false.
         catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         scheduler: The address of a Dask scheduler, or local to start one on this machine.
         frozen: Apply the policy's offsets as they are stored, even where they miss its goal.
         policy: A saved policy to apply, in place of a strategy.
-        history: The listeners' plays, for calibrated and for strategies of your own.
+        history: The listeners' plays, for a goal of history, calibrated and strategies of your own.
     """
     _, settings = settled(RerankSettings, None, given(RerankSettings, locals()))
     if (settings.strategy is None) == (settings.policy is None):
-        raise FairloopError("Give either --strategy or --policy.")
-    saved = policy_of(settings)
-    chosen = saved.as_strategy(settings.frozen) if saved else choose_strategy(settings.strategy)
+        raise FairloopError("Give --goal or --strategy to fit a rule, or else --policy to apply one.")
+    saved, goals = policy_of(settings), Aim.of(settings.goal)
+    chosen = saved.as_strategy(settings.frozen) if saved else choose_strategy(settings.strategy, goals)
     if chosen.trains:
         raise FairloopError(f"{chosen.name} changes training, so it cannot re-rank lists. Use `fairloop recommend`.")
     if chosen.needs_history and settings.history is None:
         raise FairloopError(f"{chosen.name} needs the listeners' plays. Give them with --history.")
 
-    def read(runner: Runner) -> Dataset:
+    def read(by: Sequence[str], runner: Runner) -> Dataset:
         keys = saved.keys if saved else ()
         data = load(
             settings.reading,
             settings.history,
             None,
             [{"recs": recs}],
+            by=by,
             carry=True,
             keys=keys,
             runner=runner,
@@ -234,4 +257,6 @@ def rerank(
             )
         return saved.for_data(data) if saved else data
 
-    return write_lists(settings, inputs_of(recs, settings), read, chosen, output, progress)
+    return write_lists(
+        settings, inputs_of(recs, settings), read, Scenario.of_lists(settings, chosen, goals), output, progress
+    )

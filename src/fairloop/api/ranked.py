@@ -17,15 +17,22 @@ from fairloop.core.groups import ALL, PROMOTED
 from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
 from fairloop.core.settings import ListSettings, RerankSettings
-from fairloop.formats.write import check_list_output, read_lists, refuse_inputs
+from fairloop.formats.write import check_list_output, encode, format_of, read_lists, refuse_inputs, table_writer
 from fairloop.metrics.tally import Row
+from fairloop.report.goals import goal_lines, goal_notes, unmet_notes
 from fairloop.report.results import percent
-from fairloop.report.summary import goal_notes, reading_notes
+from fairloop.report.summary import reading_notes
+from fairloop.runs.records import GoalRow
+from fairloop.serving.offset_table import offset_table
 from fairloop.serving.policy import SavedPolicy
+from fairloop.serving.service import lookup_for
+from fairloop.strategies.context import Context
 from fairloop.strategies.strategy import NONE, Strategy
+from fairloop.study.aims import Aims, with_attributes
 from fairloop.study.cluster import open_runner
+from fairloop.study.columns import Columns
 from fairloop.study.pipeline import Applied
-from fairloop.study.plan import check_fit, require_labelled_items
+from fairloop.study.plan import check_fit, columns_to_read, require_labelled_items
 from fairloop.study.scenario import Scenario
 from fairloop.study.serve import serve
 
@@ -35,6 +42,7 @@ class Ranked:
     """What `recommend` and `rerank` return."""
 
     metrics: pd.DataFrame  # at the shown cut-off
+    goals: pd.DataFrame  # each goal in each segment, as in goals.csv
     policy: SavedPolicy | None  # None for a strategy that trains, or for one of your own
     summary: str
     _lists: pd.DataFrame | Path
@@ -51,15 +59,17 @@ class Ranked:
 def write_lists(
     settings: ListSettings,
     inputs: Sequence[object],
-    read: Callable[[Runner], Dataset],
-    strategy: Strategy,
+    read: Callable[[Sequence[str], Runner], Dataset],
+    scenario: Scenario,
     output: FilePath | None,
     progress: Progress,
 ) -> Ranked:
     require_labels(settings)
-    scenario = Scenario.of_lists(settings, strategy)
+    [strategy] = scenario.strategies.values()
     if settings.save_policy:
         _check_policy_output(output_path(settings.save_policy, "--save-policy"), settings, strategy, [*inputs, output])
+    if settings.save_offsets:
+        _check_offsets_output(settings, strategy, [*inputs, output, settings.save_policy])
     with ExitStack() as stack:
         if output is None:
             path = stack.enter_context(scratch()) / "lists.parquet"
@@ -69,20 +79,71 @@ def write_lists(
             check_list_output(path, settings.overwrite)
         scheduler = settings.scheduler if isinstance(settings, RerankSettings) else None
         runner = stack.enter_context(open_runner(scheduler, settings.threads, path.parent if output else Path()))
-        data = read(runner)
+        names = columns_to_read(settings, [scenario])
+        data = with_attributes(read(names, runner), scenario.aims)
         require_labelled_items(data)
         check_list_output(path, settings.overwrite, [name for lists in data.lists.values() for name in lists.columns])
         check_fit(scenario, data, settings.threads, remote=False)
-        applied = serve(data, scenario, settings, path, runner, progress)
+        columns, data = Columns.of(settings, data, names, False, runner)
+        aims = Aims.of(scenario.aims, scenario.aim, data, next(iter(data.lists), ""), columns, settings.same, runner)
+        data = data.noting(aims.notes)
+        unfit = _only_shown_places(strategy, data, settings.shown)
+        if unfit and (settings.save_policy or settings.save_offsets):
+            raise FairloopError(f"No policy can be saved from these lists. {unfit}")
+        applied = serve(data, scenario, aims, settings, path, runner, progress)
         lists = path.absolute() if output else read_lists(path)
-    policy = SavedPolicy.of(strategy, applied.rule, settings, data) if strategy.can_be_saved else None
-    if policy and settings.save_policy:
-        policy.save(settings.save_policy)
+    unfit = unfit or " ".join(unmet_notes(applied.outcome))
+    policy = SavedPolicy.of(strategy, applied.rule, settings, data, unfit) if strategy.can_be_saved else None
+    if policy and (settings.save_policy or settings.save_offsets):
+        _save(policy, settings, data, f" The lists are in {output}." * bool(output))
     stages = {"shown": applied.rows, "organic": applied.organic_rows}
     metrics = pd.DataFrame(
         [(stage, *row) for stage, rows in stages.items() for row in rows], columns=["stage", *Row._fields]
     )
-    return Ranked(metrics, policy, _summary(strategy, applied, data), lists)
+    goals = pd.DataFrame(applied.goals, columns=GoalRow._fields)
+    return Ranked(metrics, goals, policy, _summary(strategy, applied, data), lists)
+
+
+def _only_shown_places(strategy: Strategy, data: Dataset, shown: int) -> str:
+    """Offsets that had to make do with the shown items are far too large once there are candidates."""
+    longest = max((lists.longest for lists in data.lists.values()), default=shown + 1)
+    if not strategy.aim or longest > shown:
+        return ""
+    return (
+        f"The lists hold nothing beyond the {longest} places that are shown, so its offsets would overshoot on real "
+        "candidates. Fit it on the recommender's candidates, 100 or more a list, or set --shown to what listeners see."
+    )
+
+
+def _save(policy: SavedPolicy, settings: ListSettings, data: Dataset, lists_note: str) -> None:
+    try:
+        policy.refuse_if_unfit()
+    except FairloopError as error:
+        raise FairloopError(f"{error}{lists_note}") from None
+    if settings.save_policy:
+        policy.save(settings.save_policy)
+    if settings.save_offsets:
+        path, lookup = output_path(settings.save_offsets), lookup_for(policy, settings.reading)
+        with table_writer(path) as write:
+            for piece in offset_table(
+                policy.rule, lookup, Context(lookup.catalogue, policy.shown), data.catalogue.item_ids
+            ):
+                write(encode(piece, format_of(path)))
+
+
+def _check_offsets_output(settings: ListSettings, strategy: Strategy, others: list[object]) -> None:
+    path = output_path(str(settings.save_offsets), "--save-offsets")
+    if not (strategy.aim and strategy.can_be_saved):
+        raise FairloopError(f"{strategy.name} has no offsets to save. Use --goal, target or spread.")
+    if any(isinstance(source, Dataset) for source in settings.labels):
+        raise FairloopError(
+            "save_offsets reads the labels anew. With loaded data, call .policy.offsets(labels) instead."
+        )
+    if format_of(path) == "parts":
+        raise FairloopError(f"--save-offsets {path}: name a file, such as offsets.csv.")
+    refuse_inputs(path, others)
+    if path.exists() and not settings.overwrite:
+        raise FairloopError(f"{path} exists. Choose another name, or add --overwrite.")
 
 
 def _check_policy_output(path: Path, settings: ListSettings, strategy: Strategy, others: list[object]) -> None:
@@ -118,4 +179,5 @@ def _summary(strategy: Strategy, applied: Applied, data: Dataset) -> str:
         )
     elif strategy is not NONE and not outcome.trains:
         lines.append(f"{strategy.name} changed no list in the top {outcome.shown}.")
+    lines += goal_lines(strategy.aim.goals if strategy.aim else (), applied.goals)
     return "\n".join([*lines, *goal_notes(outcome)])

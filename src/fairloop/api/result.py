@@ -46,6 +46,11 @@ class Result:
         return self.run.tables["changes"]
 
     @property
+    def goals(self) -> pd.DataFrame:
+        """Each goal in each segment, with every strategy's share and whether that meets it."""
+        return self.run.tables["goals"]
+
+    @property
     def frontier(self) -> pd.DataFrame:
         return self.run.tables["frontier"]
 

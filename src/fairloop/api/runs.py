@@ -23,7 +23,7 @@ from fairloop.study.cluster import open_runner
 from fairloop.study.describe import describe_run
 from fairloop.study.driver import Driver
 from fairloop.study.grid import grid
-from fairloop.study.plan import Plan
+from fairloop.study.plan import Plan, columns_to_read
 from fairloop.study.results import write_results
 from fairloop.study.scenario import Scenario
 
@@ -53,7 +53,9 @@ def execute(
         stack.enter_context(locked(path))
         folder = RunFolder(path, settings.overwrite, inputs_of(plays, settings))
         runner = stack.enter_context(open_runner(settings.scheduler, settings.threads, path / EXPORT))
-        plan = Plan.of(settings, scenarios, dataset_of(plays, settings, runner, progress), runner)
+        data = dataset_of(plays, settings, columns_to_read(settings, scenarios), runner, progress)
+        plan = Plan.of(settings, scenarios, data, runner)
+        del data  # the plan has what is left of it after the filter
         record = describe_run(plays, settings, plan)
         record.command_line, record.generated = command_line or record.command_line, generated
         check_requirements(settings.require, plan.data.groups, record.own_metrics)

@@ -66,6 +66,8 @@ def simulate(
     seed: int | None = None,
     overwrite: bool | None = None,
     scheduler: str | None = None,
+    goal: OneOrMore[str] | None = None,
+    listeners: Input | None = None,
     max_per_artist: int | None = None,
     scores: Literal["score", "rank"] | None = None,
     model: OneOrMore[NamedSpec] | None = None,
@@ -74,7 +76,6 @@ def simulate(
     k: OneOrMore[int] | str | None = None,
     shown: int | None = None,
     seeds: int | None = None,
-    listeners: Input | None = None,
     by: OneOrMore[str] | None = None,
     label_sample: int | None = None,
     sampled: Input | None = None,
@@ -140,20 +141,23 @@ def simulate(
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
         scheduler: The address of a Dask scheduler, or local to start one on this machine.
+        goal: A bound on a group's exposure, as 'GROUP>=VALUE [each COLUMN] [on COLUMN=A,B]', such as 'female>=0.4' or
+            'country=local>=history each country'; or a list of them. target and spread meet them all.
+        listeners: A table of user and any columns about the listeners, for goals and breakdowns.
         max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
             too.
         scores: What target and spread add their offsets to: the scores, where there are any, or the rank weights.
             Default: score.
         model: als, ease, pop, random, implicit:NAME or file.py:name, with :key=value and as=NAME; or a list of them.
-        strategy: A strategy to compare with none, such as target:0.5 or file.py:name; or a list of them. Default:
-            shift:7, move-first, balanced, target:0.5, spread:0.5.
+        strategy: A strategy to compare with none, such as target:0.5 or file.py:name; or a list of them. With `goal`,
+            the default is target and spread. Default: shift:7, move-first, balanced, target:0.5, spread:0.5.
         metric: A metric of your own, as file.py:name; or a list of them.
         k: The cut-offs to measure, as 1,10,100. `shown` is always among them. Default: 1, 10, 100.
         shown: How many items a listener sees. Default: 10.
         seeds: How many seeds to run, counting up from `seed`. Default: 3.
-        listeners: A table of user and any columns about the listeners. Without `by`, each is a breakdown.
-        by: Break results down by a column of the lists or of `listeners`; a comma crosses; or a list of them. With a
-            history, activity, mainstream and history-share are always there, unless this is none.
+        by: Break results down by a column of the lists or of `listeners`; a comma crosses; or a list of them. Without
+            it, each column of `listeners` is one. With a history, activity, mainstream and history-share are always
+            there, unless this is none.
         label_sample: How many of the artists whose label is missing to draw for label-sample.csv. Default: 200.
         sampled: A label sample that has been filled in, to estimate the exposure as if no label were missing.
         require: A condition on the lists as given, such as exposure:female>=0.4; or a list of them.
@@ -205,6 +209,8 @@ def demo(
     seed: int | None = None,
     overwrite: bool | None = None,
     scheduler: str | None = None,
+    goal: OneOrMore[str] | None = None,
+    listeners: Input | None = None,
     max_per_artist: int | None = None,
     scores: Literal["score", "rank"] | None = None,
     model: OneOrMore[NamedSpec] | None = None,
@@ -213,7 +219,6 @@ def demo(
     k: OneOrMore[int] | str | None = None,
     shown: int | None = None,
     seeds: int | None = None,
-    listeners: Input | None = None,
     by: OneOrMore[str] | None = None,
     label_sample: int | None = None,
     sampled: Input | None = None,

@@ -109,6 +109,10 @@ def show_result(result: "Result") -> None:
         Console().print(_text(headed(heading), "bold"), _text(text), soft_wrap=True)
     for line in overview.group_lines(results):
         say(line)
+    if goals := overview.goals(answers):
+        named_goals = ([*row[0], *(" ".join(filter(None, cell)) for cell in row[1:])] for row in goals.rows)
+        show_table([goals.header[0], "Where", *goals.header[1:]], named_goals, 2)
+        say(glossary.VERDICTS)
     if len(results.strategies) > 1:
         header, rows = overview.strategies(answers)
         places = [place for place, title in enumerate(header) if place and not title.startswith(("Test", "Lists"))]

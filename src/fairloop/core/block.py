@@ -93,13 +93,14 @@ class ListBlock:
     given_scores: np.ndarray | None  # which may rise along a row, or be NaN
     clicks: np.ndarray | None = None
     carried: Carried | None = None
+    pinned: np.ndarray | None = None  # the items that stand where their scores would not put them
 
     def picked(self, order: np.ndarray) -> "ListBlock":
         """With the candidates that `order` gives for each place."""
-        numbers = self.scores, self.given_scores, self.clicks
-        scores, given, clicks = (None if values is None else picked(values, order, 0) for values in numbers)
+        numbers = self.scores, self.given_scores, self.clicks, self.pinned
+        scores, given, clicks, pinned = (None if values is None else picked(values, order, 0) for values in numbers)
         carried = self.carried and self.carried._replace(rows=picked(self.carried.rows, order, END))
-        return ListBlock(self.index, picked(self.items, order, END), scores, given, clicks, carried)
+        return ListBlock(self.index, picked(self.items, order, END), scores, given, clicks, carried, pinned)
 
 
 def picked(values: np.ndarray, order: np.ndarray, padding: int) -> np.ndarray:
@@ -116,6 +117,8 @@ class Block:
     items: np.ndarray  # the candidates, as in Lists
     scores: np.ndarray | None  # as in ListBlock
     length: int  # the first `length` candidates are the recommender's own list
+    cells: np.ndarray  # each list's, among those that the goals tell apart
+    pinned: np.ndarray | None = None  # as in ListBlock
     history: csr_matrix | None = None  # the original training plays
     held_out: csr_matrix | None = None
     heard: csr_matrix | None = None  # simulated plays so far; None outside the loop
@@ -132,9 +135,10 @@ class Block:
 
 
 def falling(scores: np.ndarray) -> np.ndarray:
-    """Scores for one list whose order is given, and is not theirs: the same values, dealt out best first.
+    """Scores for one list whose order is given, and is not theirs.
 
-    So a pinned item keeps its place, and the list keeps its units. A missing score is that of the item before.
+    The list keeps its order. Its scores are sorted and reassigned, so that the first item has the highest.
+    A missing score is that of the item before.
     """
     known = np.flatnonzero(~np.isnan(scores))
     if not len(known):

@@ -1,7 +1,7 @@
 """Everything that was read, joined and numbered."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
@@ -151,6 +151,14 @@ class SuppliedLists(Protocol):
     def by(self) -> Mapping[str, str]:
         """Its keys are the names, of those given to --by, that are columns of these lists."""
 
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """The fields that tell a listener's lists apart."""
+
+    @property
+    def surface(self) -> str | None:
+        """The column that says where a list is shown. `by` has it under the name SURFACE."""
+
     def index(self, number: int) -> ListIndex: ...
 
     def block(self, number: int) -> ListBlock: ...
@@ -183,6 +191,10 @@ class Dataset:
     @property
     def groups(self) -> Groups:
         return self.catalogue.groups
+
+    def noting(self, notes: Iterable[str]) -> "Dataset":
+        """With these notes too, each once."""
+        return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
 
     @property
     def label_readings(self) -> list[Reading]:

@@ -8,6 +8,7 @@ import numpy as np
 UNLABELLED = "unlabelled"
 PROMOTED = "promoted"
 ALL = "all"
+SURFACE = "surface"  # in goals and results, whatever the lists call that column
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,3 +14,7 @@ MAX_VALUES = 100_000  # of a column of the lists to break down by
 LEAST_IN_SEGMENT = 20  # listeners; fewer could be told apart
 MAX_SCENARIOS = 200
 MAX_COMBINATIONS = 1_000_000  # of the labels that a service's goals tell apart
+MAX_GOALS = 50
+MAX_KINDS = 1024  # of items that the goals tell apart
+LEAST_LISTENERS = 50  # of a segment with a bound of its own; with fewer, even the noise is unknown
+MAX_OFFSETS = 100_000_000  # rows of a policy's table

@@ -6,7 +6,7 @@ import unicodedata
 MBID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 POINT_ZERO = r"^(-?\d+)\.0$"  # a whole number that was written as a float
 
-_TYPOGRAPHY = str.maketrans(
+TYPOGRAPHY = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u2032\u02bc\u00b4`", "'")
     | dict.fromkeys("\u201c\u201d\u201e\u2033", '"')
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-")
@@ -17,5 +17,5 @@ is_mbid = re.compile(MBID).match
 
 def folded(name: str) -> str:
     """The same for names that differ only in letter case, Unicode form, spacing, or the shape of quotes and dashes."""
-    name = name.replace("`", "'") if name.isascii() else unicodedata.normalize("NFKC", name.translate(_TYPOGRAPHY))
+    name = name.replace("`", "'") if name.isascii() else unicodedata.normalize("NFKC", name.translate(TYPOGRAPHY))
     return " ".join(name.casefold().split())

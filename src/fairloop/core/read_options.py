@@ -62,6 +62,8 @@ class ListOptions(Options):
 
     list_id: Names = ()
     """The columns that, with the listener, tell one supplied list from another, such as date,surface."""
+    surface: str | None = None
+    """The column that says where a supplied list is shown; by default one named surface. Goals hold on each."""
     ranks: Literal["places", "order"] | None = None
     """Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing."""
     clicks: str | None = None

@@ -47,6 +47,7 @@ PATHS = (
     "history",
     "policy",
     "save_policy",
+    "save_offsets",
     "dump",
     "catalogue",
     "listeners",
@@ -107,6 +108,11 @@ class TrainingOptions(ALSOptions, FilterOptions):
 
 
 class RerankingOptions(Options):
+    goal: Texts = ()
+    """A bound on a group's exposure, as 'GROUP>=VALUE [each COLUMN] [on COLUMN=A,B]', such as 'female>=0.4' or
+    'country=local>=history each country'; may be repeated. target and spread meet them all."""
+    listeners: Input | None = None
+    """A table of user and any columns about the listeners, for goals and breakdowns."""
     max_per_artist: int | None = Field(None, ge=1)
     """Drop an artist's further tracks from every list's candidates, before any strategy and under none too."""
     scores: Literal["score", "rank"] = "score"
@@ -124,7 +130,8 @@ class RunSettings(RerankingOptions, ClusterOptions, WritingOptions, TrainingOpti
     model: Specs = ()
     """als, ease, pop, random, implicit:NAME or file.py:name, with :key=value and as=NAME; may be repeated."""
     strategy: Specs = DEFAULT_STRATEGIES
-    """A strategy to compare with none, such as target:0.5 or file.py:name; may be repeated."""
+    """A strategy to compare with none, such as target:0.5 or file.py:name; may be repeated.
+    With --goal, the default is target and spread."""
     metric: Specs = ()
     """A metric of your own, as file.py:name; may be repeated."""
     k: Cutoffs = Field((1, 10, 100), max_length=50)
@@ -133,11 +140,10 @@ class RunSettings(RerankingOptions, ClusterOptions, WritingOptions, TrainingOpti
     """How many items a listener sees."""
     seeds: int = Field(1, ge=1, le=MAX_SEEDS)
     """How many seeds to run, counting up from --seed."""
-    listeners: Input | None = None
-    """A table of user and any columns about the listeners. Without --by, each is a breakdown."""
     by: Texts = ()
     """Break results down by a column of the lists or of --listeners; a comma crosses; may be repeated.
-    With a history, activity, mainstream and history-share are always there, unless this is none."""
+    Without it, each column of --listeners is one. With a history, activity, mainstream and history-share are
+    always there, unless this is none."""
     label_sample: int = Field(200, ge=2, le=100_000)
     """How many of the artists whose label is missing to draw for label-sample.csv."""
     sampled: Input | None = None
@@ -194,13 +200,15 @@ class SimulateSettings(RunSettings):
 
 class ListSettings(RerankingOptions, WritingOptions, PlayOptions, GroupOptions, Settings):
     strategy: Spec | None = None
-    """The strategy to apply, such as target:0.5."""
+    """The strategy to apply, such as target:0.5; with --goal, by default target."""
     n: int | None = Field(None, ge=1, le=MAX_DEPTH)
     """The length of the lists written; by default all of each."""
     shown: int = Field(10, ge=1, le=MAX_DEPTH)
     """How many items a listener sees; -n, where that is given."""
     save_policy: FilePath | None = None
     """Save the fitted policy to this JSON file."""
+    save_offsets: FilePath | None = None
+    """Save the offset that target or spread adds to each item's score, as a table for any serving engine."""
 
     @model_validator(mode="before")
     @classmethod
@@ -227,7 +235,7 @@ class RerankSettings(FrozenOption, ClusterOptions, CatalogueOptions, ListOptions
     policy: PolicyInput | None = None
     """A saved policy to apply, in place of a strategy."""
     history: Input | None = None
-    """The listeners' plays, for calibrated and for strategies of your own."""
+    """The listeners' plays, for a goal of history, calibrated and strategies of your own."""
 
 
 class PolicySettings(FrozenOption, GroupOptions, Settings):
@@ -264,11 +272,15 @@ S = TypeVar("S", bound=Settings)
 
 
 def settle(kind: type[S], given: Mapping[str, Any]) -> S:
-    """Defaults, then the protocol, then the TOML file, then what was given."""
+    """Defaults, then those of the protocol and of goals, then the TOML file, then what was given."""
     given = {name: value for name, value in given.items() if value is not None}
     chosen = {**(_read_config(Path(given["config"]).expanduser()) if "config" in given else {}), **given}
-    paper = protocol_defaults(chosen.get("protocol"), kind.command)
-    return checked(kind, {**{name: paper[name] for name in paper if name in kind.model_fields}, **chosen})
+    defaults = protocol_defaults(chosen.get("protocol"), kind.command)
+    if chosen.get("goal"):
+        defaults["strategy"] = ("target", "spread") if issubclass(kind, RunSettings) else "target"
+        if "policy" in chosen:
+            del defaults["strategy"]
+    return checked(kind, {**{name: defaults[name] for name in defaults if name in kind.model_fields}, **chosen})
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_matrix
 
+from fairloop.core.block import ListIndex
 from fairloop.core.dataset import Reading, popularity
 from fairloop.core.errors import FairloopError
 from fairloop.core.given import Input
@@ -21,11 +22,11 @@ from fairloop.data.identity import whole
 from fairloop.data.near_misses import check_join
 from fairloop.data.spellings import Spellings
 from fairloop.formats.batch import Batch, as_text
-from fairloop.formats.columns import LISTENERS, Listed, plain
+from fairloop.formats.columns import LISTENERS, Listed, column_key, plain
 from fairloop.formats.table import Account, Table
 from fairloop.formats.values import days
 
-UNKNOWN = "unknown"
+UNKNOWN, OTHERS = "unknown", "others"  # the segment of the blanks, and that which pools the small ones
 OF_HISTORY = "activity", "mainstream", "history-share"
 _MOST_DATES = 60
 _QUARTERS = "lowest quarter", "second quarter", "third quarter", "highest quarter"
@@ -86,6 +87,41 @@ class Dimension:
     codes: np.ndarray  # each listener's
 
 
+@dataclass(frozen=True, eq=False)
+class Crossing:
+    """Some columns of the lists or the listeners. Their combinations are numbered as by `np.ravel_multi_index`."""
+
+    parts: Mapping[str, Naming | Dimension]
+
+    @property
+    def _sizes(self) -> list[int]:
+        return [len(part.names) for part in self.parts.values()]
+
+    def numbers(self, index: ListIndex) -> np.ndarray:
+        """Each list's combination."""
+        codes = [
+            part(index.by[name]) if isinstance(part, Naming) else part.codes[index.listeners]
+            for name, part in self.parts.items()
+        ]
+        return np.ravel_multi_index(codes, self._sizes) if codes else np.zeros(len(index.listeners), np.intp)
+
+    def by_listener(self, index: ListIndex) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each listener and combination that have lists in a block, and how many."""
+        numbers, places = np.unique(self.numbers(index), return_inverse=True)
+        pairs = index.listeners.astype(np.int64) * len(numbers) + places
+        pairs, lists = np.unique(pairs if index.listed is None else pairs[index.listed], return_counts=True)
+        return (pairs // len(numbers)).astype(np.int32), numbers[pairs % len(numbers)], lists.astype(np.int32)
+
+    def values(self, numbers: np.ndarray) -> list[dict[str, str]]:
+        """For each of some combinations, every column's value, by `column_key`."""
+        codes = np.unravel_index(numbers, self._sizes) if self.parts else ()
+        columns = {
+            column_key(name): [part.names[code] for code in own]
+            for (name, part), own in zip(self.parts.items(), codes, strict=True)
+        }
+        return [{name: values[row] for name, values in columns.items()} for row in range(len(numbers))]
+
+
 def of_history(name: str, history: csr_matrix, groups: Groups) -> Dimension:
     def summed(by_item: np.ndarray) -> np.ndarray:
         return csr_matrix((np.ones(history.nnz), history.indices, history.indptr), history.shape) @ by_item
@@ -101,9 +137,9 @@ def of_history(name: str, history: csr_matrix, groups: Groups) -> Dimension:
 
 
 def read_listeners(
-    source: Input, options: ReadOptions, users: Vocabulary, wanted: Sequence[str] | None
+    source: Input, options: ReadOptions, users: Vocabulary, wanted: Sequence[str], every: bool
 ) -> tuple[dict[str, Dimension], Reading, list[str]]:
-    """Those of the wanted columns that the file has, or else all; its reading; and notes."""
+    """Those of the wanted columns that the file has, and with `every` all others too; its reading; and notes."""
     table = Table(source, LISTENERS, options.model_copy(update={"layout": None}))
     key, plains = "user" if "user" in table.columns else "id", [plain(name) for name in table.unknown]
     others = [
@@ -111,7 +147,8 @@ def read_listeners(
         for name in table.unknown
         if name.strip() and not isinstance(name, Listed) and plains.count(plain(name)) == 1
     ]
-    columns = {name: table.named(name) for name in (others if wanted is None else wanted)}
+    unnamed = [name for name in others if every and plain(name) not in map(plain, wanted)]
+    columns = {name: table.named(name) for name in (*wanted, *unnamed)}
     fields = {name: table.also_read([column])[0] for name, column in columns.items() if column}
     calendars = {field: table.calendar(field) for field in fields.values()}
 

@@ -57,7 +57,7 @@ class OtherColumns:
             if not file.labels.has_attribute and headings[file.number].keys() <= file.labels.keys.keys()
         ]
         catalogue = replace(catalogue, further=further, keys=tuple(keys))
-        return replace(data, catalogue=catalogue, readings=tuple(readings), notes=(*data.notes, *idle))
+        return replace(data, catalogue=catalogue, readings=tuple(readings)).noting(idle)
 
     def attribute(self, name: str, column: LabelColumn, catalogue: Catalogue) -> Attribute:
         """A track takes the value of the artist whose label it takes."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fairloop.core.errors import FairloopError
+from fairloop.core.groups import SURFACE
 from fairloop.core.read_options import ReadOptions
 from fairloop.data.keys import ArtistKeys, Keys, holds_names
 from fairloop.data.label_files import LabelFile
@@ -42,8 +43,10 @@ class Inputs:
         opened = open_label_files(options)
         tables = [*self.main, *filter(None, [self.map]), *(table for table, _ in opened)]
         for field, name in named_columns(options).items():
-            if name not in ("", EACH_FILE) and not any(
-                plain(table.columns.get(field)) == plain(name) for table in tables
+            if (
+                name not in ("", EACH_FILE)
+                and not (field == SURFACE and lists)
+                and not any(plain(table.columns.get(field)) == plain(name) for table in tables)
             ):
                 raise FairloopError(f"--columns {field}={name}: no input that takes a {field} has that column.")
         files = [read_labels(*file) for file in opened]

@@ -29,7 +29,7 @@ from fairloop.formats.table import Account, Table, is_path
 CROSS = "/"  # joins the labels of two attributes
 KEYS = ("item", "artist", "track", "id", "mbid", "name")
 ARTIST_LABEL_KEYS = ("artist", "item", "id", "mbid", "name")  # the likeliest first
-_SPELLINGS = {
+SPELLINGS = {
     "female": "female f woman women w fem feminine transwoman transgenderwoman transfemale transgenderfemale ciswoman "
     "cisgenderwoman cisfemale cisgenderfemale",
     "male": "male m man men masculine transman transgenderman transmale transgendermale cisman cisgenderman cismale "
@@ -39,9 +39,10 @@ _SPELLINGS = {
     "mixed": "mixed mixedgender",
     "": "unknown notapplicable unlabelled unlabeled unspecified na none null nan u band group",
 }
-_GENDERS = {spelling: gender for gender, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_GENDERS = {spelling: gender for gender, spellings in SPELLINGS.items() for spelling in spellings.split()}
+PUNCTUATION = "[\\s\\-_./?#\u2010-\u2015]"  # which a gender's spelling may hold
 BAND, NOT_APPLICABLE = "band", "not applicable"  # known to have no label
-_SETTLED = {"band": BAND, "group": BAND, "notapplicable": NOT_APPLICABLE}
+SETTLED = {"band": BAND, "group": BAND, "notapplicable": NOT_APPLICABLE}
 
 
 def gender_of(text: str) -> str | None:
@@ -51,11 +52,11 @@ def gender_of(text: str) -> str | None:
 
 def stated(text: str) -> str | None:
     """As `gender_of`, but it keeps that an artist is known to have no gender."""
-    return _SETTLED.get(_word(text)) or gender_of(text)
+    return SETTLED.get(_word(text)) or gender_of(text)
 
 
 def _word(text: str) -> str:
-    return re.sub(r"[\s\-_./?#\u2010-\u2015]", "", text.casefold())
+    return re.sub(PUNCTUATION, "", text.casefold())
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +143,7 @@ def read_labels(table: Table, json_checksum: str | None, more: Sequence[str] = (
     names, codes = _crossed([_column(rows, field, table.options.same) for field in fields], len(rows))
     settled = np.zeros(len(rows), bool)
     for field in fields:
-        settled |= _says(rows.columns[field], _SETTLED if field == "gender" else ("notapplicable",))
+        settled |= _says(rows.columns[field], SETTLED if field == "gender" else ("notapplicable",))
     stated = settled | (np.array(names) != "")[codes]
     for field in fields:
         stated |= _says(rows.columns[field], ("unknown",))

@@ -49,3 +49,29 @@ def count_heard(
             for item in history:
                 seen[item] = False
     return heard
+
+
+@kernel
+def pinned_items(scores: np.ndarray) -> np.ndarray:
+    """For one list whose scores do not follow its order, which items were put in place by hand.
+
+    They are those without a score, and the fewest others without which the scores fall:
+
+        scores   0.1   0.9   0.8   NaN   0.7
+        pinned   yes   no    no    yes   no
+
+    Where that is more than a quarter of the list, something else than the scores has ordered it, and none is pinned.
+    """
+    # The longest falling run, by patience sorting from the back: `ends[n]` starts the lowest run of n + 1 scores.
+    ends, follower, longest = np.empty(len(scores), np.int64), np.empty(len(scores), np.int64), 0
+    lows = np.empty(len(scores))
+    for place in range(len(scores) - 1, -1, -1):
+        if scores[place] == scores[place]:
+            length = np.searchsorted(lows[:longest], scores[place], "right")
+            lows[length], ends[length], follower[place] = scores[place], place, ends[length - 1] if length else -1
+            longest = max(longest, length + 1)
+    pinned = np.full(len(scores), longest > 0 and len(scores) - longest <= (len(scores) + 3) // 4)
+    place = ends[longest - 1] if longest else -1
+    while place >= 0:
+        pinned[place], place = False, follower[place]
+    return pinned

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fairloop.core.errors import FairloopError
-from fairloop.formats.columns import USUAL_NAMES, Listed, plain
+from fairloop.core.groups import SURFACE
+from fairloop.formats.columns import USUAL_NAMES, Listed, named_columns, plain
 from fairloop.formats.table import Table
 from fairloop.formats.values import Notation
 from fairloop.formats.write import LIST_COLUMNS
@@ -31,6 +32,7 @@ class ListColumns:
     clicks: str | None
     carried: Mapping[str, str]  # by their names in the output
     likely_ids: Sequence[str]  # names, for hints
+    surface: str | None  # its name
 
     @classmethod
     def of(cls, table: Table, item: str, by: Sequence[str], carry: bool) -> "ListColumns":
@@ -38,11 +40,12 @@ class ListColumns:
         options = table.options
         likely = [name for name in table.unknown if plain(name) in _OF_A_LIST]
         own_user = "user", plain(table.columns["user"])
-        ids = table.also_read(
-            [_column(table, "--list-id", name) for name in options.list_id if plain(name) not in own_user]
-        )
+        named_ids = [_column(table, "--list-id", name) for name in options.list_id if plain(name) not in own_user]
+        surface = _surface(table, merged=bool(options.list_id) and not named_ids)
+        ids = table.also_read(list(dict.fromkeys([*named_ids, *filter(None, [surface])])))
         times = [column for name in _TIMES if (column := table.named(name))]
         found = {name: table.named(name) or (times[0] if times and plain(name) == "date" else None) for name in by}
+        found |= {SURFACE: surface} if surface else {}
         fields = {name: table.also_read([column])[0] for name, column in found.items() if column}
         calendars = {field: calendar for field in fields.values() if (calendar := table.calendar(field))}
         # Ranks that do not repeat show that a listener has one list, whatever the other columns hold.
@@ -59,6 +62,7 @@ class ListColumns:
             clicks,
             carried,
             likely,
+            surface,
         )
 
     @property
@@ -90,6 +94,15 @@ def _column(table: Table, option: str, name: str) -> str:
             f"{option} {name}: the other columns of {table.name} are {', '.join(table.unknown) or 'none'}."
         )
     return column
+
+
+def _surface(table: Table, merged: bool) -> str | None:
+    """`merged` is where the user has said that a listener's rows are one list, whatever their other columns hold."""
+    named = named_columns(table.options).get(SURFACE)
+    if name := table.options.surface or named:
+        return _column(table, "--surface", name)
+    usual = table.named(SURFACE)
+    return usual if usual in table.unknown and named is None and not merged else None
 
 
 def _others(table: Table, item: str, ids: Sequence[str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.names import POINT_ZERO, folded
 from fairloop.formats.columns import column_key
 
-_NO_VALUE = ("", "unknown", "not applicable", "unlabelled", "unlabeled", "n/a", "null")
+NO_VALUE = ("", "unknown", "not applicable", "unlabelled", "unlabeled", "n/a", "null")
 
 
 def _tidied(text: str) -> str:
@@ -56,4 +56,9 @@ class Spellings:
 
 
 def is_no_value(text: str) -> bool:
-    return folded(text) in _NO_VALUE
+    return folded(text) in NO_VALUE
+
+
+def value_key(text: str) -> str:
+    """For a text that --same has been applied to."""
+    return folded(_tidied(text))

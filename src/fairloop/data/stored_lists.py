@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairloop.core.block import BLOCK_SIZE, END, Carried, ListBlock, ListIndex, falling
+from fairloop.data.list_checks import pinned_items
 from fairloop.data.list_columns import ListColumns, output_name
 from fairloop.data.list_runs import DAY, load_table
 
@@ -39,6 +40,7 @@ class StoredLists:
     ids: tuple[str, ...]  # the fields of those among them that tell lists apart
     by: Mapping[str, str]  # the stored column for each name given to --by
     carried: pa.Schema | None
+    surface: str | None  # the column that says where a list is shown
 
     @classmethod
     def of(
@@ -55,7 +57,7 @@ class StoredLists:
         files = [[piece.file for piece in block] for block in blocks]
         by = {name: DAY * (field in columns.calendars) + field for name, field in columns.by.items()}
         longest, count = max(piece.width for piece in pieces), sum(piece.lists for piece in pieces)
-        return cls(files, longest, scored, count, columns.written, columns.ids, by, carried)
+        return cls(files, longest, scored, count, columns.written, columns.ids, by, carried, columns.surface)
 
     @property
     def blocks(self) -> int:
@@ -87,16 +89,19 @@ class StoredLists:
             matrix[filled] = values
             return matrix
 
-        scores = given = None
+        items = dense("items", np.int32(END))
+        scores = given = pinned = None
         if self.scored:
             scores = given = dense("scores", table["scores"].type.value_type.to_pandas_dtype()(0))
         if given is not None and len(disordered := np.flatnonzero(table["disordered"].to_numpy())):
-            scores = given.copy()
+            scores, pinned = given.copy(), np.zeros(given.shape, bool)
             for row in disordered:
                 scores[row, : lengths[row]] = falling(given[row, : lengths[row]])
+                real = np.flatnonzero(items[row] >= 0)
+                pinned[row, real] = pinned_items(given[row, real].astype(float))
         clicks = dense("clicks", np.float32(0)) if "clicks" in table.column_names else None
         carried = None
         if self.carried:
             rows = np.where(filled, np.cumsum(filled).reshape(filled.shape) - 1, END)
             carried = Carried(pa.Table.from_struct_array(pc.list_flatten(table["carried"])), rows)
-        return ListBlock(self._index(number, table), dense("items", np.int32(END)), scores, given, clicks, carried)
+        return ListBlock(self._index(number, table), items, scores, given, clicks, carried, pinned)

@@ -25,6 +25,7 @@ USUAL_NAMES = {
     "rank": "rank position pos ranking",
     "score": "score modelscore prediction predictedscore predictedrating relevance rating",
     "model": "algorithm algo model modelname recommender",
+    "surface": "surface",
     "gender": "gender artistgender sex genderlabel sexorgenderlabel sexorgender",
 }
 INPUTS = ("plays", "test", "labels", "items", "recs", "catalogue", "listeners", "sampled")

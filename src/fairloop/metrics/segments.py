@@ -9,13 +9,13 @@ import numpy as np
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
 from fairloop.core.limits import LEAST_IN_SEGMENT, MAX_SEGMENTS
+from fairloop.data.dimensions import OTHERS
 from fairloop.metrics.changes import finite, pair_sums, paired_moments
 from fairloop.metrics.definitions import METRICS
 from fairloop.metrics.sums import SEGMENTED
 from fairloop.metrics.tally import Kept, Measure, fractions
 from fairloop.moments import difference
 
-OTHERS = "others"
 Sums = dict[Measure, np.ndarray]  # a row for each segment, as `pair_sums` gives it
 
 

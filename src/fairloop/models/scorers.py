@@ -92,7 +92,7 @@ def blend(parts: Sequence[tuple[Scorer, np.ndarray]]) -> Scorer:
     )
 
 
-def make_lister(scorer: Scorer, pools: np.ndarray, depth: int, last_fills: bool = False) -> Lister | OneOrder:
+def make_lister(scorer: Scorer, pools: np.ndarray, depth: int) -> Lister | OneOrder:
     """List the best `depth` items of each pool. `pools` numbers each item's pool; -1 is never listed."""
     tiles: Tiles
     if isinstance(scorer, Factors):
@@ -106,4 +106,4 @@ def make_lister(scorer: Scorer, pools: np.ndarray, depth: int, last_fills: bool 
         tiles = ScoreTiles(scorer.of_items, pools, listeners=96)
     else:
         tiles = ScoreTiles(lambda items: checked(lambda users: scorer.scores(users, items), len(items)), pools)
-    return Lister(tiles, depth, last_fills)
+    return Lister(tiles, depth)

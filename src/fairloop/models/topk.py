@@ -13,6 +13,7 @@ from fairloop.models.kernels import screen
 from fairloop.models.kernels.select import EMPTY, STRIDE, select, unpack, walk
 from fairloop.simd import LANES, aligned, padded
 
+Rows = range | np.ndarray  # of some listeners
 _NO_VECTORS = np.empty((0, 0), np.float32)
 
 
@@ -49,7 +50,7 @@ class Tiles:
                 self.columns[items] = offset + np.arange(len(items))
                 offset += len(items)
 
-    def batch(self, rows: range) -> Scoring:
+    def batch(self, rows: np.ndarray) -> Scoring:
         raise NotImplementedError
 
 
@@ -63,9 +64,9 @@ class ScoreTiles(Tiles):
         super().__init__(pools, np.arange(len(pools)))
         self._fills, self.listeners = {tile.offset: of_items(tile.items) for tile in self.tiles}, listeners
 
-    def batch(self, rows: range) -> Scoring:
+    def batch(self, rows: np.ndarray) -> Scoring:
         def fill(tile: Tile, part: slice, floors: np.ndarray, buffer: np.ndarray) -> np.ndarray:
-            self._fills[tile.offset](np.arange(rows[part].start, rows[part].stop), buffer)
+            self._fills[tile.offset](rows[part], buffer)
             return _NO_VECTORS
 
         return Scoring(_NO_VECTORS, fill)
@@ -112,8 +113,8 @@ class FactorTiles(Tiles):
             factors = item_factors.shape[1]
             self._panels = {at: screen.pack_items(vectors, factors) for at, vectors in self._vectors.items()}
 
-    def batch(self, rows: range) -> Scoring:
-        users = _padded(self._users[rows.start : rows.stop])
+    def batch(self, rows: np.ndarray) -> Scoring:
+        users = _padded(self._users[rows])
         lengths = _lengths(users)
         packed = screen.pack_users(users, self._users.shape[1]) if self._screened else None
 
@@ -146,9 +147,8 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
 class Lister:
     """Gives each listener the best `depth` items of every pool, merged by falling score."""
 
-    def __init__(self, tiles: Tiles, depth: int, last_fills: bool = False) -> None:
-        """With `last_fills`, the last pool is wanted only as far as it is among the best `depth` of all."""
-        self._tiles, self._last_fills = tiles, last_fills
+    def __init__(self, tiles: Tiles, depth: int) -> None:
+        self._tiles = tiles
         self._listable = int((tiles.columns >= 0).sum())
         self._depth = max(1, min(depth, self._listable))
         self._pools = 1 + max((tile.pool for tile in tiles.tiles), default=0)
@@ -156,7 +156,7 @@ class Lister:
     def at_depth(self, depth: int) -> "Lister":
         return Lister(self._tiles, depth)
 
-    def top(self, rows: range, exclude: csr_matrix) -> Lists:
+    def top(self, rows: Rows, exclude: csr_matrix) -> Lists:
         """The lists of these listeners; `exclude` has a row for each."""
         tiles = self._tiles
         best = np.full((self._pools, len(rows), self._depth), EMPTY)
@@ -165,20 +165,15 @@ class Lister:
         # An odd count of cache lines a row, or the rows would all compete for the same cache sets.
         buffer = aligned(tiles.listeners, padded(widest, STRIDE) + LANES)
         indptr, excluded = exclude.indptr.astype(np.int64), exclude.indices.astype(np.int32, copy=False)
-        batch = tiles.batch(rows)
+        batch = tiles.batch(np.asarray(rows))
         for part in _parts(len(rows), tiles.listeners):
             for tile in tiles.tiles:
-                if self._last_fills and tile.pool == self._pools - 1:
-                    floors[-1, part] = floors[:, part].max(axis=0)
                 vectors = batch.fill(tile, part, floors[tile.pool, part], buffer)
                 if vectors is not None:
                     known = tiles.columns, tile.offset, indptr[part.start :], excluded
                     kept = best[tile.pool, part], floors[tile.pool, part]
                     select(buffer, tile.items, *known, batch.vectors[part], vectors, *kept)
-        parts = list(best)
-        if self._last_fills and len(parts) > 1:
-            parts[-1] = parts[-1][:, : (parts[-1].max(axis=0) != EMPTY).sum()]
-        keys = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
+        keys = np.concatenate(list(best), axis=1) if len(best) > 1 else best[0]
         keys.sort(axis=1)
         shape = len(rows), max(1, min(keys.shape[1], self._listable))
         lists = Lists(np.empty(shape, np.int32), np.empty(shape, np.float32))
@@ -200,7 +195,7 @@ class OneOrder:
     def at_depth(self, depth: int) -> "OneOrder":
         return OneOrder(self._scores[:-1], self._pools, depth)
 
-    def top(self, rows: range, exclude: csr_matrix) -> Lists:
+    def top(self, rows: Rows, exclude: csr_matrix) -> Lists:
         room = np.minimum(self._sizes, self._depth)
         order = self._order[self._ranks < self._depth + np.diff(exclude.indptr).max(initial=0)]
         items = np.empty((len(rows), max(1, room.sum())), np.int32)

@@ -180,11 +180,13 @@ class Answers:
         results, (verdict, strategy, cheapest) = self.results, self.pick
         if verdict == "no goal":
             return "No goal was set. To price one, add --strategy spread:0.5."
-        goals = findings.goal_of(results)
-        [(group, wanted), *more] = goals.items()
-        goal = "the goals" if more else f"the {100 * wanted:.3g}% goal"
-        if not more and results.members(group) != results.members(results.lead):
-            goal += f" for {'promoted artists' if group == PROMOTED else group}"
+        first, *more = results.record.goals
+        goal = "the goals" if more else f"the goal {first.text}"
+        if not more and first.is_plain_floor:
+            [(group, wanted)] = findings.floors_of(results).items()
+            goal = f"the {100 * wanted:.3g}% goal"
+            if results.members(group) != results.members(results.lead):
+                goal += f" for {'promoted artists' if group == PROMOTED else group}"
         if verdict == "met":
             among = " among labelled artists" * bool(self.range and self.range.open)
             return f"Nothing needs doing{among}: {goal} {'are' if more else 'is'} already met."
@@ -192,7 +194,9 @@ class Answers:
             return f"No strategy gets nearer {goal}: the lists hold no such candidates. Offer longer ones."
         what = f"{strategy} ({explained(results, strategy).brief})"
         if verdict == "closest":
-            reached = "" if more else f", {whole_percent(findings.exposure_of(results, group, strategy))}"
+            lacking = findings.lacking(results, strategy)
+            single = not more and first.share is not None and len(findings.goal_rows(results, strategy)) <= 1
+            reached = f", {whole_percent((first.share or 0) + (-lacking if first.floor else lacking))}" * single
             return f"No strategy reaches {goal}. {what} comes closest{reached}. {self._cost(strategy)}"
         why = f"It reaches {goal}, about as cheaply as any." if cheapest else f"It is the cheapest to reach {goal}."
         return f"Take {what}. {why} {self._cost(strategy)}"
@@ -253,7 +257,10 @@ class Answers:
                 "exposure_gap": results.get("exposure_gap", results.lead),
                 "listening": plays,
                 "catalogue": None if results.only_listed else catalogue,
-                "goal": findings.goal_of(results),
+                "goal": findings.floors_of(results),
+                "goals": {
+                    name: findings.goal_rows(results, name) for name in dict.fromkeys(["none", strategy or "none"])
+                },
                 "missing_labels": self.range,
                 "pick": self.pick,
                 "cost": cost and {"metric": cost[0], **vars(cost[1])},
@@ -268,6 +275,8 @@ def _plain(value: Any) -> Any:
     """As JSON holds it, which has no NaN."""
     if isinstance(value, Estimate | tuple):
         value = vars(value) if isinstance(value, Estimate) else value._asdict()  # type: ignore[attr-defined]
+    if isinstance(value, list):
+        return list(map(_plain, value))
     if isinstance(value, dict):
         return {name: _plain(one) for name, one in value.items()}
     value = value.item() if hasattr(value, "item") else value

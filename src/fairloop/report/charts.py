@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairloop.core.groups import PROMOTED
 from fairloop.report.answers import Answers
-from fairloop.report.findings import cost_of, goal_of
+from fairloop.report.findings import cost_of, floors_of, lead_floor
 from fairloop.report.palette import (
     DARK,
     GREY,
@@ -61,7 +61,8 @@ def opening(answers: Answers) -> Iterator[Chart]:
         bars.append((f"Exposure with {strategy}", after, strategy_colours(results)[strategy]))
     rows = pd.DataFrame([{"row": name, **vars(one), "colour": colour} for name, one, colour in bars])
     rows = rows.dropna(subset=["value", "low"], how="all").assign(end=lambda rows: np.fmax(rows["value"], rows["high"]))
-    goal = goal_of(results).get(PROMOTED)
+    goal = lead_floor(results)
+    for_lead = results.lead in floors_of(results) or results.members(PROMOTED) == results.members(results.lead)
     x = number("value", None, ".0%", domain=[0, min(1, 1.15 * max(rows["end"].max(), goal or 0, 0.1))], nice=False)
     place, colour = {"y": named_rows(rows, 18), "x": x}, {"color": {"field": "colour", "scale": None}}
     interval = place | {"x": x | {"field": "low"}, "x2": {"field": "high"}}
@@ -73,13 +74,7 @@ def opening(answers: Answers) -> Iterator[Chart]:
         layer("text", label, known, align="left", dx=5, fontSize=11),
     ]
     layers.insert(0, pointed(layer("bar", place | {"fill": colour["color"]}, known, height=18)))
-    layers += (
-        reference(
-            "x", goal, "goal" if results.members(PROMOTED) == results.members(results.lead) else "goal for all promoted"
-        )
-        if goal
-        else []
-    )
+    layers += reference("x", goal, "goal" if for_lead else "goal for all promoted") if goal else []
     title = f"{capital(answers.who)}: share among labelled artists"
     columns = [
         Column("row", "Of"),
@@ -192,7 +187,7 @@ def trade_off(results: Results) -> Iterator[Chart]:
         if found:
             exposure = results.value("exposure", PROMOTED, strategy, results.round)
             marks.append({"family": "", "strategy": strategy, "exposure": exposure, **vars(found[1])})
-    curves = curves[curves["family"] != "breadth"]
+    curves = curves[~curves["family"].isin(["breadth", "goals"])]
     # The far end of the sweep would crowd the strategies into a corner.
     curves = curves[curves["exposure"] <= max(0.6, *(mark["exposure"] + 0.15 for mark in marks))]
     rows = pd.concat([pd.DataFrame(marks), curves[["family", "strategy", "exposure", "value"]]])
@@ -214,6 +209,18 @@ def trade_off(results: Results) -> Iterator[Chart]:
     caption = f"Lower is cheaper. Grey: other settings of target (solid){dotted} and shift (dashed)."
     columns = [Column("strategy", "Strategy"), Column("exposure", "Exposure", ".1%"), *with_interval(cost, ".1%")]
     yield chart("trade-off", "The price of exposure", caption, rows, layers, columns, 220)
+
+
+def goals_price(results: Results) -> Iterator[Chart]:
+    rows, cost = _swept(results)
+    rows = rows[rows["family"] == "goals"]
+    if rows["value"].nunique() < 2:
+        return
+    place = {"x": number("parameter", "Part of the way to the goals", ".0%"), "y": number("value", cost, ".1~%")}
+    layers = [pointed(layer("circle", place, color=INK, size=60, opacity=1)), layer("line", place, color=INK)]
+    caption = "Under target, with every goal moved alike from where the lists stand now."
+    columns = [Column("parameter", "Part of the way", ".0%"), Column("value", cost, ".2%")]
+    yield chart("goals", "The price of the goals", caption, rows[["parameter", "value"]], layers, columns, 220)
 
 
 def breadth(results: Results) -> Iterator[Chart]:

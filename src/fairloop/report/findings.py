@@ -7,11 +7,11 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
-from fairloop.data.catalogue import belongs, canonical, is_gendered
-from fairloop.data.dimensions import OF_HISTORY, UNKNOWN
-from fairloop.metrics.segments import OTHERS
+from fairloop.data.dimensions import OF_HISTORY, OTHERS, UNKNOWN
+from fairloop.metrics.changes import finite
 from fairloop.moments import Z
 from fairloop.report.results import Estimate, Results, over_seeds
+from fairloop.runs.records import GoalRow
 
 HALF = 0.5  # the goal to judge missing labels by, where the run has none
 _FALSE_ALARMS = 0.04  # for each of the two searches among the segments
@@ -45,18 +45,32 @@ class Lasting(NamedTuple):
     gains: dict[str, Estimate]  # by scenario, in its last round
 
 
-def goal_of(results: Results) -> dict[str, float]:
-    """That of the run's first strategy with a goal of exposure."""
-    outcomes = (results.outcomes(strategy, results.round)[0] for strategy in results.strategies)
-    return next((outcome.asked for outcome in outcomes if outcome.goal == "exposure"), {})
+def floors_of(results: Results) -> dict[str, float]:
+    """The run's goals that are plain floors, by their groups."""
+    return {goal.group: goal.share or 0 for goal in results.record.goals if goal.is_plain_floor}
 
 
-def exposure_of(results: Results, group: str, strategy: str) -> float:
-    """Of a group as a goal names it."""
-    attribute = results.data.attribute
-    name = canonical(group, is_gendered(attribute))
-    parts = [one for one, size in results.groups.items() if size.labelled and belongs(one, name, attribute)]
-    return results.total("exposure", [PROMOTED] if group == PROMOTED else parts, strategy, results.round)
+def lead_floor(results: Results) -> float | None:
+    """The floor for the group that the report follows, or else for the promoted groups."""
+    floors = floors_of(results)
+    return floors.get(results.lead, floors.get(PROMOTED))
+
+
+def lacking(results: Results, strategy: str) -> float:
+    """How far its lists are from the run's goals, summed over those that they miss, on average over the seeds."""
+    return float(np.mean([outcome.lacking for outcome in results.outcomes(strategy, results.round)]))
+
+
+def goal_rows(results: Results, strategy: str) -> list[GoalRow]:
+    """Of the run's goals, averaged over the seeds. Where those differ in a verdict, it is open."""
+    table = results.table("goals")
+    table = table[(table["strategy"] == strategy) & table["goal"].isin([goal.text for goal in results.record.goals])]
+    by_bound = table.groupby(["goal", "segment"], sort=False)
+    means, verdicts = by_bound[["wanted", "value", "low", "high"]].mean(), by_bound["verdict"].unique()
+    return [
+        GoalRow(*bound, *map(finite, figures), verdicts[bound][0] if len(verdicts[bound]) == 1 else "open")  # type: ignore[call-arg]
+        for bound, figures in zip(means.index, means.to_numpy(), strict=True)
+    ]
 
 
 def label_range(results: Results) -> Range | None:
@@ -65,7 +79,7 @@ def label_range(results: Results) -> Range | None:
     missing = results.value("missing") if results.record.format > 1 else results.value("exposure_of_all", UNLABELLED)
     if not missing > 0:
         return None
-    goal = goal_of(results).get(PROMOTED, HALF)
+    goal = lead_floor(results) or HALF
     if estimate := results.get("exposure_estimate", results.lead):
         wide = estimate.high - estimate.low
         return Range(
@@ -94,22 +108,19 @@ def _costs_no_more(results: Results, strategy: str, other: str, metric: str) -> 
 
 def pick(results: Results) -> Pick:
     """Of the strategies that reach the goal, the cheapest; but `spread` where its further cost is within the noise."""
-    if not (goal := goal_of(results)):
+    if not results.record.goals:
         return Pick("no goal")
     outcomes = {strategy: results.outcomes(strategy, results.round)[0] for strategy in results.strategies}
-    lacking = {
-        strategy: sum(max(0, wanted - exposure_of(results, group, strategy)) for group, wanted in goal.items())
-        for strategy in outcomes
-    }
-    if lacking["none"] < 1e-9:
+    lacks = {strategy: lacking(results, strategy) for strategy in outcomes}
+    if lacks["none"] < 1e-9:
         return Pick("met")
     costs = {strategy: cost_of(results, strategy) for strategy in outcomes}
     ranked = sorted(results.strategies[1:], key=lambda name: cost[1].value if (cost := costs[name]) else np.inf)
     # A policy may fall short by what it tolerates.
-    reaching = [name for name in ranked if lacking[name] < (0.01 if outcomes[name].check else 1e-9)]
+    reaching = [name for name in ranked if lacks[name] < (0.01 if outcomes[name].check else 1e-9)]
     if not reaching:
-        closest = min(ranked, key=lambda name: round(lacking[name], 6))
-        return Pick("closest", closest) if lacking[closest] < lacking["none"] - 1e-9 else Pick("out of reach")
+        closest = min(ranked, key=lambda name: round(lacks[name], 6))
+        return Pick("closest", closest) if lacks[closest] < lacks["none"] - 1e-9 else Pick("out of reach")
     cheapest, spread = reaching[0], next((name for name in reaching if outcomes[name].spread), None)
     if (
         spread

@@ -8,6 +8,10 @@ from fairloop.report.results import Results
 EXPOSURE = "Exposure is the attention that a list gives an artist: the higher the place, the more it counts."
 HISTORY = "A history counts each item once, however often it was played."
 ACCURACY = "Accuracy is nDCG: how high a listener's held-out favourites are listed."
+VERDICTS = (
+    "Shares are among labelled artists. A goal is met if it holds within a point whatever the missing labels are, "
+    "missed if it fails whatever they are, and otherwise open."
+)
 
 
 class Explained(NamedTuple):
@@ -18,7 +22,7 @@ class Explained(NamedTuple):
 _STRATEGIES = {
     "none": Explained("nothing", "The recommender's own lists."),
     "target": Explained(
-        "a bonus for promoted artists", "The least bonus on promoted artists' scores that reaches the goal."
+        "a bonus for each goal's artists", "The least bonus on some artists' scores that reaches the goal."
     ),
     "spread": Explained(
         "a bonus, larger for small artists", "A bonus that reaches the goal, larger for less exposed artists."

@@ -18,8 +18,8 @@ from fairloop.study.describe import option_words
 
 _NAMED = 10
 _IN_PAGE = 500  # rows of to-label.csv
-_READING = "items level credit attribute promote same columns header encoding decimal list_id ranks"
-_RERANKING = "shown seed max_per_artist scores"
+_READING = "items level credit attribute promote same columns header encoding decimal list_id surface ranks"
+_RERANKING = "goal shown seed max_per_artist scores"
 
 
 class Download(NamedTuple):
@@ -58,10 +58,13 @@ def apply_command(answers: Answers) -> str | None:
     for name in f"{_READING} {_RERANKING}".split():
         if (value := settings.get(name)) and (tuple(value) if isinstance(value, list) else value) != defaults[name]:
             words += option_words(name, value)
+    if settings.get("listeners") and any(goal.columns for goal in results.record.goals):
+        words += ["--listeners", settings["listeners"]]
     rule = results.outcomes(strategy, 0)[0].rule
     if not outcome.trains:
-        words += ["--history", plays] if not rule or rule["kind"] == "calibrated" else []
-        words += ["--save-policy", "policy.json"] if rule and strategy != "policy" else []
+        of_history = any(goal.share is None for goal in results.record.goals)
+        words += ["--history", plays] if not rule or rule["kind"] == "calibrated" or of_history else []
+        words += ["--save-policy", "policy.json"] if rule and strategy != "policy" and not outcome.unmet else []
     return shlex.join(["fairloop", *words, "-o", "reranked.csv"])
 
 

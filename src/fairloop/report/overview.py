@@ -8,10 +8,14 @@ import numpy as np
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.data.catalogue import belongs
 from fairloop.report.answers import Answers
-from fairloop.report.findings import cost_of, lasting
+from fairloop.report.findings import cost_of, goal_rows, lasting
 from fairloop.report.glossary import explained
+from fairloop.report.goals import by_shortfall
 from fairloop.report.lasting import gains_left, mean_costs
 from fairloop.report.results import Estimate, Results, capital, over_seeds, percent, signed
+from fairloop.runs.records import GoalRow
+
+_SEGMENTS = 4  # of one goal
 
 
 class Cell(NamedTuple):
@@ -56,6 +60,30 @@ def group_lines(results: Results) -> Iterator[str]:
                 f"{capital(results.people(name))} ({artists:,} in all) get {exposure} of the labelled "
                 f"exposure{listening}."
             )
+
+
+def goals(answers: Answers) -> Grid | None:
+    """Each goal in the segments that lack most, now and under the pick. None where the answers have said it all."""
+    results, pick = answers.results, answers.pick.strategy
+    now, after = goal_rows(results, "none"), goal_rows(results, pick) if pick else []
+    if len(now) <= 1 and all(goal.is_plain_floor for goal in results.record.goals):
+        return None
+    picked, rows = {(row.goal, row.segment): row for row in after}, []
+
+    def judged(row: GoalRow | None) -> Cell:
+        return Cell("too few listeners" if row.value is None else percent(row.value), row.verdict) if row else Cell()
+
+    for goal in results.record.goals:
+        own = by_shortfall(goal, now)
+        for row in own[:_SEGMENTS]:
+            where = "" if row.segment == ALL else row.segment
+            wanted = Cell("" if row.wanted is None else percent(row.wanted))
+            rows.append([Cell(goal.text, where), wanted, judged(row), judged(picked.get((goal.text, row.segment)))])
+        if len(own) > _SEGMENTS:
+            rows.append(
+                [Cell(goal.text, f"{len(own) - _SEGMENTS} more segments are in goals.csv"), Cell(), Cell(), Cell()]
+            )
+    return Grid.of(("Goal", "Wanted", "Now", f"With {pick}"), rows)
 
 
 def strategies(answers: Answers) -> Grid:

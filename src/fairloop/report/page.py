@@ -44,7 +44,7 @@ class _Recommender:
         self.results, self.answers = results, Answers(results)
         self.opening = list(charts.opening(self.answers))
         self.groups = [charts.shares(results)]
-        self.prices = [*charts.trade_off(results), *charts.breadth(results)]
+        self.prices = [*charts.goals_price(results), *charts.trade_off(results), *charts.breadth(results)]
         self.segments = list(comparing.segments(self.answers))
         self.worlds = list(comparing.worlds(self.answers))
         self.rounds = list(loop_charts(results)) if results.last_round else []

@@ -13,6 +13,9 @@ from fairloop.report.requirements import Judged
 from fairloop.report.results import Estimate, Results, capital, percent
 from fairloop.runs.records import RunRecord
 
+_UNLABELLED = (
+    "Under target and spread the unlabelled keep their total exposure, and under other re-rankers their places."
+)
 _ARTISTS = 5  # who gain, and who lose
 
 
@@ -148,7 +151,7 @@ def assumptions(record: RunRecord) -> Iterator[str]:
     )
     yield (
         f"The labels are taken as given, and none is guessed. Promoted: {', '.join(s.promote)}. "
-        "Unlabelled items keep their places under every re-ranker."
+        f"{_UNLABELLED if record.format > 2 else 'Unlabelled items keep their places under every re-ranker.'}"
     )
     yield (
         "An interval is the wider of the 95% intervals over listeners and over seeds. "

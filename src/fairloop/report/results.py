@@ -53,10 +53,8 @@ class Results:
         self.strategies = self.scenario.strategies
         self.groups = {group.name: group for group in self.data.groups}
         self.loop = run.record.command == "simulate"
-        self.last_round, stop = self.scenario.rounds, self.scenario.stop_after
-        self.last_applied: int = self.last_round if stop is None else min(stop, self.last_round)
-        # Strategies are compared where they first have their full strength.
-        self.round: int = min((self.scenario.ramp or 1) - 1, self.last_applied)
+        self.last_round, self.last_applied = self.scenario.rounds, self.scenario.last_applied
+        self.round = self.scenario.compared
         self.shown: int = self.outcomes("none", 0)[0].shown
         women_promoted = self.data.attribute == "gender" and "female" in self.members(PROMOTED)
         self.lead = "female" if women_promoted else PROMOTED  # the group that sentences and charts follow

@@ -10,9 +10,8 @@ from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
 from fairloop.data.catalogue import is_gendered
 from fairloop.report.answers import amplification
 from fairloop.report.findings import label_range
+from fairloop.report.goals import goal_notes
 from fairloop.report.results import Estimate, Results, capital, percent, signed
-from fairloop.runs.records import Outcome
-from fairloop.strategies.promise import LEAST_LISTENERS, Check
 
 
 def reading_notes(readings: Iterable[Reading]) -> Iterator[str]:
@@ -127,46 +126,6 @@ def _by_counts(results: Results, who: str) -> Iterator[str]:
         )
 
 
-def _policy_notes(outcome: Outcome, check: Check) -> Iterator[str]:
-    gave = " and ".join(
-        percent(found.value)
-        + f" for {group}" * (group != PROMOTED)
-        + f" against a goal of {percent(outcome.asked[group])}"
-        for group, found in check.exposure.items()
-    )
-    if check.refitted:
-        yield f"The policy's stored offsets gave {gave}, so they were fitted again on these lists."
-    elif check.missed:
-        yield f"The policy misses its goal: its frozen offsets give {gave}. Fit it again, or leave out --frozen."
-    elif all(found.listeners < LEAST_LISTENERS for found in check.exposure.values()):
-        yield "These are too few listeners to judge the policy by, so its offsets were applied as stored."
-    else:
-        yield f"The policy's stored offsets were applied as they are: they give {gave}."
-
-
-def goal_notes(outcome: Outcome) -> Iterator[str]:
-    """What was reached beside what was asked. Also for `recommend` and `rerank`."""
-    if outcome.check:
-        yield from _policy_notes(outcome, outcome.check)
-        if not outcome.check.refitted:
-            return
-    for group, asked in outcome.asked.items():
-        reached, whose = outcome.reached[group], "" if group == PROMOTED else f" for {group}"
-        if outcome.goal == "share":
-            yield f"It asked for {percent(asked)} of the labelled places{whose}; exposure came to {percent(reached)}."
-        elif reached < asked - 1e-9:
-            yield (
-                f"The target of {percent(asked)}{whose} is out of reach with these candidates: "
-                f"it got to {percent(reached)}."
-            )
-        elif not outcome.changed:
-            yield f"The target of {percent(asked)}{whose} is already met, at {percent(reached)}."
-        elif whose:
-            yield f"It reached {percent(reached)}{whose}, for a target of {percent(asked)}."
-    if outcome.short:
-        yield f"In {outcome.short:,} of {outcome.lists:,} lists the candidates ran short, and the rest filled in."
-
-
 def _cost(results: Results, strategy: str) -> str:
     if results.value("ndcg", ALL, "none", results.round) == 0:  # of which no change is a share
         return f"Accuracy (nDCG) goes from 0 to {results.value('ndcg', ALL, strategy, results.round):.3g}."
@@ -197,6 +156,7 @@ def strategy_notes(results: Results, strategy: str) -> list[str]:
     notes = [f"It changed no list in the top {results.shown}."] if _idle(results, strategy) else []
     means = {
         "changed": float(not notes),
+        "unmet": max((one.unmet for one in outcomes), key=len),
         "short": round(np.mean([one.short for one in outcomes])),
         "asked": {group: np.mean([one.asked[group] for one in outcomes]) for group in outcomes[0].asked},
         "reached": {group: np.mean([one.reached[group] for one in outcomes]) for group in outcomes[0].reached},

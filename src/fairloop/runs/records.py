@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from fairloop.core.dataset import Reading
+from fairloop.goals.goal import Goal
+from fairloop.goals.judgement import Verdict
 from fairloop.metrics.artists import Concentration, Mover, Place, ToLabel
 from fairloop.metrics.changes import Change
 from fairloop.metrics.estimates import Sampled
@@ -12,7 +14,7 @@ from fairloop.metrics.segments import SegmentRow
 from fairloop.metrics.tally import Row
 from fairloop.strategies.promise import Check
 
-FORMAT = 2
+FORMAT = 3
 BASE = "base"  # the scenario of the run's own settings
 Stage = Literal["shown", "organic"]
 
@@ -31,11 +33,33 @@ class Arm(NamedTuple):
     strategy: str
 
 
+class GoalRow(NamedTuple):
+    """One bound. A segment with so few listeners that they could be told apart has no name and no figures."""
+
+    goal: str
+    segment: str
+    wanted: float | None
+    value: float | None
+    low: float | None
+    high: float | None
+    verdict: Verdict
+
+
+class Unmet(Record):
+    """A bound that a strategy was fitted to, and did not reach."""
+
+    goal: Goal
+    segment: str
+    wanted: float | None
+    reached: float | None
+    conflicts: list[str] = []  # the goals that stand in its way; none where it is out of reach by itself
+
+
 class Outcome(Record):
     """What a strategy reached beside what was asked."""
 
     goal: Literal["exposure", "share"] | None
-    asked: dict[str, float]
+    asked: dict[str, float]  # by group, of the goals that are plain floors
     reached: dict[str, float]  # always exposure, since that is what differs from a count of places
     changed: float
     lists: int
@@ -47,6 +71,8 @@ class Outcome(Record):
     rule: dict[str, JsonValue] | None = None  # in round 0; None for a user's own
     spread: float = 0
     check: Check | None = None  # of a policy
+    unmet: list[Unmet] = []
+    lacking: float = 0  # how far the lists are from the run's goals, summed over the bounds that they miss
 
     @property
     def only_trains(self) -> bool:
@@ -89,6 +115,7 @@ class ArmRound(Record):
     comparisons: dict[str, dict[Stage, list[Change]]] = {}  # against the first recommender
     segments: dict[Stage, list[SegmentRow]] = {}
     outcome: Outcome
+    goals: list[GoalRow] = []
     first: FirstRound | None = None
     origins: dict[str, float] = {}  # where the ramp of each goal starts
     heard: list[str] = []  # the stored listens of each round so far, by their digests
@@ -197,6 +224,16 @@ class ScenarioRecord(Record):
     organic: float = 0
     memory: int | None = None
 
+    @property
+    def last_applied(self) -> int:
+        """The last round in which the strategies act."""
+        return self.rounds if self.stop_after is None else min(self.stop_after, self.rounds)
+
+    @property
+    def compared(self) -> int:
+        """The round in which the strategies are compared: where they first have their full strength."""
+        return min((self.ramp or 1) - 1, self.last_applied)
+
 
 class Content(Record):
     name: str
@@ -231,6 +268,7 @@ class RunRecord(Record):
     models: list[str]
     model_options: dict[str, dict[str, JsonValue]] = {}
     strategies: list[str]
+    goals: list[Goal] = []  # those of --goal, or else of the first strategy that has any
     scenarios: list[ScenarioRecord] = []  # the run's own first
     own_metrics: list[str] = []
     inputs: list[Reading]

@@ -13,9 +13,9 @@ import pyarrow.csv
 from pydantic import ValidationError
 
 from fairloop.core.errors import FairloopError, check_format
-from fairloop.core.model_options import ALSOptions
 from fairloop.formats.spreadsheet import unescaped
-from fairloop.runs.records import BASE, FORMAT, RunRecord, ScenarioRecord, Tuned
+from fairloop.runs import upgrade
+from fairloop.runs.records import FORMAT, RunRecord
 
 TABLES = {
     "metrics": "model strategy seed round stage metric k group value low high",
@@ -27,6 +27,7 @@ TABLES = {
     "comparisons": "model against strategy seed round stage metric k group baseline value change low high relative",
     "segments": "model strategy seed round stage metric k group value low high by segment listeners change change_low "
     "change_high",
+    "goals": "model strategy seed goal segment wanted value low high verdict",
     "frontier": (
         "model seed strategy family parameter k exposure exposure_of_all score_loss ndcg ndcg_change ndcg_low "
         "ndcg_high ndcg_relative effective_artists"
@@ -39,8 +40,6 @@ TABLES = {
     "label-sample": "artist name mbid chance",
 }
 TO_FILL_IN = "to-label", "label-sample"  # in any program; they end in a blank column for the label
-_OF_FORMAT_1 = ("metrics", "changes", "frontier", "artists", "places", "concentration", "to-label")
-_SINCE_FORMAT_2 = ("effective_artists", "arm_size")  # columns of those tables
 _TEXTS = {
     "model",
     "strategy",
@@ -55,6 +54,8 @@ _TEXTS = {
     "by",
     "segment",
     "scenario",
+    "goal",
+    "verdict",
 }
 _WHOLE = {"seed", "round", "place", "listeners"}
 
@@ -64,7 +65,7 @@ def read_record(folder: Path) -> RunRecord:
     try:
         stored = json.loads(file.read_bytes())
         check_format(file, stored.get("format") if isinstance(stored, dict) else None, FORMAT)
-        record = RunRecord.model_validate(stored)
+        record = RunRecord.model_validate(upgrade.with_wanted_shares(stored))
     except FileNotFoundError:
         raise FairloopError(f"{folder} is not a run folder: it has no run.json.") from None
     except ValidationError as error:
@@ -72,14 +73,7 @@ def read_record(folder: Path) -> RunRecord:
         raise FairloopError(f"{file} is damaged: {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
     except (json.JSONDecodeError, UnicodeError) as error:
         raise FairloopError(f"{file} is damaged: {error}.") from None
-    if record.format == 1:  # which had one model with options, and kept those among the run's
-        loop = {name: value for name, value in record.settings if name in ("rounds", "ramp", "stop_after")}
-        record.scenarios = [ScenarioRecord(models=record.models, strategies=record.strategies, **loop)]
-        options = {name: value for name, value in record.settings if name in ALSOptions.model_fields}
-        record.model_options = {
-            model: options for model in record.settings.model if model == Tuned.model_fields["model"].default
-        }
-    return record
+    return upgrade.with_scenarios(record)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,15 +99,13 @@ class Run:
                 with suppress(FairloopError):
                     tables[name] = _read_table(file, columns.split())
                 continue
-            if record.format == 1 and name not in _OF_FORMAT_1:
+            if upgrade.lacks_table(record, name):
                 tables[name] = schema_of(columns.split()).empty_table().to_pandas()
                 continue
-            tables[name] = _read_table(file, columns.split(), _SINCE_FORMAT_2 if record.format == 1 else ())
+            tables[name] = _read_table(file, columns.split(), upgrade.lacking_columns(record))
             if _is_cut(file, tables[name], record):
                 raise FairloopError(f"{file} is damaged: it was cut off, or rows were changed. Copy it again.")
-        if record.format == 1:
-            for name, own in ("scenarios", "metrics"), ("scenario-changes", "changes"):
-                tables[name] = tables[own].assign(scenario=BASE)[TABLES[name].split()]
+        upgrade.complete(record, tables)
         return cls(record, tables)
 
 

@@ -4,28 +4,38 @@ import datetime
 import hashlib
 import json
 from dataclasses import replace
-from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, PrivateAttr, ValidationError
 
+from fairloop.core.attention import LOG_ATTENTION, Attention
 from fairloop.core.components import kind_of
 from fairloop.core.dataset import Dataset, JoinKey
 from fairloop.core.errors import FairloopError, check_format
 from fairloop.core.files import output_path, replacing
-from fairloop.core.given import FilePath
-from fairloop.core.options import Options, flag
+from fairloop.core.given import FilePath, LabelInput, OneOrMore
+from fairloop.core.groups import SURFACE
+from fairloop.core.options import Options, as_tuple, flag
 from fairloop.core.settings import ListSettings, Settings
-from fairloop.serving.sql import Tables, query
-from fairloop.strategies.promise import check, refit
+from fairloop.formats.columns import column_key
+from fairloop.goals.bounds import Bounds
+from fairloop.strategies.former import FormerOffsets
+from fairloop.strategies.offsets import Offsets
+from fairloop.strategies.promise import check
 from fairloop.strategies.registry import choose_strategy
-from fairloop.strategies.rules import Calibrated, Offsets, Rule, SavedRule
-from fairloop.strategies.strategy import Fitting, Steps, Strategy, applying
+from fairloop.strategies.rules import Balanced, Calibrated, Keep, Minimums, Quota, Rule, Shift
+from fairloop.strategies.strategy import Aim, Fitting, Steps, Strategy, applying
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT = 3
 S = TypeVar("S", bound=Settings)
+SavedRule = Annotated[
+    Keep | Shift | Balanced | Offsets | FormerOffsets | Minimums | Quota | Calibrated, Field(discriminator="kind")
+]
 
 
 class SavedPolicy(Options):
@@ -34,88 +44,120 @@ class SavedPolicy(Options):
     attribute: tuple[str, ...]
     promote: tuple[str, ...]
     credit: Literal["primary", "any"]
+    same: tuple[str, ...] = ()
     shown: int
+    attention: Attention = LOG_ATTENTION
     keys: tuple[JoinKey, ...] = ()
     """How the lists' ids met each label file. Format 1 does not say."""
-    same: tuple[str, ...] = ()
     through_map: bool = False
     """Whether the lists held tracks, which took their artists' labels."""
     mapped: bool = False
     """Whether the lists held tracks whose artists were known."""
-    goal: dict[str, float] = Field(default_factory=dict)
-    """Each group's least exposure at `shown`; empty for a rule that has no such goal."""
+    map_headings: dict[str, str] = Field(default_factory=dict)
+    list_id: tuple[str, ...] = ()
+    """The columns that told a listener's lists apart, with that of the surface."""
+    surface: str | None = None
+    """The column that said where a list is shown."""
     date: datetime.date | None = None
     labels_checksum: str | None = None
     max_per_artist: int | None = Field(None, ge=1)
-    unlabelled: Literal["keep their places"] = "keep their places"
     rule: SavedRule
-
-    @model_validator(mode="before")
-    @classmethod
-    def _goal_of_format_1(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        if key := stored.pop("key", None):
-            stored["keys"] = [key]
-        if stored.get("format") == 1 and "goal" not in stored and kind_of(str(stored.get("strategy"))) == "target":
-            return stored | {"goal": choose_strategy(stored["strategy"]).floors}
-        return stored
-
-    @model_validator(mode="after")
-    def _goal_fits_the_rule(self) -> "SavedPolicy":
-        if self.goal and not (isinstance(self.rule, Offsets) and set(self.goal) == set(self.rule.lifts())):
-            raise ValueError("the goal must name the groups that the offsets lift")
-        if min(self.goal.values(), default=0) < 0 or sum(self.goal.values()) > 1 + 1e-9:
-            raise ValueError("the goal's shares must not be negative, nor add up to more than 1")
-        return self
+    _unfit: str = PrivateAttr("")  # why it must not be saved
 
     @classmethod
-    def of(cls, strategy: Strategy, rule: Rule, settings: ListSettings, data: Dataset) -> "SavedPolicy":
-        return cls(
+    def of(cls, strategy: Strategy, rule: Rule, settings: ListSettings, data: Dataset, unfit: str) -> "SavedPolicy":
+        lists = next(iter(data.lists.values()), None)
+        policy = cls(
             strategy=strategy.name,
             attribute=settings.attribute,
             promote=data.groups.promote,
             credit=settings.credit,
+            same=settings.same,
             shown=strategy.shown or settings.shown,
             keys=data.catalogue.keys,
-            same=settings.same,
             through_map=data.catalogue.through_map,
             mapped=data.catalogue.mapped,
-            goal=strategy.floors,
+            map_headings=next((dict(reading.columns) for reading in data.readings if reading.role == "items"), {}),
+            list_id=tuple(field[1:] for field in lists.ids) if lists else (),
+            surface=lists.surface if lists else None,
             date=datetime.date.today(),
             labels_checksum=_labels_checksum(data),
             max_per_artist=settings.max_per_artist,
             rule=rule,
         )
+        policy._unfit = unfit
+        return policy
+
+    @property
+    def bounds(self) -> Bounds | None:
+        """None for a rule without goals of exposure."""
+        rule = self.rule
+        return rule.bounds if isinstance(rule, Offsets) or (isinstance(rule, FormerOffsets) and rule.goal) else None
+
+    @property
+    def goal(self) -> dict[str, float]:
+        """Each bound's share of the exposure at `shown`, by its name."""
+        return dict(zip(self.bounds.names, self.bounds.wanted.tolist(), strict=True)) if self.bounds else {}
+
+    @property
+    def named_artists(self) -> list[str] | None:
+        """Those who have offsets of their own; None for a rule that does not go by artists."""
+        rule = self.rule
+        if isinstance(rule, Offsets) and rule.shape:
+            return list(rule.shape.exposure)
+        if isinstance(rule, FormerOffsets) and rule.shape:
+            return list(rule.shape.artists)
+        return [] if self.max_per_artist else None
 
     def as_strategy(self, frozen: bool) -> Strategy:
         rule, checksum = self.rule, hashlib.sha256(self.model_dump_json().encode()).hexdigest()
         strategy = replace(
             applying(self.strategy, rule, isinstance(rule, Calibrated)), checksum=checksum, shown=self.shown
         )
-        if not (self.goal and isinstance(rule, Offsets)):
+        if not (self.bounds and isinstance(rule, Offsets | FormerOffsets)):
             return strategy
 
         def fit(fitting: Fitting) -> Rule:
             rule.check_scores(fitting.offered.lists.scored)
-            offered = fitting.offered.as_for(self.shown, rule.seed, rule.by_score)
-            found = check(rule, self.goal, offered)
+            found, refitted = check(rule, fitting.offered.as_for(self.shown, rule.seed, rule.by_score))
             fitting.checks.append(found.model_copy(update={"refitted": found.missed and not frozen}))
-            return refit(rule, self.goal, offered) if fitting.checks[-1].refitted else rule
+            return refitted if refitted and not frozen else rule
 
-        goals = {group: Fraction(goal) for group, goal in self.goal.items()}
-        return replace(strategy, start=partial(Steps, fit=fit), goals=goals, goal_metric="exposure")
+        return replace(strategy, start=partial(Steps, fit=fit), aim=Aim(self.bounds.goals, self.bounds))
 
-    def sql(self, recs: str = "recs", labels: str = "labels") -> str:
+    def sql(
+        self,
+        recs: str = "recs",
+        labels: OneOrMore[str] = "labels",
+        items: str | None = None,
+        listeners: str | None = None,
+    ) -> str:
         """The rule as it is stored, as a query in DuckDB's dialect that gives user, item and rank.
 
+        It gives the lists of `rerank --frozen`, or else fails with a message.
+
         Args:
-            recs: A table of user, item, rank and score. Ranks run from 1, without gaps.
-            labels: A table of item and its group, in a column named for the attribute. For tracks under `spread`
-                or `max_per_artist`, it also has their artist.
+            recs: A table of user, item, rank and score, with any columns that tell a listener's lists apart.
+            labels: The label file as a table; or several, in their order.
+            items: The map from tracks to artists. Without it, `labels` must have a row for each track, as `item`.
+            listeners: A table of user and the columns that the goals name, unless `recs` has them.
         """
-        tables = Tables(recs, labels, ",".join(self.attribute), "artist" if self.mapped else "item")
-        return query(self.rule, tables, self.promote, self.max_per_artist if self.mapped else None)
+        from fairloop.serving.sql.query import Tables, query
+
+        return query(self, Tables(recs, as_tuple(labels), items, listeners))
+
+    def offsets(self, labels: OneOrMore[LabelInput], **reading: Any) -> "pd.DataFrame":
+        """What `target` or `spread` adds to each item's score, as `Policy(self, labels, ...).offsets()` gives it."""
+        from fairloop.serving.service import Policy
+
+        return Policy(self, labels, frozen=True, **reading).offsets()
+
+    def refuse_if_unfit(self) -> None:
+        if self._unfit:
+            raise FairloopError(f"The policy was not saved. {self._unfit}")
 
     def save(self, path: FilePath) -> None:
+        self.refuse_if_unfit()
         with replacing(output_path(path, "--save-policy")) as temporary:
             temporary.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
@@ -126,13 +168,13 @@ class SavedPolicy(Options):
         try:
             stored = json.loads(Path(source).expanduser().read_bytes())
             check_format(source, stored.get("format") if isinstance(stored, dict) else None, FORMAT)
-            return cls(**stored)
+            return cls(**_upgraded(stored))
         except OSError as error:
             raise FairloopError(f"The policy {source} cannot be read: {error.strerror}.") from None
         except ValidationError as error:
             problem = error.errors()[0]
             raise FairloopError(
-                f"{source} is no sound policy: {'.'.join(map(str, problem['loc'])) or 'goal'}: {problem['msg']}."
+                f"{source} is no sound policy: {'.'.join(map(str, problem['loc'])) or 'rule'}: {problem['msg']}."
             ) from None
         except (json.JSONDecodeError, UnicodeError) as error:
             raise FairloopError(f"{source} is not a policy: {error}.") from None
@@ -149,7 +191,10 @@ class SavedPolicy(Options):
                 raise FairloopError(
                     f"The policy was fitted with another {flag(name)}. Leave the option out, or fit again."
                 )
-        defaults = {"shown": self.shown, "max_per_artist": self.max_per_artist}
+        defaults: dict[str, object] = {"shown": self.shown, "max_per_artist": self.max_per_artist}
+        own["same"] = tuple(dict.fromkeys((*self.same, *dict(settings)["same"])))
+        if self.surface and column_key(self.surface) != SURFACE:
+            defaults["surface"] = self.surface
         open_to_it = type(settings).model_fields.keys() - settings.model_fields_set
         return settings.model_copy(update=own | {name: value for name, value in defaults.items() if name in open_to_it})
 
@@ -160,7 +205,7 @@ class SavedPolicy(Options):
                 "taken for an artist's. Give the map with --items, or say that these lists hold artists with "
                 "--level artist."
             )
-        by_artist = self.max_per_artist or (isinstance(self.rule, Offsets) and self.rule.shape)
+        by_artist = self.named_artists is not None
         if by_artist and self.mapped and not mapped and not (self.through_map and level_stated):
             raise FairloopError("The policy goes by the tracks' artists. Give a map of them with --items.")
 
@@ -175,6 +220,21 @@ class SavedPolicy(Options):
         return replace(
             data, notes=(*data.notes, f"The labels have changed since the policy was fitted, on {self.date}.")
         )
+
+
+def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+    """From formats 1 and 2, which had one label file, and kept the goal beside the rule."""
+    if stored["format"] == FORMAT:
+        return stored
+    current = {name: value for name, value in stored.items() if name not in ("key", "goal", "unlabelled")}
+    goal, strategy = stored.get("goal"), str(stored.get("strategy"))
+    if goal is None and kind_of(strategy) == "target" and (aim := choose_strategy(strategy).aim):
+        goal = {one.group: one.share for one in aim.goals}
+    if goal and isinstance(current.get("rule"), dict):
+        current["rule"] = current["rule"] | {"goal": goal}
+    key = stored.get("key")
+    keys = [key | {"through_map": stored.get("through_map", False)}] if isinstance(key, dict) else []
+    return current | {"format": FORMAT, "keys": keys}
 
 
 def _as_typed(value: str | tuple[str, ...]) -> str:

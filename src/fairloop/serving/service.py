@@ -1,24 +1,34 @@
 """A saved policy inside a service: one list at a time, from any thread."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from fairloop.core.block import END, MASKED_SCORE, PADDING_IDS, Block, ListIndex, falling
 from fairloop.core.errors import FairloopError
 from fairloop.core.given import FilePath, Input, LabelInput, OneOrMore
 from fairloop.core.options import given, keywords
+from fairloop.core.read_options import ReadOptions
 from fairloop.core.settings import PolicySettings, settle
+from fairloop.data.list_checks import pinned_items
 from fairloop.data.lookup import ItemLookup, whole_id
+from fairloop.goals.membership import is_further
+from fairloop.serving.contexts import RequestContexts
+from fairloop.serving.offset_table import offset_table
 from fairloop.serving.policy import SavedPolicy
 from fairloop.serving.watch import Served, Status, Watch
 from fairloop.strategies.cap import ArtistCap
-from fairloop.strategies.labelled import Context, Labelled
-from fairloop.strategies.rules import Offsets
+from fairloop.strategies.context import Context
+from fairloop.strategies.offsets import ScoredRule
+from fairloop.strategies.reranking import Reranking
 
-_ONE_LIST = ListIndex.of(range(1))
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ONE_LIST, _FIRST_CELL = ListIndex.of(range(1)), np.zeros(1, np.int32)
 
 
 class _History(NamedTuple):
@@ -26,6 +36,15 @@ class _History(NamedTuple):
 
     indices: np.ndarray
     indptr: np.ndarray
+
+
+class _Request(NamedTuple):
+    """As the list reader would leave it: best first, with one row of falling scores."""
+
+    user: str
+    items: list[Any]
+    scores: np.ndarray | None
+    pinned: np.ndarray | None
 
 
 class Policy:
@@ -58,7 +77,7 @@ class Policy:
 
         Args:
             policy: The file that `save_policy` wrote, or a result's `policy`.
-            labels: Each item's or artist's group.
+            labels: Each item's or artist's group; or several such files.
 
         Keyword Args:
             items: A table that maps tracks to their artists.
@@ -82,33 +101,46 @@ class Policy:
         """
         self.saved = SavedPolicy.open(policy)
         settings = self.saved.settings_for(settle(PolicySettings, given(PolicySettings, locals())))
-        rule, most = self.saved.rule, self.saved.max_per_artist
-        shape = rule.shape if isinstance(rule, Offsets) else None
-        self._lookup = ItemLookup(
-            settings.reading, self.saved.keys, list(shape.artists) if shape else [] if most else None, {}
-        )
-        self.saved.check_map(self._lookup.through_map, self._lookup.mapped, self._lookup.level is not None)
-        self._cap = ArtistCap.of(self._lookup.catalogue, most)
+        saved, rule = self.saved, self.saved.rule
+        self._lookup = lookup_for(saved, settings.reading)
+        self._cap = ArtistCap.of(self._lookup.catalogue, saved.max_per_artist)
         self._padding = {
             spelling
             for text in PADDING_IDS
             if not self._lookup.knows(text)
             for spelling in (text, text.encode(), *([-1] if text == "-1" else []))
         }
-        self._context = Context(self._lookup.catalogue, self.saved.shown, rule.seed if isinstance(rule, Offsets) else 0)
-        self._watch = Watch(rule, self.saved.goal, self._context, settings.window, settings.frozen)
+        seed = rule.seed if isinstance(rule, ScoredRule) else 0
+        self._context = Context(self._lookup.catalogue, saved.shown, seed, attention=saved.attention)
+        self._contexts = RequestContexts(saved, self._context)
+        self._watch = Watch(rule, saved.bounds, self._context, settings.window, settings.frozen)
         # Compiles now, not in the first request.
-        self._watch.rehearse(
-            self._served("", [""], np.zeros((1, 1)), _History(np.zeros(0, np.int32), np.zeros(2, int)), 1)[1]
-        )
+        pinned_items(np.zeros(1))
+        nothing_played = _History(np.zeros(0, np.int32), np.zeros(2, int))
+        request = _Request("", [""], np.zeros((1, 1)), None)
+        self._watch.rehearse(self._served(request, self._contexts.blank(), nothing_played, 1)[1])
 
     def status(self) -> Status:
         """The goal, and how the lists served lately stand to it. It waits for a fit that is under way."""
         return self._watch.status()
 
-    def sql(self, recs: str = "recs", labels: str = "labels") -> str:
+    def sql(
+        self,
+        recs: str = "recs",
+        labels: OneOrMore[str] = "labels",
+        items: str | None = None,
+        listeners: str | None = None,
+    ) -> str:
         """The stored rule as a query; see `SavedPolicy.sql`."""
-        return self.saved.sql(recs, labels)
+        return self.saved.sql(recs, labels, items, listeners)
+
+    def offsets(self) -> "pd.DataFrame":
+        """What `target` or `spread` now adds to each item's score: item, any columns that the goals go by, and offset.
+
+        An item that is not in it gets 0. In those columns `unknown` stands for a blank, and `others` for any value that
+        has no rows of its own.
+        """
+        return pa.concat_tables(offset_table(self._watch.rule, self._lookup, self._context)).to_pandas()
 
     def _rows(self, ids: Iterable[Any]) -> np.ndarray:
         return np.fromiter(map(self._lookup.__getitem__, ids), np.int32)
@@ -127,6 +159,7 @@ class Policy:
         ordered: bool = False,
         history: Iterable[Any] | None = None,
         n: int | None = None,
+        context: Mapping[str, object] | None = None,
     ) -> list[Any]:
         """A listener's candidates in their new order, without padding and masked items.
 
@@ -137,36 +170,38 @@ class Policy:
             ordered: The items are in the order shown, whatever their scores, as when one is pinned.
             history: The items that the listener has played, for `calibrated`.
             n: How many items to return; by default all.
+            context: The values that the goals go by, such as {"surface": "radio", "country": "SE"}.
         """
         if n is not None and n < 1:
             raise FairloopError("n must be at least 1.")
-        candidates, row = self._candidates(user, _as_list(items), scores, ordered)
-        if not candidates:
+        request, own_context = self._request(user, _as_list(items), scores, ordered), self._contexts.of(context)
+        if not request.items:
             return []
         played = None
         if history is not None:
             rows = self._rows(set(_as_list(history)))
             played = _History(rows, np.array([0, len(rows)]))
-        candidates, served = self._served(whole_id(user), candidates, row, played, n)
+        candidates, served = self._served(request, own_context, played, n)
         self._watch.add(served)
-        return [candidates[place] for place in served[3][0].tolist()]
+        return [candidates[place] for place in served[-1][0].tolist()]
 
     def _served(
-        self, user: str, candidates: list[Any], scores: np.ndarray | None, played: _History | None, n: int | None
+        self, request: _Request, context: Context, played: _History | None, n: int | None
     ) -> tuple[list[Any], Served]:
         """Also gives the candidates that the cap has left."""
+        user, candidates, scores, pinned = request
         items = self._rows(candidates)[None]
         if self._cap:
             kept = (order := self._cap.order(items))[order != END]
-            candidates = [candidates[place] for place in kept.tolist()]
-            items, scores = items.take(kept, 1), None if scores is None else scores.take(kept, 1)
-        labelled = Labelled(Block(_ONE_LIST, [user], items, scores, len(candidates), played), self._context)
-        return candidates, (user, items, scores, self._watch.rule.reorder(labelled, n or len(candidates))[0])
+            candidates, items = [candidates[place] for place in kept.tolist()], items.take(kept, 1)
+            scores, pinned = (None if row is None else row.take(kept, 1) for row in (scores, pinned))
+        block = Block(_ONE_LIST, [user], items, scores, len(candidates), _FIRST_CELL, pinned, played)
+        order = self._watch.rule.reorder(Reranking(block, context), n or len(candidates)).order
+        return candidates, (user, context.cells[0], items, scores, pinned, order)
 
-    def _candidates(
+    def _request(
         self, user: object, items: list[Any], scores: Sequence[float] | np.ndarray | None, ordered: bool
-    ) -> tuple[list[Any], np.ndarray | None]:
-        """Best first, with one row of falling scores, as the list reader would leave them."""
+    ) -> _Request:
         row, distinct = None if scores is None else np.array(scores, float), set(items)
         if row is not None and row.shape != (len(items),):
             raise FairloopError(f"The candidates of user {user!r} need one score each.")
@@ -180,13 +215,25 @@ class Policy:
         if len(distinct) < len(items):
             raise FairloopError(f"The candidates of user {user!r} hold an item twice.")
         if row is None:
-            return items, None
+            return _Request(whole_id(user), items, None, None)
         if ordered and not (sound and (row[1:] <= row[:-1]).all()):
-            row = falling(row)
-        elif (row[1:] > row[:-1]).any():
+            return _Request(whole_id(user), items, falling(row)[None], pinned_items(row)[None])
+        if (row[1:] > row[:-1]).any():
             by_score = np.argsort(-row, kind="stable")
             items, row = [items[place] for place in by_score.tolist()], row[by_score]
-        return items, row[None]
+        return _Request(whole_id(user), items, row[None], None)
+
+
+def lookup_for(saved: SavedPolicy, reading: ReadOptions) -> ItemLookup:
+    """With the attributes that the policy's goals name."""
+    further: dict[str, set[str] | None] = {}
+    for goal in saved.bounds.goals if saved.bounds else ():
+        if goal.attribute and is_further(goal, ",".join(saved.attribute)):
+            values = further.setdefault(goal.attribute, set())
+            further[goal.attribute] = None if goal.local or values is None else values | set(goal.groups)
+    lookup = ItemLookup(reading, saved.keys, saved.named_artists, further)
+    saved.check_map(lookup.through_map, lookup.mapped, lookup.level is not None)
+    return lookup
 
 
 def _as_list(values: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix
 from fairloop.core.block import END, Lists, picked
 from fairloop.core.dataset import Catalogue
 from fairloop.core.errors import FairloopError
-from fairloop.models.topk import Lister, OneOrder
+from fairloop.models.topk import Lister, OneOrder, Rows
 from fairloop.strategies.kernels import drop_further_tracks
 
 _PLACES = 1 << 19  # of a pool, listed at a time
@@ -46,7 +46,7 @@ class CappedLister:
         self._numbers = np.unique(pools[pools >= 0])
         self._width = max(1, min(depth * len(self._numbers), int((pools >= 0).sum())))
 
-    def top(self, rows: range, exclude: csr_matrix) -> Lists:
+    def top(self, rows: Rows, exclude: csr_matrix) -> Lists:
         lists = Lists(np.full((len(rows), self._width), END, np.int32), np.zeros((len(rows), self._width), np.float32))
         start, depth = 0, 2 * self._depth
         while start < len(rows):

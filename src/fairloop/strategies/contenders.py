@@ -1,59 +1,162 @@
-"""Of some lists, the labelled candidates that a rule could bring into the first places."""
+"""Sorting lists by score plus an offset for each kind of candidate.
+
+Candidates of one kind share their offset, so their order among themselves is settled before any offset is known. The
+best of each kind line up once, and sorting under any offsets is then a merge of those lines:
+
+    scores    M1 9, M2 8, F1 7, M3 6, F2 2
+    lines     women: F1 7, F2 2     men: M1 9, M2 8, M3 6
+    offsets   women + 1.5    gives  M1 9, F1 8.5, M2 8
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fairloop.strategies import queues
+from fairloop.core.limits import MAX_DEPTH
+from fairloop.jit import kernel
+
+_NO_WEIGHTS = np.zeros(MAX_DEPTH)
+_LAST = np.iinfo(np.int32).max  # the column of the gap that ends a line
 
 
-class Queues(NamedTuple):
-    """A row for each list, as `queues.queue_up` fills them."""
-
-    positions: np.ndarray
-    ends: np.ndarray
-
-    @classmethod
-    def of(
-        cls, codes: np.ndarray, counts: np.ndarray, places: np.ndarray, classes: np.ndarray, shape: tuple[int, int, int]
-    ) -> "Queues":
-        """`shape` is the most classes, places and candidates that a list has."""
-        kinds, length, width = shape
-        position = np.promote_types(np.uint16, np.min_scalar_type(width))
-        positions = np.empty((len(codes), min(width, kinds * length) + kinds), position)
-        own = cls(positions, np.empty((len(codes), kinds), np.int32))
-        queues.queue_up(codes, counts, places, classes, *own)
-        return own
+class Placed(NamedTuple):
+    columns: np.ndarray  # lists by places: of the candidate that goes there
+    kinds: np.ndarray  # likewise
+    totals: np.ndarray  # each list's sum of weight times value, offsets included
 
 
 class Contenders(NamedTuple):
-    """Queues with their scores."""
+    """The candidates that some offsets could bring into the first places of some lists. A row for each list."""
 
-    values: np.ndarray
-    positions: np.ndarray
-    ends: np.ndarray
-    slots: np.ndarray  # the labelled places, as places of the list
-    places: np.ndarray  # how many those are
-    ranges: np.ndarray  # the best and the worst score
+    values: np.ndarray  # line after line, each falling and ended by a gap of minus infinity
+    columns: np.ndarray  # of those candidates
+    starts: np.ndarray  # of each kind's line
+    given_kinds: np.ndarray  # of the first places, as the recommender filled them
+    stays: np.ndarray  # whether a place keeps what it has
+    ranges: np.ndarray  # from the best value to the worst
 
     @classmethod
     def of(
-        cls, queued: Queues, scored: tuple[np.ndarray, np.ndarray, np.ndarray], slots: np.ndarray, places: np.ndarray
+        cls,
+        kinds: np.ndarray,
+        values: np.ndarray,
+        count: int,
+        places: int,
+        offered: int,
+        pinned: np.ndarray | None = None,
     ) -> "Contenders":
-        """`scored` is the scores, columns and counts of `queues.score_queues`."""
-        own = cls(np.empty(queued.positions.shape), *queued, slots, places, np.empty((len(places), 2)))
-        queues.score_queues(*queued, *scored, own.values, own.ranges)
-        return own
+        """`kinds` and `values` are lists by candidates, and `values` may have one row for all.
 
-    def _merge(self, offsets: np.ndarray, rows: np.ndarray, worth: np.ndarray | None, out: np.ndarray) -> np.ndarray:
-        merge = queues.merge_two if self.ends.shape[1] == 2 else queues.merge
-        merge(rows, self[:3], self.slots, self.places, offsets, worth, out)
-        return out
+        A candidate of a negative kind stays where it is, as a pinned one does. Of each of the `count` kinds, only the
+        first `offered` take part: a block holds the candidates of all strategies, and none may depend on its company.
+        """
+        lists, width = len(kinds), min(kinds.shape[1], count * places) + count
+        moving = kinds if pinned is None else np.where(pinned, np.int16(-1), kinds)
+        lines = np.empty((lists, width)), np.empty((lists, width), np.int32), np.empty((lists, count), np.int32)
+        ranges = np.empty(lists)
+        _line_up(moving, values, places, offered, *lines, ranges)
+        return cls(*lines, kinds[:, :places].copy(), moving[:, :places] < 0, ranges)
 
-    def chosen(self, offsets: np.ndarray) -> np.ndarray:
-        """For each labelled place, the labelled candidate that fills it."""
-        return self._merge(offsets, np.arange(len(self.places)), None, np.empty(self.slots.shape, np.int32))
+    def candidates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the column of each."""
+        rows, places = np.nonzero(self.columns != _LAST)
+        return rows, self.columns[rows, places]
 
-    def worth(self, offsets: np.ndarray, rows: np.ndarray, worth: np.ndarray) -> np.ndarray:
-        """Of the choices in each of these lists, at `worth[class, place]` each."""
-        return self._merge(offsets, rows, worth, np.zeros((len(rows), 1)))[:, 0]
+    def placed(self, offsets: np.ndarray, row_of_list: np.ndarray, weights: np.ndarray = _NO_WEIGHTS) -> Placed:
+        """`offsets` is rows by kinds. Of equal candidates, the earlier comes first. Only `totals` needs weights."""
+        placed = Placed(np.empty(self.stays.shape, np.int32), self.given_kinds.copy(), np.empty(len(self.stays)))
+        _merge(self.values, self.columns, self.starts, self.stays, offsets, row_of_list, weights, *placed)
+        return placed
+
+
+@kernel
+def _line_up(
+    kinds: np.ndarray,
+    scores: np.ndarray,
+    places: int,
+    offered: int,
+    values: np.ndarray,
+    columns: np.ndarray,
+    starts: np.ndarray,
+    ranges: np.ndarray,
+) -> None:
+    """Keep the best `places` of each kind. Indices are unsigned, which numba does not check for wrapping around."""
+    count = starts.shape[1]
+    seen = np.empty(count, np.int64)
+    line_values, line_columns = np.empty((count, places)), np.empty((count, places), np.int32)
+    for row in range(len(kinds)):
+        seen[:] = 0
+        scored = np.uint64(min(row, len(scores) - 1))
+        for column in range(np.uint64(kinds.shape[1])):
+            if kinds[row, column] < 0:
+                continue
+            kind, value = np.uint16(kinds[row, column]), np.float64(scores[scored, column])
+            earlier = seen[kind]
+            seen[kind] += 1
+            if earlier >= places and (value <= line_values[kind, np.uint64(places - 1)] or earlier >= offered):
+                continue
+            # An insertion sort, which has nothing to move unless artists' offsets have changed the scores' order.
+            place = min(earlier, places - 1)
+            while place and line_values[kind, np.uint64(place - 1)] < value:
+                line_values[kind, np.uint64(place)] = line_values[kind, np.uint64(place - 1)]
+                line_columns[kind, np.uint64(place)] = line_columns[kind, np.uint64(place - 1)]
+                place -= 1
+            line_values[kind, np.uint64(place)], line_columns[kind, np.uint64(place)] = value, column
+        start, best, worst = np.uint64(0), -np.inf, np.inf
+        for line in range(count):
+            starts[row, line], length = start, np.uint64(min(seen[line], places))
+            for place in range(length):
+                values[row, start + place], columns[row, start + place] = (
+                    line_values[line, place],
+                    line_columns[line, place],
+                )
+            if length:
+                best, worst = max(best, line_values[line, 0]), min(worst, line_values[line, length - np.uint64(1)])
+            values[row, start + length], columns[row, start + length] = -np.inf, _LAST
+            start += length + np.uint64(1)
+        columns[row, start:] = _LAST
+        ranges[row] = max(0.0, best - worst)
+
+
+@kernel
+def _merge(
+    values: np.ndarray,
+    columns: np.ndarray,
+    starts: np.ndarray,
+    stays: np.ndarray,
+    offsets: np.ndarray,
+    row_of_list: np.ndarray,
+    weights: np.ndarray,
+    placed_columns: np.ndarray,
+    placed_kinds: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Fill each free place with the best of the candidates who head their lines."""
+    count = starts.shape[1]
+    heads, head_values = np.empty(count, np.uint32), np.empty(count)
+    for row in range(len(values)):
+        own, total = np.uint32(row_of_list[row]), 0.0
+        for kind in range(count):
+            heads[kind] = starts[row, kind]
+            head_values[kind] = values[row, heads[kind]] + offsets[own, kind]
+        for place in range(stays.shape[1]):
+            if stays[row, place]:
+                placed_columns[row, place] = place
+                total += (
+                    weights[place] * offsets[own, max(0, placed_kinds[row, place])] * (placed_kinds[row, place] >= 0)
+                )
+                continue
+            best, value, tied = 0, head_values[0], False
+            for kind in range(1, count):
+                tied |= (head_values[kind] == value) & (value > -np.inf)
+                best += (kind - best) * (head_values[kind] > value)
+                value = max(value, head_values[kind])
+            for kind in range(count if tied else 0):
+                if head_values[kind] == value and columns[row, heads[kind]] < columns[row, heads[best]]:
+                    best = kind
+            chosen = np.uint32(best)
+            placed_columns[row, place], placed_kinds[row, place] = columns[row, heads[chosen]], chosen
+            total += weights[place] * value
+            heads[chosen] += 1
+            head_values[chosen] = values[row, heads[chosen]] + offsets[own, chosen]
+        totals[row] = total

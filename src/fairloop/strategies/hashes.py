@@ -1,4 +1,4 @@
-"""The number that decides which of the listeners who tie get a target's offset."""
+"""A number for each listener, which sets those apart whose lists tie."""
 
 import hashlib
 from collections.abc import Iterable
@@ -9,7 +9,10 @@ import pyarrow as pa
 
 def listener_hashes(seed: int, group: str, users: Iterable[str]) -> np.ndarray:
     """A number in [0, 1) for each listener: the first 13 hex digits of md5("seed:group:user") / 16^13."""
-    digests = [hashlib.md5(f"{seed}:{group}:{user}".encode(), usedforsecurity=False).digest() for user in users]
+    digests = [
+        hashlib.md5(f"{seed}:{group}:{user}".encode(errors="surrogatepass"), usedforsecurity=False).digest()
+        for user in users
+    ]
     return (np.frombuffer(b"".join(digests), ">u8")[::2] >> 12) / 16.0**13
 
 

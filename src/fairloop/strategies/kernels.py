@@ -66,63 +66,6 @@ def put_back(slots: np.ndarray, columns: np.ndarray, places: np.ndarray, chosen:
 
 
 @kernel
-def sort_by_offsets(
-    items: np.ndarray,
-    scores: np.ndarray,
-    offsets: np.ndarray,
-    unit: float,
-    classes: np.ndarray,
-    offered: int,
-    needed: int,
-    before: tuple[np.ndarray, np.ndarray, np.ndarray],
-    after: tuple[np.ndarray, np.ndarray, np.ndarray],
-    lifted: np.ndarray,
-) -> None:
-    """Sort the labelled candidates by score + unit * the item's offset, the earlier one on a tie.
-
-    Of each class, the first `offered` take part, and at least the best `needed` are kept. `before` and `after` are
-    their columns, codes and counts; `lifted` gets the new scores by column.
-    """
-    (columns, codes, counts), (new_columns, new_codes, new_counts) = before, after
-    seen, floors = np.empty(classes.max() + 1, np.int64), np.empty(classes.max() + 1)
-    values, places = np.empty(codes.shape[1]), np.empty(codes.shape[1], np.int32)
-    for row in range(len(codes)):
-        seen[:], floors[:] = 0, np.inf
-        kept, scored = 0, min(row, len(scores) - 1)
-        for place in range(counts[row]):
-            column, kind = columns[row, place], classes[codes[row, place]]
-            value = scores[scored, column] + unit * offsets[items[row, column]]
-            seen[kind] += 1
-            if seen[kind] <= needed:
-                floors[kind] = min(floors[kind], value)
-            values[kept], places[kept] = value, place
-            kept += (seen[kind] <= offered) & ((seen[kind] <= needed) | (value > floors[kind]))
-        _sort_falling(values, places, kept)
-        for place in range(kept):
-            column = new_columns[row, place] = columns[row, places[place]]
-            new_codes[row, place], lifted[row, column] = codes[row, places[place]], values[place]
-        new_counts[row] = kept
-        new_codes[row, kept:] = -1
-
-
-@kernel
-def _sort_falling(values: np.ndarray, places: np.ndarray, count: int) -> None:
-    """Shell's sort. The candidates are nearly in order, so a short list needs only its last pass."""
-    gap = 1
-    while gap * 300 < count:
-        gap = 3 * gap + 1
-    gap = 1 if gap == 1 else 9 * gap + 4
-    while gap:
-        for start in range(gap, count):
-            value, place, at = values[start], places[start], start
-            while at >= gap and (values[at - gap] < value or (values[at - gap] == value and places[at - gap] > place)):
-                values[at], places[at] = values[at - gap], places[at - gap]
-                at -= gap
-            values[at], places[at] = value, place
-        gap //= 3
-
-
-@kernel
 def drop_further_tracks(items: np.ndarray, artists: np.ndarray, most: int, seen: np.ndarray, order: np.ndarray) -> None:
     """For each place, the column of the candidate that is there once an artist has at most so many; or else END.
 

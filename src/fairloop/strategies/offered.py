@@ -1,10 +1,11 @@
 """The lists that a strategy is fitted on: all of them, a seeded sample, or those that a service has lately served."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Protocol
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,18 +14,23 @@ from fairloop.core.block import END, Block, ListIndex
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.core.streams import stream
-from fairloop.strategies.curve import ExposureCurve, Part
-from fairloop.strategies.labelled import Context, Labelled, Lift
+from fairloop.core.threads import workers
+from fairloop.strategies.contenders import Contenders
+from fairloop.strategies.context import Context, remembered
+from fairloop.strategies.hashes import KnownHashes
+from fairloop.strategies.offsets import Offsets
+from fairloop.strategies.reranking import Reranking
 
+T = TypeVar("T")
 _SAMPLE = 12_000  # lists
 _USUAL_LENGTH = 400  # longer lists are sampled less often, in proportion
-_ROWS = 6000  # in a block of lists in memory
+_ROWS = 3000  # in a block of lists in memory
+_TASKS = 16  # of a pass; a fixed number, so that sums do not depend on the threads
 
 
 class Blocks(Protocol):
     user_ids: pa.Array
     longest: int
-    widest: int  # the most candidates of a list
     count: int  # of lists
     blocks: int
     scored: bool
@@ -34,9 +40,13 @@ class Blocks(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class SomeLists:
+    """As in a Block."""
+
     listeners: np.ndarray
+    cells: np.ndarray
     items: np.ndarray
     scores: np.ndarray | None
+    pinned: np.ndarray | None
     length: int
 
 
@@ -57,26 +67,40 @@ class InMemory:
         self._blocks = [self._stacked(some) for size in sorted(alike) for some in alike[size]]
         self.blocks, self.count = len(self._blocks), sum(len(block.items) for block in self._blocks)
         self.longest = max(block.length for block in self._blocks)
-        self.widest = max(block.items.shape[1] for block in self._blocks)
         self.scored = all(block.scores is not None for block in self._blocks)
 
     def _stacked(self, parts: Sequence[SomeLists]) -> Block:
         listeners = np.concatenate([part.listeners for part in parts])
-        shape = len(listeners), max(part.items.shape[1] for part in parts)
-        items = np.full(shape, END, np.int32)
-        scores = np.zeros(shape) if all(part.scores is not None for part in parts) else None
-        start = 0
-        for part in parts:
-            lists, width = part.items.shape
-            items[start : start + lists, :width] = part.items
-            if scores is not None:
-                scores[start : start + lists, :width] = part.scores
-            start += lists
-        length = max(part.length for part in parts)
-        return Block(ListIndex(0, listeners), self.user_ids.take(listeners), items, scores, length)
+        starts = np.cumsum([0, *(len(part.items) for part in parts)])
+
+        def stacked(matrices: Sequence[np.ndarray | None], padding: np.generic) -> np.ndarray:
+            whole = np.full((len(listeners), max(part.items.shape[1] for part in parts)), padding)
+            for matrix, start in zip(matrices, starts, strict=False):
+                if matrix is not None:
+                    whole[start : start + len(matrix), : matrix.shape[1]] = matrix
+            return whole
+
+        scores, pinned = [part.scores for part in parts], [part.pinned for part in parts]
+        return Block(
+            ListIndex(0, listeners),
+            self.user_ids.take(listeners),
+            stacked([part.items for part in parts], np.int32(END)),
+            stacked(scores, np.float64(0)) if all(own is not None for own in scores) else None,
+            max(part.length for part in parts),
+            np.concatenate([part.cells for part in parts]),
+            stacked(pinned, np.False_) if any(own is not None for own in pinned) else None,
+        )
 
     def read(self, number: int) -> Block:
         return self._blocks[number]
+
+
+class Lined(NamedTuple):
+    """A block's contenders for the shown places."""
+
+    contenders: Contenders
+    cells: np.ndarray
+    listeners: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +110,14 @@ class Offered:
     by_score: bool  # or else by rank weights
     runner: Runner
     progress: Progress = silent
-    _curves: dict[tuple[str, ...], ExposureCurve] = field(default_factory=dict)
+    _known: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
     def shown(self) -> int:
         return min(self.context.shown, self.lists.longest)
+
+    def once(self, key: Hashable, work_out: Callable[[], T]) -> T:
+        return remembered(self._known, key, work_out)
 
     def as_for(self, shown: int, seed: int, by_score: bool) -> "Offered":
         """The same lists, as a policy sees them."""
@@ -98,55 +125,57 @@ class Offered:
             return self
         return Offered(self.lists, replace(self.context, shown=shown, seed=seed), by_score, self.runner, self.progress)
 
-    def curve(self, names: tuple[str, ...], lift: Lift | None = None) -> ExposureCurve:
-        """Reads the lists; without a lift, only once for each set of groups."""
-        if lift:
-            return self.curve_of(names, self._contenders(names, lift))
-        if names not in self._curves:
-            self._curves[names] = self.curve_of(names, self._contenders(names, None))
-        return self._curves[names]
+    def map(self, function: Callable[[Reranking], T]) -> list[T]:
+        """Read the lists, and apply a function to each block. It may be sent to a cluster."""
+        shared, blocks, results = self.runner.share((self.lists, self.context, function)), self.lists.blocks, []
+        for result in self.runner.map(_apply, ((shared, number) for number in range(blocks))):
+            results.append(result)
+            self.progress("fitting", len(results), blocks)
+        return results
 
-    def curve_of(self, names: tuple[str, ...], parts: Iterable[Part]) -> ExposureCurve:
-        lists = self.lists
-        return ExposureCurve(
-            names, parts, lists.count, lists.user_ids, self.context, self.by_score, self.runner.threads
-        )
-
-    def _contenders(self, names: tuple[str, ...], lift: Lift | None) -> Iterator[Part]:
-        shared, blocks = self.runner.share((self.lists, self.context, lift)), self.lists.blocks
-        tasks = ((shared, names, self.shown, self.by_score, number) for number in range(blocks))
-        for done, part in enumerate(self.runner.map(_contenders, tasks), 1):
-            self.progress("fitting", done, blocks)
-            yield part
+    def lined_up(self, rule: Offsets) -> list[Lined]:
+        """Without artists' offsets, the lists are read only once for all goals that name the same groups."""
+        line_up = partial(self.map, partial(_line_up, rule))
+        return line_up() if any(rule.shape_sizes) else self.once(self.context.kinds(rule.bounds.goals), line_up)
 
     @cached_property
-    def labelled(self) -> list[Labelled]:
-        """Of lists in memory."""
-        return [Labelled(self.lists.read(number), self.context) for number in range(self.lists.blocks)]
+    def _hashes(self) -> KnownHashes:
+        return self.context.hashes or KnownHashes(self.lists.user_ids)
+
+    def hashes(self, purpose: str, listeners: np.ndarray) -> np.ndarray:
+        return self._hashes.of(self.context.seed, purpose, listeners)
+
+    @contextmanager
+    def passes(self, blocks: Sequence[T]) -> Iterator[Callable[[Callable[[T], np.ndarray]], Any]]:
+        """Give a function that adds up what another gives for each block in memory, on this machine's threads."""
+        tasks = [blocks[first::_TASKS] for first in range(min(_TASKS, len(blocks)))]
+        if len(tasks) == 1 or self.runner.threads == 1:
+            yield lambda function: sum(sum(map(function, task)) for task in tasks)
+            return
+        with workers(self.runner.threads) as pool:
+            yield lambda function: sum(pool.map(lambda task: sum(map(function, task)), tasks))
 
     @cached_property
     def sample(self) -> "Offered":
         """In memory. It is all the lists where they are few."""
         if isinstance(self.lists, InMemory):
             return self
-        shared = self.runner.share(self.lists)
-        tasks = ((shared, self.context.seed, number) for number in range(self.lists.blocks))
-        parts = [part for part in self.runner.map(_sampled, tasks) if len(part.items)]
+        parts = [part for part in self.map(partial(_sampled, _SAMPLE / self.lists.count)) if len(part.items)]
         return Offered(InMemory(parts, self.lists.user_ids), self.context, self.by_score, Runner(self.runner.threads))
 
 
-def _contenders(
-    shared: tuple[Blocks, Context, Lift | None], names: tuple[str, ...], shown: int, by_score: bool, number: int
-) -> Part:
-    lists, context, lift = shared
-    labelled = Labelled(lists.read(number), context)
-    labelled = labelled.lifted(lift, by_score, names, shown) if lift else labelled
-    return Part.of(labelled, names, shown, lists.widest, by_score)
+def _apply(shared: tuple[Blocks, Context, Callable[[Reranking], T]], number: int) -> T:
+    lists, context, function = shared
+    return function(Reranking(lists.read(number), context))
 
 
-def _sampled(lists: Blocks, seed: int, number: int) -> SomeLists:
-    block = lists.read(number)
-    chance = _SAMPLE / lists.count * min(1, _USUAL_LENGTH / block.length)
-    rows = np.flatnonzero(stream(seed, "sample", 0, number).random(len(block.items)) < chance)
-    scores = None if block.scores is None else block.scores[rows]
-    return SomeLists(block.index.listeners[rows], block.items[rows], scores, block.length)
+def _line_up(rule: Offsets, lists: Reranking) -> Lined:
+    return Lined(rule.contenders(lists, lists.context.shown), lists.block.cells, lists.block.index.listeners)
+
+
+def _sampled(chance: float, lists: Reranking) -> SomeLists:
+    block = lists.block
+    draws = stream(lists.context.seed, "sample", 0, block.index.number).random(len(block.items))
+    rows = np.flatnonzero(draws < chance * min(1, _USUAL_LENGTH / block.length))
+    scores, pinned = (None if values is None else values[rows] for values in (block.scores, block.pinned))
+    return SomeLists(block.index.listeners[rows], block.cells[rows], block.items[rows], scores, pinned, block.length)

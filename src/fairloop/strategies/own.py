@@ -13,8 +13,8 @@ from fairloop.core.groups import PROMOTED
 from fairloop.core.own_code import own_code
 from fairloop.core.streams import stream
 from fairloop.models.adapters import as_scorer
-from fairloop.strategies.labelled import Labelled
-from fairloop.strategies.rules import Choice, Keep, Rule
+from fairloop.strategies.reranking import Reordered, Reranking
+from fairloop.strategies.rules import Keep, Rule
 from fairloop.strategies.strategy import Fitting, Steps, Strategy
 from fairloop.strategies.training import Trained, Training
 
@@ -42,15 +42,15 @@ class OwnRule(Rule):
     function: Any
     strength: float
 
-    def choose(self, labelled: Labelled, length: int) -> Choice:
-        block, context, own = labelled.block, labelled.context, labelled.only_best((PROMOTED,))
+    def reorder(self, lists: Reranking, length: int) -> Reordered:
+        block, context, own = lists.block, lists.context, lists.labelled.only_best((PROMOTED,))
         width = max(1, own.counts.max())
         real = own.codes[:, :width] >= 0
         columns = np.where(real, own.columns[:, :width], 0)
         candidates = Candidates(
             users=block.user_ids(),
             items=np.where(real, np.take_along_axis(block.items, columns, 1), -1),
-            scores=np.where(real, np.take_along_axis(own.scores(), columns, 1).astype(float), 0),
+            scores=np.where(real, np.take_along_axis(lists.scores(), columns, 1).astype(float), 0),
             promoted=real & context.groups.promoted[own.codes[:, :width]],
             catalogue=context.catalogue,
             history=block.history,
@@ -64,7 +64,7 @@ class OwnRule(Rule):
         if scores.shape != real.shape or np.isnan(scores[real]).any():
             raise FairloopError(f"{self.name} must return new scores without NaN, shaped like candidates.scores.")
         order = np.argsort(np.where(real, -scores, np.inf), axis=1, kind="stable")
-        return Choice(np.ascontiguousarray(order[:, :length], np.int32), among=own)
+        return Reordered(own.put_back(np.ascontiguousarray(order[:, :length], np.int32), length))
 
 
 def own_strategy(spec: Component) -> Strategy:

@@ -1,18 +1,26 @@
-"""Holding a policy to its goal, on a batch and in a service alike."""
+"""Holding a policy to its goals, on a batch and in a service alike."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtri
 
+from fairloop.core.groups import SURFACE
+from fairloop.core.limits import LEAST_LISTENERS
 from fairloop.core.options import Options
-from fairloop.moments import Moments
+from fairloop.goals.bounds import Bounds
+from fairloop.goals.judgement import ROUNDING, ByList, Evidence, Share
+from fairloop.moments import Z
+from fairloop.strategies.former import FormerOffsets
 from fairloop.strategies.offered import Offered
-from fairloop.strategies.rules import Offsets
-from fairloop.strategies.spread import fit_spread
+from fairloop.strategies.offsets import Offsets, layout_of
+from fairloop.strategies.reranking import Reranking
+from fairloop.strategies.rules import Rule
+from fairloop.strategies.spread import fit_spread, with_shape
+from fairloop.strategies.target import solved, unfitted, usual_ranges
 
 TOLERANCE = 0.01  # of the exposure, beside its noise
-LEAST_LISTENERS = 50  # with fewer, even the noise is unknown
 
 
 class Exposure(Options):
@@ -22,20 +30,26 @@ class Exposure(Options):
     low: float | None
     high: float | None
     listeners: int
+    wanted: float
 
     @classmethod
-    def of(cls, gains: np.ndarray, totals: np.ndarray, listeners: np.ndarray) -> "Exposure | None":
-        """From each list's weight of the group and of all labelled items, and its listener."""
-        moments = Moments.of([np.bincount(listeners, gains), np.bincount(listeners, totals)])
-        value, half = map(float, moments.estimate())
-        low, high = (max(0, value - half), min(1, value + half)) if half == half else (None, None)
-        return cls(value=value, low=low, high=high, listeners=int(moments.listeners)) if value == value else None
+    def by_name(cls, bounds: Bounds, shares: Sequence[Share]) -> dict[str, "Exposure"]:
+        """Of the bounds whose lists show a labelled item."""
+        return {
+            name: cls(
+                value=share.value,
+                low=_known(share.low),
+                high=_known(share.high),
+                listeners=share.listeners,
+                wanted=wanted,
+            )
+            for name, share, wanted in zip(bounds.names, shares, bounds.wanted, strict=True)
+            if share.listeners
+        }
 
-    def misses(self, goal: float, lifted: bool) -> bool:
-        """A goal is a floor, so more is a miss only where an offset causes it."""
-        if self.low is None or self.high is None or self.listeners < LEAST_LISTENERS:
-            return False
-        return self.high < goal - TOLERANCE or (lifted and self.low > goal + TOLERANCE)
+
+def _known(value: float) -> float | None:
+    return None if np.isnan(value) else value
 
 
 class Check(Options):
@@ -44,21 +58,78 @@ class Check(Options):
     exposure: dict[str, Exposure]
     missed: bool
     refitted: bool = False
+    unknown_surfaces: int = 0
 
 
-def check(rule: Offsets, goals: Mapping[str, float], offered: Offered) -> Check:
-    """A goal that the candidates cannot reach counts as the most that they allow."""
-    curve = offered.curve(rule.lifts(), rule.lift(offered.context))
-    offsets = rule.by_list(len(curve.everybody), partial(curve.hashes, rows=curve.everybody))
-    exposures, missed = {}, False
-    for kind, one in enumerate(rule.offsets):
-        if found := Exposure.of(curve.gain([kind], offsets, curve.everybody), curve.totals, curve.listeners):
-            exposures[one.group], goal = found, goals[one.group]
-            reachable = goal if found.value >= goal else min(goal, curve.most(kind))
-            missed |= found.misses(reachable, bool(one.offset or rule.unit))
-    return Check(exposure=exposures, missed=missed)
+def shares_under(rule: Rule, bounds: Bounds, offered: Offered) -> list[Share]:
+    by_list = ByList.joined(offered.map(partial(_by_list, rule, bounds)))
+    return Evidence.of(by_list, len(bounds.bounds)).shares()
 
 
-def refit(rule: Offsets, goals: Mapping[str, float], offered: Offered) -> Offsets:
-    floors = {name: goals[name] for name in rule.lifts()}
-    return fit_spread(offered, floors, rule.shape.strength if rule.shape else 0, rule.shape)
+def _by_list(rule: Rule, bounds: Bounds, lists: Reranking) -> ByList:
+    context = lists.context
+    items = np.take_along_axis(lists.block.items, rule.reorder(lists, context.shown).order, 1)
+    return ByList.of(context.terms(bounds), lists.block, items, context.attention.weights(items.shape[1]))
+
+
+def drifted(rule: Offsets | FormerOffsets, bounds: Bounds, shares: Sequence[Share]) -> np.ndarray:
+    """For each bound, whether its share is further off than the tolerance and the noise of so many bounds allow.
+
+    Passing a bound counts only where an offset causes it.
+    """
+    widening = ndtri(1 - 0.025 / len(shares)) / Z
+    flags = []
+    for share, wanted, floor, acts in zip(shares, bounds.wanted, bounds.floors, rule.acts(), strict=True):
+        shortfall, noise = (
+            share.shortfall(wanted, floor),
+            widening * max(share.high - share.value, share.value - share.low),
+        )
+        flags.append(share.listeners >= LEAST_LISTENERS and (abs(shortfall) if acts else shortfall) > TOLERANCE + noise)
+    return np.array(flags)
+
+
+def check(rule: Offsets | FormerOffsets, offered: Offered) -> tuple[Check, Offsets | None]:
+    """After a miss, also gives the rule fitted again. A bound that is out of reach counts as the most that is not."""
+    bounds = rule.bounds
+    shares = shares_under(rule, bounds, offered)
+    refitted, exposure = None, Exposure.by_name(bounds, shares)
+    if (off := drifted(rule, bounds, shares)).any():
+        refitted = refit(rule, offered, off)
+        best = shares_under(refitted, bounds, offered)
+        if isinstance(rule, FormerOffsets):  # which was never meant to get further than its own kind of rule can
+            best = [shares_under(rule.at_most(number), bounds, offered)[number] for number in range(len(best))]
+        reachable = [
+            share.value if share.shortfall(wanted, floor) > ROUNDING else wanted
+            for share, wanted, floor in zip(best, bounds.wanted, bounds.floors, strict=True)
+        ]
+        refitted = refitted if drifted(rule, bounds.wanting(reachable), shares).any() else None
+    unknown = {cell[SURFACE] for cell in offered.context.cells if bounds.surface_of(cell) < 0}
+    return Check(exposure=exposure, missed=refitted is not None, unknown_surfaces=len(unknown)), refitted
+
+
+def refit(rule: Offsets | FormerOffsets, offered: Offered, off: np.ndarray) -> Offsets:
+    """Fit the surfaces of the bounds that are `off` again. The artists' offsets keep their shape.
+
+    A bound with too few listeners here keeps its multiplier, in proportion to its surface's scores.
+    """
+    bounds = rule.bounds
+    if isinstance(rule, FormerOffsets):
+        return fit_spread(offered, bounds, rule.shape.strength if rule.shape else 0)
+    layout, plain = (
+        layout_of(bounds, offered.context),
+        unfitted(offered, bounds).model_copy(update={"units": rule.units}),
+    )
+    surfaces = np.isin(np.arange(len(rule.units)), layout.terms.surface_of_bound[off])
+    units = np.where(surfaces, usual_ranges(offered, plain), rule.units)
+    scales, free = (units / rule.units)[layout.surfaces], surfaces[layout.surfaces]
+    free[: layout.bound_count] &= [share.listeners >= LEAST_LISTENERS for share in shares_under(plain, bounds, offered)]
+
+    spreads = tuple((scales * rule.tie_spreads).tolist()) if rule.tie_spreads else ()
+
+    def from_stored(start: Offsets, stored: Sequence[float]) -> Offsets:
+        multipliers = np.where(free, 0, scales * np.pad(stored, (0, len(free) - len(stored))))
+        update = {"multipliers": tuple(multipliers.tolist()), "units": tuple(units.tolist()), "tie_spreads": spreads}
+        return solved(offered, start.model_copy(update=update), free=free)
+
+    shaped = with_shape(from_stored(plain, rule.shape_sizes), rule.shape) if rule.shape else plain
+    return from_stored(shaped, rule.multipliers)

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from typing import Literal
 
 from fairloop.core.components import Component, free_name, is_in_file, kind_of, parse, with_names, without_alias
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED
+from fairloop.goals.goal import Goal
 from fairloop.strategies.fair import fair_minimums
 from fairloop.strategies.own import own_strategy
 from fairloop.strategies.rules import Balanced, Calibrated, Minimums, Quota, Rule, Shift
 from fairloop.strategies.spread import STRENGTH, fit_spread
-from fairloop.strategies.strategy import NONE, Fitting, Shares, Steps, Strategy, applying
+from fairloop.strategies.strategy import NONE, Aim, Fitting, Shares, Steps, Strategy, applying
 from fairloop.strategies.training import Trained, Training, combined, divided, upweighted
 
 
@@ -40,11 +40,8 @@ def _shares(spec: Component) -> Shares:
     return shares
 
 
-def _with_goals(
-    spec: Component, goals: Shares, metric: Literal["exposure", "share"], fit: Callable[[Fitting], Rule]
-) -> Strategy:
-    start = partial(Steps, fit=fit)
-    return Strategy(spec.name, start, reranks=True, lifts=tuple(goals), goals=goals, goal_metric=metric, ramps=True)
+def _with_shares(spec: Component, shares: Shares, fit: Callable[[Fitting], Rule]) -> Strategy:
+    return Strategy(spec.name, partial(Steps, fit=fit), reranks=True, lifts=tuple(shares), shares=shares, ramps=True)
 
 
 def _training(spec: Component, train: Callable[[Training], Trained], *fits: str, ramps: bool = False) -> Strategy:
@@ -57,29 +54,32 @@ def _shift(spec: Component) -> Strategy:
     return Strategy(spec.name, start, reranks=True, ramps=True)
 
 
-def _target(spec: Component) -> Strategy:
-    return _with_goals(spec, _shares(spec), "exposure", lambda fitting: fit_spread(fitting.offered, fitting.floors, 0))
+def _target(spec: Component, strength: float = 0) -> Strategy:
+    """Without a number, its aim is left for the run's goals."""
+    shares = _shares(spec) if spec.text else {}
+    aim = Aim(tuple(Goal.floor_of(group, float(share)) for group, share in shares.items()))
+
+    def fit(fitting: Fitting) -> Rule:
+        assert fitting.bounds
+        return fit_spread(fitting.offered, fitting.bounds, strength)
+
+    return Strategy(spec.name, partial(Steps, fit=fit), reranks=True, aim=aim, ramps=True, spread=strength)
 
 
 def _spread(spec: Component) -> Strategy:
     shares, _, text = spec.text.partition(":")
-    strength = float(_number(text or str(STRENGTH), replace(spec, kind="spread:0.5")))
-
-    def fit(fitting: Fitting) -> Rule:
-        return fit_spread(fitting.offered, fitting.floors, strength)
-
-    return replace(_with_goals(spec, _shares(replace(spec, text=shares)), "exposure", fit), spread=strength)
+    return _target(replace(spec, text=shares), float(_number(text or str(STRENGTH), replace(spec, kind="spread:0.5"))))
 
 
 def _quota(spec: Component) -> Strategy:
-    return _with_goals(spec, _shares(spec), "share", lambda fitting: Quota(shares=dict(fitting.goals)))
+    return _with_shares(spec, _shares(spec), lambda fitting: Quota(shares=dict(fitting.shares)))
 
 
 def _fair(spec: Component) -> Strategy:
     def fit(fitting: Fitting) -> Rule:
-        return Minimums(minimums=fair_minimums(fitting.context.shown, float(fitting.goals[PROMOTED])))
+        return Minimums(minimums=fair_minimums(fitting.context.shown, float(fitting.shares[PROMOTED])))
 
-    return _with_goals(spec, {PROMOTED: _number(spec.text, spec)}, "share", fit)
+    return _with_shares(spec, {PROMOTED: _number(spec.text, spec)}, fit)
 
 
 def _combined(spec: Component) -> Strategy:
@@ -93,8 +93,8 @@ def _upweight(spec: Component) -> Strategy:
 # By how each is written. One without a colon takes no value.
 STRATEGIES: dict[str, Callable[[Component], Strategy]] = {
     "none": lambda spec: replace(NONE, name=spec.name) if spec.named else NONE,
-    "target:T": _target,
-    "spread:T[:S]": _spread,
+    "target[:T]": _target,
+    "spread[:T][:S]": _spread,
     "shift:L": _shift,
     "move-first": lambda spec: applying(spec.name, Minimums(minimums=(1,))),
     "balanced": lambda spec: applying(spec.name, Balanced()),
@@ -143,7 +143,18 @@ def _halves(spec: str) -> tuple[str, str] | None:
     return None
 
 
-def choose_strategies(specs: Iterable[object]) -> dict[str, Strategy]:
+def _aiming(strategy: Strategy, aim: Aim | None) -> Strategy:
+    if strategy.aim is None or strategy.aim.goals:
+        return strategy
+    if aim is None:
+        raise FairloopError(
+            f"{strategy.name} needs a goal. Add one, as in --goal 'female>=0.4', or a number, as in target:0.5."
+        )
+    return replace(strategy, aim=aim)
+
+
+def choose_strategies(specs: Iterable[object], aim: Aim | None = None) -> dict[str, Strategy]:
+    """`aim` is the run's goals."""
     strategies: dict[str, Strategy] = {}
     for spec, alias in with_names(specs):
         text, written = without_alias(spec) if isinstance(spec, str) else ("", None)
@@ -156,10 +167,10 @@ def choose_strategies(specs: Iterable[object]) -> dict[str, Strategy]:
             strategies[NONE.name] = NONE
         else:
             name = free_name(component, list(strategies), "strategies")
-            strategies[name] = replace(strategy, name=name)
+            strategies[name] = _aiming(replace(strategy, name=name), aim)
     return strategies
 
 
-def choose_strategy(spec: object) -> Strategy:
-    [strategy] = choose_strategies([spec]).values()
+def choose_strategy(spec: object, aim: Aim | None = None) -> Strategy:
+    [strategy] = choose_strategies([spec], aim).values()
     return strategy

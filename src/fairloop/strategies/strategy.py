@@ -1,13 +1,16 @@
 """What every strategy is, ours and a user's alike."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED, Groups
-from fairloop.strategies.labelled import Context, classes_of, members
+from fairloop.goals.bounds import Bounds
+from fairloop.goals.goal import Goal, read_goals
+from fairloop.goals.membership import members
+from fairloop.strategies.context import Context, classes_of
 from fairloop.strategies.offered import Offered
 from fairloop.strategies.promise import Check
 from fairloop.strategies.rules import Keep, Rule
@@ -18,16 +21,13 @@ Shares = Mapping[str, Fraction]
 
 @dataclass(frozen=True)
 class Fitting:
-    """What a re-ranker is fitted from."""
+    """What a re-ranker is fitted from. Its bounds and its shares are those after the ramp."""
 
     context: Context
     offered: Offered
-    goals: Shares = field(default_factory=dict)  # after the ramp
+    bounds: Bounds | None = None
+    shares: Shares = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)  # where a policy leaves what it found
-
-    @property
-    def floors(self) -> dict[str, float]:
-        return {group: float(goal) for group, goal in self.goals.items()}
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,27 @@ class Steps:
 
 
 @dataclass(frozen=True, eq=False)
+class Aim:
+    """Goals of exposure."""
+
+    goals: tuple[Goal, ...]
+    stored: Bounds | None = None  # a policy's, which were settled when it was fitted
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Aim | None":
+        """From what --goal was given."""
+        return cls(read_goals(texts)) if texts else None
+
+
+@dataclass(frozen=True, eq=False)
 class Strategy:
     name: str
     start: Callable[[], Steps] = Steps  # afresh in every round, so that a user's object carries no state over
     trains: bool = False
     reranks: bool = False
-    lifts: tuple[str, ...] = ()  # the groups whose best candidates it needs
-    goals: Shares = field(default_factory=dict)  # its T or P, by group
-    goal_metric: Literal["exposure", "share"] | None = None  # what the goals are shares of
+    lifts: tuple[str, ...] = ()  # the groups whose best candidates it needs, beside those of its aim
+    aim: Aim | None = None  # of `target`, `spread` and their policies
+    shares: Shares = field(default_factory=dict)  # of the labelled places, by group: the T of `quota`, the P of `fair`
     ramps: bool = False
     needs_history: bool = False
     checksum: str = ""  # of a user's code, or of a policy
@@ -56,16 +69,15 @@ class Strategy:
     shown: int | None = None  # the cut-off of a policy's goal
 
     @property
-    def floors(self) -> dict[str, float]:
-        """Its goals of exposure."""
-        return {group: float(goal) for group, goal in self.goals.items() if self.goal_metric == "exposure"}
+    def goal_metric(self) -> Literal["exposure", "share"] | None:
+        return "exposure" if self.aim else "share" if self.shares else None
 
     @property
     def can_be_saved(self) -> bool:
         return not (self.trains or self.own)
 
     def check(self, groups: Groups, history: bool) -> None:
-        for name in self.goals if self.shown is None else ():  # a policy's group may be absent from a batch
+        for name in self.shares:
             if name != PROMOTED and not members(groups, name).any():
                 known = ", ".join(n for n, labelled in zip(groups.names, groups.labelled, strict=True) if labelled)
                 raise FairloopError(f"{self.name}: there is no labelled group {name!r}, only {known}.")

@@ -1,182 +1,196 @@
-"""Fitting `target`: the least offsets that lift groups to a chosen share of exposure.
+"""Fitting `target`: the offsets at which every goal just holds.
 
-Adding an offset to a group's scores maximises sum(w * score) + offset * exposure in every list, so no
-lists with as much exposure have a higher weighted score.
+Sorting by score plus offsets maximises, in every list, the weighted score plus the multipliers times the exposure. So
+no lists with the same exposure have a higher weighted score.
 """
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 
 import numpy as np
 
-from fairloop.strategies.curve import ExposureCurve
-from fairloop.strategies.rules import Offset, Offsets
+from fairloop.core.limits import LEAST_LISTENERS
+from fairloop.exposure import exposure_by_row
+from fairloop.goals.bounds import Bounds
+from fairloop.strategies.contenders import Contenders
+from fairloop.strategies.multipliers import held_attributes
+from fairloop.strategies.offered import Lined, Offered
+from fairloop.strategies.offsets import TIES, Offsets, layout_of, with_ties
+from fairloop.strategies.solver import Problem, Trial, minimise, settle
 
-_PRECISION = 2.0**-40  # of an offset, against the usual range of a list's scores
-_MANY, _DOUBT = 10_000, 0.04  # lists; and the part of a bracket that a guess over so many may be off by
-_SWEEPS = 200
-_MARGIN = 0.0009  # groups that compete for places end one to two of these too high, so that they soon settle
+PASSED_BY = 0.002  # at most, of a bound that binds
+HELD_WITHIN = 0.003  # of the unlabelled items' own exposure
+_SAMPLE = 12_000  # lists
+_MANY = 1000  # lists
+_TIE_SPREAD = 0.2
+# A goal's multiplier may be so many times the widest range of a list's scores, which counts up to so many usual ranges.
+_BEYOND, _WIDEST = 16, 2.0**20
+# No round numbers, so that an offset never lands exactly on a difference of round scores, where rounding would decide.
+_COLD_STEP, _WARM_STEP = np.pi**-2, np.pi**-4
 
 
-def fit_target(curve: ExposureCurve, floors: Mapping[str, float], slack: float = 0) -> Offsets:
-    """With `slack`, the search ends as soon as it is that little too high."""
-    search = _Search(curve, floors, slack)
-    earlier: list[int] = []
-    for sweep in range(_SWEEPS):
-        # Late on, offsets only rise: floors that hold matter more than a listener's step too much.
-        may_fall = sweep < _SWEEPS // 2
-        moved = [kind for kind in range(len(floors)) if search.settle(kind, may_fall)]
-        if not moved or len(floors) == 1:
-            break
-        if sweep % 4 == 3 and len(rivals := sorted({*moved, *earlier})) > 1:
-            search.move_together(rivals, may_fall)
-        earlier = moved
-    return search.rule()
+def unfitted(offered: Offered, bounds: Bounds) -> Offsets:
+    """The rule that changes no list."""
+    surfaces = len(bounds.surfaces)
+    multipliers = (0.0,) * (len(bounds.bounds) + surfaces * (1 + max(held_attributes(bounds))))
+    seed, units = offered.context.seed, (1.0,) * surfaces
+    return Offsets(bounds=bounds, multipliers=multipliers, units=units, by_score=offered.by_score, seed=seed)
+
+
+def fit_target(offered: Offered, bounds: Bounds) -> Offsets:
+    def fit() -> Offsets:
+        rule = unfitted(offered, bounds)
+        return solved(offered, rule.model_copy(update={"units": usual_ranges(offered, rule)}))
+
+    return offered.once(("target", bounds.key), fit)
+
+
+def usual_ranges(offered: Offered, rule: Offsets) -> tuple[float, ...]:
+    """For each surface, the median range of a list's contending scores, which no outlier moves."""
+    parts, terms = offered.lined_up(rule), offered.context.terms(rule.bounds)
+    ranges = np.concatenate([part.contenders.ranges for part in parts])
+    surfaces = terms.surface_of_scope[terms.scope_of_cell][np.concatenate([part.cells for part in parts])]
+    of_surfaces = (ranges[(surfaces == number) & (ranges > 0)] for number in range(len(rule.units)))
+    # The limit keeps offsets finite, whatever a service is sent.
+    return tuple(
+        min(float(np.median(own)), 1e290) if len(own) else unit
+        for own, unit in zip(of_surfaces, rule.units, strict=True)
+    )
+
+
+def solved(offered: Offered, rule: Offsets, slack: float = 1, free: np.ndarray | None = None) -> Offsets:
+    """The rule with the multipliers that meet its bounds, sought from those that it has.
+
+    `slack` widens the windows, for a fit that is only a step on the way. Only the `free` multipliers move.
+    """
+    parts = offered.lined_up(rule)
+    first_step = _WARM_STEP if any(rule.multipliers) and free is None else _COLD_STEP
+    if (stride := min(len(parts), offered.lists.count // _SAMPLE)) > 2:
+        rule, first_step = _Search(offered, rule, parts[::stride], 2 * slack, free).best(first_step), _WARM_STEP
+    return _Search(offered, rule, parts, slack, free).best(first_step)
+
+
+def conflicts(offered: Offered, bounds: Bounds) -> dict[int, list[int]]:
+    """For each strained bound that could be met by itself, the goals that stand in its way."""
+    rule, layout = fit_target(offered, bounds), layout_of(bounds, offered.context)
+    goals, surfaces = layout.terms.goal_of_bound, layout.terms.surface_of_bound
+    strained = np.isin(np.arange(len(goals)), rule.strained)
+    unmoved, found = unfitted(offered, bounds).model_copy(update={"units": rule.units}), {}
+    for goal in np.unique(goals[strained]) if len(bounds.goals) > 1 else ():
+        alone = solved(offered, unmoved, free=np.append(goals == goal, np.ones(layout.hold_count, bool)))
+        for number in (number for number in rule.strained if goals[number] == goal and number not in alone.strained):
+            others = (goals != goal) & (surfaces == surfaces[number])
+            rivals = others & strained if (others & strained).any() else others & rule.acts()
+            found[number] = np.unique(goals[rivals]).tolist()
+    return found
 
 
 class _Search:
-    """Sets each group's offset in turn, until all floors hold or no more can be had."""
+    """On some blocks, whose contenders are in memory."""
 
-    def __init__(self, curve: ExposureCurve, floors: Mapping[str, float], slack: float) -> None:
-        self.curve = curve
-        # All offsets are whole steps, so that groups which tie with each other do so the same way in every turn.
-        self.step = _PRECISION * 2.0 ** round(np.log2(curve.scale))
-        self.fitted = [Offset(group=name, offset=0) for name in curve.names]
-        self.most = [curve.most(kind) * curve.total for kind in range(len(floors))]
-        self.goals = np.minimum([floors[name] * curve.total for name in curve.names], self.most)
-        spare = max(0, curve.total - self.goals.sum()) / (2 * len(floors))
-        self.margin = min(_MARGIN * curve.total, spare) if len(floors) > 1 else 0
-        self.slack = max(self.margin, slack * curve.total)
-
-    def _offsets(self) -> np.ndarray:
-        """A row for everybody, or where listeners differ, for each."""
-        return self.rule().by_list(
-            len(self.curve.everybody), lambda group: self.curve.hashes(group, self.curve.everybody)
+    def __init__(
+        self, offered: Offered, rule: Offsets, parts: Sequence[Lined], slack: float, free: np.ndarray | None
+    ) -> None:
+        self._offered, self._rule, self._parts = offered, rule, parts
+        self._layout = layout = layout_of(rule.bounds, offered.context)
+        self._weights = offered.context.attention.weights(offered.shown)
+        self._scopes = [layout.terms.scope_of_cell[part.cells] for part in parts]
+        self._units = np.array(rule.units)[layout.surfaces]  # of each multiplier
+        self._scope_units = np.array(rule.units)[layout.terms.surface_of_scope]
+        as_given = reduce(np.add, map(self._by_kind, (part.contenders.given_kinds for part in parts), self._scopes))
+        self._held, self._sizes = layout.sums(as_given) * layout.is_hold, layout.bases(as_given)
+        self._free = np.ones(len(layout.is_hold), bool) if free is None else free
+        self._widths = slack * np.where(layout.is_hold, HELD_WITHIN, PASSED_BY)
+        ranges = (
+            part.contenders.ranges / self._scope_units[scopes] for part, scopes in zip(parts, self._scopes, strict=True)
         )
+        self._span = float(np.clip(max(own.max() for own in ranges), 1, _WIDEST))
 
-    def rule(self) -> Offsets:
-        return Offsets(offsets=tuple(self.fitted), by_score=self.curve.by_score, seed=self.curve.seed)
+    def best(self, first_step: float) -> Offsets:
+        """Listeners get multipliers of their own only where many lists turn at once."""
+        layout, lists = self._layout, np.bincount(np.concatenate(self._scopes), minlength=len(self._scope_units))
+        may_tie = lists.sum() >= LEAST_LISTENERS
+        jump = self._weights.sum() if may_tie and not self._rule.tie_spreads else np.inf
+        rule, outside = self._solve(self._rule, first_step, jump)
+        # Among few lists, a single one that turns can miss a window by as much as its first place weighs.
+        if not (may_tie and (outside > self._weights[0] * (layout.totals(lists) < _MANY)).any()):
+            return rule
+        spreads = self._tie_spreads(rule, outside)
+        start = rule.multipliers + (spreads - (rule.tie_spreads or 0)) / 2
+        tied = rule.model_copy(update={"tie_spreads": tuple(spreads.tolist()), "multipliers": tuple(start.tolist())})
+        tied, still_outside = self._solve(tied, max((spreads / self._units).max(), 1e-4) / np.pi, np.inf)
+        return tied if still_outside.sum() < outside.sum() else self._solve(rule, _WARM_STEP, np.inf)[0]
 
-    def _now(self, kind: int) -> np.ndarray:
-        offsets, curve = self._offsets(), self.curve
-        return curve.gain([kind], offsets, curve.everybody) if offsets.any() else curve.alone(kind, 0)
+    def _tie_spreads(self, rule: Offsets, outside: np.ndarray) -> np.ndarray:
+        """A small part of its largest multiplier, for the holds and the binding goals of each surface that has one."""
+        layout, largest = self._layout, np.zeros(len(rule.units))
+        np.maximum.at(largest, layout.surfaces, rule.multipliers / self._units * ~layout.is_hold)
+        binds = ~layout.is_hold & ((np.array(rule.multipliers) > 0) | (outside > 0))
+        moves = self._free & (binds | (layout.is_hold & np.isin(layout.surfaces, layout.surfaces[binds])))
+        spreads = moves * self._units * np.clip(_TIE_SPREAD * largest, 1e-4, _TIE_SPREAD)[layout.surfaces]
+        return np.maximum(spreads, rule.tie_spreads or 0)
 
-    def settle(self, kind: int, may_fall: bool) -> bool:
-        """Bring one group just above its floor, and say whether its offset changed."""
-        last, now, rounding = self.fitted[kind], self._now(kind), 1e-12 * self.curve.total
-        excess = now.sum() - self.goals[kind]
-        if excess >= -rounding and not (may_fall and last.offset and excess > 2 * _MARGIN * self.curve.total):
-            return False
-        low = 0 if excess > 0 else last.otherwise
-        if low != last.offset:
-            self.fitted[kind] = Offset(group=last.group, offset=low, otherwise=low)
-            now = self._now(kind)
-        if now.sum() < self.goals[kind] - rounding:
-            found = self._reach([kind], now, min(self.goals[kind] + self.margin, self.most[kind]), low)
-            self.fitted[kind] = self._just_enough(last.group, found)
-        return self.fitted[kind] != last
+    def _solve(self, rule: Offsets, first_step: float, jump: float) -> tuple[Offsets, np.ndarray]:
+        """Also gives the exposure by which each window is missed. Past a `jump` of it, settling would be in vain."""
+        layout, context, start = self._layout, self._offered.context, rule.multipliers / self._units
+        blocks = [
+            _Block(
+                part.contenders,
+                scopes,
+                rule.tie_offsets(scopes, partial(self._offered.hashes, TIES, part.listeners), context),
+            )
+            for part, scopes in zip(self._parts, self._scopes, strict=True)
+        ]
+        highest = self._span * _BEYOND * np.where(layout.is_hold, 2 * len(rule.bounds.goals), 1)
+        room = np.append(
+            np.where(rule.bounds.floors, 1 - rule.bounds.wanted, rule.bounds.wanted), np.zeros(layout.hold_count)
+        )
+        with self._offered.passes(blocks) as add_up:
+            problem = Problem(
+                trial=partial(self._trial, add_up),
+                widths=self._widths,
+                is_hold=layout.is_hold,
+                aims=np.minimum(self._widths / 8, room / 2),
+                sizes=self._sizes,
+                lowest=np.where(self._free, np.where(layout.is_hold, -highest, 0), start),
+                highest=np.where(self._free, highest, start),
+            )
+            found = minimise(problem, np.clip(start, problem.lowest, problem.highest), first_step)
+            found = found if (problem.outside(found) > jump).any() else settle(problem, found)
+        update = {
+            "multipliers": tuple(np.where(self._free, found.multipliers * self._units, rule.multipliers).tolist()),
+            "strained": tuple(np.flatnonzero(~layout.is_hold & (found.multipliers > 2 * self._span)).tolist()),
+        }
+        return rule.model_copy(update=update), problem.outside(found)
 
-    def move_together(self, kinds: Sequence[int], may_fall: bool) -> None:
-        """Groups that take places from each other would outbid each other for ever in tiny steps.
+    def _trial(
+        self, add_up: Callable[[Callable[["_Block"], np.ndarray]], np.ndarray], multipliers: np.ndarray
+    ) -> Trial:
+        layout = self._layout
+        sums = add_up(partial(self._sums, layout.offsets(multipliers * self._units)))
+        by_kind, totals = sums[:, :-1], sums[:, -1] / self._scope_units
+        gradient = layout.sums(by_kind) - self._held
+        with np.errstate(invalid="ignore"):
+            residuals = gradient / np.where(layout.is_hold, np.maximum(self._sizes, 1e-3), layout.bases(by_kind))
+        return Trial(multipliers, totals.sum() - self._held @ multipliers, gradient, residuals)
 
-        A common change keeps their order, and brings them to where they trade places with the rest.
-        """
+    def _sums(self, offsets: np.ndarray, block: "_Block") -> np.ndarray:
+        """For each scope, the exposure of each kind, and then the lists' totals."""
+        placed = block.contenders.placed(*with_ties(offsets, block.scopes, block.ties), self._weights)
+        # Totals count from those of the first trial, or an outlier among the scores would round all else away.
+        block.first_totals = placed.totals if block.first_totals is None else block.first_totals
+        totals = np.bincount(block.scopes, placed.totals - block.first_totals, len(offsets))
+        return np.column_stack([self._by_kind(placed.kinds, block.scopes), totals])
 
-        def move(by: float) -> None:
-            for kind, one in ((kind, self.fitted[kind]) for kind in kinds):
-                self.fitted[kind] = one.model_copy(update={"offset": one.offset + by, "otherwise": one.otherwise + by})
-
-        if may_fall:
-            move(-min(self.fitted[kind].otherwise for kind in kinds))
-        now = self.curve.gain(kinds, self._offsets(), self.curve.everybody)
-        wanted = max(self.goals[list(kinds)].sum() + self.margin * len(kinds), 0 if may_fall else now.sum() + 0.01)
-        if now.sum() < wanted:
-            found = self._reach(kinds, now, wanted, 0)
-            if found.lacking <= (found.above - found.below).sum():
-                move(found.high if found.excess < self.margin else found.low)
-
-    def _reach(self, kinds: Sequence[int], now: np.ndarray, wanted: float, start: float) -> "_Bracket":
-        """Raise these groups from `start` until it is enough, by a guess or ever longer steps; then narrow down."""
-        curve, offsets = self.curve, self._offsets()
-        rows, base, wanted = curve.everybody, offsets[:, kinds] - start, wanted - 1e-13 * curve.total
-
-        def gain(offset: float, rows: np.ndarray) -> np.ndarray:
-            if rows is curve.everybody and len(self.fitted) == 1 and not start:
-                return curve.alone(0, offset)
-            own = rows if len(offsets) > 1 else np.zeros(1, int)
-            offsets[own[:, None], list(kinds)] = base[own] + offset
-            return curve.gain(kinds, offsets, rows)
-
-        if not (self.slack or start) and (near := curve.around(wanted - now.sum())):
-            low, high = self.step * math.floor(near[0] / self.step), self.step * (math.floor(near[1] / self.step) + 1)
-            below, above = (curve.gain(kinds, np.array([[offset, 0]]), rows) for offset in (low, high))
-            if below.sum() < wanted <= above.sum():
-                return _Bracket(low, high, rows, below, above, wanted - below.sum()).narrowed(gain, self.step)
-        ceiling = float(offsets.max()) + 2 * curve.span
-        low, below, reach = start, now, self.step * math.ceil((start / 8 or curve.scale / 4) / self.step)
-        while (above := gain(high := low + reach, rows)).sum() < wanted and high < ceiling:
-            low, below, reach = high, above, 3 * reach
-        return _Bracket(low, high, rows, below, above, wanted - below.sum()).narrowed(gain, self.step, self.slack)
-
-    def _just_enough(self, group: str, found: "_Bracket") -> Offset:
-        """Of the listeners who tie at the offset, only as many get it as it takes."""
-        if found.excess >= self.slack:
-            hashes, listener = np.unique(self.curve.hashes(group, found.rows), return_inverse=True)
-            gains = np.bincount(listener, found.above - found.below)  # a listener's lists go together
-            enough = int(np.searchsorted(np.cumsum(gains), found.lacking)) + 1
-            if enough < len(hashes):
-                fraction = float(hashes[enough - 1 : enough + 1].mean())
-                return Offset(group=group, offset=found.high, fraction=fraction, otherwise=found.low)
-        return Offset(group=group, offset=found.high, otherwise=found.high)
+    def _by_kind(self, kinds: np.ndarray, scopes: np.ndarray) -> np.ndarray:
+        """The exposure of scopes by kinds."""
+        return exposure_by_row(kinds, self._weights, self._layout.terms.kinds.count, scopes, len(self._scope_units))
 
 
-@dataclass(frozen=True, eq=False)
-class _Bracket:
-    """Two offsets, of which `high` gains what `low` is `lacking`; and the weight of some lists at each."""
-
-    low: float
-    high: float
-    rows: np.ndarray
-    below: np.ndarray
-    above: np.ndarray
-    lacking: float
-
-    @property
-    def excess(self) -> float:
-        return max(0.0, float((self.above - self.below).sum() - self.lacking))
-
-    def _of(self, some: np.ndarray | slice, lacking: float) -> "_Bracket":
-        return _Bracket(self.low, self.high, self.rows[some], self.below[some], self.above[some], lacking)
-
-    def _cut(self, offset: float, between: np.ndarray) -> "_Bracket":
-        """A list that is the same at both ends is settled and left out, so the work soon shrinks."""
-        if (gained := (between - self.below).sum()) >= self.lacking:
-            cut = _Bracket(self.low, offset, self.rows, self.below, between, self.lacking)
-        else:
-            cut = _Bracket(offset, self.high, self.rows, between, self.above, self.lacking - gained)
-        return cut._of(cut.above > cut.below, cut.lacking)
-
-    def narrowed(self, gain: Callable[[float, np.ndarray], np.ndarray], finest: float, slack: float = 0) -> "_Bracket":
-        """Until the offsets are within `finest` or rounding, or `high` gains less than `slack` too much."""
-        bracket, stuck = self._of(self.above > self.below, self.lacking), False
-        while (
-            bracket.high - bracket.low > (step := max(finest, 4 * math.ulp(bracket.high))) and bracket.excess >= slack
-        ):
-            # Over many lists the gain is nearly a straight line, so a guess soon lands within the slack.
-            part = (bracket.lacking + slack / 2) / (bracket.lacking + bracket.excess) if slack else 0.5
-            steps = max(1, int(min(max(part, 0.1), 0.9) * (bracket.high - bracket.low) / step))
-            count, cuts = len(bracket.rows), [bracket.low + steps * step]
-            if count > _MANY and not slack and not stuck:
-                # Two cuts close around the guess leave few lists. The one that leaves fewest for the other is first.
-                guess = bracket.lacking / (bracket.lacking + bracket.excess)
-                parts = sorted((guess - _DOUBT, guess + _DOUBT), reverse=bool(guess < 0.5))
-                cuts = [bracket.low + int(part * (bracket.high - bracket.low) / step) * step for part in parts] + cuts
-            if stuck:  # many lists turn at one offset, as under `pop`; one of them finds it for all
-                one = bracket._of(slice(count // 2, count // 2 + 1), 1e-9).narrowed(gain, finest)
-                cuts = [one.low, one.high, *cuts]
-            for offset in cuts:
-                if bracket.low < offset < bracket.high:
-                    bracket = bracket._cut(offset, gain(offset, bracket.rows))
-            stuck = len(bracket.rows) > max(1000, 0.9 * count)
-        return bracket
+@dataclass
+class _Block:
+    contenders: Contenders
+    scopes: np.ndarray
+    ties: np.ndarray | None
+    first_totals: np.ndarray | None = None

@@ -10,23 +10,21 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 from scipy.sparse import csr_matrix
 
 from fairloop.core.block import ListIndex
 from fairloop.core.dataset import Dataset, SuppliedLists
 from fairloop.core.errors import FairloopError
-from fairloop.core.limits import MAX_VALUES
+from fairloop.core.groups import SURFACE
 from fairloop.core.options import split_commas
 from fairloop.core.runner import Runner
 from fairloop.core.settings import RunSettings
-from fairloop.data.dimensions import OF_HISTORY, Dimension, Naming, of_history, read_listeners, value_counts
-from fairloop.data.load import without_listeners
-from fairloop.data.spellings import Spellings
+from fairloop.data.dimensions import OF_HISTORY, Crossing, Dimension, Naming, of_history
 from fairloop.formats.columns import plain
 from fairloop.metrics.kernels import add_to_cells
 from fairloop.metrics.segments import Breakdown, SegmentRow, Sums, segment_sums
 from fairloop.metrics.tally import Kept
+from fairloop.study.columns import Columns
 
 _BUILT_IN = {plain(name): name for name in OF_HISTORY}
 
@@ -42,21 +40,13 @@ def column_names(settings: RunSettings) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class ListBreakdown:
-    parts: Mapping[str, Naming | Dimension]  # of a column of the lists, or of the listeners
-    breakdown: Breakdown | None = None
-
-    def cells(self, index: ListIndex) -> np.ndarray:
-        codes = [
-            part(index.by[name]) if isinstance(part, Naming) else part.codes[index.listeners]
-            for name, part in self.parts.items()
-        ]
-        return np.ravel_multi_index(codes, [len(part.names) for part in self.parts.values()])
+    crossing: Crossing
+    breakdown: Breakdown
 
     def sums(self, index: ListIndex, kept: Sequence[Mapping[str, Kept]]) -> list[Sums]:
         """For each of some values by list, of which the first are those of `none`."""
-        assert self.breakdown
         count = len(self.breakdown.segments)
-        pairs = index.listeners * count + self.breakdown.segments_of(self.cells(index))
+        pairs = index.listeners * count + self.breakdown.segments_of(self.crossing.numbers(index))
         distinct, places = np.unique(pairs, return_inverse=True)
 
         def by_pair(values: np.ndarray) -> np.ndarray:
@@ -67,7 +57,6 @@ class ListBreakdown:
         return [segment_sums(own, summed[0], (distinct % count).astype(np.int32), count) for own in summed]
 
     def rows(self, sums: Sums, shown: int, compared: bool) -> Iterator[SegmentRow]:
-        assert self.breakdown
         return self.breakdown.rows(sums, shown, compared)
 
 
@@ -81,17 +70,13 @@ class Breakdowns:
         return bool(self.of_listeners or self.of_lists)
 
     @classmethod
-    def of(cls, settings: RunSettings, data: Dataset, runner: Runner) -> tuple["Breakdowns", Dataset]:
-        """Also gives the data with the account of the listeners' file."""
-        asked, columns = asked_by(settings), dict[str, Dimension]()
-        if settings.listeners is not None:
-            columns, reading, notes = read_listeners(
-                settings.listeners, settings.reading, data.users, column_names(settings) or None
-            )
-            data = replace(
-                data, readings=(*data.readings, without_listeners(reading, data.users)), notes=(*data.notes, *notes)
-            )
-            asked += [] if column_names(settings) else [(name,) for name in columns]
+    def of(cls, settings: RunSettings, data: Dataset, known: Columns, runner: Runner) -> "Breakdowns":
+        """The surface is always one. So is every column of --listeners, unless --by names some column."""
+        asked, columns = asked_by(settings), known.of_listeners
+        asked += [] if column_names(settings) else [(name,) for name in columns]
+        named = {plain(names[0]) for names in asked if len(names) == 1}
+        surfaces = {plain(lists.surface) for lists in data.lists.values() if lists.surface}
+        asked += [(SURFACE,)] if surfaces and named.isdisjoint({SURFACE, *surfaces}) else []
         in_lists = {name for lists in data.lists.values() for name in lists.by}
         for name in (name for names in asked for name in names):
             _check_name(name, name in in_lists, name in columns, data.plays is not None)
@@ -101,11 +86,11 @@ class Breakdowns:
         ListenerSegments(settled, data, data.plays, np.ones(len(data.users), bool)).breakdowns  # noqa: B018 (refuses now)
         crossed = [names for names in asked if not in_lists.isdisjoint(names)]
         of_lists = {
-            name: settled._of_lists(crossed, lists, data, settings.same, runner)
+            name: settled._of_lists(crossed, lists, known.of_lists.get(name, {}), data, runner)
             for name, lists in data.lists.items()
             if crossed
         }
-        return replace(settled, of_lists=of_lists), data
+        return replace(settled, of_lists=of_lists)
 
     def dimension(self, name: str, data: Dataset, history: csr_matrix | None) -> Dimension:
         return self.columns[name] if name in self.columns else of_history(name, history, data.groups)
@@ -114,34 +99,22 @@ class Breakdowns:
         self,
         crossed: Sequence[tuple[str, ...]],
         lists: SuppliedLists,
+        namings: Mapping[str, Naming],
         data: Dataset,
-        same: Sequence[str],
         runner: Runner,
     ) -> list[ListBreakdown]:
-        """Reads the lists' columns twice: for their values, and then for each cell's count of listeners."""
-        values: dict[str, Counter[object]] = {name: Counter() for name in lists.by}
-        for found in runner.map(_values, ((lists, number) for number in range(lists.blocks))):
-            for name, counts in found.items():
-                values[name].update(counts)
-                if len(values[name]) > MAX_VALUES:
-                    raise FairloopError(
-                        f"--by {name}: that column has over {MAX_VALUES:,} values. Choose a coarser one."
-                    )
-        namings = {
-            name: Naming.of(values[name], column.type != pa.string(), Spellings.of(name, same))
-            for name, column in lists.index(0).by.items()
-        }
+        """Reads the lists' columns, for each combination's count of listeners."""
         settled = []
-        for names in (
-            names for names in crossed if all(name in (*namings, *self.columns, *OF_HISTORY) for name in names)
-        ):
-            open_ = ListBreakdown({name: namings.get(name) or self.dimension(name, data, data.plays) for name in names})
-            shared, sizes = runner.share((open_, lists)), Counter[int]()
+        for names in (names for names in crossed if {*names} <= {*namings, *self.columns, *OF_HISTORY}):
+            crossing = Crossing({name: namings.get(name) or self.dimension(name, data, data.plays) for name in names})
+            shared, sizes = runner.share((crossing, lists)), Counter[int]()
             for counted in runner.map(_listeners_by_cell, ((shared, number) for number in range(lists.blocks))):
                 sizes.update(counted)
             cells, listeners = np.array(sorted(sizes.items())).T
-            breakdown = Breakdown.of(",".join(names), [part.names for part in open_.parts.values()], cells, listeners)
-            settled.append(replace(open_, breakdown=breakdown))
+            breakdown = Breakdown.of(
+                ",".join(names), [part.names for part in crossing.parts.values()], cells, listeners
+            )
+            settled.append(ListBreakdown(crossing, breakdown))
         return settled
 
 
@@ -154,15 +127,8 @@ def _check_name(name: str, in_lists: bool, in_listeners: bool, has_history: bool
         raise FairloopError(f"--by {name}: name a column of the lists or of --listeners, or {', '.join(OF_HISTORY)}.")
 
 
-def _values(lists: SuppliedLists, number: int) -> dict[str, Counter[object]]:
-    return {name: value_counts(column) for name, column in lists.index(number).by.items()}
-
-
-def _listeners_by_cell(shared: tuple[ListBreakdown, SuppliedLists], number: int) -> dict[int, int]:
-    index = shared[1].index(number)
-    cells, places = np.unique(shared[0].cells(index), return_inverse=True)
-    pairs = np.sort((index.listeners * len(cells) + places)[index.listed])
-    listeners = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] % len(cells), minlength=len(cells))
+def _listeners_by_cell(shared: tuple[Crossing, SuppliedLists], number: int) -> dict[int, int]:
+    cells, listeners = np.unique(shared[0].by_listener(shared[1].index(number))[1], return_counts=True)
     return dict(zip(cells.tolist(), listeners.tolist(), strict=True))
 
 

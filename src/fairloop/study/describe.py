@@ -30,7 +30,20 @@ from fairloop.study.scenario import Scenario
 
 _COMPONENTS = ("model", "strategy", "metric", "choice")
 NO_EFFECT = ("threads", "scheduler", "overwrite", "config", "figures")  # on any number
-_REPEATED = ("labels", "same", "model", "strategy", "metric", "recs", "header", "promote", "by", "require", "vary")
+_REPEATED = (
+    "labels",
+    "goal",
+    "same",
+    "model",
+    "strategy",
+    "metric",
+    "recs",
+    "header",
+    "promote",
+    "by",
+    "require",
+    "vary",
+)
 TABLE = "TABLE"  # stands for an input that was no file
 
 
@@ -49,7 +62,8 @@ def plain_setting(name: str, value: object) -> Any:
 
 def command_line(plays: object, settings: RunSettings) -> str:
     """The command that repeats a run, without its -o."""
-    defaults = settle(type(settings), {"protocol": settings.protocol}).model_copy(update={"protocol": None})
+    defaults = settle(type(settings), {"protocol": settings.protocol, "goal": settings.goal})
+    defaults = defaults.model_copy(update={"protocol": None, "goal": ()})
     words = ["fairloop", settings.command, *([] if plays is None else [plain_setting("plays", plays)])]
     for name, value in settings:
         given_to_tune = settings.tune and name in settings.model_fields_set - defaults.model_fields_set
@@ -113,7 +127,7 @@ def _describe_scenario(scenario: Scenario, plan: Plan) -> ScenarioRecord:
 
 
 def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
-    base, data = plan.base, plan.data
+    base, data, aims = plan.base, plan.data, next(iter(plan.aims.values()))
     plain = {name: plain_setting(name, value) for name, value in settings} | {"promote": list(data.groups.promote)}
     inputs, roles = {}, Counter[str]()
     for reading in data.readings:
@@ -136,6 +150,7 @@ def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
         models=plan.recommenders(base),
         model_options={name: dict(model.options) for name, model in base.models.items() if dict(model.options)},
         strategies=list(base.strategies),
+        goals=list(aims.goals_of(aims.run)) if aims.run else [],
         scenarios=[_describe_scenario(scenario, plan) for scenario in plan.scenarios.values()],
         own_metrics=[metric.name for metric in base.measuring.metrics],
         inputs=list(data.readings),

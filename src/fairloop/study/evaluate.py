@@ -2,23 +2,26 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from fairloop.core.block import ListBlock
+from fairloop.core.block import Block, ListBlock
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.core.streams import stream
 from fairloop.formats.spreadsheet import escaped
 from fairloop.formats.write import Encoded, encode, list_table
+from fairloop.goals.bounds import Bounds
+from fairloop.goals.judgement import ByList, Evidence
+from fairloop.metrics.named import NamedSums
 from fairloop.metrics.segments import Sums
 from fairloop.metrics.sums import Gauge, ListenerSums
 from fairloop.metrics.tally import Measured, ShownLists, Tally, measure
 from fairloop.runs.records import FrontierPoint
-from fairloop.strategies.labelled import Context, Labelled
+from fairloop.strategies.context import Context
+from fairloop.strategies.reranking import Reranking
 from fairloop.strategies.rules import Keep, Rule
 from fairloop.study.breakdowns import ListBreakdown
 from fairloop.study.frontier import Setting, Swept
@@ -44,6 +47,8 @@ class Job:
     sweep: Mapping[Setting, Rule] = field(default_factory=dict)
     writing: Writing | None = None
     breakdowns: Sequence[ListBreakdown] = ()
+    judged_by: Sequence[Sequence[Bounds]] = ()  # for each rule
+    named: Bounds | None = None  # one for each group that only a goal names
 
 
 class Written(NamedTuple):
@@ -61,6 +66,8 @@ class _RuleBlock:
     listens: list[Listens] = field(default_factory=list)  # by choice model
     segments: list[Sums] = field(default_factory=list)  # by breakdown
     written: Written | None = None
+    evidence: list[Evidence] = field(default_factory=list)  # as in `judged_by`
+    named: NamedSums | None = None
 
 
 @dataclass(eq=False)
@@ -69,8 +76,14 @@ class RuleTotal:
     short: int = 0  # lists whose candidates ran out within the shown places
     listens: list[list[Listens]] = field(default_factory=list)  # by block and choice model
     segments: list[Sums] = field(default_factory=list)
+    evidence: list[Evidence] = field(default_factory=list)
+    named: NamedSums | None = None
 
     def add(self, block: _RuleBlock) -> None:
+        self.evidence = [
+            so_far + new for so_far, new in zip(self.evidence, block.evidence, strict=False)
+        ] or block.evidence
+        self.named = self.named + block.named if self.named and block.named else block.named
         self.short += block.short
         self.listens.append(block.listens)
         pairs = zip(block.segments, self.segments, strict=False)
@@ -81,27 +94,32 @@ class RuleTotal:
 
 @dataclass(eq=False)
 class Evaluation:
-    organic: Tally
+    organic: RuleTotal
     shown: list[RuleTotal]
     frontier: list[FrontierPoint]
 
 
-def _block(job: Job, number: int) -> tuple[Measured, list[_RuleBlock], Swept | None]:
+def _block(job: Job, number: int) -> tuple[_RuleBlock, list[_RuleBlock], Swept | None]:
     lists = job.source.lists(number)
     block, gauge = job.source.block(lists), job.gauge
     listeners = ListenerSums(block, gauge)
     length = min(block.length, max(gauge.cutoffs[-1], job.writing.length if job.writing else 0))
     as_listed = np.tile(np.arange(length, dtype=np.int32), (len(block.items), 1))
     organic, organic_by_list = measure(listeners, as_listed, as_given=True)
-    labelled = cache(lambda: Labelled(block, job.context))
+    reranking, as_listed_result = Reranking(block, job.context), _RuleBlock(organic, named=_named(job, block, organic))
     as_given = _encoded(job, lists, as_listed) if job.writing and job.writing.organic else None
     results, by_list = [], [organic_by_list]
     for place, rule in enumerate(job.rules):
-        order, result, kept = as_listed, _RuleBlock(organic), organic_by_list
+        order, result, kept = as_listed, _RuleBlock(organic, named=as_listed_result.named), organic_by_list
         if not isinstance(rule, Keep):
-            order, met = rule.reorder(labelled(), length)
+            order, short = rule.reorder(reranking, length)
             measured, kept = measure(listeners, order)
-            result = _RuleBlock(measured, 0 if met is None else int((met < labelled().places(gauge.shown)).sum()))
+            result = _RuleBlock(measured, short, named=_named(job, block, measured))
+        for bounds in job.judged_by[place] if job.judged_by else ():
+            by_goal = ByList.of(
+                job.context.terms(bounds), block, result.measured.items[:, : gauge.shown], gauge.weights
+            )
+            result.evidence.append(Evidence.of(by_goal, len(bounds.bounds)))
         for choice in job.choices[place] if job.choices else ():
             shown = ShownLists.of(listeners, order[:, : gauge.shown])
             items = shown.items.copy()  # a user's code may change its own
@@ -114,7 +132,14 @@ def _block(job: Job, number: int) -> tuple[Measured, list[_RuleBlock], Swept | N
     for breakdown in job.breakdowns:
         for result, sums in zip(results, breakdown.sums(block.index, by_list)[1:], strict=True):
             result.segments.append(sums)
-    return organic, results, Swept.of(job.sweep, labelled(), listeners, as_listed) if job.sweep else None
+    return as_listed_result, results, Swept.of(job.sweep, reranking, listeners, as_listed) if job.sweep else None
+
+
+def _named(job: Job, block: Block, measured: Measured) -> NamedSums | None:
+    if job.named is None:
+        return None
+    gauge, terms = job.gauge, job.context.terms(job.named)
+    return NamedSums.of(terms, gauge.catalogue, block, measured.items[:, : gauge.shown], gauge.weights)
 
 
 def _encoded(job: Job, lists: ListBlock, order: np.ndarray) -> Encoded:
@@ -142,11 +167,13 @@ def evaluate(
     """`write` is given each rule's place and its blocks, in order."""
     organic = Tally(job.gauge, listeners := len(job.source.user_ids))
     totals = [RuleTotal(organic if isinstance(rule, Keep) else Tally(job.gauge, listeners)) for rule in job.rules]
+    as_listed = RuleTotal(organic)
     sweep: Swept | None = None
     shared = runner.share(job)
     tasks = ((shared, number) for number in range(job.source.blocks))
     for done, (listed, results, swept) in enumerate(runner.map(_block, tasks), 1):
-        organic.add(listed)
+        organic.add(listed.measured)
+        as_listed.add(listed)
         for place, (total, result) in enumerate(zip(totals, results, strict=True)):
             if total.tally is not organic:
                 total.tally.add(result.measured)
@@ -155,4 +182,4 @@ def evaluate(
                 write(place, result.written)
         sweep = sweep + swept if sweep and swept else swept
         progress("listing", done, job.source.blocks)
-    return Evaluation(organic, totals, list(sweep.points(job.sweep, job.gauge)) if sweep else [])
+    return Evaluation(as_listed, totals, list(sweep.points(job.sweep, job.gauge)) if sweep else [])

@@ -8,19 +8,22 @@ import numpy as np
 
 from fairloop.core.groups import PROMOTED
 from fairloop.exposure import exposure
+from fairloop.goals.bounds import Bounds
 from fairloop.metrics.changes import finite
 from fairloop.metrics.prices import Prices
 from fairloop.metrics.sums import Gauge, ListenerSums
 from fairloop.metrics.tally import effective
 from fairloop.moments import difference, relative_difference
 from fairloop.runs.records import FrontierPoint
-from fairloop.strategies.labelled import Labelled
 from fairloop.strategies.offered import Offered
-from fairloop.strategies.rules import Rule, Shift
+from fairloop.strategies.promise import shares_under
+from fairloop.strategies.reranking import Reranking
+from fairloop.strategies.rules import Keep, Rule, Shift
 from fairloop.strategies.spread import fit_spread
-from fairloop.strategies.strategy import Strategy
+from fairloop.strategies.target import fit_target
 
 _SHIFTS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50)
+_PARTS = (0, 0.25, 0.5, 0.75, 1)  # of the way to a run's goals
 _STRENGTHS = (0, 0.15, 0.3, 0.6)
 
 
@@ -30,27 +33,54 @@ class Setting(NamedTuple):
     parameter: float
 
 
-def sweep(offered: Offered, strategies: Iterable[Strategy]) -> dict[Setting, Rule]:
-    """From no change up to the most that the candidates allow."""
-    curve, longest = offered.curve((PROMOTED,)), offered.lists.longest
-    now, most = curve.exposure(0), curve.most(0)
-    goals = [step / 20 for step in range(1, 20) if now < step / 20 < most and (step < 12 or step % 2 == 0)]
-    rules: dict[Setting, Rule] = {
-        Setting(f"target:{goal:g}", "target", goal): fit_spread(offered, {PROMOTED: goal}, 0) for goal in (0, *goals, 1)
-    }
+def sweep(
+    offered: Offered, promoted: Bounds, goals: Bounds | None, spread: tuple[Bounds, float] | None
+) -> dict[Setting, Rule]:
+    """From no change up to the most that the candidates allow. The rules are fitted on a sample of the lists.
+
+    `promoted` has a floor for the promoted groups on each surface. `goals` are the run's, and `spread` has the bounds
+    and the strength of its first `spread`.
+    """
+    sample, longest = offered.sample, offered.lists.longest
+
+    def floor(share: float, strength: float = 0) -> Rule:
+        return fit_spread(sample, promoted.wanting([share] * len(promoted.bounds)), strength)
+
+    def shares(rule: Rule, bounds: Bounds) -> list[float]:
+        return [share.value for share in shares_under(rule, bounds, sample)]
+
+    now, most = np.fmin.reduce(shares(Keep(), promoted)), np.fmax.reduce(shares(floor(1), promoted))
+    floors = [step / 20 for step in range(1, 20) if now < step / 20 < most and (step < 12 or step % 2 == 0)]
+    rules = {Setting(f"target:{share:g}", "target", share): floor(share) for share in (0, *floors, 1)}
     shifts = [places for places in (0, *_SHIFTS, longest) if places <= longest]
     rules |= {Setting(f"shift:{places}", "shift", places): Shift(places=places) for places in shifts}
-    spread = next((one for one in strategies if one.spread and PROMOTED in one.goals and not one.trains), None)
+    if goals and not _is_for_promoted(goals):
+        origins = shares(Keep(), goals)
+        for part in _PARTS:
+            rules[Setting(f"goals:{part:g}", "goals", part)] = fit_spread(
+                sample, goals.part_of_the_way(origins, part), 0
+            )
     if spread is None:
         return rules
-    own = float(spread.goals[PROMOTED])
-    for goal in 0, *goals[1 :: max(1, round(len(goals) / 3))]:
-        rule = fit_spread(offered.sample, {PROMOTED: goal}, spread.spread * (goal > now))
-        rules[Setting(f"spread:{goal:g}:{spread.spread:g}", "spread", goal)] = rule
-    for strength in sorted({*_STRENGTHS, spread.spread}) if own > now else ():
-        rule = fit_spread(offered.sample, {PROMOTED: own}, strength)
-        rules[Setting(f"spread:{own:g}:{strength:g}", "breadth", strength)] = rule
+    bounds, own_strength = spread
+    for share in (0, *floors[1 :: max(1, round(len(floors) / 3))]) if _is_for_promoted(bounds) else ():
+        rules[Setting(f"spread:{share:g}:{own_strength:g}", "spread", share)] = floor(
+            share, own_strength * (share > now)
+        )
+    # The breadth is that of the promoted groups, so it says nothing of a goal for another attribute.
+    acting = zip(bounds.bounds, fit_target(sample, bounds).acts(), strict=True)
+    if any(acts and not bounds.goals[bound.goal].attribute for bound, acts in acting):
+        share_written = f"{bounds.wanted[0]:g}" * _is_for_promoted(bounds)
+        for strength in sorted({*_STRENGTHS, own_strength}):
+            rules[Setting(f"spread:{share_written}:{strength:g}", "breadth", strength)] = fit_spread(
+                sample, bounds, strength
+            )
     return rules
+
+
+def _is_for_promoted(bounds: Bounds) -> bool:
+    """Whether these are what `target:T` asks for."""
+    return [(goal.is_plain_floor, goal.group) for goal in bounds.goals] == [(True, PROMOTED)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +92,13 @@ class Swept:
 
     @classmethod
     def of(
-        cls, rules: Mapping[Setting, Rule], labelled: Labelled, listeners: ListenerSums, as_listed: np.ndarray
+        cls, rules: Mapping[Setting, Rule], lists: Reranking, listeners: ListenerSums, as_listed: np.ndarray
     ) -> "Swept":
         gauge, by_item = listeners.gauge, {}
-        orders = [rule.reorder(labelled, gauge.shown)[0] for rule in rules.values()]
+        orders = [rule.reorder(lists, gauge.shown).order for rule in rules.values()]
         for place, setting in enumerate(rules):
             if setting.family in ("spread", "breadth"):
-                items = np.take_along_axis(labelled.block.items, orders[place], 1)
+                items = np.take_along_axis(lists.block.items, orders[place], 1)
                 by_item[place] = exposure(items, gauge.weights, len(gauge.groups.codes))
         return cls(Prices.of(listeners, orders, as_listed), by_item)
 

@@ -9,35 +9,44 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from fairloop.core.dataset import SuppliedLists
-from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.groups import PROMOTED
 from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
 from fairloop.formats.write import Encoded, format_of, table_writer
+from fairloop.goals.bounds import Bounds
+from fairloop.goals.goal import Goal
 from fairloop.metrics.segments import SegmentRow
 from fairloop.metrics.sums import Gauge
 from fairloop.metrics.tally import Row, Tally
-from fairloop.runs.records import FrontierPoint, Outcome
+from fairloop.runs.records import FrontierPoint, GoalRow, Outcome
 from fairloop.strategies.cap import ArtistCap
-from fairloop.strategies.labelled import Context, members
+from fairloop.strategies.context import Context
 from fairloop.strategies.offered import Offered
-from fairloop.strategies.own import OwnRule
-from fairloop.strategies.promise import Check
+from fairloop.strategies.ramp import ramp_origins, ramped_shares
 from fairloop.strategies.rules import Rule
-from fairloop.strategies.strategy import NONE, Fitting, Shares, Steps, Strategy
+from fairloop.strategies.strategy import NONE, Aim, Fitting, Steps, Strategy
+from fairloop.strategies.target import conflicts
+from fairloop.strategies.training import Trained
+from fairloop.study.aims import Aims
 from fairloop.study.breakdowns import ListBreakdown
+from fairloop.study.candidates import CandidateLister, pools_of
 from fairloop.study.evaluate import Job, RuleTotal, Writing, Written, evaluate
 from fairloop.study.frontier import Setting, sweep
 from fairloop.study.listeners import ChoiceModel
+from fairloop.study.outcome import Fitted, Judged, bounds_to_judge
 from fairloop.study.scenario import Scenario
 from fairloop.study.sources import Audience, ModelSource, Source, SuppliedSource
 from fairloop.study.state import FactorPairs, Listens
 from fairloop.study.trainer import Trainer
+
+_PROMOTED = Goal.floor_of(PROMOTED, 0)  # which the frontier raises
 
 
 class ListFiles(NamedTuple):
@@ -57,18 +66,12 @@ class Application:
     files: list[ListFiles] = field(default_factory=list)
 
 
-class _Fitted(NamedTuple):
-    rule: Rule
-    origins: Mapping[str, float]
-    goals: Shares  # after the ramp
-    check: Check | None
-
-
 @dataclass(frozen=True, eq=False)
 class Applied:
     rule: Rule
     origins: Mapping[str, float]
     outcome: Outcome
+    goals: list[GoalRow]
     shown: Tally
     organic: Tally
     rows: list[Row]
@@ -83,6 +86,7 @@ class Applied:
 class Pipeline:
     scenario: Scenario
     audience: Audience
+    aims: Aims
     context: Context
     gauge: Gauge  # its cut-offs are held to the longest list
     runner: Runner
@@ -98,20 +102,33 @@ class Pipeline:
         steps = {one: one.strategy.start() for one in applications}
         cap = ArtistCap.of(self.context.catalogue, self.scenario.listing.max_per_artist)
         if not isinstance(recommender, Trainer):
-            return self._list(SuppliedSource(self.audience, recommender, cap), steps)
+            return self._list(SuppliedSource(self.audience, recommender, self.aims.cells, cap), steps)
         rerankers = [one for one in applications if not one.strategy.trains]
         done: dict[Application, Applied] = {}
         for some in filter(None, [rerankers, *([one] for one in applications if one.strategy.trains)]):
             with self._timed("training"):
                 trained, factors = recommender.train(some[0].strategy.name, steps[some[0]], float(some[0].strength))
-            sweeps = self._sweeps(some)
-            lifts = [*(name for one in some for name in one.strategy.lifts), *[PROMOTED] * sweeps]
-            twice = sweeps or any(one.strategy.goal_metric == "exposure" or self._needs_origins(one) for one in some)
-            depth, exclude = self.scenario.listing.depth, self.scenario.listing.exclude
-            source = ModelSource(self.audience, trained, self.context.groups, lifts, depth, exclude, twice, cap)
+            source = self._model_source(trained, some, cap)
             listed = self._list(source, {one: steps[one] for one in some}, recommender.model.entry.baseline)
             done |= {one: replace(applied, factors=factors) for one, applied in listed.items()}
         return done
+
+    def _model_source(
+        self, trained: Trained, applications: Sequence[Application], cap: ArtistCap | None
+    ) -> ModelSource:
+        """It offers the candidates that these strategies, and any frontier, may bring in."""
+        context, listing, strategies = self.context, self.scenario.listing, [one.strategy for one in applications]
+        goals = [self.aims.goals_of(strategy.aim) for strategy in strategies if strategy.aim]
+        if self._sweeps(applications):
+            goals += [[_PROMOTED], *(self.aims.goals_of(aim) for aim in [self.aims.run] if aim)]
+        kinds = [context.kinds(some) for some in goals]
+        pools = pools_of(context.groups, [name for strategy in strategies for name in strategy.lifts], kinds)
+        local = list(dict.fromkeys(attribute for some in kinds for attribute in some.local))
+        lister = CandidateLister(trained, pools, listing.depth, cap, local, context.cells)
+        twice = bool(goals) or any(one.strength < 1 and not one.origins for one in applications)
+        return ModelSource(
+            self.audience, lister, min(listing.depth, len(pools)), listing.exclude, twice, self.aims.cells
+        )
 
     @contextmanager
     def _timed(self, what: str) -> Iterator[None]:
@@ -126,30 +143,49 @@ class Pipeline:
             and any(one.strategy is NONE for one in applications)
         )
 
-    @staticmethod
-    def _needs_origins(application: Application) -> bool:
-        return bool(application.strategy.goals) and application.strength < 1 and not application.origins
+    @cached_property
+    def _known_bounds(self) -> dict[Aim, Bounds]:
+        return {}
 
-    def _origins(self, one: Application, offered: Offered) -> Mapping[str, float]:
-        if not self._needs_origins(one):
-            return one.origins
-        curve = offered.curve(tuple(one.strategy.goals))
-        now = curve.exposure if one.strategy.goal_metric == "exposure" else curve.share
-        return {group: now(kind) for kind, group in enumerate(one.strategy.goals)}
+    def _bounds(self, aim: Aim) -> Bounds:
+        if aim not in self._known_bounds:
+            self._known_bounds[aim] = self.aims.bounds(aim, self.context.catalogue, self.audience.history)
+        return self._known_bounds[aim]
 
-    def _fit(
+    def _run_bounds(self) -> Bounds | None:
+        return self._bounds(self.aims.run) if self.aims.run else None
+
+    def _fit(self, application: Application, steps: Steps, offered: Offered) -> Fitted:
+        strategy, strength, origins = application.strategy, application.strength, application.origins
+        bounds = ramped = self._bounds(strategy.aim) if strategy.aim else None
+        shares = strategy.shares
+        if strength < 1:
+            origins = origins or ramp_origins(bounds, shares, offered)
+            ramped = bounds and bounds.part_of_the_way(
+                [origins.get(name, np.nan) for name in bounds.names], float(strength)
+            )
+            shares = ramped_shares(shares, origins, strength)
+        fitting = Fitting(replace(self.context, strength=float(strength)), offered, ramped, shares)
+        rule, is_policy = steps.fit(fitting), strategy.aim and strategy.aim.stored
+        rivals = conflicts(offered, ramped) if ramped and not is_policy else {}
+        return Fitted(strategy, rule, origins, bounds, ramped, shares, next(iter(fitting.checks), None), rivals)
+
+    def _fit_all(
         self, source: Source, steps: Mapping[Application, Steps], baseline: bool
-    ) -> tuple[list[_Fitted], dict[Setting, Rule]]:
+    ) -> tuple[list[Fitted], dict[Setting, Rule]]:
         """Also gives the frontier's rules. A baseline's leave out `spread`, whose sweep is dear and not shown."""
         by_score = source.scored and not self.scenario.listing.by_rank
-        offered, fitted = Offered(source, self.context, by_score, self.runner, self.progress), []
-        for one, own in steps.items():
-            origins = self._origins(one, offered)
-            fitting = Fitting(replace(self.context, strength=float(one.strength)), offered, _ramped(one, origins))
-            rule = own.fit(fitting)
-            fitted.append(_Fitted(rule, origins, fitting.goals, next(iter(fitting.checks), None)))
-        strategies = () if baseline else self.scenario.strategies.values()
-        return fitted, sweep(offered, strategies) if self._sweeps(list(steps)) else {}
+        offered = Offered(source, self.context, by_score, self.runner, self.progress)
+        fits = [self._fit(application, own, offered) for application, own in steps.items()]
+        if not self._sweeps(list(steps)):
+            return fits, {}
+        spreads = (
+            (self._bounds(strategy.aim), strategy.spread)
+            for strategy in self.scenario.strategies.values()
+            if strategy.aim and strategy.spread and not (strategy.trains or baseline)
+        )
+        promoted = self.aims.survey.bounds([_PROMOTED], self.context.catalogue, None)
+        return fits, sweep(offered, promoted, self._run_bounds(), next(spreads, None))
 
     def _list(
         self, source: Source, steps: Mapping[Application, Steps], baseline: bool = False
@@ -163,20 +199,33 @@ class Pipeline:
             if files
             else None
         )
+        run, named = self._run_bounds(), self._named_groups()
         with self._timed("listing"), ExitStack() as stack:
-            fits, swept = self._fit(source, steps, baseline)
+            fits, swept = self._fit_all(source, steps, baseline)
             rules, choices = [fitted.rule for fitted in fits], [one.choices for one in applications]
-            job = Job(source, self.context, gauge, rules, choices, swept, writing, self.breakdowns)
+            judged_by = [bounds_to_judge(fitted, run) for fitted in fits]
+            job = Job(source, self.context, gauge, rules, choices, swept, writing, self.breakdowns, judged_by, named)
             evaluation = evaluate(job, self.runner, _writer(stack, applications), self.progress)
-        organic, done = evaluation.organic.rows(), {}
+
+        def rows_of(total: RuleTotal) -> list[Row]:
+            more = (
+                total.named.rows(self.context.terms(named), gauge.catalogue, gauge.shown)
+                if total.named and named
+                else ()
+            )
+            return [*total.tally.rows(), *more]
+
+        organic, done = rows_of(evaluation.organic), {}
         for one, fitted, total in zip(applications, fits, evaluation.shown, strict=True):
-            rows = organic if total.tally is evaluation.organic else total.tally.rows()
+            rows = organic if total.tally is evaluation.organic.tally else rows_of(total)
+            judged = Judged(fitted, run, total.evidence, len(self.audience.users))
             done[one] = Applied(
                 rule=fitted.rule,
                 origins=fitted.origins,
-                outcome=self._outcome(one.strategy, fitted, total, rows),
+                outcome=judged.outcome(total, rows, self.context.groups, self.context.round),
+                goals=judged.rows(),
                 shown=total.tally,
-                organic=evaluation.organic,
+                organic=evaluation.organic.tally,
                 rows=rows,
                 organic_rows=organic,
                 listens=[Listens.joined(parts) for parts in zip(*total.listens, strict=True)],
@@ -189,39 +238,9 @@ class Pipeline:
             )
         return done
 
-    def _outcome(self, strategy: Strategy, fitted: _Fitted, total: RuleTotal, rows: Sequence[Row]) -> Outcome:
-        groups, shown, goals, rule = self.context.groups, total.tally.gauge.shown, fitted.goals, fitted.rule
-        at_shown = {(row.metric, row.group): row.value for row in rows if row.k == shown}
-
-        def reached(name: str) -> float:
-            parts = [PROMOTED] if name == PROMOTED else np.array(groups.names)[members(groups, name)]
-            return float(sum(at_shown.get(("exposure", part), 0) for part in parts))
-
-        return Outcome(
-            goal=strategy.goal_metric,
-            asked={name: float(goal) for name, goal in goals.items()},
-            reached={name: reached(name) for name in goals or [PROMOTED]},
-            changed=at_shown.get(("changed", ALL), 0.0),
-            lists=int(total.tally.moments["changed"].totals[1].max()),
-            short=total.short,
-            shown=shown,
-            trains=strategy.trains,
-            reranks=strategy.reranks,
-            ramps=strategy.ramps,
-            rule=None
-            if self.context.round or isinstance(rule, OwnRule)
-            else rule.model_dump(mode="json", exclude={"shape"}),
-            spread=strategy.spread,
-            check=fitted.check,
-        )
-
-
-def _ramped(application: Application, origins: Mapping[str, float]) -> Shares:
-    goals = dict(application.strategy.goals)
-    for group, goal in goals.items() if application.strength < 1 else ():
-        origin = min(goal, Fraction(int(origins[group] * 10**9), 10**9))
-        goals[group] = origin + application.strength * (goal - origin)
-    return goals
+    def _named_groups(self) -> Bounds | None:
+        goals = [goal.model_copy(update={"each": None, "on": {}}) for goal in self.aims.named_groups()]
+        return Bounds.on_all_lists(goals) if goals else None
 
 
 def _writer(stack: ExitStack, applications: Sequence[Application]) -> Callable[[int, Written], None]:

@@ -14,16 +14,19 @@ from fairloop.core.options import flag
 from fairloop.core.progress import Progress
 from fairloop.core.read_options import FilterOptions, SplitOptions
 from fairloop.core.runner import Runner
-from fairloop.core.settings import RunSettings
+from fairloop.core.settings import ListSettings, RunSettings
 from fairloop.core.streams import stream
 from fairloop.data.label_sample import LabelSample, read_sample
 from fairloop.data.prepare import filtered, split
+from fairloop.formats.columns import plain
 from fairloop.models.als import ALS
 from fairloop.models.scorers import Factors
 from fairloop.runs.records import BASE, Arm
 from fairloop.strategies.cap import ArtistCap
 from fairloop.strategies.hashes import KnownHashes
-from fairloop.study.breakdowns import Breakdowns
+from fairloop.study.aims import Aims, wanted_columns, with_attributes
+from fairloop.study.breakdowns import Breakdowns, column_names
+from fairloop.study.columns import Columns
 from fairloop.study.memory import check_memory
 from fairloop.study.organic import true_to
 from fairloop.study.scenario import Scenario
@@ -48,6 +51,13 @@ def check_fit(scenario: Scenario, data: Dataset, threads: int | None, remote: bo
         check_memory(scenario, data.plays, threads)
 
 
+def columns_to_read(settings: RunSettings | ListSettings, scenarios: Sequence[Scenario]) -> list[str]:
+    """Of the lists and of --listeners."""
+    by = column_names(settings) if isinstance(settings, RunSettings) else []
+    for_goals = wanted_columns([aim for scenario in scenarios for aim in scenario.aims], settings.attribute[0])
+    return [*by, *(name for name in for_goals if plain(name) not in map(plain, by))]
+
+
 def require_labelled_items(data: Dataset) -> None:
     if not data.groups.item_labelled.any():
         labels = " with ".join(reading.name for reading in data.label_readings)
@@ -64,6 +74,7 @@ class Plan:
     splitting: SplitOptions | None  # None where the plays are used as they stand
     threads: int | None
     breakdowns: Breakdowns
+    aims: Mapping[str, Aims]  # by recommender
     sample_size: int  # of the label sample to draw
     sample: LabelSample | None
     taste: Factors | None = None
@@ -73,11 +84,24 @@ class Plan:
     @classmethod
     def of(cls, settings: RunSettings, scenarios: Sequence[Scenario], data: Dataset, runner: Runner) -> "Plan":
         require_labelled_items(data)
+        aims = [aim for scenario in scenarios for aim in scenario.aims]
+        data = with_attributes(data, aims)
         splits = data.test is None and not data.lists
         data = _filtered(data, settings) if splits else _as_it_stands(data, settings)
         for scenario in scenarios:
             check_fit(scenario, data, settings.threads, settings.remote)
-        breakdowns, data = Breakdowns.of(settings, data, runner)
+        columns, data = Columns.of(
+            settings, data, columns_to_read(settings, scenarios), not column_names(settings), runner
+        )
+        breakdowns = Breakdowns.of(settings, data, columns, runner)
+        settled = {
+            name: Aims.of(aims, scenarios[0].aim, data, name, columns, settings.same, runner) for name in data.lists
+        }
+        if models := [name for scenario in scenarios for name in scenario.models]:
+            settled |= dict.fromkeys(
+                models, Aims.of(aims, scenarios[0].aim, data, models[0], columns, settings.same, runner)
+            )
+        data = data.noting(note for own in settled.values() for note in own.notes)
         sample = None if settings.sampled is None else read_sample(settings.sampled, settings.reading, data.catalogue)
         data = replace(data, readings=(*data.readings, sample.reading)) if sample else data
         return cls(
@@ -87,6 +111,7 @@ class Plan:
             SplitOptions(split=settings.split, test_share=settings.test_share) if splits else None,
             settings.threads or (1 if settings.scheduler else None),
             breakdowns,
+            settled,
             settings.label_sample,
             sample,
         )

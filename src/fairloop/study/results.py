@@ -103,6 +103,8 @@ def write_results(driver: Driver, record: RunRecord) -> RunRecord:
             seconds.update(stored.seconds)
             for one in stored.arms:
                 _add_round(tables, one, seed, round)
+                if one.arm.scenario == BASE and round == record.scenarios[0].compared:
+                    tables.add("goals", one.arm, seed, one.goals)
                 outcomes.append(ArmOutcome(**dict(one.outcome), **one.arm._asdict(), seed=seed, round=round))
                 if one.first and one.arm.scenario == BASE:
                     _, model, strategy = one.arm

@@ -19,7 +19,7 @@ from fairloop.models.registry import Model, choose_model
 from fairloop.runs.records import BASE
 from fairloop.serving.policy import SavedPolicy
 from fairloop.strategies.registry import choose_strategies
-from fairloop.strategies.strategy import NONE, Strategy
+from fairloop.strategies.strategy import NONE, Aim, Strategy
 from fairloop.study.listeners import ChoiceModel, choose_choice
 
 POLICY = "policy"  # its name in the results
@@ -93,6 +93,7 @@ class Scenario:
     models: Mapping[str, Model] = field(default_factory=dict)
     tune: bool = False
     loop: Loop | None = None
+    goals: Aim | None = None  # of --goal
 
     @classmethod
     def of_run(cls, settings: RunSettings, has_plays: bool, name: str = BASE) -> "Scenario":
@@ -102,18 +103,20 @@ class Scenario:
         models = parse_all(settings.model or (() if supplied else settings.default_models), "models")
         policy = settings.policy if isinstance(settings, AuditSettings) else None
         listed = settings.strategy if policy is None or "strategy" in settings.model_fields_set else ()
-        strategies = choose_strategies((NONE.name, *listed))
+        strategies = choose_strategies((NONE.name, *listed), goals := Aim.of(settings.goal))
         if isinstance(settings, AuditSettings) and policy is not None:
             strategies[POLICY] = replace(SavedPolicy.open(policy).as_strategy(settings.frozen), name=POLICY)
         if supplied and (training := [one.name for one in strategies.values() if one.trains]):
             raise FairloopError(f"{training[0]} changes training, so it cannot act on lists given by --recs.")
         measuring = Measuring(settings.k, _metrics(settings), settings.frontier)
-        scenario = cls(name, strategies, _listing(settings), measuring)._training(models, settings, settings.shown)
+        scenario = cls(name, strategies, _listing(settings), measuring, goals=goals)._training(
+            models, settings, settings.shown
+        )
         return scenario._looping(settings) if isinstance(settings, SimulateSettings) else scenario
 
     @classmethod
-    def of_lists(cls, settings: ListSettings, strategy: Strategy) -> "Scenario":
-        scenario = cls(BASE, {strategy.name: strategy}, _listing(settings))
+    def of_lists(cls, settings: ListSettings, strategy: Strategy, goals: Aim | None) -> "Scenario":
+        scenario = cls(BASE, {strategy.name: strategy}, _listing(settings), goals=goals)
         if not isinstance(settings, RecommendSettings):
             return scenario
         return scenario._training([parse(settings.model)], settings, max(settings.n, settings.shown))
@@ -134,6 +137,16 @@ class Scenario:
         listening = Listening(choose_choice(parse(settings.choice)), settings.organic)
         learning = Learning(settings.plays_per_listen, warm, settings.memory)
         return replace(self, loop=Loop(settings.rounds, listening, learning, settings.ramp, settings.stop_after))
+
+    @property
+    def aims(self) -> list[Aim]:
+        """That of --goal, and then those of the strategies."""
+        return list(dict.fromkeys(filter(None, [self.goals, *(strategy.aim for strategy in self.strategies.values())])))
+
+    @property
+    def aim(self) -> Aim | None:
+        """What every strategy is judged by."""
+        return next(iter(self.aims), None)
 
     @property
     def rounds(self) -> range:

@@ -7,8 +7,9 @@ from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
 from fairloop.core.settings import ListSettings
 from fairloop.metrics.sums import Gauge
+from fairloop.strategies.context import Context
 from fairloop.strategies.hashes import KnownHashes
-from fairloop.strategies.labelled import Context
+from fairloop.study.aims import Aims
 from fairloop.study.pipeline import Application, Applied, ListFiles, Pipeline
 from fairloop.study.scenario import Scenario
 from fairloop.study.sources import Audience
@@ -19,7 +20,13 @@ _MEASURED = "score_loss", "exposure", "exposure_of_all", "share", "changed", "cl
 
 
 def serve(
-    data: Dataset, scenario: Scenario, settings: ListSettings, output: Path, runner: Runner, progress: Progress
+    data: Dataset,
+    scenario: Scenario,
+    aims: Aims,
+    settings: ListSettings,
+    output: Path,
+    runner: Runner,
+    progress: Progress,
 ) -> Applied:
     """Apply the scenario's one strategy to its one model, or else to the data's one set of lists."""
     seed, shown = settings.seed, scenario.listing.shown
@@ -34,9 +41,11 @@ def serve(
     else:
         [recommender] = data.lists.values()
     plays = None if data.plays is None else popularity(data.plays)
-    context = Context(data.catalogue, shown, seed, popularity=plays, hashes=KnownHashes(data.users.ids))
+    context = Context(
+        data.catalogue, shown, seed, popularity=plays, hashes=KnownHashes(data.users.ids), cells=aims.cells.values
+    )
     gauge = Gauge(data.catalogue, (shown,), shown, only=_MEASURED, paired=())
-    pipeline = Pipeline(scenario, Audience(data.users, data.plays), context, gauge, runner, progress, settings.n)
+    pipeline = Pipeline(scenario, Audience(data.users, data.plays), aims, context, gauge, runner, progress, settings.n)
     [strategy] = scenario.strategies.values()
     application = Application(strategy, files=[ListFiles(output)])
     return pipeline.run(recommender, [application])[application]

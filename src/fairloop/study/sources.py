@@ -1,6 +1,5 @@
 """The two sources of blocks: a fitted model, and supplied lists."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +8,11 @@ from scipy.sparse import csr_matrix
 
 from fairloop.core.block import END, Block, ListBlock, ListIndex, block_ranges
 from fairloop.core.dataset import SuppliedLists
-from fairloop.core.groups import Groups
 from fairloop.core.machine import machine_bytes
 from fairloop.core.vocabulary import Vocabulary
-from fairloop.models.scorers import make_lister
-from fairloop.strategies.cap import ArtistCap, CappedLister
-from fairloop.strategies.labelled import members
-from fairloop.strategies.training import Trained
+from fairloop.goals.cells import NO_CELLS, Cells
+from fairloop.strategies.cap import ArtistCap
+from fairloop.study.candidates import CandidateLister
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +25,7 @@ class Audience:
     heard: csr_matrix | None = None
     barred: csr_matrix | None = None  # as in Block
 
-    def block(self, lists: ListBlock, length: int) -> Block:
+    def block(self, lists: ListBlock, length: int, cells: np.ndarray) -> Block:
         index = lists.index
         return Block(
             index,
@@ -36,6 +33,8 @@ class Audience:
             lists.items,
             lists.scores,
             min(length, lists.items.shape[1]),
+            cells,
+            lists.pinned,
             history=index.rows_of(self.history),
             held_out=index.rows_of(self.held_out),
             heard=index.rows_of(self.heard),
@@ -48,9 +47,9 @@ class Source:
     audience: Audience
     user_ids: pa.Array
     longest: int
-    widest: int  # the most candidates of a list
     count: int  # of lists
     blocks: int
+    cells: Cells
     scored = True
     score_type: type = np.float32  # as the scores are written
 
@@ -58,20 +57,23 @@ class Source:
         raise NotImplementedError
 
     def block(self, lists: ListBlock) -> Block:
-        return self.audience.block(lists, self.longest)
+        return self.audience.block(lists, self.longest, self.cells.of_lists(lists.index))
 
     def read(self, number: int) -> Block:
         """Without the listeners' plays."""
-        return Audience(self.audience.users, None).block(self.lists(number), self.longest)
+        lists = self.lists(number)
+        return Audience(self.audience.users, None).block(lists, self.longest, self.cells.of_lists(lists.index))
 
 
 class SuppliedSource(Source):
     score_type = np.float64
 
-    def __init__(self, audience: Audience, lists: SuppliedLists, cap: ArtistCap | None = None) -> None:
+    def __init__(
+        self, audience: Audience, lists: SuppliedLists, cells: Cells = NO_CELLS, cap: ArtistCap | None = None
+    ) -> None:
         self.audience, self.user_ids, self._lists, self._cap = audience, audience.users.ids, lists, cap
         self.longest, self.count, self.blocks, self.scored = lists.longest, lists.count, lists.blocks, lists.scored
-        self.widest = lists.longest
+        self.cells = cells
 
     def lists(self, number: int) -> ListBlock:
         lists = self._lists.block(number)
@@ -79,33 +81,20 @@ class SuppliedSource(Source):
 
 
 class ModelSource(Source):
-    """`lifts` names the groups whose best `depth` items must be among the candidates."""
-
     def __init__(
         self,
         audience: Audience,
-        trained: Trained,
-        groups: Groups,
-        lifts: Iterable[str],
-        depth: int,
+        lister: CandidateLister,
+        longest: int,
         exclude: str,
         read_twice: bool,
-        cap: ArtistCap | None = None,
+        cells: Cells = NO_CELLS,
     ) -> None:
         self.audience, self.user_ids, self._exclude = audience, audience.users.ids, exclude
+        self._lister, self.longest, self.cells = lister, longest, cells
         self._ranges = block_ranges(len(audience.users))
         self.count, self.blocks = len(audience.users), len(self._ranges)
-        pools = np.zeros(len(groups.codes), np.int64)
-        if flags := [members(groups, name) for name in sorted(set(lifts))]:
-            pools = np.unique([~groups.labelled, *flags], axis=1, return_inverse=True)[1].ravel()[groups.codes]
-        if trained.listable is not None:
-            pools[~trained.listable] = -1
-        self.longest, self.widest = min(depth, len(pools)), min(depth * (pools.max() + 1), len(pools))
-        # The unlabelled are the last pool, and keep their places, so none is wanted from below the list.
-        unlabelled = bool(flags) and not cap and (pools[~groups.item_labelled] >= 0).any()
-        lister = make_lister(trained.scorer, pools, depth, bool(unlabelled))
-        self._lister = CappedLister(lister, pools, depth, cap) if cap else lister
-        size = 8 * len(audience.users) * self.widest
+        size = 8 * len(audience.users) * lister.widest
         self._kept: dict[int, ListBlock] | None = {} if read_twice and size < machine_bytes() / 8 else None
 
     def lists(self, number: int) -> ListBlock:
@@ -115,7 +104,8 @@ class ModelSource(Source):
         history, barred = index.rows_of(self.audience.history), index.rows_of(self.audience.barred)
         assert history is not None
         known = history if barred is None else history + barred
-        top = self._lister.top(rows, csr_matrix(known.shape) if self._exclude == "none" else known)
+        known = csr_matrix(known.shape) if self._exclude == "none" else known
+        top = self._lister.top(rows, known, self.cells.of_lists(index))
         top.items[history.getnnz(axis=1) == 0] = END  # a model knows nothing of a cold listener
         lists = ListBlock(index, top.items, top.scores, top.scores)
         if self._kept is not None:

@@ -19,7 +19,7 @@ from fairloop.metrics.sums import Gauge
 from fairloop.metrics.tally import Kept, Tally
 from fairloop.models.registry import Model
 from fairloop.runs.records import Arm, ArmRound, FirstRound, Stage
-from fairloop.strategies.labelled import Context
+from fairloop.strategies.context import Context
 from fairloop.study.export import Export
 from fairloop.study.pipeline import Application, Applied, Pipeline
 from fairloop.study.plan import Plan
@@ -121,6 +121,7 @@ class _Round:
     def _pipeline(self, arms: Sequence[Arm]) -> Pipeline:
         plan, step = self.plan, self.step
         catalogue, scenario = plan.data.catalogue, plan.scenarios[arms[0].scenario]
+        aims = plan.aims[arms[0].model]
         segmented = any(plan.is_segmented(arm, step.round) for arm in arms)
         gauge = Gauge(
             catalogue,
@@ -136,9 +137,19 @@ class _Round:
         )
         barred = {"heard": self.heard, "recent": self.recent}.get(scenario.listing.exclude)
         audience = Audience(plan.data.users, self.history, self.held_out, self.heard, barred)
-        context = Context(catalogue, scenario.listing.shown, step.seed, step.round, self.popularity, hashes=plan.hashes)
+        context = Context(
+            catalogue,
+            scenario.listing.shown,
+            step.seed,
+            step.round,
+            self.popularity,
+            hashes=plan.hashes,
+            cells=aims.cells.values,
+        )
         breakdowns = plan.breakdowns.of_lists.get(arms[0].model, ()) if segmented else ()
-        return Pipeline(scenario, audience, context, gauge, self.runner, self.progress, None, breakdowns, self.seconds)
+        return Pipeline(
+            scenario, audience, aims, context, gauge, self.runner, self.progress, None, breakdowns, self.seconds
+        )
 
     def _ask_for_labels(self, first: FirstRound, tally: Tally) -> None:
         plan, catalogue = self.plan, self.plan.data.catalogue
@@ -164,6 +175,7 @@ class _Round:
             arm=arm,
             rows={"shown": applied.rows, "organic": applied.organic_rows},
             outcome=applied.outcome,
+            goals=applied.goals,
             segments={"shown": applied.segments},
             first=first,
             origins=dict(applied.origins),

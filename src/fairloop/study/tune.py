@@ -17,8 +17,9 @@ from fairloop.metrics.sums import Gauge
 from fairloop.models.registry import Model
 from fairloop.models.scorers import Fit
 from fairloop.runs.records import Tuned
-from fairloop.strategies.labelled import Context
+from fairloop.strategies.context import Context
 from fairloop.strategies.training import Trained
+from fairloop.study.candidates import CandidateLister
 from fairloop.study.evaluate import Job, evaluate
 from fairloop.study.sources import Audience, ModelSource
 
@@ -46,8 +47,9 @@ def tune(
     @cache
     def quality(**values: float) -> float:
         scorer = model.with_options(values).fit(Fit(training, seed, seed, threads=threads))
-        source = ModelSource(audience, Trained(scorer), data.groups, (), shown, "history", False)
-        rows = evaluate(Job(source, context, gauge), Runner(threads)).organic.rows()
+        lister = CandidateLister(Trained(scorer), np.zeros(plays.shape[1], np.int64), shown)
+        source = ModelSource(audience, lister, shown, "history", False)
+        rows = evaluate(Job(source, context, gauge), Runner(threads)).organic.tally.rows()
         return next(row.value for row in rows if row.group == ALL)
 
     grid = model.grid

@@ -1,0 +1,259 @@
+"""Goals as numbers: a bound for each goal, surface and segment."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+from pydantic import Field, model_validator
+from scipy.sparse import csr_matrix
+
+from fairloop.core.dataset import Catalogue
+from fairloop.core.errors import FairloopError
+from fairloop.core.groups import ALL, SURFACE
+from fairloop.core.limits import LEAST_IN_SEGMENT, LEAST_LISTENERS, MAX_SEGMENTS
+from fairloop.core.options import Options
+from fairloop.data.dimensions import OTHERS, UNKNOWN
+from fairloop.data.spellings import Spellings, value_key
+from fairloop.formats.columns import column_key
+from fairloop.goals.cells import Cell, Visits
+from fairloop.goals.goal import Goal, whole_names
+from fairloop.goals.kinds import local_codes
+from fairloop.goals.membership import attribute_of, history_shares
+
+NO_BOUND = -1
+Place = tuple[str | None, str | None]  # a surface and a segment
+_MANY = 0.05  # of the listeners
+_ROWS = 50_000  # of histories at a time
+
+
+class Bound(Options):
+    goal: int = Field(ge=0)
+    surface: str | None = None
+    segment: str | None = None
+    """A value of the goal's `each`, or `others` for all that have no bound of their own."""
+    wanted: float = Field(ge=0, le=1)
+
+    @property
+    def where(self) -> str:
+        return ", ".join(filter(None, (self.surface, self.segment))) or ALL
+
+
+class Bounds(Options):
+    goals: tuple[Goal, ...] = Field(min_length=1)
+    surfaces: tuple[str | None, ...] = (None,)
+    """All that the lists had, those that no goal covers too."""
+    bounds: tuple[Bound, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _name_known_parts(self) -> "Bounds":
+        if any(bound.goal >= len(self.goals) or bound.surface not in self.surfaces for bound in self.bounds):
+            raise ValueError("a bound names a goal or a surface that is not there")
+        return self
+
+    @classmethod
+    def on_all_lists(cls, goals: Sequence[Goal]) -> "Bounds":
+        """For goals that have a number and no scope."""
+        bounds = (Bound(goal=number, wanted=goal.share or 0) for number, goal in enumerate(goals))
+        return cls(goals=tuple(goals), bounds=tuple(bounds))
+
+    @property
+    def by_surface(self) -> bool:
+        return self.surfaces != (None,)
+
+    @property
+    def columns(self) -> list[str]:
+        """Of the lists or the listeners, each once."""
+        names = (*[SURFACE] * self.by_surface, *(name for goal in self.goals for name in goal.columns))
+        return list({column_key(name): name for name in names}.values())
+
+    @property
+    def wanted(self) -> np.ndarray:
+        return np.array([bound.wanted for bound in self.bounds])
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for equal bounds."""
+        return self.model_dump_json()
+
+    @property
+    def names(self) -> list[str]:
+        """Of each bound: the group alone for a plain floor, or else the goal; and where it holds, if not everywhere."""
+        goals = [goal.group if goal.is_plain_floor else goal.text for goal in self.goals]
+        goals = goals if len(set(goals)) == len(goals) else [goal.text for goal in self.goals]
+        return [goals[bound.goal] + f" in {bound.where}" * (bound.where != ALL) for bound in self.bounds]
+
+    @property
+    def floors(self) -> list[bool]:
+        return [self.goals[bound.goal].floor for bound in self.bounds]
+
+    def part_of_the_way(self, origins: Sequence[float], part: float) -> "Bounds":
+        """Each bound moved towards the share that it starts from, unless that meets it already."""
+        signs = np.where(self.floors, 1, -1)
+        lacking = np.nan_to_num(signs * (self.wanted - origins)).clip(0)
+        return self.wanting(self.wanted - signs * (1 - part) * lacking)
+
+    def wanting(self, shares: Sequence[float] | np.ndarray) -> "Bounds":
+        pairs = zip(self.bounds, shares, strict=True)
+        bounds = tuple(bound.model_copy(update={"wanted": float(share)}) for bound, share in pairs)
+        return Bounds(goals=self.goals, surfaces=self.surfaces, bounds=bounds)
+
+    @cached_property
+    def _surface_numbers(self) -> dict[str, int]:
+        return {value_key(name or ""): number for number, name in enumerate(self.surfaces)}
+
+    @cached_property
+    def _numbers(self) -> dict[tuple[int, int, str], int]:
+        return {
+            (bound.goal, self.surfaces.index(bound.surface), value_key(bound.segment or OTHERS)): number
+            for number, bound in enumerate(self.bounds)
+        }
+
+    def surface_of(self, cell: Cell) -> int:
+        """Its place in `surfaces`, or -1 for one that the lists did not have."""
+        return self._surface_numbers.get(value_key(cell[SURFACE]), -1) if self.by_surface else 0
+
+    def of_cell(self, cell: Cell) -> list[int]:
+        """For each goal, the number of the bound that covers these lists, or NO_BOUND."""
+        surface, numbers = self.surface_of(cell), []
+        for number, goal in enumerate(self.goals):
+            pooled = self._numbers.get((number, surface, OTHERS), NO_BOUND)
+            own = self._numbers.get((number, surface, value_key(_segment(goal, cell) or OTHERS)), pooled)
+            numbers.append(own if covers(goal, cell) else NO_BOUND)
+        return numbers
+
+
+def covers(goal: Goal, cell: Cell) -> bool:
+    """Nothing is local to a listener whose own value is unknown."""
+    if goal.local and cell[column_key(goal.attribute)] == UNKNOWN:
+        return False
+    return all(value_key(cell[column_key(name)]) in map(value_key, values) for name, values in goal.on.items())
+
+
+def _segment(goal: Goal, cell: Cell) -> str | None:
+    return cell[column_key(goal.each)] if goal.each else None
+
+
+class Survey:
+    """Who gets one recommender's lists, and where. It turns goals into bounds."""
+
+    def __init__(self, cells: Sequence[Cell], visits: Visits, surface: str | None, same: Sequence[str]) -> None:
+        """`surface` is what the lists call the column that says where they are shown."""
+        self.cells, self._visits, self._surface, self._same = cells, visits, surface, same
+        self._surfaces = [cell[SURFACE] if surface else None for cell in cells]
+
+    def bounds(self, goals: Sequence[Goal], catalogue: Catalogue, history: csr_matrix | None) -> Bounds:
+        """A goal that cannot apply to these listeners is refused."""
+        goals, bounds = [self._with_known_scope(goal) for goal in goals], []
+        for number, goal in enumerate(goals):
+            places = self._places(goal)
+            wanted = self._wanted(goal, places, catalogue, history)
+            bounds += [Bound(goal=number, surface=at[0], segment=at[1], wanted=wanted[at]) for at in places]
+        if len(surfaces := tuple(dict.fromkeys(self._surfaces))) > MAX_SEGMENTS:
+            raise FairloopError(
+                f"{self._surface} gives {len(surfaces):,} surfaces, past the limit of {MAX_SEGMENTS}. Merge some, or "
+                "add --columns surface= if it says something else."
+            )
+        return Bounds(goals=tuple(goals), surfaces=surfaces, bounds=tuple(bounds))
+
+    def _with_known_scope(self, goal: Goal) -> Goal:
+        def renamed(column: str) -> str:
+            return SURFACE if self._surface and column_key(column) in (SURFACE, column_key(self._surface)) else column
+
+        on = {renamed(name): self._known_values(goal, renamed(name), pieces) for name, pieces in goal.on.items()}
+        by_surface = self._surface and goal.each and renamed(goal.each) == SURFACE  # as every goal is anyway
+        return goal.model_copy(update={"on": on, "each": None if by_surface else goal.each})
+
+    def _known_values(self, goal: Goal, column: str, pieces: Sequence[str]) -> tuple[str, ...]:
+        spellings = Spellings.of(column, self._same)
+        known = {value_key(cell[column_key(column)]): cell[column_key(column)] for cell in self.cells}
+        names = whole_names(pieces, ",", lambda name: spellings.key(name) in known)
+        for name in (name for name in names if spellings.key(name) not in known):
+            raise goal.refusal(f"no list has the {column} {name!r}, only {', '.join(list(known.values())[:20])}.")
+        return tuple(known[spellings.key(name)] for name in names)
+
+    def _listeners(self, groups: Sequence[Sequence[int]]) -> np.ndarray:
+        """How many have a list in each of some groups of cells."""
+        group_of_cell = np.full(len(self.cells), len(groups))
+        for number, cells in enumerate(groups):
+            group_of_cell[cells] = number
+        pairs = self._visits.listeners.astype(np.int64) * (len(groups) + 1) + group_of_cell[self._visits.cells]
+        return np.bincount(np.unique(pairs) % (len(groups) + 1), minlength=len(groups) + 1)[:-1]
+
+    def _places(self, goal: Goal) -> dict[Place, list[int]]:
+        """The cells of each surface and segment in which the goal must hold."""
+        places = defaultdict(list)
+        for number, cell in enumerate(self.cells):
+            if covers(goal, cell):
+                places[self._surfaces[number], _segment(goal, cell)].append(number)
+        if not places:
+            raise goal.refusal("it covers no list." + f" No listener has a {goal.attribute}." * goal.local)
+        if not goal.each:
+            return places
+        own, pooled = dict[Place, list[int]](), defaultdict[Place, list[int]](list)
+        for ((surface, segment), cells), count in zip(
+            places.items(), self._listeners(list(places.values())), strict=True
+        ):
+            if count >= LEAST_LISTENERS and value_key(str(segment)) != OTHERS:
+                own[surface, segment] = cells
+            else:
+                pooled[surface, OTHERS] += cells
+        if (segments := len({segment for _, segment in own})) > MAX_SEGMENTS:
+            raise goal.refusal(
+                f"{goal.each} gives {segments:,} segments, past the limit of {MAX_SEGMENTS}. Merge some."
+            )
+        return own | pooled
+
+    def without_local_artists(self, goal: Goal, catalogue: Catalogue) -> Iterator[str]:
+        """Notes on the listeners' values that no artist has. One that many have is mostly another spelling, and is
+        refused unless --same names it.
+        """
+        attribute, cells_of_value = attribute_of(goal, catalogue), defaultdict(list)
+        name, goal = attribute.name, self._with_known_scope(goal)
+        covered = [number for number, cell in enumerate(self.cells) if covers(goal, cell)]
+        for number, code in zip(covered, local_codes(attribute, self.cells)[covered], strict=True):
+            if code < 0:
+                cells_of_value[self.cells[number][column_key(name)]].append(number)
+        counts = Counter(
+            dict(zip(cells_of_value, self._listeners(list(cells_of_value.values())).tolist(), strict=True))
+        )
+        many, confirmed = max(2, _MANY * self._listeners([covered])[0]), Spellings.of(name, self._same).joined
+        for value, count in counts.most_common():
+            if count >= many and value_key(value) not in confirmed:
+                raise goal.refusal(
+                    f"{count:,} listeners have the {name} {value}, and no artist has. If the labels spell it "
+                    f"otherwise, add --same {name}:{value}=THEIRS. If it is right as it is, say so with "
+                    f"--same {name}:{value}={value}."
+                )
+        if named := [value for value, count in counts.most_common(10) if count >= LEAST_IN_SEGMENT]:
+            yield (
+                f"No artist is local to {counts.total():,} listeners, such as those whose {name} is "
+                f"{', '.join(named)}. If the labels spell one otherwise, --same joins the two."
+            )
+
+    def _wanted(
+        self,
+        goal: Goal,
+        places: Mapping[Place, list[int]],
+        catalogue: Catalogue,
+        history: csr_matrix | None,
+    ) -> dict[Place, float]:
+        """For `history`, the mean over the lists of the share in their listener's history."""
+        if goal.share is not None:
+            return dict.fromkeys(places, goal.share)
+        if history is None:
+            raise goal.refusal("it needs the listeners' history. Give PLAYS, or --history to rerank.")
+        sums, counts = np.zeros((2, len(self.cells)))
+        codes = local_codes(attribute_of(goal, catalogue), self.cells) if goal.local else np.zeros(len(self.cells))
+        for start in range(0, len(self._visits.cells), _ROWS):
+            listeners, cells, lists = (column[start : start + _ROWS] for column in self._visits)
+            shares, known = history_shares(goal, catalogue, history[listeners], codes[cells])
+            sums += np.bincount(cells, lists * shares, len(self.cells))
+            counts += np.bincount(cells, lists * known, len(self.cells))
+        if not counts.any():
+            raise goal.refusal("no listener's history holds an artist with that label.")
+        without_history = 0.0 if goal.floor else 1.0  # which asks for nothing
+        return {
+            place: min(1.0, sums[cells].sum() / total) if (total := counts[cells].sum()) else without_history
+            for place, cells in places.items()
+        }

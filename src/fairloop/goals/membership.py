@@ -1,0 +1,94 @@
+"""Which items are in a goal's group."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from fairloop.core.dataset import Catalogue
+from fairloop.core.groups import PROMOTED, Attribute, Groups
+from fairloop.data.catalogue import belongs, canonical, is_gendered
+from fairloop.data.labels import gender_of
+from fairloop.data.spellings import Spellings, value_key
+from fairloop.formats.columns import column_key
+from fairloop.goals.goal import LOCAL, Goal, whole_names
+
+_LISTED = 20  # values, in a message
+
+
+def members(groups: Groups, name: str) -> np.ndarray:
+    """For each group of the run's own attribute, whether this name covers it."""
+    if name.casefold() == PROMOTED:
+        return groups.promoted
+    name = canonical(name, is_gendered(groups.attribute))
+    return np.array([belongs(group, name, groups.attribute) for group in groups.names]) & groups.labelled
+
+
+def is_further(goal: Goal, own_attribute: str) -> bool:
+    return goal.attribute is not None and column_key(goal.attribute) != column_key(own_attribute)
+
+
+def attribute_of(goal: Goal, catalogue: Catalogue) -> Attribute:
+    further = is_further(goal, catalogue.groups.attribute)
+    return catalogue.further[column_key(goal.attribute)] if further else catalogue.attribute
+
+
+def _values_named(name: str, goal: Goal, catalogue: Catalogue) -> np.ndarray:
+    if not is_further(goal, catalogue.groups.attribute):
+        return members(catalogue.groups, name)
+    attribute = attribute_of(goal, catalogue)
+    key = value_key(canonical(name, column_key(attribute.name) == "gender"))
+    return np.array([value_key(value) == key for value in attribute.values]) & attribute.labelled
+
+
+def values_inside(goal: Goal, catalogue: Catalogue) -> np.ndarray:
+    """For each value of the goal's attribute, whether it is in the group. For a local group, the listener decides."""
+    named = (_values_named(name, goal, catalogue) for name in goal.groups if not goal.local)
+    return np.any([np.zeros(len(attribute_of(goal, catalogue).values), bool), *named], axis=0)
+
+
+def with_known_group(goal: Goal, catalogue: Catalogue, same: Sequence[str]) -> Goal:
+    """The goal with its group as the labels spell it. A group that they do not hold is refused."""
+    attribute = attribute_of(goal, catalogue)
+    spellings, further = Spellings.of(attribute.name, same), is_further(goal, catalogue.groups.attribute)
+    gendered = is_gendered(",".join(map(column_key, attribute.name.split(","))))
+
+    def is_held(name: str) -> bool:
+        return bool(_values_named(spellings.name(name), goal, catalogue).any())
+
+    def spelled(name: str) -> str:
+        name = canonical(spellings.name(name), gendered)
+        return next((value for value in (*attribute.values, PROMOTED) if value_key(value) == value_key(name)), name)
+
+    if goal.may_be_local and not is_held(LOCAL):
+        if gendered and goal.attribute is None:
+            raise goal.refusal("say what is local, as in country=local.")
+        return goal.model_copy(update={"attribute": attribute.name, "groups": (LOCAL,), "local": True})
+    names = whole_names(goal.groups, "+", is_held)
+    for name in names:
+        # A gender that nobody here has may stand beside one that somebody has.
+        known = (gendered and gender_of(name) and any(map(is_held, names))) or (name == PROMOTED and not further)
+        if not (known or is_held(name)):
+            values = [value for value, labelled in zip(attribute.values, attribute.labelled, strict=True) if labelled]
+            listed = ", ".join(values[:_LISTED]) + ", …" * (len(values) > _LISTED)
+            other = " For another column, write it as in country=SE." * (goal.attribute is None)
+            raise goal.refusal(
+                f"there is no labelled group {name!r} in {attribute.name}, only {listed or 'blanks'}.{other}"
+            )
+    return goal.model_copy(
+        update={"attribute": attribute.name if further else None, "groups": tuple(map(spelled, names))}
+    )
+
+
+def history_shares(
+    goal: Goal, catalogue: Catalogue, history: csr_matrix, local_codes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of plays, the group's share of its labelled items, and whether it has any.
+
+    `local_codes` has each row's own value of the attribute, which only a local group goes by.
+    """
+    attribute, count = attribute_of(goal, catalogue), history.shape[0]
+    rows, codes = np.repeat(np.arange(count), np.diff(history.indptr)), attribute.codes[history.indices]
+    inside = codes == local_codes[rows] if goal.local else values_inside(goal, catalogue)[codes]
+    labelled = np.bincount(rows, attribute.labelled[codes], count)
+    return np.bincount(rows, inside, count) / np.maximum(labelled, 1), labelled > 0

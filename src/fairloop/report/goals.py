@@ -1,0 +1,103 @@
+"""How lists stand to their goals, in sentences. They serve `recommend` and `rerank` too."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.limits import LEAST_LISTENERS
+from fairloop.goals.goal import Goal
+from fairloop.report.results import percent
+from fairloop.runs.records import GoalRow, Outcome, Unmet
+from fairloop.strategies.promise import Check
+
+_NAMED = 3  # segments or bounds, in a sentence
+
+
+def _some(parts: Sequence[str]) -> str:
+    return ", ".join(parts[:_NAMED]) + f", and {len(parts) - _NAMED} more" * (len(parts) > _NAMED)
+
+
+def _share(value: float | None) -> str:
+    return "a share of too few listeners to give" if value is None else percent(value)
+
+
+def _where(segment: str) -> str:
+    return "" if segment == ALL else f" in {segment}"
+
+
+def by_shortfall(goal: Goal, rows: Sequence[GoalRow]) -> list[GoalRow]:
+    """The goal's own rows: first the one that lacks most, and last those without a figure."""
+    sign, own = 1 if goal.floor else -1, [row for row in rows if row.goal == goal.text]
+    return sorted(own, key=lambda row: math.inf if row.value is None else sign * (row.value - (row.wanted or 0)))
+
+
+def goal_lines(goals: Sequence[Goal], rows: Sequence[GoalRow]) -> Iterator[str]:
+    """One for each goal that is more than a floor for one group on all lists."""
+    for goal in goals:
+        worst, *others = by_shortfall(goal, rows)
+        if worst.value is not None and (others or not goal.is_plain_floor):
+            text = f"{goal.text}: {percent(worst.value)} among labelled artists, against {_share(worst.wanted)}"
+            yield text + f", in the worst of {len(others) + 1} segments ({worst.segment})" * bool(others) + "."
+
+
+def _policy_notes(check: Check) -> Iterator[str]:
+    furthest = sorted(check.exposure.items(), key=lambda pair: -abs(pair[1].value - pair[1].wanted))
+    gave = _some(
+        [
+            percent(found.value) + f" for {name}" * (name != PROMOTED) + f" against a goal of {percent(found.wanted)}"
+            for name, found in furthest
+        ]
+    )
+    if check.refitted:
+        yield f"The policy's stored offsets gave {gave}, so they were fitted again on these lists."
+    elif check.missed:
+        yield f"The policy misses its goal: its frozen offsets give {gave}. Fit it again, or leave out --frozen."
+    elif all(found.listeners < LEAST_LISTENERS for found in check.exposure.values()):
+        yield "These are too few listeners to judge the policy by, so its offsets were applied as stored."
+    else:
+        yield f"The policy's stored offsets were applied as they are: they give {gave}."
+    if check.unknown_surfaces:
+        yield f"It does not know {check.unknown_surfaces} of these surfaces, and left their lists as they were."
+
+
+def unmet_notes(outcome: Outcome) -> Iterator[str]:
+    """For each goal that a strategy did not reach: where, how far it got, and why."""
+    alike: dict[tuple[str, tuple[str, ...]], list[Unmet]] = defaultdict(list)
+    for unmet in outcome.unmet:
+        alike[unmet.goal.text, tuple(unmet.conflicts)].append(unmet)
+    for (text, conflicts), own in alike.items():
+        goal = own[0].goal
+        got_to = _some(
+            [
+                _share(one.reached) + _where(one.segment) + f" (for {_share(one.wanted)})" * (goal.share is None)
+                for one in own
+            ]
+        )
+        what = f"The goal {text}"
+        if goal.is_plain_floor:
+            what = f"The target of {_share(own[0].wanted)}" + f" for {goal.group}" * (goal.group != PROMOTED)
+        if conflicts:
+            yield f"{what} conflicts with {' and '.join(conflicts)}: it could be met alone, and got to {got_to}."
+        else:
+            yield f"{what} is out of reach with these candidates: it got to {got_to}."
+
+
+def goal_notes(outcome: Outcome) -> Iterator[str]:
+    """What was reached beside what was asked."""
+    if outcome.check:
+        yield from _policy_notes(outcome.check)
+        if not outcome.check.refitted:
+            return
+    yield from unmet_notes(outcome)
+    unmet = {one.goal.group.casefold() for one in outcome.unmet}
+    for group, asked in outcome.asked.items():
+        reached, whose = outcome.reached[group], "" if group == PROMOTED else f" for {group}"
+        if outcome.goal == "share":
+            yield f"It asked for {percent(asked)} of the labelled places{whose}; exposure came to {percent(reached)}."
+        elif not (outcome.changed or outcome.unmet):
+            yield f"The target of {percent(asked)}{whose} is already met, at {percent(reached)}."
+        elif whose and group.casefold() not in unmet:
+            yield f"It reached {percent(reached)}{whose}, for a target of {percent(asked)}."
+    if outcome.short:
+        yield f"In {outcome.short:,} of {outcome.lists:,} lists the candidates ran short, and the rest filled in."

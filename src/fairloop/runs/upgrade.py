@@ -1,0 +1,81 @@
+"""Run folders of formats 1 and 2, brought up to date as they are opened. The files stay as they are."""
+
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+
+from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.model_options import ALSOptions
+from fairloop.data.catalogue import belongs, canonical, is_gendered
+from fairloop.goals.goal import Goal
+from fairloop.goals.judgement import ROUNDING
+from fairloop.runs.records import BASE, RunRecord, ScenarioRecord, Tuned, Unmet
+
+_TABLES_OF_FORMAT_1 = ("metrics", "changes", "frontier", "artists", "places", "concentration", "to-label")
+
+
+def with_wanted_shares(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 kept the goal that a policy was checked against only beside the check."""
+    with suppress(LookupError, TypeError, AttributeError):  # whatever is damaged is named when the record is validated
+        for outcome in stored["outcomes"] if stored["format"] == 2 else ():
+            for group, exposure in (outcome["check"] or {"exposure": {}})["exposure"].items():
+                exposure["wanted"] = outcome["asked"][group]
+    return stored
+
+
+def with_scenarios(record: RunRecord) -> RunRecord:
+    """Format 1 had one scenario, and one model with options, which it kept among the run's."""
+    if record.format == 1:
+        loop = {name: value for name, value in record.settings if name in ("rounds", "ramp", "stop_after")}
+        record.scenarios = [ScenarioRecord(models=record.models, strategies=record.strategies, **loop)]
+        options = {name: value for name, value in record.settings if name in ALSOptions.model_fields}
+        als = Tuned.model_fields["model"].default
+        record.model_options = {model: options for model in record.settings.model if model == als}
+    return record
+
+
+def lacks_table(record: RunRecord, name: str) -> bool:
+    return (record.format == 1 and name not in _TABLES_OF_FORMAT_1) or (record.format < 3 and name == "goals")
+
+
+def lacking_columns(record: RunRecord) -> tuple[str, ...]:
+    return ("effective_artists", "arm_size") if record.format == 1 else ()
+
+
+def complete(record: RunRecord, tables: dict[str, pd.DataFrame]) -> None:
+    """Work out from the tables what later formats store."""
+    if record.format == 1:
+        for name, own in ("scenarios", "metrics"), ("scenario-changes", "changes"):
+            tables[name] = tables[own].assign(scenario=BASE)[tables[name].columns]
+    if record.format < 3:
+        _add_goals(record, tables["metrics"])
+
+
+def _add_goals(record: RunRecord, metrics: pd.DataFrame) -> None:
+    """A goal was a floor for a group, and the run's were those of its first strategy that had any."""
+    with_goals = [outcome for outcome in record.outcomes if outcome.goal == "exposure"]
+    for outcome in (outcome for outcome in with_goals if not outcome.check or outcome.check.refitted):
+        outcome.unmet = [
+            Unmet(goal=Goal.floor_of(group, share), segment=ALL, wanted=share, reached=outcome.reached[group])
+            for group, share in outcome.asked.items()
+            if outcome.reached[group] < share - ROUNDING
+        ]
+    compared = BASE, record.scenarios[0].compared
+    floors = next((outcome.asked for outcome in with_goals if (outcome.scenario, outcome.round) == compared), {})
+    record.goals = [Goal.floor_of(group, share) for group, share in floors.items()]
+    rows = metrics[(metrics["metric"] == "exposure") & (metrics["stage"] == "shown")]
+    exposure = rows.set_index(["model", "strategy", "seed", "round", "k", "group"])["value"].to_dict()
+    for outcome in (outcome for outcome in record.outcomes if (outcome.scenario, outcome.round) == compared):
+        at = outcome.model, outcome.strategy, outcome.seed, outcome.round, outcome.shown
+        reached = {group: sum(exposure.get((*at, part), 0) for part in _parts(group, record)) for group in floors}
+        outcome.lacking = sum(
+            share - reached[group] for group, share in floors.items() if reached[group] < share - ROUNDING
+        )
+
+
+def _parts(group: str, record: RunRecord) -> list[str]:
+    attribute = record.data.attribute
+    name = canonical(group, is_gendered(attribute))
+    parts = [size.name for size in record.data.groups if size.labelled and belongs(size.name, name, attribute)]
+    return [PROMOTED] if group == PROMOTED else parts

@@ -1,0 +1,1 @@
+"""A policy as a query in DuckDB's dialect, for those who re-rank in a warehouse."""

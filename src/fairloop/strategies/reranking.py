@@ -1,0 +1,55 @@
+"""A block of lists as the rules see it, with the work that they can share."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fairloop.core.block import Block, rank_weights
+from fairloop.strategies.contenders import Contenders
+from fairloop.strategies.context import Context
+from fairloop.strategies.hashes import listener_hashes
+from fairloop.strategies.labelled import Labelled
+
+
+class Reordered(NamedTuple):
+    order: np.ndarray  # lists by places: the column of the candidate that goes there
+    short: int = 0  # lists whose candidates ran out within the shown places
+
+
+@lru_cache(maxsize=64)
+def _weights_row(width: int, length: int) -> np.ndarray:
+    """A candidate from below the list has no known rank, and counts as the next."""
+    return rank_weights(width)[None, np.minimum(np.arange(width), length)]
+
+
+class Reranking:
+    def __init__(self, block: Block, context: Context) -> None:
+        self.block, self.context = block, context
+        self._contenders: dict[Hashable, Contenders] = {}
+
+    @cached_property
+    def labelled(self) -> Labelled:
+        return Labelled(self.block, self.context)
+
+    def places(self, length: int) -> int:
+        return min(length, self.block.length)
+
+    def scores(self, by_score: bool = True) -> np.ndarray:
+        """All candidates' scores, or one row of rank weights for everybody."""
+        block = self.block
+        return (
+            block.scores if by_score and block.scores is not None else _weights_row(block.items.shape[1], block.length)
+        )
+
+    def hashes(self, seed: int, purpose: str) -> np.ndarray:
+        if known := self.context.hashes:
+            return known.of(seed, purpose, self.block.index.listeners)
+        return listener_hashes(seed, purpose, self.block.user_ids())
+
+    def shared(self, key: Hashable, line_up: Callable[[], Contenders]) -> Contenders:
+        """The frontier tries many offsets on the same contenders."""
+        if key not in self._contenders:
+            self._contenders[key] = line_up()
+        return self._contenders[key]

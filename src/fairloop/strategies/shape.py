@@ -1,0 +1,100 @@
+"""The artists' own offsets under `spread`: the less exposure an artist has, the larger."""
+
+import hashlib
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from fairloop.core.options import Options
+from fairloop.goals.terms import Terms
+from fairloop.jit import kernel
+from fairloop.strategies.context import Context
+
+LIFTED, OTHER, UNLABELLED = 0, 1, 2  # the side of a goal that a candidate is on
+
+
+def sides(terms: Terms) -> np.ndarray:
+    """Goals by kinds. A floor lifts its group, and a ceiling the other labelled artists."""
+    kinds = terms.kinds
+    lifted = (kinds.inside > 0.5 * kinds.labelled) == (terms.sign_of_goal[:, None] > 0)
+    return np.where(kinds.labelled > 0, np.where(lifted, LIFTED, OTHER), UNLABELLED).astype(np.uint8)
+
+
+class Shape(Options):
+    """For each goal, an artist's weight is gain * (exposure / the mean of the artist's side + floor) ^ -strength.
+
+    A lifted artist's offset is that weight minus the largest possible, and so at most 0; another's is a part of it, and
+    so at least 0. That way a goal's own multiplier starts from too little exposure, and can stop at just enough.
+    """
+
+    strength: float = Field(gt=0)
+    gain: NonNegativeFloat
+    floor: PositiveFloat
+    others: tuple[NonNegativeFloat, ...]
+    """For each goal, that part."""
+    means: tuple[tuple[PositiveFloat, PositiveFloat], ...]
+    """For each goal, of the lifted artists and of the others."""
+    exposure: dict[str, NonNegativeFloat]
+    """Of each artist who has any, in millionths of all."""
+
+    @cached_property
+    def _digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+    @property
+    def largest(self) -> float:
+        """The weight of an artist without exposure."""
+        return self.gain * self.floor**-self.strength
+
+    def offsets(self, exposure: np.ndarray) -> np.ndarray:
+        """Goals by sides by artists with this exposure."""
+        weights = self.gain * (exposure / np.array(self.means)[:, :, None] + self.floor) ** -self.strength
+        lifted = weights[:, LIFTED] - self.largest
+        return np.stack([lifted, np.array(self.others)[:, None] * weights[:, OTHER], np.zeros_like(lifted)], axis=1)
+
+    def _by_item(self, context: Context) -> np.ndarray:
+        artists = context.catalogue.artists.ids
+        rows = artists.index(pa.array(list(self.exposure), pa.string()))
+        exposure = np.zeros(len(artists) + 1)  # the last is for a track without an artist
+        exposure[rows[rows >= 0]] = np.array(list(self.exposure.values()))[rows >= 0]
+        return self.offsets(exposure).take(context.catalogue.first_artists, axis=2)
+
+    def added_to(
+        self,
+        scores: np.ndarray,
+        items: np.ndarray,
+        kinds: np.ndarray,
+        sizes: np.ndarray,
+        terms: Terms,
+        context: Context,
+    ) -> np.ndarray:
+        """`sizes` is lists by goals; the others are lists by candidates."""
+        offsets = context.once(("shape", self._digest), lambda: self._by_item(context))
+        of_kinds = context.of_cells(("sides", terms), lambda: sides(terms))
+        return with_artists_offsets(scores, items, kinds, sizes, of_kinds, offsets)
+
+
+@kernel
+def with_artists_offsets(
+    scores: np.ndarray,
+    items: np.ndarray,
+    kinds: np.ndarray,
+    sizes: np.ndarray,
+    of_kinds: np.ndarray,
+    offsets: np.ndarray,
+) -> np.ndarray:
+    """`of_kinds` is what `sides` gives, and `offsets` is goals by sides by items."""
+    values = np.empty(items.shape)
+    for row in range(len(items)):
+        scored = min(row, len(scores) - 1)
+        for column in range(items.shape[1]):
+            values[row, column] = scores[scored, column]
+        for goal in range(len(offsets)):
+            size = sizes[row, goal]
+            for column in range(items.shape[1] if size else 0):
+                if items[row, column] >= 0:
+                    side = of_kinds[goal, np.uint16(kinds[row, column])]
+                    values[row, column] += size * offsets[goal, side, np.uint32(items[row, column])]
+    return values

@@ -1,0 +1,129 @@
+"""What a strategy reached, beside what was asked of it and of the run."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fairloop.core.groups import ALL, PROMOTED, Groups
+from fairloop.core.limits import LEAST_IN_SEGMENT
+from fairloop.goals.bounds import Bound, Bounds
+from fairloop.goals.judgement import ROUNDING, Evidence, Share
+from fairloop.goals.membership import members
+from fairloop.metrics.changes import finite
+from fairloop.metrics.tally import Row
+from fairloop.runs.records import GoalRow, Outcome, Unmet
+from fairloop.strategies.own import OwnRule
+from fairloop.strategies.promise import Check
+from fairloop.strategies.rules import Rule
+from fairloop.strategies.strategy import Shares, Strategy
+from fairloop.study.evaluate import RuleTotal
+
+TOO_FEW = "small segments"
+_WORST_FIRST = "missed", "open", "met"
+
+
+class Fitted(NamedTuple):
+    strategy: Strategy
+    rule: Rule
+    origins: Mapping[str, float]  # where the ramp of each bound or share starts
+    bounds: Bounds | None  # its own, at full strength
+    ramped: Bounds | None
+    shares: Shares  # after the ramp
+    check: Check | None
+    conflicts: Mapping[int, Sequence[int]]  # by bound, the goals in its way
+
+
+class Judged:
+    """A strategy's lists, against the run's bounds and its own."""
+
+    def __init__(self, fitted: Fitted, run: Bounds | None, evidence: Sequence[Evidence], listeners: int) -> None:
+        """`evidence` is for the bounds that `bounds_to_judge` gives."""
+        self._fitted, self._run, self._listeners = fitted, run, listeners
+        judged = zip(bounds_to_judge(fitted, run), evidence, strict=True)
+        self._shares = {bounds.key: found.shares() for bounds, found in judged}
+
+    def _row(self, bounds: Bounds, bound: Bound, share: Share) -> GoalRow:
+        goal = bounds.goals[bound.goal]
+        verdict = share.verdict(bound.wanted, goal.floor)
+        if share.listeners < LEAST_IN_SEGMENT <= self._listeners and (bound.where != ALL or share.listeners):
+            return GoalRow(goal.text, ALL if bound.where == ALL else TOO_FEW, goal.share, None, None, None, verdict)
+        return GoalRow(
+            goal.text, bound.where, bound.wanted, finite(share.value), finite(share.low), finite(share.high), verdict
+        )
+
+    def rows(self) -> list[GoalRow]:
+        """Where the run and the strategy have the same goal, it stands once. So do its small segments, by the worst."""
+        rows: dict[tuple[str, str], GoalRow] = {}
+        for bounds in bounds_to_judge(self._fitted, self._run):
+            for bound, share in zip(bounds.bounds, self._shares[bounds.key], strict=True):
+                row = self._row(bounds, bound, share)
+                first = rows.setdefault((row.goal, row.segment), row)
+                if row.segment == TOO_FEW and _WORST_FIRST.index(row.verdict) < _WORST_FIRST.index(first.verdict):
+                    rows[row.goal, row.segment] = row
+        return list(rows.values())
+
+    def _lacking(self) -> float:
+        if not (run := self._run):
+            return 0
+        shortfalls = np.array(list(map(Share.shortfall, self._shares[run.key], run.wanted, run.floors)))
+        return float(shortfalls[shortfalls > ROUNDING].sum())
+
+    def _unmet(self) -> list[Unmet]:
+        fitted, unmet = self._fitted, []
+        if not (fitted.bounds and (ramped := fitted.ramped)) or (fitted.check and not fitted.check.refitted):
+            return []
+        for number, (bound, share) in enumerate(zip(ramped.bounds, self._shares[fitted.bounds.key], strict=True)):
+            goal = ramped.goals[bound.goal]
+            if share.shortfall(bound.wanted, goal.floor) > ROUNDING:
+                row, rivals = (
+                    self._row(ramped, bound, share),
+                    [ramped.goals[rival].text for rival in fitted.conflicts.get(number, ())],
+                )
+                unmet.append(
+                    Unmet(goal=goal, segment=row.segment, wanted=row.wanted, reached=row.value, conflicts=rivals)
+                )
+        return unmet
+
+    def _check(self) -> Check | None:
+        if not (check := self._fitted.check):
+            return None
+        least = LEAST_IN_SEGMENT if self._listeners >= LEAST_IN_SEGMENT else 0
+        return check.model_copy(
+            update={"exposure": {name: one for name, one in check.exposure.items() if one.listeners >= least}}
+        )
+
+    def outcome(self, total: RuleTotal, rows: Sequence[Row], groups: Groups, round: int) -> Outcome:
+        fitted, strategy, shown = self._fitted, self._fitted.strategy, total.tally.gauge.shown
+        at_shown = {(row.metric, row.group): row.value for row in rows if row.k == shown}
+        asked = {name: float(share) for name, share in fitted.shares.items()}
+        for bound in fitted.ramped.bounds if fitted.ramped else ():
+            if fitted.ramped and (goal := fitted.ramped.goals[bound.goal]).is_plain_floor:
+                asked[goal.group] = bound.wanted
+
+        def reached(name: str) -> float:
+            parts = [PROMOTED] if name == PROMOTED else np.array(groups.names)[members(groups, name)]
+            return float(sum(at_shown.get(("exposure", part), 0) for part in parts))
+
+        stored = not round and not isinstance(fitted.rule, OwnRule)
+        return Outcome(
+            goal=strategy.goal_metric,
+            asked=asked,
+            reached={name: reached(name) for name in asked or [PROMOTED]},
+            changed=at_shown.get(("changed", ALL), 0.0),
+            lists=int(total.tally.moments["changed"].totals[1].max()),
+            short=total.short,
+            shown=shown,
+            trains=strategy.trains,
+            reranks=strategy.reranks,
+            ramps=strategy.ramps,
+            rule=fitted.rule.model_dump(mode="json", exclude={"shape", "bounds"}) if stored else None,
+            spread=strategy.spread,
+            check=self._check(),
+            unmet=self._unmet(),
+            lacking=self._lacking(),
+        )
+
+
+def bounds_to_judge(fitted: Fitted, run: Bounds | None) -> list[Bounds]:
+    return list({bounds.key: bounds for bounds in (run, fitted.bounds) if bounds}.values())
