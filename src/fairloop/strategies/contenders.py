@@ -16,6 +16,7 @@ from fairloop.core.limits import MAX_DEPTH
 from fairloop.jit import kernel
 
 _NO_WEIGHTS = np.zeros(MAX_DEPTH)
+_TILE = 8  # lists that are merged in step, since each step of one list waits for the one before
 _LAST = np.iinfo(np.int32).max  # the column of the gap that ends a line
 
 
@@ -133,30 +134,38 @@ def _merge(
 ) -> None:
     """Fill each free place with the best of the candidates who head their lines."""
     count = starts.shape[1]
-    heads, head_values = np.empty(count, np.uint32), np.empty(count)
-    for row in range(len(values)):
-        own, total = np.uint32(row_of_list[row]), 0.0
-        for kind in range(count):
-            heads[kind] = starts[row, kind]
-            head_values[kind] = values[row, heads[kind]] + offsets[own, kind]
+    heads, head_values = np.empty((_TILE, count), np.uint32), np.empty((_TILE, count))
+    totals[:] = 0
+    for first in range(0, len(values), _TILE):
+        lists = np.uint64(min(_TILE, len(values) - first))
+        for one in range(lists):
+            row = np.uint64(first) + one
+            for kind in range(count):
+                heads[one, kind] = starts[row, kind]
+                head_values[one, kind] = values[row, heads[one, kind]] + offsets[np.uint32(row_of_list[row]), kind]
         for place in range(stays.shape[1]):
-            if stays[row, place]:
-                placed_columns[row, place] = place
-                total += (
-                    weights[place] * offsets[own, max(0, placed_kinds[row, place])] * (placed_kinds[row, place] >= 0)
-                )
-                continue
-            best, value, tied = 0, head_values[0], False
-            for kind in range(1, count):
-                tied |= (head_values[kind] == value) & (value > -np.inf)
-                best += (kind - best) * (head_values[kind] > value)
-                value = max(value, head_values[kind])
-            for kind in range(count if tied else 0):
-                if head_values[kind] == value and columns[row, heads[kind]] < columns[row, heads[best]]:
-                    best = kind
-            chosen = np.uint32(best)
-            placed_columns[row, place], placed_kinds[row, place] = columns[row, heads[chosen]], chosen
-            total += weights[place] * value
-            heads[chosen] += 1
-            head_values[chosen] = values[row, heads[chosen]] + offsets[own, chosen]
-        totals[row] = total
+            for one in range(lists):
+                row = np.uint64(first) + one
+                own = np.uint32(row_of_list[row])
+                if stays[row, place]:
+                    staying = placed_kinds[row, place]
+                    placed_columns[row, place] = place
+                    totals[row] += weights[place] * offsets[own, np.uint16(max(0, staying))] * (staying >= 0)
+                    continue
+                best, value, tied = 0, head_values[one, 0], False
+                for kind in range(1, count):
+                    tied |= (head_values[one, kind] == value) & (value > -np.inf)
+                    best += (kind - best) * (head_values[one, kind] > value)
+                    value = max(value, head_values[one, kind])
+                for kind in range(count if tied else 0):
+                    if (
+                        head_values[one, kind] == value
+                        and columns[row, heads[one, kind]] < columns[row, heads[one, best]]
+                    ):
+                        best = kind
+                chosen = np.uint32(best)
+                head = heads[one, chosen]
+                placed_columns[row, place], placed_kinds[row, place] = columns[row, head], chosen
+                totals[row] += weights[place] * value
+                heads[one, chosen] = following = np.uint32(head + np.uint32(1))
+                head_values[one, chosen] = values[row, following] + offsets[own, chosen]
