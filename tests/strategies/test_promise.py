@@ -14,7 +14,8 @@ import fairloop
 from benchmarks.promise import CHANGES, exposure_of, requests_of
 from examples.service import server
 from fairloop import exposure
-from fairloop.strategies import contenders, kernels, shape
+from fairloop.strategies import kernels
+from fairloop.strategies.offsets import contenders, shape
 from tests.helpers import LABELS, as_lists, frame, value
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fairloop.strategies import queues
-from fairloop.strategies.contenders import Contenders
+from fairloop.strategies.offsets.contenders import Contenders
 
 LISTS, WIDTH, LENGTH = 50, 30, 12
 CLASSES = np.array([0, 1, 1])

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairloop
-from fairloop.strategies import target
+from fairloop.strategies.offsets import target
 from tests.helpers import ITEMS, LABELS, audit, frame, rerank, some_lists, value
 
 

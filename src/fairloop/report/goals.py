@@ -9,7 +9,7 @@ from fairloop.core.limits import LEAST_LISTENERS
 from fairloop.goals.goal import Goal
 from fairloop.report.results import percent
 from fairloop.runs.records import GoalRow, Outcome, Unmet
-from fairloop.strategies.promise import Check
+from fairloop.strategies.offsets.promise import Check
 
 _NAMED = 3  # segments or bounds, in a sentence
 

@@ -12,7 +12,7 @@ from fairloop.metrics.changes import Change
 from fairloop.metrics.estimates import Sampled
 from fairloop.metrics.segments import SegmentRow
 from fairloop.metrics.tally import Row
-from fairloop.strategies.promise import Check
+from fairloop.strategies.offsets.promise import Check
 
 FORMAT = 3
 BASE = "base"  # the scenario of the run's own settings

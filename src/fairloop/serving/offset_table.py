@@ -20,7 +20,7 @@ from fairloop.formats.columns import column_key
 from fairloop.goals.bounds import Bounds
 from fairloop.goals.membership import attribute_of
 from fairloop.strategies.context import Context
-from fairloop.strategies.offsets import Offsets, layout_of
+from fairloop.strategies.offsets.rule import Offsets, layout_of
 from fairloop.strategies.reranking import Reranking
 from fairloop.strategies.rules import Rule
 

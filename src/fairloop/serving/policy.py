@@ -21,9 +21,9 @@ from fairloop.core.options import Options, as_tuple, flag
 from fairloop.core.settings import ListSettings, Settings
 from fairloop.formats.columns import column_key
 from fairloop.goals.bounds import Bounds
-from fairloop.strategies.former import FormerOffsets
-from fairloop.strategies.offsets import Offsets
-from fairloop.strategies.promise import check
+from fairloop.strategies.offsets.former import FormerOffsets
+from fairloop.strategies.offsets.promise import check
+from fairloop.strategies.offsets.rule import Offsets
 from fairloop.strategies.registry import choose_strategy
 from fairloop.strategies.rules import Balanced, Calibrated, Keep, Minimums, Quota, Rule, Shift
 from fairloop.strategies.strategy import Aim, Fitting, Steps, Strategy, applying

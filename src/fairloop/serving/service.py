@@ -22,7 +22,7 @@ from fairloop.serving.policy import SavedPolicy
 from fairloop.serving.watch import Served, Status, Watch
 from fairloop.strategies.cap import ArtistCap
 from fairloop.strategies.context import Context
-from fairloop.strategies.offsets import ScoredRule
+from fairloop.strategies.offsets.rule import ScoredRule
 from fairloop.strategies.reranking import Reranking
 
 if TYPE_CHECKING:

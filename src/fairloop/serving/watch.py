@@ -20,10 +20,10 @@ from fairloop.goals.cells import Cell
 from fairloop.goals.goal import Goal
 from fairloop.goals.judgement import ByList, Evidence, Share
 from fairloop.strategies.context import Context
-from fairloop.strategies.former import FormerOffsets
 from fairloop.strategies.offered import InMemory, Offered, SomeLists
-from fairloop.strategies.offsets import Offsets
-from fairloop.strategies.promise import Exposure, check, drifted, refit
+from fairloop.strategies.offsets.former import FormerOffsets
+from fairloop.strategies.offsets.promise import Exposure, check, drifted, refit
+from fairloop.strategies.offsets.rule import Offsets
 from fairloop.strategies.rules import Rule
 
 _FIRST_CHECK = 200  # lists

@@ -15,10 +15,10 @@ from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.core.streams import stream
 from fairloop.core.threads import workers
-from fairloop.strategies.contenders import Contenders
 from fairloop.strategies.context import Context, remembered
 from fairloop.strategies.hashes import KnownHashes
-from fairloop.strategies.offsets import Offsets
+from fairloop.strategies.offsets.contenders import Contenders
+from fairloop.strategies.offsets.rule import Offsets
 from fairloop.strategies.reranking import Reranking
 
 T = TypeVar("T")

@@ -11,9 +11,9 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED
 from fairloop.goals.goal import Goal
 from fairloop.strategies.fair import fair_minimums
+from fairloop.strategies.offsets.spread import STRENGTH, fit_spread
 from fairloop.strategies.own import own_strategy
 from fairloop.strategies.rules import Balanced, Calibrated, Minimums, Quota, Rule, Shift
-from fairloop.strategies.spread import STRENGTH, fit_spread
 from fairloop.strategies.strategy import NONE, Aim, Fitting, Shares, Steps, Strategy, applying
 from fairloop.strategies.training import Trained, Training, combined, divided, upweighted
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fairloop.core.block import Block, rank_weights
-from fairloop.strategies.contenders import Contenders
 from fairloop.strategies.context import Context
 from fairloop.strategies.hashes import listener_hashes
 from fairloop.strategies.labelled import Labelled
+from fairloop.strategies.offsets.contenders import Contenders
 
 
 class Reordered(NamedTuple):

@@ -11,8 +11,8 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED
 from fairloop.core.options import Options
 from fairloop.strategies import queues
-from fairloop.strategies.contenders import Contenders
 from fairloop.strategies.labelled import Labelled, counting
+from fairloop.strategies.offsets.contenders import Contenders
 from fairloop.strategies.reranking import Reordered, Reranking
 
 

@@ -12,7 +12,7 @@ from fairloop.goals.goal import Goal, read_goals
 from fairloop.goals.membership import members
 from fairloop.strategies.context import Context, classes_of
 from fairloop.strategies.offered import Offered
-from fairloop.strategies.promise import Check
+from fairloop.strategies.offsets.promise import Check
 from fairloop.strategies.rules import Keep, Rule
 from fairloop.strategies.training import Trained, Training
 

@@ -13,8 +13,8 @@ from fairloop.goals.membership import members
 from fairloop.metrics.changes import finite
 from fairloop.metrics.tally import Row
 from fairloop.runs.records import GoalRow, Outcome, Unmet
+from fairloop.strategies.offsets.promise import Check
 from fairloop.strategies.own import OwnRule
-from fairloop.strategies.promise import Check
 from fairloop.strategies.rules import Rule
 from fairloop.strategies.strategy import Shares, Strategy
 from fairloop.study.evaluate import RuleTotal

@@ -29,10 +29,10 @@ from fairloop.runs.records import FrontierPoint, GoalRow, Outcome
 from fairloop.strategies.cap import ArtistCap
 from fairloop.strategies.context import Context
 from fairloop.strategies.offered import Offered
+from fairloop.strategies.offsets.target import conflicts
 from fairloop.strategies.ramp import ramp_origins, ramped_shares
 from fairloop.strategies.rules import Rule
 from fairloop.strategies.strategy import NONE, Aim, Fitting, Steps, Strategy
-from fairloop.strategies.target import conflicts
 from fairloop.strategies.training import Trained
 from fairloop.study.aims import Aims
 from fairloop.study.breakdowns import ListBreakdown

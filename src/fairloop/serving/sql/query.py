@@ -18,8 +18,8 @@ from fairloop.goals.goal import Goal
 from fairloop.goals.membership import is_further
 from fairloop.serving.policy import SavedPolicy
 from fairloop.serving.sql import words
-from fairloop.strategies import multipliers
-from fairloop.strategies.offsets import TIES, ScoredRule
+from fairloop.strategies.offsets import multipliers
+from fairloop.strategies.offsets.rule import TIES, ScoredRule
 from fairloop.strategies.rules import Calibrated, Quota
 
 

@@ -15,10 +15,10 @@ from scipy.special import entr
 from fairloop.exposure import exposure
 from fairloop.goals.bounds import Bounds
 from fairloop.strategies.offered import Offered
-from fairloop.strategies.offsets import Offsets
+from fairloop.strategies.offsets.rule import Offsets
+from fairloop.strategies.offsets.shape import LIFTED, OTHER, Shape, sides
+from fairloop.strategies.offsets.target import fit_target, solved
 from fairloop.strategies.reranking import Reranking
-from fairloop.strategies.shape import LIFTED, OTHER, Shape, sides
-from fairloop.strategies.target import fit_target, solved
 
 STRENGTH = 0.3
 _STEPS = 8

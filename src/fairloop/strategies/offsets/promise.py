@@ -12,13 +12,13 @@ from fairloop.core.options import Options
 from fairloop.goals.bounds import Bounds
 from fairloop.goals.judgement import ROUNDING, ByList, Evidence, Share
 from fairloop.moments import Z
-from fairloop.strategies.former import FormerOffsets
 from fairloop.strategies.offered import Offered
-from fairloop.strategies.offsets import Offsets, layout_of
+from fairloop.strategies.offsets.former import FormerOffsets
+from fairloop.strategies.offsets.rule import Offsets, layout_of
+from fairloop.strategies.offsets.spread import fit_spread, with_shape
+from fairloop.strategies.offsets.target import solved, unfitted, usual_ranges
 from fairloop.strategies.reranking import Reranking
 from fairloop.strategies.rules import Rule
-from fairloop.strategies.spread import fit_spread, with_shape
-from fairloop.strategies.target import solved, unfitted, usual_ranges
 
 TOLERANCE = 0.01  # of the exposure, beside its noise
 

@@ -13,11 +13,11 @@ import numpy as np
 from fairloop.core.limits import LEAST_LISTENERS
 from fairloop.exposure import exposure_by_row
 from fairloop.goals.bounds import Bounds
-from fairloop.strategies.contenders import Contenders
-from fairloop.strategies.multipliers import held_attributes
 from fairloop.strategies.offered import Lined, Offered
-from fairloop.strategies.offsets import TIES, Offsets, layout_of, with_ties
-from fairloop.strategies.solver import Problem, Trial, minimise, settle
+from fairloop.strategies.offsets.contenders import Contenders
+from fairloop.strategies.offsets.multipliers import held_attributes
+from fairloop.strategies.offsets.rule import TIES, Offsets, layout_of, with_ties
+from fairloop.strategies.offsets.solver import Problem, Trial, minimise, settle
 
 PASSED_BY = 0.002  # at most, of a bound that binds
 HELD_WITHIN = 0.003  # of the unlabelled items' own exposure

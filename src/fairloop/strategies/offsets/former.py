@@ -10,9 +10,9 @@ from pydantic import Field, model_validator
 from fairloop.core.options import Options
 from fairloop.goals.bounds import Bounds
 from fairloop.goals.goal import Goal
-from fairloop.strategies.contenders import Contenders
 from fairloop.strategies.context import Context
-from fairloop.strategies.offsets import ScoredRule
+from fairloop.strategies.offsets.contenders import Contenders
+from fairloop.strategies.offsets.rule import ScoredRule
 from fairloop.strategies.reranking import Reordered, Reranking
 
 

@@ -9,12 +9,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from fairloop.core.errors import FairloopError
 from fairloop.goals.bounds import Bounds
-from fairloop.strategies.contenders import Contenders
 from fairloop.strategies.context import Context
-from fairloop.strategies.multipliers import Multipliers, held_attributes
+from fairloop.strategies.offsets.contenders import Contenders
+from fairloop.strategies.offsets.multipliers import Multipliers, held_attributes
+from fairloop.strategies.offsets.shape import Shape
 from fairloop.strategies.reranking import Reordered, Reranking
 from fairloop.strategies.rules import Rule
-from fairloop.strategies.shape import Shape
 
 TIES = "ties"  # what the listeners' hashes are for
 
