@@ -54,12 +54,13 @@ class Shape(Options):
         lifted = weights[:, LIFTED] - self.largest
         return np.stack([lifted, np.array(self.others)[:, None] * weights[:, OTHER], np.zeros_like(lifted)], axis=1)
 
-    def _by_item(self, context: Context) -> np.ndarray:
+    def _table(self, context: Context) -> tuple[np.ndarray, np.ndarray]:
+        """Goals by sides by entries, and each item's entry. All artists without exposure share the last."""
         artists = context.catalogue.artists.ids
         rows = artists.index(pa.array(list(self.exposure), pa.string()))
-        exposure = np.zeros(len(artists) + 1)  # the last is for a track without an artist
-        exposure[rows[rows >= 0]] = np.array(list(self.exposure.values()))[rows >= 0]
-        return self.offsets(exposure).take(context.catalogue.first_artists, axis=2)
+        entries = np.full(len(artists) + 1, len(rows), np.uint32)  # the last is for a track without an artist
+        entries[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
+        return self.offsets(np.array([*self.exposure.values(), 0])), entries[context.catalogue.first_artists]
 
     def added_to(
         self,
@@ -71,9 +72,9 @@ class Shape(Options):
         context: Context,
     ) -> np.ndarray:
         """`sizes` is lists by goals; the others are lists by candidates."""
-        offsets = context.once(("shape", self._digest), lambda: self._by_item(context))
+        table = context.once(("shape", self._digest), lambda: self._table(context))
         of_kinds = context.of_cells(("sides", terms), lambda: sides(terms))
-        return with_artists_offsets(scores, items, kinds, sizes, of_kinds, offsets)
+        return with_artists_offsets(scores, items, kinds, sizes, of_kinds, *table)
 
 
 @kernel
@@ -84,8 +85,9 @@ def with_artists_offsets(
     sizes: np.ndarray,
     of_kinds: np.ndarray,
     offsets: np.ndarray,
+    entries: np.ndarray,
 ) -> np.ndarray:
-    """`of_kinds` is what `sides` gives, and `offsets` is goals by sides by items."""
+    """`of_kinds` is what `sides` gives, and the last two are the table of the artists' offsets."""
     values = np.empty(items.shape)
     for row in range(len(items)):
         scored = min(row, len(scores) - 1)
@@ -96,5 +98,5 @@ def with_artists_offsets(
             for column in range(items.shape[1] if size else 0):
                 if items[row, column] >= 0:
                     side = of_kinds[goal, np.uint16(kinds[row, column])]
-                    values[row, column] += size * offsets[goal, side, np.uint32(items[row, column])]
+                    values[row, column] += size * offsets[goal, side, entries[np.uint32(items[row, column])]]
     return values
