@@ -12,10 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairloop.core.limits import MAX_DEPTH
 from fairloop.jit import kernel
 
-_NO_WEIGHTS = np.zeros(MAX_DEPTH)
 _TILE = 8  # lists that are merged in step, since each step of one list waits for the one before
 _LAST = np.iinfo(np.int32).max  # the column of the gap that ends a line
 
@@ -63,8 +61,9 @@ class Contenders(NamedTuple):
         rows, places = np.nonzero(self.columns != _LAST)
         return rows, self.columns[rows, places]
 
-    def placed(self, offsets: np.ndarray, row_of_list: np.ndarray, weights: np.ndarray = _NO_WEIGHTS) -> Placed:
+    def placed(self, offsets: np.ndarray, row_of_list: np.ndarray, weights: np.ndarray | None = None) -> Placed:
         """`offsets` is rows by kinds. Of equal candidates, the earlier comes first. Only `totals` needs weights."""
+        weights = np.zeros(self.stays.shape[1]) if weights is None else weights
         placed = Placed(np.empty(self.stays.shape, np.int32), self.given_kinds.copy(), np.empty(len(self.stays)))
         _merge(self.values, self.columns, self.starts, self.stays, offsets, row_of_list, weights, *placed)
         return placed
