@@ -24,8 +24,10 @@ def costs(result, strategy):
     )
 
 
-def audited(inputs, goal, seeds=5):
-    return fairloop.audit(**inputs, goal=goal, model="als", seeds=seeds, k=10, frontier=False, by="none")
+def audited(inputs, goal, seeds=5, strategy=None):
+    return fairloop.audit(
+        **inputs, strategy=strategy, goal=goal, model="als", seeds=seeds, k=10, frontier=False, by="none"
+    )
 
 
 def on_other_listeners(inputs, goal, group):

@@ -1,5 +1,6 @@
 """Agreement with the papers' own code, and what fairloop claims of the real data."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -66,12 +67,16 @@ def test_spread_reaches_more_women_for_little_more_and_keeps_the_men(real, name,
     assert (found[0] >= women, found[1] <= loss, found[2] >= 0.97) == (True, True, True), found
 
 
-@pytest.mark.parametrize(("name", "score", "ndcg"), [("tracks", 0.0142, 0.0112), ("hetrec", 0.01105, 0.0148)])
-def test_holding_the_unlabelled_total_costs_less_than_keeping_their_places_did(real, name, score, ndcg):
-    """The figures are those of 0.2.0, over the same five seeds."""
-    result = goals.audited(quality.real_sets(real)[name], f"promoted>={goals.FOR_WOMEN[name]}")
-    lost = goals.costs(result, "target")
-    assert (lost[0] <= 0.65 * score, lost[1] <= 0.85 * ndcg) == (True, True), lost
+def test_holding_the_unlabelled_total_costs_less_than_keeping_their_places_did(real):
+    """The parts of the score and of the nDCG that 0.2.0 lost, over the same five seeds."""
+    formerly = {"tracks": (0.0142, 0.0112), "lfm1b": (0.01274, 0.0109), "hetrec": (0.01105, 0.0148)}
+    sets, ratios = quality.real_sets(real), []
+    for name, lost in formerly.items():
+        result = goals.audited(sets[name], f"promoted>={goals.FOR_WOMEN[name]}", strategy="target")
+        ratios.append(np.divide(goals.costs(result, "target")[:2], lost))
+    scores, ndcgs = np.transpose(ratios)
+    assert scores.max() <= 0.65
+    assert ndcgs.mean() <= 0.75
 
 
 def test_one_policy_holds_parity_local_artists_and_a_ceiling_on_the_real_tracks(real):
