@@ -53,7 +53,9 @@ def test_several_goals_hold_on_two_surfaces_whose_scores_differ_fifty_fold(servi
     )
     passed_by = (table.value - table.wanted) * np.where(table.index.get_level_values("goal") == GOALS[2], -1, 1)
     assert passed_by.min() >= 0
-    assert passed_by[result.policy.rule.acts()].max() <= 0.002
+    rule = result.policy.rule
+    acts = [acts for acts, bound in zip(rule.acts(), rule.bounds.bounds, strict=True) if bound.segment != "others"]
+    assert passed_by[acts].max() <= 0.002
     before, after = (
         shares(rows, ~rows.labelled, ["surface"])
         for rows in (shown(service.candidates, service), shown(result.lists, service))
@@ -69,8 +71,10 @@ def test_lists_that_no_goal_covers_are_left_as_they_are(service):
     assert (both.item_x == both.item_y).groupby(both.surface).all().to_dict() == {"home": True, "radio": False}
 
 
-def test_results_depend_on_neither_threads_nor_row_order(service, inputs):
+def test_results_depend_on_neither_threads_nor_row_order(inputs):
+    service = fairloop.generate_service(2500, 800, depth=30)  # several blocks, for the solver's threads
     options = inputs | {"history": service.plays, "strategy": "spread"}
+    options |= {"labels": service.labels, "listeners": service.listeners}
     first = fairloop.rerank(service.candidates, **options, threads=1)
     second = fairloop.rerank(service.candidates.sample(frac=1, random_state=0), **options, threads=3)
     assert first.lists.equals(second.lists)

@@ -63,7 +63,7 @@ def test_the_hint_for_a_local_value_leads_on_and_names_may_hold_separators(here,
     line = "rerank recs.csv --labels labels.csv --listeners listeners.csv -n 1 -o out.csv --goal 'country=local>=1'"
     cli(f"{line} {hint(cli(line, fails=True)).replace('THEIRS', 'GB')}")
     assert pd.read_csv("out.csv")["item"].tolist() == ["M1", "M1", "M2"]
-    assert "out of reach" in cli(f"{line} --same country:UK=UK")
+    assert "does not cover them" in cli(f"{line} --same country:UK=UK")
     goal = "country=R+B>=1 on country=Korea, Republic of"
     assert fairloop.rerank(LISTS, labels=LABELLED, listeners=LISTENERS, goal=goal, n=1).lists["item"].tolist() == [
         "M1",

@@ -112,9 +112,7 @@ def test_tracks_with_two_label_files_as_users_keep_them(service, cli):
     with pytest.raises(duckdb.Error, match=r"sql\(items="):
         in_sql(policy.sql(labels=["genders", "countries"]), **tables)
     offsets = pd.read_csv("offsets.csv", dtype={"item": str})
-    as_the_table = recs.rename(columns={"placement": "surface"}).assign(
-        country=recs.country.replace("UK", "GB").str.lower()
-    )
+    as_the_table = recs.rename(columns={"placement": "surface"}).assign(country=recs.country.replace("UK", "GB"))
     assert by_table(as_the_table, offsets) == ours
     service = fairloop.Policy("p.json", ["genders.csv", "countries.csv"], items="tracks.csv")
     for (user, surface, country), rows in recs.groupby(["user", "placement", "country"]):

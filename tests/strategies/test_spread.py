@@ -44,7 +44,7 @@ def test_it_shares_the_gain_more_widely_and_overshoots_by_one_listener_at_most(s
 
 def test_a_sample_of_the_lists_is_enough_for_the_shape(small, monkeypatch):
     whole = fairloop.audit(**small, model="als", strategy=["target:0.6", "spread:0.6"], frontier=False)
-    monkeypatch.setattr(offered, "_SAMPLE", 100)
+    monkeypatch.setattr(offered, "SAMPLE", 100)
     sampled = fairloop.audit(**small, model="als", strategy="spread:0.6", frontier=False)
     assert value(sampled, "exposure", "promoted", 10, "spread:0.6") == pytest.approx(0.6005, abs=0.0005)
     target, *both = (

@@ -144,7 +144,7 @@ def test_a_start_from_some_blocks_only_saves_passes_over_all(wide, monkeypatch):
     )
     passes_over_all = []
     for sample in 10**9, 1000:
-        monkeypatch.setattr(target, "_SAMPLE", sample)
+        monkeypatch.setattr(target, "SAMPLE", sample)
         sizes.clear()
         assert 0.5 <= fairloop.recommend(**wide, model="pop", goal="promoted>=0.5").goals.value[0] <= 0.502
         passes_over_all.append(sizes.count(3))

@@ -18,8 +18,9 @@ from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
 from fairloop.core.settings import ListSettings, RerankSettings
 from fairloop.formats.write import check_list_output, encode, format_of, read_lists, refuse_inputs, table_writer
+from fairloop.goals.goal import Goal, read_goals
 from fairloop.metrics.tally import Row
-from fairloop.report.goals import goal_lines, goal_notes, unmet_notes
+from fairloop.report.goals import by_shortfall, goal_lines, goal_notes, unmet_notes
 from fairloop.report.results import percent
 from fairloop.report.summary import reading_notes
 from fairloop.runs.records import GoalRow
@@ -66,6 +67,13 @@ def write_lists(
 ) -> Ranked:
     require_labels(settings)
     [strategy] = scenario.strategies.values()
+    own_goals = [goal.text for goal in strategy.aim.goals] if strategy.aim else []
+    only_judged = [goal for goal in read_goals(settings.goal) if goal.text not in own_goals]
+    if only_judged and (settings.save_policy or settings.save_offsets):
+        raise FairloopError(
+            f"{strategy.name} is only judged by the goal {only_judged[0].text}, so what is saved would not hold it. "
+            "Give every goal as a --goal, with target or spread and no number."
+        )
     if settings.save_policy:
         _check_policy_output(output_path(settings.save_policy, "--save-policy"), settings, strategy, [*inputs, output])
     if settings.save_offsets:
@@ -92,7 +100,10 @@ def write_lists(
             raise FairloopError(f"No policy can be saved from these lists. {unfit}")
         applied = serve(data, scenario, aims, settings, path, runner, progress)
         lists = path.absolute() if output else read_lists(path)
-    unfit = unfit or " ".join(unmet_notes(applied.outcome))
+    if not (unfit or applied.outcome.reaches_own_goals):
+        unfit = " ".join(
+            [*unmet_notes(applied.outcome), "Loosen the goal, narrow it with `on`, or offer more candidates."]
+        )
     policy = SavedPolicy.of(strategy, applied.rule, settings, data, unfit) if strategy.can_be_saved else None
     if policy and (settings.save_policy or settings.save_offsets):
         _save(policy, settings, data, f" The lists are in {output}." * bool(output))
@@ -101,7 +112,7 @@ def write_lists(
         [(stage, *row) for stage, rows in stages.items() for row in rows], columns=["stage", *Row._fields]
     )
     goals = pd.DataFrame(applied.goals, columns=GoalRow._fields)
-    return Ranked(metrics, goals, policy, _summary(strategy, applied, data), lists)
+    return Ranked(metrics, goals, policy, _summary(strategy, only_judged, applied, data), lists)
 
 
 def _only_shown_places(strategy: Strategy, data: Dataset, shown: int) -> str:
@@ -159,7 +170,7 @@ def _check_policy_output(path: Path, settings: ListSettings, strategy: Strategy,
             raise FairloopError(f"{path} exists, and is no policy. Choose another name, or add --overwrite.") from None
 
 
-def _summary(strategy: Strategy, applied: Applied, data: Dataset) -> str:
+def _summary(strategy: Strategy, only_judged: Sequence[Goal], applied: Applied, data: Dataset) -> str:
     before, after = (
         {(row.metric, row.group): row.value for row in rows} for rows in (applied.organic_rows, applied.rows)
     )
@@ -180,4 +191,8 @@ def _summary(strategy: Strategy, applied: Applied, data: Dataset) -> str:
     elif strategy is not NONE and not outcome.trains:
         lines.append(f"{strategy.name} changed no list in the top {outcome.shown}.")
     lines += goal_lines(strategy.aim.goals if strategy.aim else (), applied.goals)
+    for goal in only_judged:
+        worst = by_shortfall(goal, applied.goals)[0]
+        lines.append(f"{strategy.name} was not fitted to {goal.text}, and that goal is {worst.verdict}.")
+    lines += goal_lines(only_judged, applied.goals)
     return "\n".join([*lines, *goal_notes(outcome)])

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import compress
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -22,7 +23,7 @@ from fairloop.goals.kinds import local_codes
 from fairloop.goals.membership import attribute_of, history_shares
 
 NO_BOUND = -1
-Place = tuple[str | None, str | None]  # a surface and a segment
+Where = tuple[str | None, str | None]  # a surface and a segment
 _MANY = 0.05  # of the listeners
 _ROWS = 50_000  # of histories at a time
 
@@ -64,8 +65,20 @@ class Bounds(Options):
     @property
     def columns(self) -> list[str]:
         """Of the lists or the listeners, each once."""
-        names = (*[SURFACE] * self.by_surface, *(name for goal in self.goals for name in goal.columns))
+        names = [SURFACE] if self.by_surface else []
+        names += [name for goal in self.goals for name in goal.columns]
         return list({column_key(name): name for name in names}.values())
+
+    def values_named(self, column: str) -> list[str]:
+        """Those of a column of the lists or the listeners that have a bound of their own, or that `on` names."""
+        if column == SURFACE and self.by_surface:
+            return [str(surface) for surface in self.surfaces]
+        key, values = column_key(column), list[str]()
+        for number, goal in enumerate(self.goals):
+            values += [value for name, named in goal.on.items() if column_key(name) == key for value in named]
+            if goal.each and column_key(goal.each) == key:
+                values += [str(bound.segment) for bound in self.bounds if bound.goal == number]
+        return [value for value in values if value not in (UNKNOWN, OTHERS)]
 
     @property
     def wanted(self) -> np.ndarray:
@@ -81,7 +94,18 @@ class Bounds(Options):
         """Of each bound: the group alone for a plain floor, or else the goal; and where it holds, if not everywhere."""
         goals = [goal.group if goal.is_plain_floor else goal.text for goal in self.goals]
         goals = goals if len(set(goals)) == len(goals) else [goal.text for goal in self.goals]
-        return [goals[bound.goal] + f" in {bound.where}" * (bound.where != ALL) for bound in self.bounds]
+        return [
+            goals[bound.goal] if bound.where == ALL else f"{goals[bound.goal]} in {bound.where}"
+            for bound in self.bounds
+        ]
+
+    def beside_pool(self, number: int) -> list[int]:
+        """For the bound of `others`, those of the segments beside it. Any other bound has none."""
+        pool = self.bounds[number]
+        if pool.segment != OTHERS:
+            return []
+        alike = (n for n, bound in enumerate(self.bounds) if (bound.goal, bound.surface) == (pool.goal, pool.surface))
+        return [n for n in alike if n != number]
 
     @property
     def floors(self) -> list[bool]:
@@ -127,7 +151,12 @@ def covers(goal: Goal, cell: Cell) -> bool:
     """Nothing is local to a listener whose own value is unknown."""
     if goal.local and cell[column_key(goal.attribute)] == UNKNOWN:
         return False
-    return all(value_key(cell[column_key(name)]) in map(value_key, values) for name, values in goal.on.items())
+    return all(value_key(cell[column_key(name)]) in _keys(values) for name, values in goal.on.items())
+
+
+@lru_cache(maxsize=256)
+def _keys(values: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(value_key, values))
 
 
 def _segment(goal: Goal, cell: Cell) -> str | None:
@@ -144,11 +173,11 @@ class Survey:
 
     def bounds(self, goals: Sequence[Goal], catalogue: Catalogue, history: csr_matrix | None) -> Bounds:
         """A goal that cannot apply to these listeners is refused."""
-        goals, bounds = [self._with_known_scope(goal) for goal in goals], []
+        goals, bounds = [self._where_local(self._with_known_scope(goal), catalogue) for goal in goals], []
         for number, goal in enumerate(goals):
-            places = self._places(goal)
-            wanted = self._wanted(goal, places, catalogue, history)
-            bounds += [Bound(goal=number, surface=at[0], segment=at[1], wanted=wanted[at]) for at in places]
+            covered = self._covered(goal)
+            wanted = self._wanted(goal, covered, catalogue, history)
+            bounds += [Bound(goal=number, surface=at[0], segment=at[1], wanted=wanted[at]) for at in covered]
         if len(surfaces := tuple(dict.fromkeys(self._surfaces))) > MAX_SEGMENTS:
             raise FairloopError(
                 f"{self._surface} gives {len(surfaces):,} surfaces, past the limit of {MAX_SEGMENTS}. Merge some, or "
@@ -163,6 +192,21 @@ class Survey:
         on = {renamed(name): self._known_values(goal, renamed(name), pieces) for name, pieces in goal.on.items()}
         by_surface = self._surface and goal.each and renamed(goal.each) == SURFACE  # as every goal is anyway
         return goal.model_copy(update={"on": on, "each": None if by_surface else goal.each})
+
+    def _where_local(self, goal: Goal, catalogue: Catalogue) -> Goal:
+        """A local goal covers only the values that some artist has, or other listeners would make up for the rest.
+
+        They are spelled as the listeners spell them, where any has one.
+        """
+        if not goal.local:
+            return goal
+        attribute, key = attribute_of(goal, catalogue), column_key(goal.attribute)
+        of_listeners = {value_key(cell[key]): cell[key] for cell in self.cells}
+        values = [of_listeners.get(value_key(value), value) for value in compress(attribute.values, attribute.labelled)]
+        asked = next((named for name, named in goal.on.items() if column_key(name) == key), None)
+        on = {name: named for name, named in goal.on.items() if column_key(name) != key}
+        on[attribute.name] = tuple(value for value in values if asked is None or value in asked)
+        return goal.model_copy(update={"on": on})
 
     def _known_values(self, goal: Goal, column: str, pieces: Sequence[str]) -> tuple[str, ...]:
         spellings = Spellings.of(column, self._same)
@@ -180,19 +224,25 @@ class Survey:
         pairs = self._visits.listeners.astype(np.int64) * (len(groups) + 1) + group_of_cell[self._visits.cells]
         return np.bincount(np.unique(pairs) % (len(groups) + 1), minlength=len(groups) + 1)[:-1]
 
-    def _places(self, goal: Goal) -> dict[Place, list[int]]:
-        """The cells of each surface and segment in which the goal must hold."""
-        places = defaultdict(list)
+    def _covered(self, goal: Goal) -> dict[Where, list[int]]:
+        """The cells of each surface and segment in which the goal must hold.
+
+        Under `each`, every surface has the segment `others`, if only for the values that a policy will meet later.
+        """
+        covered = defaultdict(list)
         for number, cell in enumerate(self.cells):
             if covers(goal, cell):
-                places[self._surfaces[number], _segment(goal, cell)].append(number)
-        if not places:
-            raise goal.refusal("it covers no list." + f" No listener has a {goal.attribute}." * goal.local)
+                covered[self._surfaces[number], _segment(goal, cell)].append(number)
+        if not covered:
+            raise goal.refusal(
+                f"no listener has a {goal.attribute} that an artist has." if goal.local else "it covers no list."
+            )
         if not goal.each:
-            return places
-        own, pooled = dict[Place, list[int]](), defaultdict[Place, list[int]](list)
+            return covered
+        own: dict[Where, list[int]] = {}
+        pooled: dict[Where, list[int]] = {(surface, OTHERS): [] for surface, _ in covered}
         for ((surface, segment), cells), count in zip(
-            places.items(), self._listeners(list(places.values())), strict=True
+            covered.items(), self._listeners(list(covered.values())), strict=True
         ):
             if count >= LEAST_LISTENERS and value_key(str(segment)) != OTHERS:
                 own[surface, segment] = cells
@@ -225,22 +275,24 @@ class Survey:
                     f"otherwise, add --same {name}:{value}=THEIRS. If it is right as it is, say so with "
                     f"--same {name}:{value}={value}."
                 )
-        if named := [value for value, count in counts.most_common(10) if count >= LEAST_IN_SEGMENT]:
+        if counts:
+            named = [value for value, count in counts.most_common(10) if count >= LEAST_IN_SEGMENT]
+            such_as = f", such as those whose {name} is {', '.join(named)}" if named else ""
             yield (
-                f"No artist is local to {counts.total():,} listeners, such as those whose {name} is "
-                f"{', '.join(named)}. If the labels spell one otherwise, --same joins the two."
+                f"No artist is local to {counts.total():,} listeners{such_as}, so {goal.text} does not cover them. If "
+                "the labels spell a value otherwise, --same joins the two."
             )
 
     def _wanted(
         self,
         goal: Goal,
-        places: Mapping[Place, list[int]],
+        covered: Mapping[Where, list[int]],
         catalogue: Catalogue,
         history: csr_matrix | None,
-    ) -> dict[Place, float]:
+    ) -> dict[Where, float]:
         """For `history`, the mean over the lists of the share in their listener's history."""
         if goal.share is not None:
-            return dict.fromkeys(places, goal.share)
+            return dict.fromkeys(covered, goal.share)
         if history is None:
             raise goal.refusal("it needs the listeners' history. Give PLAYS, or --history to rerank.")
         sums, counts = np.zeros((2, len(self.cells)))
@@ -252,8 +304,10 @@ class Survey:
             counts += np.bincount(cells, lists * known, len(self.cells))
         if not counts.any():
             raise goal.refusal("no listener's history holds an artist with that label.")
-        without_history = 0.0 if goal.floor else 1.0  # which asks for nothing
-        return {
-            place: min(1.0, sums[cells].sum() / total) if (total := counts[cells].sum()) else without_history
-            for place, cells in places.items()
-        }
+        wanted, without_history = {}, 0.0 if goal.floor else 1.0  # which asks for nothing
+        for where, own in covered.items():
+            # An empty pool goes by its whole surface.
+            rows = own or [cell for (surface, _), some in covered.items() if surface == where[0] for cell in some]
+            total = counts[rows].sum()
+            wanted[where] = min(1.0, sums[rows].sum() / total) if total else without_history
+        return wanted

@@ -39,6 +39,8 @@ class Goal(Options):
         def refuse(problem: str) -> FairloopError:
             return FairloopError(f"--goal '{text}': {problem}")
 
+        if re.search("!\\s*=|≠|<>", text):
+            raise refuse("it cannot say what a value is not. Name the others, or turn it round, as in 'ai=true<=0.1'.")
         if not (parts := _PARTS.fullmatch(text)) or parts["group"].endswith("="):
             raise refuse(f"it has no bound. Write >= or <=, and put the goal in quotes, as in {_EXAMPLE}.")
         if parts["sign"] in "<>":
@@ -66,7 +68,8 @@ class Goal(Options):
     @property
     def group(self) -> str:
         """Its name in the tables."""
-        return f"{self.attribute}=" * bool(self.attribute) + "+".join(self.groups)
+        values = "+".join(self.groups)
+        return f"{self.attribute}={values}" if self.attribute else values
 
     @property
     def is_plain_floor(self) -> bool:

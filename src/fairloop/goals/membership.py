@@ -75,9 +75,15 @@ def with_known_group(goal: Goal, catalogue: Catalogue, same: Sequence[str]) -> G
             raise goal.refusal(
                 f"there is no labelled group {name!r} in {attribute.name}, only {listed or 'blanks'}.{other}"
             )
-    return goal.model_copy(
+    goal = goal.model_copy(
         update={"attribute": attribute.name if further else None, "groups": tuple(map(spelled, names))}
     )
+    if further and (values_inside(goal, catalogue) == attribute.labelled).all():
+        raise goal.refusal(
+            f"every artist whose {attribute.name} is filled in is in this group, so its share is always 100%. A blank "
+            "is an unknown value: give the others one too, such as false."
+        )
+    return goal
 
 
 def history_shares(
@@ -92,3 +98,14 @@ def history_shares(
     inside = codes == local_codes[rows] if goal.local else values_inside(goal, catalogue)[codes]
     labelled = np.bincount(rows, attribute.labelled[codes], count)
     return np.bincount(rows, inside, count) / np.maximum(labelled, 1), labelled > 0
+
+
+def check_still_known(goals: Sequence[Goal], catalogue: Catalogue) -> None:
+    """For a policy's goals. A ceiling on a value that the labels now spell otherwise would seem to be met."""
+    for goal in goals:
+        if is_further(goal, catalogue.groups.attribute) and not (goal.local or values_inside(goal, catalogue).any()):
+            values = ", ".join(attribute_of(goal, catalogue).values[:-1][:_LISTED])
+            raise goal.refusal(
+                f"the labels no longer have {goal.group}, only {values or 'blanks'}. If they spell it otherwise, add "
+                f"--same {goal.attribute}:THEIRS={goal.groups[0]}."
+            )

@@ -190,6 +190,8 @@ class Answers:
         if verdict == "met":
             among = " among labelled artists" * bool(self.range and self.range.open)
             return f"Nothing needs doing{among}: {goal} {'are' if more else 'is'} already met."
+        if verdict == "none tried":
+            return f"The lists miss {goal}. To price reaching {'them' if more else 'it'}, add --strategy target."
         if strategy is None:
             return f"No strategy gets nearer {goal}: the lists hold no such candidates. Offer longer ones."
         what = f"{strategy} ({explained(results, strategy).brief})"

@@ -27,7 +27,7 @@ class Range(NamedTuple):
 
 
 class Pick(NamedTuple):
-    verdict: Literal["no goal", "met", "take", "closest", "out of reach"]
+    verdict: Literal["no goal", "met", "take", "closest", "out of reach", "none tried"]
     strategy: str | None = None
     cheapest: str | None = None  # where another is taken for its breadth
 
@@ -114,6 +114,8 @@ def pick(results: Results) -> Pick:
     lacks = {strategy: lacking(results, strategy) for strategy in outcomes}
     if lacks["none"] < 1e-9:
         return Pick("met")
+    if len(outcomes) == 1:
+        return Pick("none tried")
     costs = {strategy: cost_of(results, strategy) for strategy in outcomes}
     ranked = sorted(results.strategies[1:], key=lambda name: cost[1].value if (cost := costs[name]) else np.inf)
     # A policy may fall short by what it tolerates.

@@ -11,11 +11,12 @@ from fairloop.report.results import percent
 from fairloop.runs.records import GoalRow, Outcome, Unmet
 from fairloop.strategies.offsets.promise import Check
 
+_NOTICEABLE = 0.02
 _NAMED = 3  # segments or bounds, in a sentence
 
 
 def _some(parts: Sequence[str]) -> str:
-    return ", ".join(parts[:_NAMED]) + f", and {len(parts) - _NAMED} more" * (len(parts) > _NAMED)
+    return "; ".join([*parts[:_NAMED], f"and {len(parts) - _NAMED} more"] if len(parts) > _NAMED else parts)
 
 
 def _share(value: float | None) -> str:
@@ -29,7 +30,12 @@ def _where(segment: str) -> str:
 def by_shortfall(goal: Goal, rows: Sequence[GoalRow]) -> list[GoalRow]:
     """The goal's own rows: first the one that lacks most, and last those without a figure."""
     sign, own = 1 if goal.floor else -1, [row for row in rows if row.goal == goal.text]
-    return sorted(own, key=lambda row: math.inf if row.value is None else sign * (row.value - (row.wanted or 0)))
+
+    def margin(row: GoalRow) -> tuple[bool, float]:
+        asks_nothing = row.wanted == (0 if goal.floor else 1)
+        return asks_nothing, math.inf if row.value is None else sign * (row.value - (row.wanted or 0))
+
+    return sorted(own, key=margin)
 
 
 def goal_lines(goals: Sequence[Goal], rows: Sequence[GoalRow]) -> Iterator[str]:
@@ -38,11 +44,12 @@ def goal_lines(goals: Sequence[Goal], rows: Sequence[GoalRow]) -> Iterator[str]:
         worst, *others = by_shortfall(goal, rows)
         if worst.value is not None and (others or not goal.is_plain_floor):
             text = f"{goal.text}: {percent(worst.value)} among labelled artists, against {_share(worst.wanted)}"
-            yield text + f", in the worst of {len(others) + 1} segments ({worst.segment})" * bool(others) + "."
+            yield f"{text}, in the worst of {len(others) + 1} segments ({worst.segment})." if others else f"{text}."
 
 
 def _policy_notes(check: Check) -> Iterator[str]:
     furthest = sorted(check.exposure.items(), key=lambda pair: -abs(pair[1].value - pair[1].wanted))
+    furthest = [(name, found) for name, found in furthest if found.off] or furthest
     gave = _some(
         [
             percent(found.value) + f" for {name}" * (name != PROMOTED) + f" against a goal of {percent(found.wanted)}"
@@ -61,6 +68,13 @@ def _policy_notes(check: Check) -> Iterator[str]:
         yield f"It does not know {check.unknown_surfaces} of these surfaces, and left their lists as they were."
 
 
+def _got_to(unmet: Unmet) -> str:
+    if unmet.reached is None:
+        return "less than that among a few listeners" if unmet.goal.floor else "more than that among a few listeners"
+    reached = percent(unmet.reached) + _where(unmet.segment)
+    return f"{reached} (for {_share(unmet.wanted)})" if unmet.goal.share is None else reached
+
+
 def unmet_notes(outcome: Outcome) -> Iterator[str]:
     """For each goal that a strategy did not reach: where, how far it got, and why."""
     alike: dict[tuple[str, tuple[str, ...]], list[Unmet]] = defaultdict(list)
@@ -68,12 +82,7 @@ def unmet_notes(outcome: Outcome) -> Iterator[str]:
         alike[unmet.goal.text, tuple(unmet.conflicts)].append(unmet)
     for (text, conflicts), own in alike.items():
         goal = own[0].goal
-        got_to = _some(
-            [
-                _share(one.reached) + _where(one.segment) + f" (for {_share(one.wanted)})" * (goal.share is None)
-                for one in own
-            ]
-        )
+        got_to = _some([_got_to(one) for one in own])
         what = f"The goal {text}"
         if goal.is_plain_floor:
             what = f"The target of {_share(own[0].wanted)}" + f" for {goal.group}" * (goal.group != PROMOTED)
@@ -90,6 +99,8 @@ def goal_notes(outcome: Outcome) -> Iterator[str]:
         if not outcome.check.refitted:
             return
     yield from unmet_notes(outcome)
+    if outcome.rule and isinstance(unheld := outcome.rule.get("unheld"), float) and unheld > _NOTICEABLE:
+        yield f"These lists allow only coarse steps: the unlabelled exposure moved by {percent(unheld)} of itself."
     unmet = {one.goal.group.casefold() for one in outcome.unmet}
     for group, asked in outcome.asked.items():
         reached, whose = outcome.reached[group], "" if group == PROMOTED else f" for {group}"

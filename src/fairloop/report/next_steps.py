@@ -64,7 +64,7 @@ def apply_command(answers: Answers) -> str | None:
     if not outcome.trains:
         of_history = any(goal.share is None for goal in results.record.goals)
         words += ["--history", plays] if not rule or rule["kind"] == "calibrated" or of_history else []
-        words += ["--save-policy", "policy.json"] if rule and strategy != "policy" and not outcome.unmet else []
+        words += ["--save-policy", "policy.json"] if rule and strategy != "policy" and outcome.reaches_own_goals else []
     return shlex.join(["fairloop", *words, "-o", "reranked.csv"])
 
 

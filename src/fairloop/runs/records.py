@@ -53,6 +53,7 @@ class Unmet(Record):
     wanted: float | None
     reached: float | None
     conflicts: list[str] = []  # the goals that stand in its way; none where it is out of reach by itself
+    small_pool: bool = False  # whether it is that of `others`, with too few listeners to go by
 
 
 class Outcome(Record):
@@ -73,6 +74,10 @@ class Outcome(Record):
     check: Check | None = None  # of a policy
     unmet: list[Unmet] = []
     lacking: float = 0  # how far the lists are from the run's goals, summed over the bounds that they miss
+
+    @property
+    def reaches_own_goals(self) -> bool:
+        return all(unmet.small_pool for unmet in self.unmet)
 
     @property
     def only_trains(self) -> bool:

@@ -18,7 +18,6 @@ from fairloop.data.lookup import ItemLookup
 from fairloop.data.spellings import value_key
 from fairloop.formats.columns import column_key
 from fairloop.goals.bounds import Bounds
-from fairloop.goals.membership import attribute_of
 from fairloop.strategies.context import Context
 from fairloop.strategies.offsets.rule import Offsets, layout_of
 from fairloop.strategies.reranking import Reranking
@@ -28,9 +27,9 @@ from fairloop.strategies.rules import Rule
 def offset_table(rule: Rule, lookup: ItemLookup, context: Context, more_ids: Iterable[str] = ()) -> Iterator[pa.Table]:
     """A piece for each combination of the columns that matter. Each has all items that the labels know."""
     if not isinstance(rule, Offsets):
-        raise FairloopError("Only target and spread go by a table of offsets, and only as fitted since 0.3.0.")
+        raise FairloopError("Only target and spread go by a table of offsets. If this is one of them, fit it again.")
     ids = sorted({*lookup.ids(), *filter(lookup.knows, more_ids)})
-    columns = {name: _values(name, rule.bounds, context) for name in rule.bounds.columns}
+    columns = {name: _values(name, rule.bounds) for name in rule.bounds.columns}
     if (rows := len(ids) * prod(map(len, columns.values()))) > MAX_OFFSETS:
         raise FairloopError(
             f"The table would have {rows:,} rows, past the limit of {MAX_OFFSETS:,}. Use Policy or the SQL."
@@ -48,18 +47,12 @@ def offset_table(rule: Rule, lookup: ItemLookup, context: Context, more_ids: Ite
         yield pa.table({"item": id_column, **said, "offset": offsets + 0.0})
 
 
-def _values(column: str, bounds: Bounds, context: Context) -> list[str]:
+def _values(column: str, bounds: Bounds) -> list[str]:
     """Those that the goals tell apart; then that of a blank, and one that stands for all others."""
+    values = bounds.values_named(column)
     if column == SURFACE and bounds.by_surface:
-        return [str(surface) for surface in bounds.surfaces]
-    key, values = column_key(column), []
-    for number, goal in enumerate(bounds.goals):
-        values += [value for name, named in goal.on.items() if column_key(name) == key for value in named]
-        if goal.each and column_key(goal.each) == key:
-            values += [str(bound.segment) for bound in bounds.bounds if bound.goal == number]
-        if goal.local and column_key(goal.attribute) == key:
-            values += attribute_of(goal, context.catalogue).values[:-1]
-    named = {value_key(value): value for value in values if value not in (UNKNOWN, OTHERS)}
+        return values
+    named = {value_key(value): value for value in values}
     return [*sorted(named.values()), UNKNOWN, OTHERS]
 
 

@@ -15,7 +15,7 @@ from fairloop.core.read_options import ReadOptions
 from fairloop.core.settings import PolicySettings, settle
 from fairloop.data.list_checks import pinned_items
 from fairloop.data.lookup import ItemLookup, whole_id
-from fairloop.goals.membership import is_further
+from fairloop.goals.membership import check_still_known, is_further
 from fairloop.serving.contexts import RequestContexts
 from fairloop.serving.offset_table import offset_table
 from fairloop.serving.policy import SavedPolicy
@@ -233,6 +233,7 @@ def lookup_for(saved: SavedPolicy, reading: ReadOptions) -> ItemLookup:
             further[goal.attribute] = None if goal.local or values is None else values | set(goal.groups)
     lookup = ItemLookup(reading, saved.keys, saved.named_artists, further)
     saved.check_map(lookup.through_map, lookup.mapped, lookup.level is not None)
+    check_still_known(saved.bounds.goals if saved.bounds else (), lookup.catalogue)
     return lookup
 
 

@@ -22,7 +22,7 @@ from fairloop.strategies.offsets.rule import Offsets
 from fairloop.strategies.reranking import Reranking
 
 T = TypeVar("T")
-_SAMPLE = 12_000  # lists
+SAMPLE = 12_000  # lists, which are enough for all but the last step of a fit
 _USUAL_LENGTH = 400  # longer lists are sampled less often, in proportion
 _ROWS = 3000  # in a block of lists in memory
 _TASKS = 16  # of a pass; a fixed number, so that sums do not depend on the threads
@@ -160,7 +160,7 @@ class Offered:
         """In memory. It is all the lists where they are few."""
         if isinstance(self.lists, InMemory):
             return self
-        parts = [part for part in self.map(partial(_sampled, _SAMPLE / self.lists.count)) if len(part.items)]
+        parts = [part for part in self.map(partial(_sampled, SAMPLE / self.lists.count)) if len(part.items)]
         return Offered(InMemory(parts, self.lists.user_ids), self.context, self.by_score, Runner(self.runner.threads))
 
 

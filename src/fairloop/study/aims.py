@@ -14,7 +14,7 @@ from fairloop.formats.columns import column_key
 from fairloop.goals.bounds import Bounds, Survey
 from fairloop.goals.cells import Cells
 from fairloop.goals.goal import Goal
-from fairloop.goals.membership import is_further, with_known_group
+from fairloop.goals.membership import check_still_known, is_further, with_known_group
 from fairloop.strategies.strategy import Aim
 from fairloop.study.columns import Columns
 
@@ -62,6 +62,7 @@ class Aims:
         written = [goal for aim in aims if not aim.stored for goal in aim.goals]
         goals = {goal.text: with_known_group(goal, data.catalogue, same) for goal in written}
         stored, lists = [aim.stored for aim in aims if aim.stored], data.lists.get(recommender)
+        check_still_known([goal for bounds in stored for goal in bounds.goals], data.catalogue)
         surface, of_lists = lists.surface if lists else None, columns.of_lists.get(recommender, {})
         parts: dict[str, Naming | Dimension] = {SURFACE: of_lists[SURFACE]} if surface else {}
         if not surface and any(bounds.by_surface for bounds in stored):

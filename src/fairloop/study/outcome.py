@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fairloop.core.groups import ALL, PROMOTED, Groups
-from fairloop.core.limits import LEAST_IN_SEGMENT
+from fairloop.core.limits import LEAST_IN_SEGMENT, LEAST_LISTENERS
+from fairloop.data.dimensions import OTHERS
 from fairloop.goals.bounds import Bound, Bounds
 from fairloop.goals.judgement import ROUNDING, Evidence, Share
 from fairloop.goals.membership import members
@@ -14,12 +15,15 @@ from fairloop.metrics.changes import finite
 from fairloop.metrics.tally import Row
 from fairloop.runs.records import GoalRow, Outcome, Unmet
 from fairloop.strategies.offsets.promise import Check
+from fairloop.strategies.offsets.rule import Offsets
 from fairloop.strategies.own import OwnRule
 from fairloop.strategies.rules import Rule
 from fairloop.strategies.strategy import Shares, Strategy
 from fairloop.study.evaluate import RuleTotal
 
 TOO_FEW = "small segments"
+# Of a rule. These have an entry for each surface or segment, however few its listeners are.
+_NOT_RECORDED = {"shape", "bounds", "multipliers", "units", "tie_spreads", "shape_sizes", "strained"}
 _WORST_FIRST = "missed", "open", "met"
 
 
@@ -57,6 +61,8 @@ class Judged:
         rows: dict[tuple[str, str], GoalRow] = {}
         for bounds in bounds_to_judge(self._fitted, self._run):
             for bound, share in zip(bounds.bounds, self._shares[bounds.key], strict=True):
+                if bound.segment == OTHERS and not share.listeners:
+                    continue
                 row = self._row(bounds, bound, share)
                 first = rows.setdefault((row.goal, row.segment), row)
                 if row.segment == TOO_FEW and _WORST_FIRST.index(row.verdict) < _WORST_FIRST.index(first.verdict):
@@ -66,8 +72,13 @@ class Judged:
     def _lacking(self) -> float:
         if not (run := self._run):
             return 0
-        shortfalls = np.array(list(map(Share.shortfall, self._shares[run.key], run.wanted, run.floors)))
-        return float(shortfalls[shortfalls > ROUNDING].sum())
+        lacking = 0.0
+        for number, share in enumerate(self._shares[run.key]):
+            shortfall = share.shortfall(run.bounds[number].wanted, run.floors[number])
+            if shortfall > ROUNDING and not _is_small_pool(run, number, share):
+                # The shortfall of a few listeners would tell their share.
+                lacking += 1 / self._listeners if share.listeners < LEAST_IN_SEGMENT <= self._listeners else shortfall
+        return lacking
 
     def _unmet(self) -> list[Unmet]:
         fitted, unmet = self._fitted, []
@@ -75,13 +86,22 @@ class Judged:
             return []
         for number, (bound, share) in enumerate(zip(ramped.bounds, self._shares[fitted.bounds.key], strict=True)):
             goal = ramped.goals[bound.goal]
-            if share.shortfall(bound.wanted, goal.floor) > ROUNDING:
+            # A policy leaves alone the bounds that are within its tolerance, or have too few listeners here.
+            tried = not fitted.check or (isinstance(fitted.rule, Offsets) and number in fitted.rule.strained)
+            if tried and share.shortfall(bound.wanted, goal.floor) > ROUNDING:
                 row, rivals = (
                     self._row(ramped, bound, share),
                     [ramped.goals[rival].text for rival in fitted.conflicts.get(number, ())],
                 )
                 unmet.append(
-                    Unmet(goal=goal, segment=row.segment, wanted=row.wanted, reached=row.value, conflicts=rivals)
+                    Unmet(
+                        goal=goal,
+                        segment=row.segment,
+                        wanted=row.wanted,
+                        reached=row.value,
+                        conflicts=rivals,
+                        small_pool=_is_small_pool(ramped, number, share),
+                    )
                 )
         return unmet
 
@@ -117,7 +137,7 @@ class Judged:
             trains=strategy.trains,
             reranks=strategy.reranks,
             ramps=strategy.ramps,
-            rule=fitted.rule.model_dump(mode="json", exclude={"shape", "bounds"}) if stored else None,
+            rule=fitted.rule.model_dump(mode="json", exclude=_NOT_RECORDED) if stored else None,
             spread=strategy.spread,
             check=self._check(),
             unmet=self._unmet(),
@@ -127,3 +147,8 @@ class Judged:
 
 def bounds_to_judge(fitted: Fitted, run: Bounds | None) -> list[Bounds]:
     return list({bounds.key: bounds for bounds in (run, fitted.bounds) if bounds}.values())
+
+
+def _is_small_pool(bounds: Bounds, number: int, share: Share) -> bool:
+    """The few listeners who are left over beside the segments. They stand in the way of no strategy or policy."""
+    return share.listeners < LEAST_LISTENERS and bool(bounds.beside_pool(number))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 from scipy.special import ndtri
@@ -31,6 +32,8 @@ class Exposure(Options):
     high: float | None
     listeners: int
     wanted: float
+    off: bool = False
+    """Whether it counts as a miss."""
 
     @classmethod
     def by_name(cls, bounds: Bounds, shares: Sequence[Share]) -> dict[str, "Exposure"]:
@@ -102,7 +105,9 @@ def check(rule: Offsets | FormerOffsets, offered: Offered) -> tuple[Check, Offse
             share.value if share.shortfall(wanted, floor) > ROUNDING else wanted
             for share, wanted, floor in zip(best, bounds.wanted, bounds.floors, strict=True)
         ]
-        refitted = refitted if drifted(rule, bounds.wanting(reachable), shares).any() else None
+        off = drifted(rule, bounds.wanting(reachable), shares)
+        refitted = refitted if off.any() else None
+        exposure |= {name: exposure[name].model_copy(update={"off": True}) for name in compress(bounds.names, off)}
     unknown = {cell[SURFACE] for cell in offered.context.cells if bounds.surface_of(cell) < 0}
     return Check(exposure=exposure, missed=refitted is not None, unknown_surfaces=len(unknown)), refitted
 

@@ -45,6 +45,8 @@ class Offsets(ScoredRule):
     """Where lists tie, each listener's multipliers are lower by up to these, so that they do not all turn at once."""
     strained: tuple[int, ...] = ()
     """The bounds whose multipliers have grown past all scores, as where they cannot be met."""
+    unheld: NonNegativeFloat = 0
+    """The largest part of itself by which the unlabelled items' exposure moved, when it was fitted."""
     shape: Shape | None = None
     """The artists' own offsets, under `spread`."""
     shape_sizes: tuple[float, ...] = Field(default=())

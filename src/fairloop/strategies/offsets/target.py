@@ -7,13 +7,14 @@ no lists with the same exposure have a higher weighted score.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from fairloop.core.limits import LEAST_LISTENERS
 from fairloop.exposure import exposure_by_row
 from fairloop.goals.bounds import Bounds
-from fairloop.strategies.offered import Lined, Offered
+from fairloop.strategies.offered import SAMPLE, Lined, Offered
 from fairloop.strategies.offsets.contenders import Contenders
 from fairloop.strategies.offsets.multipliers import held_attributes
 from fairloop.strategies.offsets.rule import TIES, Offsets, layout_of, with_ties
@@ -21,9 +22,8 @@ from fairloop.strategies.offsets.solver import Problem, Trial, minimise, settle
 
 PASSED_BY = 0.002  # at most, of a bound that binds
 HELD_WITHIN = 0.003  # of the unlabelled items' own exposure
-_SAMPLE = 12_000  # lists
 _MANY = 1000  # lists
-_TIE_SPREAD = 0.2
+_TIE_SPREAD, _TIE_ATTEMPTS = 0.2, 3
 # A goal's multiplier may be so many times the widest range of a list's scores, which counts up to so many usual ranges.
 _BEYOND, _WIDEST = 16, 2.0**20
 # No round numbers, so that an offset never lands exactly on a difference of round scores, where rounding would decide.
@@ -66,9 +66,25 @@ def solved(offered: Offered, rule: Offsets, slack: float = 1, free: np.ndarray |
     """
     parts = offered.lined_up(rule)
     first_step = _WARM_STEP if any(rule.multipliers) and free is None else _COLD_STEP
-    if (stride := min(len(parts), offered.lists.count // _SAMPLE)) > 2:
+    if (stride := min(len(parts), offered.lists.count // SAMPLE)) > 2:
         rule, first_step = _Search(offered, rule, parts[::stride], 2 * slack, free).best(first_step), _WARM_STEP
-    return _Search(offered, rule, parts, slack, free).best(first_step)
+    search = _Search(offered, rule, parts, slack, free)
+    rule = search.best(first_step)
+    pools = search.pools_without_a_fit(rule)
+    rule = _borrowing(rule, pools, search.lists)
+    if search.lists[pools].any():
+        rule = _Search(offered, rule, parts, slack, search.free & ~pools).best(_WARM_STEP)
+    return rule
+
+
+def _borrowing(rule: Offsets, pools: np.ndarray, lists: np.ndarray) -> Offsets:
+    """These pools take the mean multiplier of the segments beside them, by each one's count of lists."""
+    multipliers = list(rule.multipliers)
+    for pool in np.flatnonzero(pools).tolist():
+        lenders = np.setdiff1d(rule.bounds.beside_pool(pool), rule.strained).astype(int)
+        multipliers[pool] = float(lists[lenders] @ np.take(multipliers, lenders) / max(1, lists[lenders].sum()))
+    strained = tuple(number for number in rule.strained if not pools[number])
+    return rule.model_copy(update={"multipliers": tuple(multipliers), "strained": strained})
 
 
 def conflicts(offered: Offered, bounds: Bounds) -> dict[int, list[int]]:
@@ -86,6 +102,11 @@ def conflicts(offered: Offered, bounds: Bounds) -> dict[int, list[int]]:
     return found
 
 
+class _Attempt(NamedTuple):
+    rule: Offsets
+    outside: np.ndarray  # for each multiplier, the exposure by which its window is missed
+
+
 class _Search:
     """On some blocks, whose contenders are in memory."""
 
@@ -100,39 +121,62 @@ class _Search:
         self._scope_units = np.array(rule.units)[layout.terms.surface_of_scope]
         as_given = reduce(np.add, map(self._by_kind, (part.contenders.given_kinds for part in parts), self._scopes))
         self._held, self._sizes = layout.sums(as_given) * layout.is_hold, layout.bases(as_given)
-        self._free = np.ones(len(layout.is_hold), bool) if free is None else free
+        self.free = np.ones(len(layout.is_hold), bool) if free is None else free
         self._widths = slack * np.where(layout.is_hold, HELD_WITHIN, PASSED_BY)
         ranges = (
             part.contenders.ranges / self._scope_units[scopes] for part, scopes in zip(parts, self._scopes, strict=True)
         )
         self._span = float(np.clip(max(own.max() for own in ranges), 1, _WIDEST))
+        by_scope = np.bincount(np.concatenate(self._scopes), minlength=len(self._scope_units))
+        self.lists, self._may_tie = layout.totals(by_scope), by_scope.sum() >= LEAST_LISTENERS  # of each multiplier
+
+    def pools_without_a_fit(self, rule: Offsets) -> np.ndarray:
+        """Flags the multipliers of `others` where it is empty, or is a few lists that cannot meet their bound."""
+        pools = np.zeros(len(self.lists), bool)
+        for number in np.flatnonzero(self.free & ~self._layout.is_hold & (self.lists < LEAST_LISTENERS)).tolist():
+            unfit = number in rule.strained or not self.lists[number]
+            pools[number] = unfit and bool(rule.bounds.beside_pool(number))
+        return pools
 
     def best(self, first_step: float) -> Offsets:
-        """Listeners get multipliers of their own only where many lists turn at once."""
-        layout, lists = self._layout, np.bincount(np.concatenate(self._scopes), minlength=len(self._scope_units))
-        may_tie = lists.sum() >= LEAST_LISTENERS
-        jump = self._weights.sum() if may_tie and not self._rule.tie_spreads else np.inf
-        rule, outside = self._solve(self._rule, first_step, jump)
-        # Among few lists, a single one that turns can miss a window by as much as its first place weighs.
-        if not (may_tie and (outside > self._weights[0] * (layout.totals(lists) < _MANY)).any()):
-            return rule
-        spreads = self._tie_spreads(rule, outside)
-        start = rule.multipliers + (spreads - (rule.tie_spreads or 0)) / 2
-        tied = rule.model_copy(update={"tie_spreads": tuple(spreads.tolist()), "multipliers": tuple(start.tolist())})
-        tied, still_outside = self._solve(tied, max((spreads / self._units).max(), 1e-4) / np.pi, np.inf)
-        return tied if still_outside.sum() < outside.sum() else self._solve(rule, _WARM_STEP, np.inf)[0]
+        """First, all listeners get the same multipliers. That mostly lands.
 
-    def _tie_spreads(self, rule: Offsets, outside: np.ndarray) -> np.ndarray:
-        """A small part of its largest multiplier, for the holds and the binding goals of each surface that has one."""
-        layout, largest = self._layout, np.zeros(len(rule.units))
+        It cannot where lists tie. Under `pop`, say, all lists swap the same two artists at the same offset, and the
+        share jumps from 38% to 45%, over a goal of 40%. Then each listener's multipliers are lowered by a seeded
+        amount, so that the lists turn one by one. The spread of those amounts is widened until it lands.
+        """
+        whole_list = self._weights.sum() if self._may_tie and not self._rule.tie_spreads else np.inf
+        alike = attempt = self._attempt(self._rule, first_step, give_up_at=whole_list)
+        spread_out = list[_Attempt]()
+        while self._may_tie and self._jumps(attempt) and len(spread_out) < _TIE_ATTEMPTS:
+            spreads = self._tie_spreads(attempt)
+            start = attempt.rule.multipliers + (spreads - (attempt.rule.tie_spreads or 0)) / 2
+            update = {"tie_spreads": tuple(spreads.tolist()), "multipliers": tuple(start.tolist())}
+            step = max((spreads / self._units).max(), 1e-4) / np.pi
+            spread_out.append(attempt := self._attempt(attempt.rule.model_copy(update=update), step))
+        if not spread_out:
+            return alike.rule
+        nearest = min(spread_out, key=lambda one: one.outside.sum())
+        return (nearest if nearest.outside.sum() < alike.outside.sum() else self._attempt(alike.rule, _WARM_STEP)).rule
+
+    def _jumps(self, attempt: _Attempt) -> bool:
+        """Among few lists, a single one that turns can miss a window by as much as its first place weighs."""
+        return bool((attempt.outside > np.where(self.lists < _MANY, self._weights[0], 0)).any())
+
+    def _tie_spreads(self, attempt: _Attempt) -> np.ndarray:
+        """For the holds and the binding goals of each surface that has one: a small part of its largest multiplier, or
+        ten times the spread that was not enough.
+        """
+        layout, rule, largest = self._layout, attempt.rule, np.zeros(len(attempt.rule.units))
         np.maximum.at(largest, layout.surfaces, rule.multipliers / self._units * ~layout.is_hold)
-        binds = ~layout.is_hold & ((np.array(rule.multipliers) > 0) | (outside > 0))
-        moves = self._free & (binds | (layout.is_hold & np.isin(layout.surfaces, layout.surfaces[binds])))
-        spreads = moves * self._units * np.clip(_TIE_SPREAD * largest, 1e-4, _TIE_SPREAD)[layout.surfaces]
-        return np.maximum(spreads, rule.tie_spreads or 0)
+        binds = ~layout.is_hold & ((np.array(rule.multipliers) > 0) | (attempt.outside > 0))
+        moves = self.free & (binds | (layout.is_hold & np.isin(layout.surfaces, layout.surfaces[binds])))
+        so_far = np.array(rule.tie_spreads or 0.0)
+        wanted = np.maximum(_TIE_SPREAD * largest[layout.surfaces], 10 * so_far / self._units)
+        return np.maximum(moves * self._units * np.clip(wanted, 1e-4, _TIE_SPREAD), so_far)
 
-    def _solve(self, rule: Offsets, first_step: float, jump: float) -> tuple[Offsets, np.ndarray]:
-        """Also gives the exposure by which each window is missed. Past a `jump` of it, settling would be in vain."""
+    def _attempt(self, rule: Offsets, first_step: float, give_up_at: float = np.inf) -> _Attempt:
+        """Where minimising misses a window by more exposure than `give_up_at`, settling would be in vain."""
         layout, context, start = self._layout, self._offered.context, rule.multipliers / self._units
         blocks = [
             _Block(
@@ -153,16 +197,17 @@ class _Search:
                 is_hold=layout.is_hold,
                 aims=np.minimum(self._widths / 8, room / 2),
                 sizes=self._sizes,
-                lowest=np.where(self._free, np.where(layout.is_hold, -highest, 0), start),
-                highest=np.where(self._free, highest, start),
+                lowest=np.where(self.free, np.where(layout.is_hold, -highest, 0), start),
+                highest=np.where(self.free, highest, start),
             )
             found = minimise(problem, np.clip(start, problem.lowest, problem.highest), first_step)
-            found = found if (problem.outside(found) > jump).any() else settle(problem, found)
+            found = found if (problem.outside(found) > give_up_at).any() else settle(problem, found)
         update = {
-            "multipliers": tuple(np.where(self._free, found.multipliers * self._units, rule.multipliers).tolist()),
+            "multipliers": tuple(np.where(self.free, found.multipliers * self._units, rule.multipliers).tolist()),
             "strained": tuple(np.flatnonzero(~layout.is_hold & (found.multipliers > 2 * self._span)).tolist()),
+            "unheld": float(np.nan_to_num(np.abs(found.residuals[layout.is_hold & self.free])).max(initial=0).round(6)),
         }
-        return rule.model_copy(update=update), problem.outside(found)
+        return _Attempt(rule.model_copy(update=update), problem.outside(found))
 
     def _trial(
         self, add_up: Callable[[Callable[["_Block"], np.ndarray]], np.ndarray], multipliers: np.ndarray

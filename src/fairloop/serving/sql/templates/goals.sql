@@ -38,9 +38,6 @@ bounded AS (
             {% for column, values in goal.on.items() %}
             WHEN {{ parts.cell(column) }} NOT IN ({{ values|keys }}) THEN NULL
             {% endfor %}
-            {% if goal.local %}
-            WHEN {{ parts.cell(goal.attribute) }} = {{ UNKNOWN|text }} THEN NULL
-            {% endif %}
             {# A surface's pooled segments come after its others. #}
             {% for bound in bounds.bounds %}
             {% if bound.goal == number %}

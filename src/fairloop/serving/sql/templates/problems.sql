@@ -21,6 +21,13 @@ problems(problem) AS (
         FROM given GROUP BY list HAVING count(DISTINCT {{ parts.cell(column) }}) > 1
     UNION ALL SELECT {{ ("No list has a %s. Give that column in the lists, or in sql(listeners=...)." % column)|text }}
         FROM given HAVING bool_and({{ parts.cell(column) }} = {{ UNKNOWN|text }})
+    {% set named = bounds.values_named(column) %}
+    {% if named %}
+    UNION ALL SELECT {{ ("The column %s was read as true and false, which the policy does not know. Read it as text." % column)|text }}
+        FROM given HAVING bool_or({{ parts.cell(column) }} IN ('true', 'false'))
+            AND bool_and({{ parts.cell(column) }} IN ('true', 'false', {{ UNKNOWN|text }}))
+            AND NOT list_has_any([{{ named|keys }}], ['true', 'false'])
+    {% endif %}
     {% endfor %}
     UNION ALL SELECT 'The item ' || id || ' is padding. Leave such rows out.'
         FROM known WHERE NOT matched AND id IN ({{ block.PADDING_IDS|texts }})
