@@ -102,7 +102,7 @@ def test_names_need_a_single_exact_match_and_bands_all_their_members(service, cl
         member.size = len(lines)
         tar.addfile(member, io.BytesIO(lines))
     cli(f"labels plays.csv {'--dump artist.tar.xz' if offline else service} --by-name --bands -o found.csv")
-    assert found() == ["female", "", "", "female", "mixed", "female", "band"]
+    assert found() == ["female", "", "", "female", "female=1;male=1", "female", "band"]
     assert found("source")[:3] == ["musicbrainz name", "ambiguous name", "not found"]
 
 

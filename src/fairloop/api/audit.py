@@ -32,6 +32,7 @@ def audit(
     config: FilePath | None = None,
     attribute: OneOrMore[str] | None = None,
     promote: OneOrMore[str] | None = None,
+    mixed: Literal["apart", "share", "any", "half"] | None = None,
     same: OneOrMore[str] | None = None,
     layout: str | None = None,
     catalogue: Input | None = None,
@@ -107,6 +108,8 @@ def audit(
         config: A TOML file of options, named as here. Options given beside it win.
         attribute: The label column; two, as A,B, are crossed. Default: gender.
         promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+        mixed: How a band of several genders counts: as a group apart from the labelled; by its members' shares; as
+            promoted if any member is; or if at least half are. Default: apart.
         same: Two spellings of one value, in the labels and the listeners alike, as country:UK=GB; or a list of them.
         layout: The published layout of the plays, where the file's name does not tell.
         catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.

@@ -51,6 +51,11 @@ class Result:
         return self.run.tables["goals"]
 
     @property
+    def bands(self) -> pd.DataFrame:
+        """Each group's exposure under each rule for mixed bands, in round 0."""
+        return self.run.tables["bands"]
+
+    @property
     def frontier(self) -> pd.DataFrame:
         return self.run.tables["frontier"]
 

@@ -17,7 +17,7 @@ from fairloop.core.options import given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import LabelSettings, settle
 from fairloop.data.artists import artists_of, own_labels
-from fairloop.data.labels import BAND, gender_of
+from fairloop.data.genders import BAND, SETTLED, stated
 from fairloop.formats.write import refuse_inputs
 from fairloop.sources.datasets import DATA_SETS, cache_folder, fetched, set_name
 from fairloop.sources.fetch import fetch_set
@@ -142,7 +142,7 @@ def find_labels(
         rate: Requests a second. Above 1 for a mirror only. Default: 1.0.
         dump: Work offline, from artist.tar.xz of MusicBrainz's JSON dumps.
         by_name: Look up artists without an id by name. Only a single exact match counts, and it may be a namesake.
-        bands: Give a band its members' gender, or mixed.
+        bands: Give a band its members' gender, or where they differ, how many have each.
         overwrite: Start the output afresh. Otherwise the labels already in it are kept.
     """
     settings, source = settle(LabelSettings, given(LabelSettings, locals())), fetched(source)[0]
@@ -171,7 +171,9 @@ def find_labels(
         columns = SAMPLE_COLUMNS
     if output is not None:
         write_entries(Path(output), ordered, columns)
-    labelled = np.array([artist in rows and bool(gender_of(rows[artist].gender)) for artist in entries])
+    labelled = np.array(
+        [artist in rows and stated(rows[artist].gender) not in (None, "", *SETTLED.values()) for artist in entries]
+    )
     plays = artists["plays"].to_numpy()
     of_plays = float(plays[labelled].sum() / plays.sum()) if plays.sum() else None
     return FoundLabels(

@@ -96,6 +96,7 @@ def reproduce(
     config: FilePath | None = None,
     attribute: OneOrMore[str] | None = None,
     promote: OneOrMore[str] | None = None,
+    mixed: Literal["apart", "share", "any", "half"] | None = None,
     same: OneOrMore[str] | None = None,
     layout: str | None = None,
     catalogue: Input | None = None,

@@ -85,8 +85,7 @@ class Catalogue:
     @cached_property
     def attribute(self) -> Attribute:
         """The run's own, in the form of the further ones."""
-        groups = self.groups
-        return Attribute(groups.attribute, groups.names, groups.codes, groups.labelled, self.missing)
+        return self.groups.as_attribute(self.missing)
 
     @cached_property
     def item_ids(self) -> np.ndarray:

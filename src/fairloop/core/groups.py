@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -9,6 +10,7 @@ UNLABELLED = "unlabelled"
 PROMOTED = "promoted"
 ALL = "all"
 SURFACE = "surface"  # in goals and results, whatever the lists call that column
+MixedRule = Literal["apart", "share", "any", "half"]  # how a band of several genders counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,14 +20,25 @@ class Groups:
     `names` is sorted, but for `unlabelled`, which is always there and always last. `labelled` and
     `promoted` hold a flag for each name: `mixed` has a name of its own, yet is not labelled unless it is
     promoted. `promote` is the groups asked for, whether or not the catalogue holds them.
+
+    An item's label is mostly the name of its group. A mixed band's says more, as `female=1;male=3` does. Under
+    `--mixed share`, that band has a quarter share in `female`, and its group is `male` wherever it must have one.
     """
 
     attribute: str
     names: tuple[str, ...]
-    codes: np.ndarray  # int16, one an item
     labelled: np.ndarray
     promoted: np.ndarray
     promote: tuple[str, ...]
+    labels: tuple[str, ...]  # sorted like `names`
+    label_codes: np.ndarray  # int16, one an item
+    group_of_label: np.ndarray
+    shares: np.ndarray  # labels by groups; each row adds up to 1
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """int16, one an item."""
+        return self.group_of_label[self.label_codes]
 
     @cached_property
     def item_labelled(self) -> np.ndarray:
@@ -34,6 +47,26 @@ class Groups:
     @cached_property
     def item_promoted(self) -> np.ndarray:
         return self.promoted[self.codes]
+
+    @cached_property
+    def has_fractions(self) -> bool:
+        return bool((self.shares.max(axis=1) < 1).any())
+
+    def item_shares(self, wanted: np.ndarray) -> np.ndarray:
+        """Each item's share in some groups, which are flagged."""
+        return (self.shares @ wanted)[self.label_codes]
+
+    def totals(self, of_items: np.ndarray) -> np.ndarray:
+        """Each group's part of an amount that each item has."""
+        return np.bincount(self.label_codes, of_items, len(self.labels)) @ self.shares
+
+    def as_attribute(self, missing: np.ndarray) -> "Attribute":
+        """Its values are the labels."""
+        return Attribute(self.attribute, self.labels, self.label_codes, self.labelled[self.group_of_label], missing)
+
+    def with_labels(self, label_codes: np.ndarray) -> "Groups":
+        """The same groups, for other items."""
+        return replace(self, label_codes=label_codes.astype(np.int16))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 MAX_FACTORS = 2048
 MAX_DEPTH = 10_000  # also the longest supplied list
 MAX_GROUPS = 500
+MAX_LABELS = 10_000  # the groups, and each different line-up of a mixed band
 MAX_LINE_BYTES = 1_000_000
 MAX_ROUNDS = 10_000
 MAX_SEEDS = 1000

@@ -28,6 +28,9 @@ class GroupOptions(Options):
     """The label column; two, as A,B, are crossed."""
     promote: Texts = ()
     """The groups to lift, as A,B; for gender by default female, non-binary and other."""
+    mixed: Literal["apart", "share", "any", "half"] = "apart"
+    """How a band of several genders counts: as a group apart from the labelled; by its members' shares; as promoted if
+    any member is; or if at least half are."""
     same: Texts = ()
     """Two spellings of one value, in the labels and the listeners alike, as country:UK=GB; may be repeated."""
 

@@ -263,7 +263,7 @@ class LabelSettings(PlayOptions, Settings):
     by_name: bool = False
     """Look up artists without an id by name. Only a single exact match counts, and it may be a namesake."""
     bands: bool = False
-    """Give a band its members' gender, or mixed."""
+    """Give a band its members' gender, or where they differ, how many have each."""
     overwrite: bool = False
     """Start the output afresh. Otherwise the labels already in it are kept."""
 

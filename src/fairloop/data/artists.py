@@ -14,9 +14,10 @@ from fairloop.core.given import LabelInput
 from fairloop.core.names import MBID
 from fairloop.core.progress import Progress
 from fairloop.core.read_options import ReadOptions
+from fairloop.data.genders import stated
 from fairloop.data.join import LabelJoin, settle_key
 from fairloop.data.keys import BY_NAME, holds_names
-from fairloop.data.labels import ARTIST_LABEL_KEYS, open_labels, read_labels, stated
+from fairloop.data.labels import ARTIST_LABEL_KEYS, open_labels, read_labels
 from fairloop.data.load import load
 from fairloop.formats.batch import Batch, as_text, blank
 from fairloop.formats.columns import Shape

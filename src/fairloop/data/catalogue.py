@@ -1,7 +1,7 @@
 """The catalogue: items, their artists and their groups."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -9,19 +9,13 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_matrix, identity
 
 from fairloop.core.dataset import Artists, Catalogue, JoinKey
-from fairloop.core.errors import FairloopError
-from fairloop.core.groups import UNLABELLED, Groups
-from fairloop.core.limits import MAX_GROUPS
 from fairloop.core.names import MBID
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.vocabulary import Vocabulary
+from fairloop.data.grouping import make_groups
 from fairloop.data.identity import NOTHING, About
-from fairloop.data.labels import CROSS, gender_of
 from fairloop.data.pairs import Pairs
 from fairloop.formats.batch import blank
-from fairloop.formats.columns import label_fields
-
-PROMOTED_GENDERS = ("female", "non-binary", "other")
 
 
 def credits_of(items: Vocabulary, credits: Pairs, every: bool) -> tuple[Vocabulary, csr_matrix]:
@@ -36,54 +30,6 @@ def credits_of(items: Vocabulary, credits: Pairs, every: bool) -> tuple[Vocabula
     matrix = csr_matrix((places, (tracks[order], artists[order])), shape=(len(items), len(everybody)))
     credited = matrix.getnnz(axis=0) > 0
     return everybody.keep(credited), matrix[:, credited]
-
-
-def make_groups(names: Sequence[str], codes: np.ndarray, options: ReadOptions) -> Groups:
-    """Number the groups that occur. `codes` index `names`; -1, like the name "", is unlabelled."""
-    present = sorted({names[code] for code in np.unique(codes[codes >= 0])} - {""})
-    attribute = ",".join(field.removeprefix("=") for field in label_fields(options))
-    if len(present) > MAX_GROUPS:
-        raise FairloopError(f"{attribute} has {len(present):,} groups, past the limit of {MAX_GROUPS}. Merge some.")
-    gendered = "gender" in label_fields(options)
-    if not options.promote and not gendered:
-        raise FairloopError(f"Say which {attribute} to lift with --promote, among {', '.join(present[:20])}.")
-    asked = [name for entry in options.promote for name in _groups_in(entry, names, attribute)]
-    promote = tuple(canonical(name, gendered) for name in asked) or PROMOTED_GENDERS
-    for given, name in zip(asked, promote, strict=False):
-        if not any(belongs(group, name, attribute) for group in names) and name not in PROMOTED_GENDERS:
-            raise FairloopError(f"--promote {given}: the labels have no such group, only {', '.join(present[:20])}.")
-    promoted = np.array([any(belongs(group, name, attribute) for name in promote) for group in present] + [False])
-    mixed = np.array([gendered and belongs(group, "mixed", attribute) for group in present] + [True])
-    number = {name: code for code, name in enumerate(present)}
-    recode = np.array([number.get(name, len(present)) for name in [*names, ""]], np.int16)
-    return Groups(attribute, (*present, UNLABELLED), recode[codes], promoted | ~mixed, promoted, promote)
-
-
-def _groups_in(entry: str, names: Sequence[str], attribute: str) -> list[str]:
-    """Cut at each comma, but for those in a group's own name, such as "Korea, Republic of"."""
-    pieces, groups, gendered = entry.split(","), [], is_gendered(attribute)
-    while pieces:
-        joined = (",".join(pieces[:count]).strip() for count in range(len(pieces), 0, -1))
-        known = (text for text in joined if any(belongs(name, canonical(text, gendered), attribute) for name in names))
-        groups.append(next(known, pieces[0].strip()))
-        pieces = pieces[groups[-1].count(",") + 1 :]
-    return groups
-
-
-def is_gendered(attribute: str) -> bool:
-    """Whether gender is the attribute, or one of those crossed."""
-    return "gender" in attribute.split(",")
-
-
-def canonical(name: str, gendered: bool) -> str:
-    """A group as a user typed it, in the spelling of the labels."""
-    return CROSS.join(gender_of(part) or part for part in name.split(CROSS)) if gendered else name
-
-
-def belongs(group: str, name: str, attribute: str) -> bool:
-    """Of two crossed attributes, `female` names female/US and female/SE alike."""
-    parts = group.split(CROSS) if "," in attribute else []
-    return name.casefold() in (text.casefold() for text in (group, *parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +62,12 @@ def make_catalogue(
     pairs = credits.tocoo()
     first = pairs.data == 1
     if not joined or joined.of_artists:
-        artist_codes, item_codes = groups.codes, np.full(len(items), unlabelled, np.int16)
-        # Written last, and so kept: the first promoted artist, or else the first artist.
-        order = np.lexsort((-pairs.data, groups.item_promoted[pairs.col]))
-        item_codes[pairs.row[order]] = artist_codes[pairs.col[order]]
+        artist_codes, item_labels = groups.codes, np.full(len(items), len(groups.labels) - 1)
+        # Written last, and so kept: the first of the most promoted artists, or else the first artist.
+        order = np.lexsort((-pairs.data, groups.item_shares(groups.promoted)[pairs.col]))
+        item_labels[pairs.row[order]] = groups.label_codes[pairs.col[order]]
+        groups = groups.with_labels(item_labels)
+        item_codes = groups.codes
     else:
         item_codes, artist_codes = groups.codes, np.full(len(artists), unlabelled, np.int16)
         artist_codes[pairs.col[first]] = item_codes[pairs.row[first]]
@@ -139,7 +87,7 @@ def make_catalogue(
     return Catalogue(
         items,
         "track" if level == "track" else "artist",
-        replace(groups, codes=item_codes),
+        groups,
         Artists(
             artists,
             _first(len(artists), *(joined.artist_names if joined else ()), names),

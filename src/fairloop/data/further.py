@@ -9,6 +9,7 @@ from fairloop.core.dataset import Catalogue, Dataset, Reading
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import UNLABELLED, Attribute
 from fairloop.core.read_options import ReadOptions
+from fairloop.data.grouping import is_mixed
 from fairloop.data.identity import About
 from fairloop.data.join import LabelJoin
 from fairloop.data.label_files import NO_LABEL, LabelColumn, LabelFile
@@ -74,7 +75,7 @@ class OtherColumns:
 
 def attribute_of(name: str, values: Sequence[str], codes: np.ndarray, settled: np.ndarray) -> Attribute:
     """`codes` and `settled` are each item's, as a `LabelColumn` gives them."""
-    labelled = np.array([*((column_key(name), value) != ("gender", "mixed") for value in values), False])
+    labelled = np.array([*(not is_mixed(value, column_key(name)) for value in values), False])
     unlabelled = codes == NO_LABEL
     codes = np.where(unlabelled, len(values), codes).astype(np.int32)
     return Attribute(name, (*values, UNLABELLED), codes, labelled, unlabelled & ~settled)

@@ -1,6 +1,6 @@
 """A label sample that has been filled in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.given import Input
 from fairloop.core.groups import Groups
 from fairloop.core.read_options import ReadOptions
-from fairloop.data.catalogue import make_groups
+from fairloop.data.grouping import make_groups
 from fairloop.data.labels import read_labels
 from fairloop.formats.columns import Shape, label_fields
 from fairloop.formats.table import Table
@@ -48,6 +48,6 @@ def read_sample(source: Input, options: ReadOptions, catalogue: Catalogue) -> La
     known = [name for name, labelled in zip(own.names, own.labelled, strict=True) if labelled]
     codes = np.append(labels.codes, len(labels.names) + np.arange(len(known)))  # so that every group has a row
     groups = make_groups([*labels.names, *known], codes, options.model_copy(update={"promote": own.promote}))
-    groups = replace(groups, codes=groups.codes[: len(ids)])
+    groups = groups.with_labels(groups.label_codes[: len(ids)])
     answered = (groups.codes < len(groups.names) - 1) | labels.settled
     return LabelSample(artists, chances, groups, answered, labels.reading)

@@ -1,9 +1,8 @@
 """Reading labels: which group each artist or item belongs to."""
 
 import json
-import re
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.files import file_checksum
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.core.read_options import ReadOptions
+from fairloop.data import genders
 from fairloop.data.identity import whole
 from fairloop.data.pairs import encoded
 from fairloop.data.spellings import Spellings, is_no_value
@@ -29,34 +29,6 @@ from fairloop.formats.table import Account, Table, is_path
 CROSS = "/"  # joins the labels of two attributes
 KEYS = ("item", "artist", "track", "id", "mbid", "name")
 ARTIST_LABEL_KEYS = ("artist", "item", "id", "mbid", "name")  # the likeliest first
-SPELLINGS = {
-    "female": "female f woman women w fem feminine transwoman transgenderwoman transfemale transgenderfemale ciswoman "
-    "cisgenderwoman cisfemale cisgenderfemale",
-    "male": "male m man men masculine transman transgenderman transmale transgendermale cisman cisgenderman cismale "
-    "cisgendermale",
-    "non-binary": "nonbinary nb enby genderfluid genderqueer agender",
-    "other": "other",
-    "mixed": "mixed mixedgender",
-    "": "unknown notapplicable unlabelled unlabeled unspecified na none null nan u band group",
-}
-_GENDERS = {spelling: gender for gender, spellings in SPELLINGS.items() for spelling in spellings.split()}
-PUNCTUATION = "[\\s\\-_./?#\u2010-\u2015]"  # which a gender's spelling may hold
-BAND, NOT_APPLICABLE = "band", "not applicable"  # known to have no label
-SETTLED = {"band": BAND, "group": BAND, "notapplicable": NOT_APPLICABLE}
-
-
-def gender_of(text: str) -> str | None:
-    """One of the five genders, "" for unlabelled, or None for a spelling that only a guess could read."""
-    return _GENDERS.get(_word(text)) if _word(text) else ""
-
-
-def stated(text: str) -> str | None:
-    """As `gender_of`, but it keeps that an artist is known to have no gender."""
-    return SETTLED.get(_word(text)) or gender_of(text)
-
-
-def _word(text: str) -> str:
-    return re.sub(PUNCTUATION, "", text.casefold())
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,10 +115,10 @@ def read_labels(table: Table, json_checksum: str | None, more: Sequence[str] = (
     names, codes = _crossed([_column(rows, field, table.options.same) for field in fields], len(rows))
     settled = np.zeros(len(rows), bool)
     for field in fields:
-        settled |= _says(rows.columns[field], SETTLED if field == "gender" else ("notapplicable",))
+        settled |= _says(rows.columns[field], _has_no_gender if field == "gender" else _is_word("notapplicable"))
     stated = settled | (np.array(names) != "")[codes]
     for field in fields:
-        stated |= _says(rows.columns[field], ("unknown",))
+        stated |= _says(rows.columns[field], _is_word("unknown"))
     paper_file = None
     if json_checksum:
         known = {name: name for name in PAPER_LABELS.values()} | PAPER_LABELS
@@ -166,9 +138,17 @@ def _crossed(attributes: Sequence[tuple[list[str], np.ndarray]], rows: int) -> t
     return names.tolist(), merged[codes.ravel()]
 
 
-def _says(column: pa.Array, words: Container[str]) -> np.ndarray:
+def _says(column: pa.Array, holds: Callable[[str], bool]) -> np.ndarray:
     distinct, codes = encoded(column)
-    return np.array([_word(text) in words for text in distinct.to_pylist()])[codes]
+    return np.array([holds(text) for text in distinct.to_pylist()])[codes]
+
+
+def _is_word(word: str) -> Callable[[str], bool]:
+    return lambda text: genders.word(text) == word
+
+
+def _has_no_gender(text: str) -> bool:
+    return genders.stated(text) in genders.SETTLED.values()
 
 
 def _column(rows: Batch, field: str, same: Sequence[str]) -> tuple[list[str], np.ndarray]:
@@ -177,10 +157,10 @@ def _column(rows: Batch, field: str, same: Sequence[str]) -> tuple[list[str], np
     spellings = Spellings.of(field.removeprefix("="), same)
     texts = [spellings.name(text) for text in distinct.to_pylist()]
     if field == "gender":
-        genders = [gender_of(text) for text in texts]
-        advice = "Write female, male, non-binary, other or mixed, or leave it blank."
-        rows.refuse(np.array([gender is None for gender in genders])[codes], field, "is no known spelling", advice)
-        return [gender or "" for gender in genders], codes
+        labels = [genders.stated(text) for text in texts]
+        advice = f"Write {genders.TO_TYPE}, or leave it blank."
+        rows.refuse(np.array([label is None for label in labels])[codes], field, "is no known spelling", advice)
+        return [label if label and label not in genders.SETTLED.values() else "" for label in labels], codes
     if reserved := [place for place, text in enumerate(texts) if text.casefold() in (ALL, PROMOTED)]:
         cause = f"the label {texts[reserved[0]]!r} is taken by the results. Call that group something else."
         rows.fail(int((codes == reserved[0]).argmax()), cause)

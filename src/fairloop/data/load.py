@@ -21,6 +21,7 @@ from fairloop.core.read_options import ReadOptions
 from fairloop.core.runner import Runner
 from fairloop.core.vocabulary import Numbering, Vocabulary
 from fairloop.data.catalogue import credits_of
+from fairloop.data.grouping import apart
 from fairloop.data.identity import aligned, whole
 from fairloop.data.inputs import Inputs
 from fairloop.data.keys import Mentions
@@ -202,10 +203,10 @@ class _Loading:
         }
         if inputs.label_files:
             labels = labeller.column().files[0].labels
-            sizes["labels"] = {
-                labels.names[code] or UNLABELLED: count
-                for code, count in Counter(labels.codes.tolist()).most_common(MAX_GROUPS)
-            }
+            rows = Counter[str]()
+            for label, count in zip(labels.names, np.bincount(labels.codes).tolist(), strict=True):
+                rows[apart(label, catalogue.groups.attribute) or UNLABELLED] += count
+            sizes["labels"] = dict(rows.most_common(MAX_GROUPS))
         times = numbered["plays"].times if history is not None else None
         readings = tuple(without_listeners(reading, users) for reading in (*self.readings, *labeller.readings))
         notes = (*self.notes, *labeller.notes)

@@ -17,8 +17,8 @@ from fairloop.core.limits import MAX_COMBINATIONS
 from fairloop.core.names import POINT_ZERO
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.vocabulary import Vocabulary
-from fairloop.data.catalogue import make_groups
 from fairloop.data.further import attribute_of
+from fairloop.data.grouping import make_groups
 from fairloop.data.inputs import Inputs
 from fairloop.data.keys import Mentions
 from fairloop.data.label_files import NO_LABEL, LabelColumn
@@ -94,8 +94,7 @@ class ItemLookup(dict[object, int]):
             self._groups = self._tracks.groups
             return _finder_of_tracks(self._tracks, self._tracks.attribute, None)
         self._groups = groups = make_groups(column.names, np.arange(len(column.names)), options)
-        values = Attribute(groups.attribute, groups.names, groups.codes, groups.labelled, np.zeros(0, bool))
-        return self._finder_of_ids(column, values, None)
+        return self._finder_of_ids(column, groups.as_attribute(np.zeros(0, bool)), None)
 
     def _further_finder(self, name: str, wanted: Collection[str] | None, options: ReadOptions) -> _Finder:
         other_columns = self._labeller.other_columns()
@@ -140,7 +139,7 @@ class ItemLookup(dict[object, int]):
         return Catalogue(
             Vocabulary(pa.array([""] * combinations + named)),
             "track" if self.mapped else "artist",
-            replace(self._groups, codes=own.codes.astype(np.int16)),
+            self._groups.with_labels(own.codes),
             about,
             credits,
             self.mapped,

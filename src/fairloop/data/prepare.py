@@ -74,7 +74,7 @@ def _with_items(catalogue: Catalogue, items: np.ndarray) -> Catalogue:
     return replace(
         catalogue,
         items=catalogue.items.keep(items),
-        groups=replace(catalogue.groups, codes=catalogue.groups.codes[items]),
+        groups=catalogue.groups.with_labels(catalogue.groups.label_codes[items]),
         artists=Artists(
             artists.ids.keep(kept),
             artists.names.filter(mask),

@@ -45,8 +45,9 @@ class Kinds:
         tables = [values_inside(goal, catalogue) for goal in goals]
         of_items = np.zeros(len(catalogue.groups.codes), np.intp)
         for attribute, inside in zip(attributes, tables, strict=True):
-            states = (2 * inside + attribute.labelled)[attribute.codes] + 2 * attribute.missing  # 0 to 3
-            combined = 4 * of_items + states
+            of_values = np.unique(inside + attribute.labelled, return_inverse=True)[1]
+            states = 2 * of_values[attribute.codes] + attribute.missing
+            combined = (states.max() + 1) * of_items + states
             of_items = (np.cumsum(np.bincount(combined) > 0) - 1)[combined]
         local = list(
             {

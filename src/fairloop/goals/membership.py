@@ -1,14 +1,15 @@
 """Which items are in a goal's group."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import PROMOTED, Attribute, Groups
-from fairloop.data.catalogue import belongs, canonical, is_gendered
-from fairloop.data.labels import gender_of
+from fairloop.data.genders import gender_of
+from fairloop.data.grouping import belongs, canonical, is_gendered
 from fairloop.data.spellings import Spellings, value_key
 from fairloop.formats.columns import column_key
 from fairloop.goals.goal import LOCAL, Goal, whole_names
@@ -24,6 +25,10 @@ def members(groups: Groups, name: str) -> np.ndarray:
     return np.array([belongs(group, name, groups.attribute) for group in groups.names]) & groups.labelled
 
 
+def all_members(groups: Groups, names: Sequence[str]) -> np.ndarray:
+    return np.any([np.zeros(len(groups.names), bool), *(members(groups, name) for name in names)], axis=0)
+
+
 def is_further(goal: Goal, own_attribute: str) -> bool:
     return goal.attribute is not None and column_key(goal.attribute) != column_key(own_attribute)
 
@@ -33,18 +38,18 @@ def attribute_of(goal: Goal, catalogue: Catalogue) -> Attribute:
     return catalogue.further[column_key(goal.attribute)] if further else catalogue.attribute
 
 
-def _values_named(name: str, goal: Goal, catalogue: Catalogue) -> np.ndarray:
+def _values_named(names: Sequence[str], goal: Goal, catalogue: Catalogue) -> np.ndarray:
+    """For each value of the goal's attribute, its share in these groups together."""
     if not is_further(goal, catalogue.groups.attribute):
-        return members(catalogue.groups, name)
+        return catalogue.groups.shares @ all_members(catalogue.groups, names)
     attribute = attribute_of(goal, catalogue)
-    key = value_key(canonical(name, column_key(attribute.name) == "gender"))
-    return np.array([value_key(value) == key for value in attribute.values]) & attribute.labelled
+    keys = {value_key(canonical(name, column_key(attribute.name) == "gender")) for name in names}
+    return np.array([value_key(value) in keys for value in attribute.values], float) * attribute.labelled
 
 
 def values_inside(goal: Goal, catalogue: Catalogue) -> np.ndarray:
-    """For each value of the goal's attribute, whether it is in the group. For a local group, the listener decides."""
-    named = (_values_named(name, goal, catalogue) for name in goal.groups if not goal.local)
-    return np.any([np.zeros(len(attribute_of(goal, catalogue).values), bool), *named], axis=0)
+    """For each value of the goal's attribute, its share in the group. For a local group, the listener decides."""
+    return _values_named(() if goal.local else goal.groups, goal, catalogue)
 
 
 def with_known_group(goal: Goal, catalogue: Catalogue, same: Sequence[str]) -> Goal:
@@ -52,13 +57,17 @@ def with_known_group(goal: Goal, catalogue: Catalogue, same: Sequence[str]) -> G
     attribute = attribute_of(goal, catalogue)
     spellings, further = Spellings.of(attribute.name, same), is_further(goal, catalogue.groups.attribute)
     gendered = is_gendered(",".join(map(column_key, attribute.name.split(","))))
+    known_groups = (
+        (attribute.values, attribute.labelled) if further else (catalogue.groups.names, catalogue.groups.labelled)
+    )
+    values = list(compress(*known_groups))
 
     def is_held(name: str) -> bool:
-        return bool(_values_named(spellings.name(name), goal, catalogue).any())
+        return bool(_values_named([spellings.name(name)], goal, catalogue).any())
 
     def spelled(name: str) -> str:
         name = canonical(spellings.name(name), gendered)
-        return next((value for value in (*attribute.values, PROMOTED) if value_key(value) == value_key(name)), name)
+        return next((value for value in (*values, PROMOTED) if value_key(value) == value_key(name)), name)
 
     if goal.may_be_local and not is_held(LOCAL):
         if gendered and goal.attribute is None:
@@ -69,7 +78,6 @@ def with_known_group(goal: Goal, catalogue: Catalogue, same: Sequence[str]) -> G
         # A gender that nobody here has may stand beside one that somebody has.
         known = (gendered and gender_of(name) and any(map(is_held, names))) or (name == PROMOTED and not further)
         if not (known or is_held(name)):
-            values = [value for value, labelled in zip(attribute.values, attribute.labelled, strict=True) if labelled]
             listed = ", ".join(values[:_LISTED]) + ", …" * (len(values) > _LISTED)
             other = " For another column, write it as in country=SE." * (goal.attribute is None)
             raise goal.refusal(

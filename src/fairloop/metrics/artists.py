@@ -70,7 +70,7 @@ def movers(after: np.ndarray, before: np.ndarray, catalogue: Catalogue) -> Itera
 def by_place(tally: Tally) -> Iterator[Place]:
     """Each group's share of the items at each place, as `share` takes it."""
     gauge = tally.gauge
-    counts = tally.places @ gauge.columns.T
+    counts = tally.places @ gauge.shares_of_labels.T
     for place, row in enumerate(counts):
         for group, count, base in zip(gauge.names[:-1], row, row[gauge.bases], strict=False):
             if base:

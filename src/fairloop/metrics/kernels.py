@@ -72,7 +72,7 @@ def scan(
 ) -> None:
     """`marked` is the rows and indices of the held-out items and of those heard in the simulation.
 
-    Fills `items` with the lists. `members[c // 8, g, c % 8]` is 1 where group g adds to column c of `by_group`,
+    Fills `items` with the lists. `members[c // 8, g, c % 8]` is the share that label g has in column c of `by_group`,
     so that a pass holds the sums of eight columns in registers.
     """
     held_rows, held, heard_rows, heard = marked

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairloop.exposure import exposure
 from fairloop.metrics import kernels
 from fairloop.metrics.sums import ALL_COLUMN, ListenerSums
 from fairloop.moments import Moments
@@ -34,6 +35,11 @@ class Prices:
         )
         sums = sums[..., :count]  # as in ListSums
         totals, ndcg = sums[:-1].sum(axis=2).T, None
+        if groups.has_fractions:  # the marks take a band as a whole
+            labels = np.where(block.items >= 0, groups.label_codes[block.items], np.int16(-1))
+            shown = (np.take_along_axis(labels, order, 1) for order in orders)
+            by_label = np.array([exposure(own, gauge.weights, len(groups.labels)) for own in shown])
+            totals[2] = by_label @ groups.shares @ groups.promoted
         if block.held_out is not None:
             gains = block.index.by_listener(sums[:, 3] * listeners.ideal[cut, ALL_COLUMN])
             counted = block.index.by_listener(listeners.holds_out[0, ALL_COLUMN])

@@ -62,10 +62,15 @@ class Gauge:
         )
 
     @cached_property
+    def shares_of_labels(self) -> np.ndarray:
+        """Columns by labels."""
+        return self.columns @ self.groups.shares.T
+
+    @cached_property
     def members(self) -> np.ndarray:
-        """`columns`, as `kernels.scan` takes them."""
-        columns, groups = self.columns.shape
-        whole = np.pad(self.columns, ((0, -columns % DOUBLE_LANES), (0, 0))).reshape(-1, DOUBLE_LANES, groups)
+        """Each label's share in each column, as `kernels.scan` takes them."""
+        table = self.shares_of_labels
+        whole = np.pad(table, ((0, -len(table) % DOUBLE_LANES), (0, 0))).reshape(-1, DOUBLE_LANES, table.shape[1])
         return np.ascontiguousarray(whole.transpose(0, 2, 1), float)
 
     @cached_property
@@ -121,7 +126,7 @@ class ListenerSums:
         gauge, sums = self.gauge, np.zeros((1, len(self.gauge.columns), matrix.shape[0]))
         rows = (part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices))
         values = matrix.data.astype(float) if weighted else np.ones(matrix.nnz)
-        kernels.add_by_column(*rows, values, gauge.groups.codes, gauge.members, sums[0])
+        kernels.add_by_column(*rows, values, gauge.groups.label_codes, gauge.members, sums[0])
         return sums
 
     @cached_property
@@ -210,8 +215,15 @@ class ListSums:
             gauge.weights,
             gauge.discount,
         )
-        catalogue = gauge.groups.codes, gauge.members, gauge.item_plays
-        kernels.scan(*lists, *catalogue, listeners.marked, self.items, by_group, by_list)
+
+        def scan(members: np.ndarray, sums: np.ndarray) -> np.ndarray:
+            catalogue = gauge.groups.label_codes, members, gauge.item_plays
+            kernels.scan(*lists, *catalogue, listeners.marked, self.items, sums, by_list)
+            return sums
+
+        scan(gauge.members, by_group)
+        if gauge.groups.has_fractions:  # a group's first place is that of the first band with any share in it
+            by_group[-1] = scan(np.sign(gauge.members), np.empty_like(by_group))[-1]
         # The items listed, their summed w and training plays; the hits and their summed w; the first one's place,
         # which is 0 without a list.
         self.count, self.weight, self.plays, self.hits, self.gain, self.first = by_group[..., :count]
@@ -223,10 +235,11 @@ class ListSums:
         block, gauge = self.listeners.block, self.gauge
         assert block.clicks is not None
         lists, places = np.nonzero(block.clicks[:, : self.items.shape[1]])
-        shape = len(gauge.cutoffs), len(gauge.groups.names), len(self.items)
-        cells = np.searchsorted(gauge.cutoffs, places, "right"), gauge.groups.codes[block.items[lists, places]], lists
+        shape = len(gauge.cutoffs), len(gauge.groups.labels), len(self.items)
+        labels = gauge.groups.label_codes[block.items[lists, places]]
+        cells = np.searchsorted(gauge.cutoffs, places, "right"), labels, lists
         by_band = np.bincount(np.ravel_multi_index(cells, shape), block.clicks[lists, places], np.prod(shape))
-        return gauge.columns.astype(float) @ by_band.reshape(shape).cumsum(axis=0)
+        return gauge.shares_of_labels @ by_band.reshape(shape).cumsum(axis=0)
 
     @cached_property
     def hit_rate(self) -> np.ndarray:

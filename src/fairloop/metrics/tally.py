@@ -180,7 +180,7 @@ class Tally:
         self.paired: dict[str, Kept] = {}
         # By band of places and item, the count and the summed w.
         self._items = np.zeros((len(gauge.cutoffs), 0 if gauge.only else len(gauge.groups.codes), 2))
-        self.places = np.zeros((min(_PLACES, gauge.cutoffs[-1]), len(gauge.groups.names)), np.int64)
+        self.places = np.zeros((min(_PLACES, gauge.cutoffs[-1]), len(gauge.groups.labels)), np.int64)
 
     def add(self, block: Measured) -> None:
         gauge, (first, last) = self.gauge, block.listeners[[0, -1]]
@@ -193,7 +193,7 @@ class Tally:
             self.paired[name].tops[:, rows], self.paired[name].bottoms[:, rows] = kept.tops, kept.bottoms
         if not gauge.only:
             cutoffs = np.array(gauge.cutoffs)
-            kernels.count_items(block.items, cutoffs, gauge.weights, gauge.groups.codes, self._items, self.places)
+            kernels.count_items(block.items, cutoffs, gauge.weights, gauge.groups.label_codes, self._items, self.places)
 
     def counts(self, k: int) -> np.ndarray:
         """How often each item is in a top k."""

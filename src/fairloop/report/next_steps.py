@@ -8,7 +8,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from fairloop.core.settings import RerankSettings
-from fairloop.data.catalogue import PROMOTED_GENDERS
+from fairloop.data.genders import TO_TYPE
+from fairloop.data.grouping import PROMOTED_GENDERS, is_gendered
 from fairloop.formats.spreadsheet import for_spreadsheet
 from fairloop.formats.write import encode
 from fairloop.report.answers import Answers
@@ -18,7 +19,7 @@ from fairloop.study.describe import option_words
 
 _NAMED = 10
 _IN_PAGE = 500  # rows of to-label.csv
-_READING = "items level credit attribute promote same columns header encoding decimal list_id surface ranks"
+_READING = "items level credit attribute promote mixed same columns header encoding decimal list_id surface ranks"
 _RERANKING = "goal shown seed max_per_artist scores"
 
 
@@ -32,6 +33,14 @@ def artists_to_label(run: Run) -> list[tuple[str, str]]:
     table = run.tables.get("to-label")
     rows = () if table is None else table[table["exposure_of_all"] > 0][:_NAMED].itertuples()
     return [(row.name or row.artist, fine_percent(row.exposure_of_all)) for row in rows]
+
+
+def values_to_type(run: Run) -> str:
+    data = run.record.data
+    if is_gendered(data.attribute):
+        return f"As a gender, type {TO_TYPE}. Leave it blank where you do not know; never guess."
+    known = ", ".join([group.name for group in data.groups if group.labelled][:_NAMED])
+    return f"Type the values as your labels spell them, such as {known}; or not applicable. Leave the unknown blank."
 
 
 def downloads(run: Run) -> Iterator[Download]:

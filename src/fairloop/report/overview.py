@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairloop.core.groups import ALL, PROMOTED
-from fairloop.data.catalogue import belongs
+from fairloop.data.grouping import belongs
 from fairloop.report.answers import Answers
 from fairloop.report.findings import cost_of, goal_rows, lasting
 from fairloop.report.glossary import explained
@@ -47,7 +47,7 @@ def _in_points(estimate: Estimate | None) -> Cell:
 
 
 def group_lines(results: Results) -> Iterator[str]:
-    """A line for each promoted group."""
+    """A line for each promoted group, and one on mixed bands."""
     for name in results.settings.promote:
         members = [group for group in results.groups if belongs(group, name, results.data.attribute)]
         if not any(results.groups[group].items for group in members):
@@ -60,6 +60,17 @@ def group_lines(results: Results) -> Iterator[str]:
                 f"{capital(results.people(name))} ({artists:,} in all) get {exposure} of the labelled "
                 f"exposure{listening}."
             )
+    yield from band_lines(results)
+
+
+def band_lines(results: Results) -> Iterator[str]:
+    """The headline under each rule for mixed bands, if there are any."""
+    rows = results.table("bands")
+    rows = rows[(rows["strategy"] == "none") & (rows["group"] == results.lead)]
+    if len(shares := rows.groupby("rule", sort=False)["exposure"].mean()):
+        used = dict(results.settings).get("mixed")
+        figures = (f"{rule}{' (used here)' if rule == used else ''} {percent(share)}" for rule, share in shares.items())
+        yield f"By the rule for mixed bands (--mixed), {results.people(results.lead)} get: {', '.join(figures)}."
 
 
 def goals(answers: Answers) -> Grid | None:

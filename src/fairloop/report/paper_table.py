@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
-from fairloop.data.catalogue import canonical, is_gendered
+from fairloop.data.grouping import canonical, is_gendered
 from fairloop.report.results import Results, in_every_scenario
 from fairloop.runs.run import Run
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL, PROMOTED, Groups
-from fairloop.data.catalogue import canonical, is_gendered
-from fairloop.data.labels import gender_of
+from fairloop.data.genders import gender_of
+from fairloop.data.grouping import canonical, is_gendered
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
 from fairloop.report.results import by_model
 from fairloop.runs.run import Run

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 
 from fairloop.core.components import without_alias
 from fairloop.core.groups import ALL, PROMOTED
-from fairloop.data.catalogue import belongs, is_gendered
+from fairloop.data.grouping import belongs, is_gendered
 from fairloop.models.registry import MODELS
 from fairloop.runs.records import BASE, ArmOutcome, ScenarioRecord
 from fairloop.runs.run import Run

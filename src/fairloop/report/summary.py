@@ -7,7 +7,7 @@ import numpy as np
 
 from fairloop.core.dataset import Reading
 from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
-from fairloop.data.catalogue import is_gendered
+from fairloop.data.grouping import is_gendered
 from fairloop.report.answers import amplification
 from fairloop.report.findings import label_range
 from fairloop.report.goals import goal_notes

@@ -8,6 +8,7 @@ from fairloop.core.dataset import Reading
 from fairloop.goals.goal import Goal
 from fairloop.goals.judgement import Verdict
 from fairloop.metrics.artists import Concentration, Mover, Place, ToLabel
+from fairloop.metrics.bands import UnderRule
 from fairloop.metrics.changes import Change
 from fairloop.metrics.estimates import Sampled
 from fairloop.metrics.segments import SegmentRow
@@ -106,6 +107,7 @@ class FirstRound(Record):
     left_out: dict[str, int]
     places: list[Place]
     concentration: list[Concentration]
+    bands: list[UnderRule] = []
     artists: list[Mover] = []
     frontier: list[FrontierPoint] = []
     to_label: list[ToLabel] = []
@@ -159,7 +161,7 @@ class LeftOut(Record):
 
 class GroupSize(Record):
     name: str
-    items: int
+    items: int | float  # under --mixed share, a band counts by its members
     artists: int
     plays: int
     labelled: bool

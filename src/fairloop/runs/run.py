@@ -34,6 +34,7 @@ TABLES = {
     ),
     "artists": "model strategy seed artist name group none value change part",
     "artist-exposure": "model strategy seed artist name group none value",
+    "bands": "model strategy seed rule group exposure",
     "places": "model strategy seed place group share",
     "concentration": "model strategy seed group items exposure",
     "to-label": "artist name mbid exposure_of_all cumulative plays",
@@ -56,6 +57,7 @@ _TEXTS = {
     "scenario",
     "goal",
     "verdict",
+    "rule",
 }
 _WHOLE = {"seed", "round", "place", "listeners"}
 

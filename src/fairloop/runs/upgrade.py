@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.core.model_options import ALSOptions
-from fairloop.data.catalogue import belongs, canonical, is_gendered
+from fairloop.data.grouping import belongs, canonical, is_gendered
 from fairloop.goals.goal import Goal
 from fairloop.goals.judgement import ROUNDING
 from fairloop.runs.records import BASE, RunRecord, ScenarioRecord, Tuned, Unmet
@@ -36,7 +36,9 @@ def with_scenarios(record: RunRecord) -> RunRecord:
 
 
 def lacks_table(record: RunRecord, name: str) -> bool:
-    return (record.format == 1 and name not in _TABLES_OF_FORMAT_1) or (record.format < 3 and name == "goals")
+    return (record.format == 1 and name not in _TABLES_OF_FORMAT_1) or (
+        record.format < 3 and name in ("goals", "bands")
+    )
 
 
 def lacking_columns(record: RunRecord) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from fairloop.core.dataset import Dataset, JoinKey
 from fairloop.core.errors import FairloopError, check_format
 from fairloop.core.files import output_path, replacing
 from fairloop.core.given import FilePath, LabelInput, OneOrMore
-from fairloop.core.groups import SURFACE
+from fairloop.core.groups import SURFACE, MixedRule
 from fairloop.core.options import Options, as_tuple, flag
 from fairloop.core.settings import ListSettings, Settings
 from fairloop.formats.columns import column_key
@@ -44,6 +44,7 @@ class SavedPolicy(Options):
     attribute: tuple[str, ...]
     promote: tuple[str, ...]
     credit: Literal["primary", "any"]
+    mixed: MixedRule = "apart"
     same: tuple[str, ...] = ()
     shown: int
     attention: Attention = LOG_ATTENTION
@@ -72,6 +73,7 @@ class SavedPolicy(Options):
             attribute=settings.attribute,
             promote=data.groups.promote,
             credit=settings.credit,
+            mixed=settings.mixed,
             same=settings.same,
             shown=strategy.shown or settings.shown,
             keys=data.catalogue.keys,
@@ -185,6 +187,7 @@ class SavedPolicy(Options):
             "attribute": self.attribute,
             "promote": self.promote,
             "credit": self.credit,
+            "mixed": self.mixed,
         }
         for name in own.keys() & settings.model_fields_set:
             if _as_typed(dict(settings)[name]) != _as_typed(own[name]):

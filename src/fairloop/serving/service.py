@@ -69,6 +69,7 @@ class Policy:
         config: FilePath | None = None,
         attribute: OneOrMore[str] | None = None,
         promote: OneOrMore[str] | None = None,
+        mixed: Literal["apart", "share", "any", "half"] | None = None,
         same: OneOrMore[str] | None = None,
         frozen: bool | None = None,
         window: int | None = None,
@@ -94,6 +95,8 @@ class Policy:
             config: A TOML file of options, named as here. Options given beside it win.
             attribute: The label column; two, as A,B, are crossed. Default: gender.
             promote: The groups to lift, as A,B; for gender by default female, non-binary and other.
+            mixed: How a band of several genders counts: as a group apart from the labelled; by its members' shares; as
+                promoted if any member is; or if at least half are. Default: apart.
             same: Two spellings of one value, in the labels and the listeners alike, as country:UK=GB; or a list of
                 them.
             frozen: Apply the policy's offsets as they are stored, even where they miss its goal.

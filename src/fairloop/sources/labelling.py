@@ -1,11 +1,12 @@
 """From MusicBrainz's artists to labels. Nothing is guessed: what is not stated stays blank."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fairloop.core.names import MBID
-from fairloop.data.labels import BAND, gender_of
+from fairloop.data.genders import BAND, band_label, gender_of
 from fairloop.sources.musicbrainz import Artist, Directory
 
 
@@ -48,15 +49,13 @@ def label(entries: Sequence[Entry], directory: Directory, by_name: bool, bands: 
             return replace(entry, source="not found")
         gender = "" if artist.is_band else artist.gender
         if artist.is_band:
-            gender, source = (
-                (_of_members(artist, people) or BAND, f"{source}, members") if bands else (BAND, f"{source}, band")
-            )
+            gender, source = (_of_members(artist, people), f"{source}, members") if bands else (BAND, f"{source}, band")
         return replace(entry, name=entry.name or artist.name, mbid=artist.mbid, gender=gender, source=source)
 
     return [labelled(entry) for entry in entries]
 
 
 def _of_members(band: Artist, people: Mapping[str, Artist]) -> str:
-    """Past members count too. One gender takes every member's to be known; `mixed` takes two that differ."""
-    genders = {gender_of(people[member].gender) or "" if member in people else "" for member in band.members or ()}
-    return "mixed" if len(genders - {""}) > 1 else genders.pop() if len(genders) == 1 else ""
+    """Past members count too."""
+    genders = (gender_of(people[member].gender) or "" if member in people else "" for member in band.members or ())
+    return band_label(Counter(genders))

@@ -87,12 +87,12 @@ def _describe_data(data: Dataset, split: bool) -> DataRecord:
     groups, artists, size = data.groups, data.catalogue.artists, len(data.groups.names)
     matrices = [matrix for matrix in (data.plays, data.test) if matrix is not None]
     item_plays = sum((popularity(matrix) for matrix in matrices), start=np.zeros(len(groups.codes)))
-    items, people = np.bincount(groups.codes, minlength=size), np.bincount(artists.codes, minlength=size)
-    plays = np.bincount(groups.codes, item_plays, size)
+    items, plays = groups.totals(np.ones(len(groups.codes))), groups.totals(item_plays)
+    people = np.bincount(artists.codes, minlength=size)
     sizes = [
         GroupSize(
             name=name,
-            items=int(items[code]),
+            items=round(float(items[code]), 4) if groups.has_fractions else int(items[code]),
             artists=int(people[code]),
             plays=round(plays[code]),
             labelled=bool(groups.labelled[code]),

@@ -63,6 +63,7 @@ def _add_round(tables: _Tables, one: ArmRound, seed: int, round: int) -> None:
     if first := one.first:
         tables.add("frontier", arm, seed, first.frontier)
         tables.add("artists", arm, seed, first.artists)
+        tables.add("bands", arm, seed, first.bands)
         tables.add("places", arm, seed, first.places)
         tables.add("concentration", arm, seed, first.concentration)
         tables.add("to-label", arm, seed, first.to_label)

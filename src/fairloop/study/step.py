@@ -14,6 +14,7 @@ from fairloop.core.dataset import SuppliedLists, popularity
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.metrics import artists
+from fairloop.metrics.bands import under_each_rule
 from fairloop.metrics.estimates import check_drawn_here, draw, missing_exposure
 from fairloop.metrics.sums import Gauge
 from fairloop.metrics.tally import Kept, Tally
@@ -167,6 +168,7 @@ class _Round:
                 left_out=applied.shown.left_out(),
                 places=list(artists.by_place(applied.shown)),
                 concentration=list(artists.concentration(applied.shown)),
+                bands=list(under_each_rule(applied.shown.exposure(), self.plan.data.catalogue)),
                 frontier=applied.frontier,
             )
             if (arm, self.step.seed) == (self.plan.arms(0)[0], self.plan.seeds[0]):

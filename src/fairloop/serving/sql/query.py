@@ -10,9 +10,9 @@ from fairloop.core import block, names
 from fairloop.core.dataset import JoinKey
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED, SURFACE
-from fairloop.data import labels, spellings
-from fairloop.data.catalogue import canonical
+from fairloop.data import genders, labels, spellings
 from fairloop.data.dimensions import OTHERS, UNKNOWN, is_period
+from fairloop.data.grouping import canonical
 from fairloop.formats.columns import column_key
 from fairloop.goals.goal import Goal
 from fairloop.goals.membership import is_further
@@ -56,6 +56,8 @@ def query(policy: SavedPolicy, tables: Tables) -> str:
     rule, bounds, own = policy.rule, policy.bounds, ",".join(policy.attribute)
     if isinstance(rule, Calibrated) or (isinstance(rule, Quota) and len(rule.shares) > 1):
         raise FairloopError("calibrated, and quota for several groups, have no SQL. Use `rerank` or `Policy`.")
+    if policy.mixed != "apart":
+        raise FairloopError(f"--mixed {policy.mixed} has no SQL. Use `rerank`, `Policy` or the table of offsets.")
     goals = bounds.goals if bounds else ()
     named = [value for goal in goals for values in goal.on.values() for value in values]
     if bounds and any(map(is_period, [*named, *(bound.segment or "" for bound in bounds.bounds)])):
@@ -125,6 +127,7 @@ def _templates() -> jinja2.Environment:
         "block": block,
         "names": names,
         "labels": labels,
+        "genders": genders,
         "spellings": spellings,
         "multipliers": multipliers,
     }

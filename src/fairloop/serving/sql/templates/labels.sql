@@ -2,15 +2,33 @@
    In a file, a label is a folded text; '' where the file says that there is none; and null where it says nothing. #}
 {% import "parts.sql" as parts with context %}
 
+{% macro word_of(text) %}regexp_replace({{ text }}, {{ genders.PUNCTUATION|text }}, '', 'g'){% endmacro %}
+
+{# The label of a band whose members are listed, as `genders.stated` reads it. In the lists, '' is an unknown member. #}
+{% macro band_of(key) -%}
+[CASE WHEN list_contains(members, '?') OR len(members) = 0 THEN '?' WHEN len(members) = 1 THEN members[1]
+                WHEN len(members) = 2 AND list_contains(members, '') THEN '' ELSE {{ genders.MIXED|text }} END
+                FOR members IN [list_distinct([
+                    CASE WHEN word IN ({{ genders.SETTLED|texts }}) THEN '?' WHEN word = '' THEN ''
+                    {% for gender, words in genders.SPELLINGS.items() if gender != genders.MIXED %}
+                    WHEN word IN ({{ words.split()|texts }}) THEN {{ gender|text }}
+                    {% endfor %}
+                    ELSE '?' END
+                    FOR word IN [{{ word_of("regexp_replace(piece, %s, '')"|format(genders.COUNT|text)) }}
+                        FOR piece IN regexp_split_to_array({{ key }}, {{ genders.BETWEEN_MEMBERS|text }})
+                        IF trim(piece) <> '' AND NOT regexp_matches(piece, '[=:] *0+ *$')]
+                ])]][1]
+{%- endmacro %}
+
 {% macro label_of(column, key) -%}
 {% set key = parts.joined(key, column) %}
 {% if column|column_key == "gender" %}
-{% set word = "regexp_replace(%s, %s, '', 'g')"|format(key, labels.PUNCTUATION|text) %}
-CASE WHEN {{ word }} IN ('unknown', {{ labels.SETTLED|texts }}) THEN ''
-            {% for gender, words in labels.SPELLINGS.items() %}
+{% set word = word_of(key) %}
+CASE WHEN {{ word }} IN ('unknown', {{ genders.SETTLED|texts }}) THEN ''
+            {% for gender, words in genders.SPELLINGS.items() %}
             WHEN {{ word }} IN ({{ words.split()|texts }}) THEN {{ gender|text if gender else "NULL" }}
             {% endfor %}
-            WHEN {{ word }} <> '' THEN '?' END
+            WHEN {{ word }} <> '' THEN {{ band_of(key) }} END
 {%- else %}
 CASE WHEN {{ key }} IN ('unknown', 'not applicable') THEN '' WHEN {{ key }} NOT IN ({{ spellings.NO_VALUE|texts }}) THEN {{ key }} END
 {%- endif %}
