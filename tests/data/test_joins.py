@@ -9,7 +9,7 @@ import fairloop
 from fairloop import FairloopError
 from fairloop.core.vocabulary import index_in
 from fairloop.formats import typed
-from tests.helpers import LABELS, as_lists, audit, frame, groups_of, pairs, some_lists, write
+from tests.helpers import LABELS, as_lists, audit, frame, groups_of, pairs, some_lists, value, write
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -187,3 +187,17 @@ def test_numbers_are_looked_up_as_the_texts_that_they_are(odd):
     known, ids = [str(3 * number) for number in range(2000, 0, -1)], [str(number) for number in range(7000)] + odd
     places = {text: place for place, text in enumerate(known)}
     assert index_in(pa.array(ids), pa.array(known)).tolist() == [places.get(text, -1) for text in ids]
+
+
+def test_a_track_is_missing_while_a_guests_label_could_change_its_group():
+    tracks = pd.DataFrame(
+        [("t1", "M1"), ("t1", "U1"), ("t2", "F1"), ("t2", "U1"), ("t3", "M1"), ("t4", "M2")],
+        columns=["track", "artist"],
+    )
+    recs = pd.DataFrame({"user": list("abcd"), "track": ["t1", "t2", "t3", "t4"], "rank": 1})
+    inputs = {"recs": recs, "items": tracks, "labels": LABELS.rename(columns={"item": "artist"}), "strategy": ()}
+    assert value(fairloop.audit(**inputs), "missing") == 0
+    result = fairloop.audit(**inputs, credit="any", goal=["female>=0.5", "female>=0.51"], require="missing<=0.01")
+    assert (value(result, "missing"), value(result, "exposure", "female")) == (0.25, 0.25)
+    assert result.goals.verdict.tolist() == ["open", "missed"]
+    assert not result.requirements.met.item()

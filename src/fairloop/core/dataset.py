@@ -70,9 +70,9 @@ class Catalogue:
     level: Literal["artist", "track"]
     groups: Groups
     artists: Artists
-    credits: csr_matrix  # items by artists: 1 for the first artist, or under `--credit any` for each
+    credited: csr_matrix  # items by artists: 1 for the first artist; under `--credit any`, 2 for the next, and so on
     mapped: bool  # whether the items are tracks whose artists are known
-    missing: np.ndarray  # for each item, as in Artists
+    missing: np.ndarray  # for each item, whether a label that is still to be found could change its group
     keys: tuple[JoinKey, ...] = ()  # one for each label file
     stated: bool = True  # whether a heading or an option gave the level
     further: Mapping[str, Attribute] = field(default_factory=dict)  # the attributes that goals name, beside `groups`
@@ -86,6 +86,11 @@ class Catalogue:
     def attribute(self) -> Attribute:
         """The run's own, in the form of the further ones."""
         return self.groups.as_attribute(self.missing)
+
+    @cached_property
+    def credits(self) -> csr_matrix:
+        """`credited`, with 1 for each artist."""
+        return self.credited.sign().astype(np.float64)
 
     @cached_property
     def item_ids(self) -> np.ndarray:

@@ -77,6 +77,8 @@ def make_catalogue(
     if not joined or joined.of_artists:
         missing_artists &= ~settled
         missing_items[pairs.row[first]] &= missing_artists[pairs.col[first]]
+        missing_items[pairs.row[missing_artists[pairs.col]]] = True  # any guest could be the one who is promoted
+        missing_items &= ~groups.item_promoted
     else:
         missing_items &= ~settled
         missing_artists &= np.bincount(pairs.col, missing_items[pairs.row], len(artists)) > 0
@@ -95,7 +97,7 @@ def make_catalogue(
             artist_codes,
             missing_artists,
         ),
-        credits.sign().astype(np.float64),
+        credits,
         credited is not None,
         missing_items,
         joined.keys if joined else (),

@@ -182,5 +182,6 @@ def _stand_ins(attribute: Attribute, apart: np.ndarray | None) -> tuple[Attribut
 
 def _finder_of_tracks(tracks: Catalogue, attribute: Attribute, apart: np.ndarray | None) -> _Finder:
     stand_ins, of_values = _stand_ins(attribute, apart)
-    of_tracks = np.append(of_values, len(stand_ins.codes) - 2)[attribute.codes] + attribute.missing
+    unlabelled = attribute.codes == len(of_values)
+    of_tracks = np.append(of_values, len(stand_ins.codes) - 2)[attribute.codes] + (unlabelled & attribute.missing)
     return _Finder(stand_ins, dict(zip(tracks.item_ids, of_tracks.tolist(), strict=True)).get)

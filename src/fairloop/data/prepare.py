@@ -68,7 +68,7 @@ def filtered(data: Dataset, options: FilterOptions, seed: int) -> Dataset:
 
 
 def _with_items(catalogue: Catalogue, items: np.ndarray) -> Catalogue:
-    credits, artists = catalogue.credits[items], catalogue.artists
+    credits, artists = catalogue.credited[items], catalogue.artists
     kept = credits.getnnz(axis=0) > 0
     mask = pa.array(kept)
     return replace(
@@ -82,7 +82,7 @@ def _with_items(catalogue: Catalogue, items: np.ndarray) -> Catalogue:
             artists.codes[kept],
             artists.missing[kept],
         ),
-        credits=credits[:, kept],
+        credited=credits[:, kept],
         missing=catalogue.missing[items],
         further={name: attribute.of_items(items) for name, attribute in catalogue.further.items()},
     )

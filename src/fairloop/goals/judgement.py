@@ -48,6 +48,8 @@ class ByList(NamedTuple):
     labelled: np.ndarray
     missing: np.ndarray
     whole: np.ndarray
+    sure_inside: np.ndarray  # without the missing. Under `--credit any`, a labelled track can be missing too
+    sure_labelled: np.ndarray
 
     @classmethod
     def of(cls, terms: Terms, block: Block, items: np.ndarray, weights: np.ndarray) -> "ByList":
@@ -55,7 +57,15 @@ class ByList(NamedTuple):
         cells, listeners = block.cells, block.index.listeners
         kinds, lists = terms.kinds, np.arange(len(items), dtype=np.int32)
         by_kind = exposure_by_row(terms.kinds_of(items, cells), weights, kinds.count, lists, len(lists))
-        tables = kinds.inside, kinds.labelled, kinds.missing, np.ones_like(kinds.inside)
+        sure = 1 - kinds.missing
+        tables = (
+            kinds.inside,
+            kinds.labelled,
+            kinds.missing,
+            np.ones_like(sure),
+            sure * kinds.inside,
+            sure * kinds.labelled,
+        )
         bounds = terms.bound_of_scope[terms.scope_of_cell[cells]]
         return cls(bounds, listeners[:, None], *(by_kind @ table.T for table in tables))
 
@@ -71,6 +81,7 @@ class Evidence:
     moments: Moments  # of the group's exposure and the labelled exposure, by listener
     missing: np.ndarray
     whole: np.ndarray
+    sure: np.ndarray  # the group's exposure and the labelled, without the missing
 
     @classmethod
     def of(cls, lists: ByList, count: int) -> "Evidence":
@@ -84,13 +95,19 @@ class Evidence:
         totals = np.array([add_up(bounds, value, count) for value in values])
         products = np.array([[add_up(bounds, value * other, count) for other in values] for value in values])
         moments = Moments.packed(totals, products, add_up(bounds, labelled > 0, count))
-        return cls(moments, add_up(lists.bounds, lists.missing, count), add_up(lists.bounds, lists.whole, count))
+        missing, whole, *sure = (
+            add_up(lists.bounds, own, count)
+            for own in (lists.missing, lists.whole, lists.sure_inside, lists.sure_labelled)
+        )
+        return cls(moments, missing, whole, np.array(sure))
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        return Evidence(self.moments + other.moments, self.missing + other.missing, self.whole + other.whole)
+        return Evidence(
+            self.moments + other.moments, self.missing + other.missing, self.whole + other.whole, self.sure + other.sure
+        )
 
     def shares(self) -> list[Share]:
-        (value, half), (inside, labelled) = self.moments.estimate(), self.moments.totals
+        (value, half), (inside, labelled) = self.moments.estimate(), self.sure
         with np.errstate(invalid="ignore"):
             least, most = inside / (labelled + self.missing), (inside + self.missing) / (labelled + self.missing)
         columns = np.clip([value, value - half, value + half, least, most], 0, 1).tolist()
