@@ -7,8 +7,17 @@ import fairloop
 from benchmarks.measure import show, table
 from benchmarks.quality import real_sets
 from fairloop.core.read_options import ReadOptions
-from fairloop.data.label_sample import read_sample
-from fairloop.metrics.estimates import draw, estimates, missing_exposure
+from fairloop.data.label_sample import with_sample
+from fairloop.goals.estimate import Question
+from fairloop.metrics.sampling import draw, missing_exposure
+
+
+def estimates(filled, exposure, catalogue):
+    """Each metric and group, with its estimate."""
+    sample = with_sample(catalogue, filled, ReadOptions())[0].sample
+    for group, wanted in sample.groups.labelled_groups().items():
+        for metric, of_all in ("exposure_estimate", False), ("exposure_of_all_estimate", True):
+            yield metric, group, Question.of(sample, wanted, of_all).estimate(sample.of_items(exposure))
 
 
 def trials(inputs, blank=0.0, draws=200):
@@ -40,10 +49,8 @@ def trials(inputs, blank=0.0, draws=200):
         drawn = pd.DataFrame(draw(missing, catalogue, 200, seed))
         drawn["gender"] = drawn.artist.map(truth).mask(rng.random(len(drawn)) < blank, "")
         # The last row is of no artist here, and only makes the small group known.
-        sample = read_sample(
-            pd.concat([drawn, drawn[:1].assign(artist="nobody", gender="other")]), ReadOptions(), catalogue
-        )
-        for metric, group, found in estimates(sample, exposure, catalogue):
+        filled = pd.concat([drawn, drawn[:1].assign(artist="nobody", gender="other")])
+        for metric, group, found in estimates(filled, exposure, catalogue):
             true = by_label.get(group, 0) / wholes[metric]
             holds = found.low - 1e-12 <= true <= found.high + 1e-12
             rows.append(

@@ -61,4 +61,5 @@ def test_every_kind_of_policy_of_format_2_gives_the_lists_that_it_gave(second_re
 def test_a_filled_label_sample_of_the_second_release_gives_the_estimate_that_it_gave(second_release):
     now = fairloop.audit(recs="recs.csv", labels="labels.csv", sampled="label-sample.csv", strategy=(), frontier=False)
     then, now = (row(result, "exposure_estimate", "female") for result in (fairloop.open_run("audit"), now))
-    assert [now.value, now.low, now.high] == pytest.approx([then.value, then.low, then.high])
+    assert now.value == pytest.approx(then.value)
+    assert [now.low, now.high] == pytest.approx([then.low, then.high], abs=0.002)

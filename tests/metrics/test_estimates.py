@@ -7,8 +7,7 @@ import pytest
 
 import fairloop
 from benchmarks import quality, sampling
-from fairloop import FairloopError
-from fairloop.metrics.estimates import chances_of
+from fairloop.metrics.sampling import chances_of
 from tests.helpers import LABELS, frame, row, value
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -74,17 +73,59 @@ def test_artists_who_had_no_chance_widen_the_interval(world):
     assert after.high - after.low > before.high - before.low + 0.15  # the first place holds 22%
 
 
-@pytest.mark.parametrize(
-    "change", ["sampled artist labelled", "other artists labelled", "labels removed", "row deleted"]
-)
-def test_a_sample_drawn_under_other_labels_is_refused(world, change):
+def test_a_deleted_row_counts_as_a_blank_one(world):
     inputs, filled, _ = world
-    unsampled = sorted(set(inputs["recs"].query("group == 'male'")["item"]) - set(filled.artist), key=int)
-    more = {"sampled artist labelled": filled.artist[:1], "other artists labelled": unsampled[:20]}.get(change, [])
-    labels = inputs["labels"][: 90 if change == "labels removed" else None][["item", "gender"]].astype(str)
-    labels = pd.concat([labels[~labels["item"].isin(more)], pd.DataFrame({"item": list(more), "gender": "male"})])
-    with pytest.raises(FairloopError, match="drawn under other labels"):
-        fairloop.audit(**inputs | {"labels": labels}, sampled=filled[: -1 if change == "row deleted" else None])
+    gone = filled.index >= 70
+    deleted, blank = (
+        row(fairloop.audit(**inputs, sampled=sample), "exposure_estimate", "female")
+        for sample in (filled[~gone], filled.assign(gender=filled.gender.mask(gone, "")))
+    )
+    assert deleted.value == pytest.approx(blank.value)
+    assert (deleted.low, deleted.high) == pytest.approx((blank.low, blank.high), abs=0.02)
+    assert deleted.high - deleted.low > 0.15
+
+
+def test_a_sample_stays_usable_and_is_topped_up_once_the_top_artists_are_labelled(world):
+    inputs, filled, truth = world
+    genders = inputs["recs"].drop_duplicates("item").set_index("item").group
+    top = fairloop.audit(**inputs).to_label[:25]
+    more = inputs | {"labels": [inputs["labels"], top.assign(gender=top.artist.map(genders))]}
+    result = fairloop.audit(**more, sampled=filled, label_sample=80)
+    estimate, fresh = row(result, "exposure_estimate", "female"), result.label_sample.set_index("artist")
+    assert estimate.low < truth < estimate.high
+    since = filled.artist.isin(top.artist)
+    assert f"{since.sum()} rows of the sampled dropped: labelled since." in result.summary.replace(" table", "")
+    assert set(filled.artist[~since]) <= set(fresh.index)  # the smaller rest only raises their chances
+    assert fresh.gender[fresh.gender != ""].to_dict() == filled[~since].set_index("artist").gender.to_dict()
+    answered = result.to_label.query("gender != ''")
+    assert set(answered.artist) == set(filled[~since & (filled.chance == 1)].artist)
+
+
+def test_a_segments_estimate_is_that_of_its_lists_alone(world):
+    inputs, filled, _ = world
+    recs = inputs["recs"].assign(half=inputs["recs"].user.astype(int) % 2)
+    people = recs[["user", "half"]].drop_duplicates()
+    alone = row(
+        fairloop.audit(**inputs | {"recs": recs[recs.half == 1]}, sampled=filled), "exposure_estimate", "female"
+    )
+    for given in {"recs": recs, "by": "half"}, {"listeners": people}:
+        rows = fairloop.audit(**inputs | given, sampled=filled).segments
+        [found] = rows.query("metric == 'exposure_estimate' and group == 'female' and segment == '1'").itertuples()
+        assert (found.value, found.low, found.high) == pytest.approx((alone.value, alone.low, alone.high))
+
+
+def test_under_credit_any_the_sample_asks_for_the_guests():
+    credits = {"t1": "M1 U1", "t2": "M1 U2", "t3": "U3 M1", "t4": "F1 U4", "t5": "M2"}
+    tracks = pd.DataFrame(
+        [(track, one) for track, own in credits.items() for one in own.split()], columns=["track", "artist"]
+    )
+    recs = pd.DataFrame({"user": list("abcde"), "track": list(credits), "rank": 1})
+    labels = LABELS.rename(columns={"item": "artist"})
+    inputs = {"recs": recs, "items": tracks, "labels": labels, "credit": "any", **QUICK}
+    drawn = fairloop.audit(**inputs).label_sample
+    assert drawn.artist.tolist() == ["U1", "U2", "U3"]
+    result = fairloop.audit(**inputs, sampled=drawn.assign(gender=["female", "band", "band"]))
+    assert value(result, "exposure_estimate", "female") == pytest.approx(2 / 4)  # t2 stays a man's, and t3 a band's
 
 
 def test_the_sample_comes_back_from_a_spreadsheet(cli):

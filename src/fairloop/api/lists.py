@@ -46,6 +46,7 @@ def recommend(
     seed: int | None = None,
     overwrite: bool | None = None,
     goal: OneOrMore[str] | None = None,
+    sampled: Input | None = None,
     listeners: Input | None = None,
     max_per_artist: int | None = None,
     scores: Literal["score", "rank"] | None = None,
@@ -100,6 +101,8 @@ def recommend(
         overwrite: Replace an output that is already there.
         goal: A bound on a group's exposure, as 'GROUP>=VALUE [each COLUMN] [on COLUMN=A,B]', such as 'female>=0.4' or
             'country=local>=history each country'; or a list of them. target and spread meet them all.
+        sampled: A label sample that has been filled in. The exposure is then estimated for all artists, labelled or
+            not, and goals go by that.
         listeners: A table of user and any columns about the listeners, for goals and breakdowns.
         max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
             too.
@@ -164,6 +167,7 @@ def rerank(
     seed: int | None = None,
     overwrite: bool | None = None,
     goal: OneOrMore[str] | None = None,
+    sampled: Input | None = None,
     listeners: Input | None = None,
     max_per_artist: int | None = None,
     scores: Literal["score", "rank"] | None = None,
@@ -212,6 +216,8 @@ def rerank(
         overwrite: Replace an output that is already there.
         goal: A bound on a group's exposure, as 'GROUP>=VALUE [each COLUMN] [on COLUMN=A,B]', such as 'female>=0.4' or
             'country=local>=history each country'; or a list of them. target and spread meet them all.
+        sampled: A label sample that has been filled in. The exposure is then estimated for all artists, labelled or
+            not, and goals go by that.
         listeners: A table of user and any columns about the listeners, for goals and breakdowns.
         max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
             too.

@@ -29,7 +29,7 @@ from fairloop.serving.policy import SavedPolicy
 from fairloop.serving.service import lookup_for
 from fairloop.strategies.context import Context
 from fairloop.strategies.strategy import NONE, Strategy
-from fairloop.study.aims import Aims, with_attributes
+from fairloop.study.aims import Aims, with_attributes, with_label_sample
 from fairloop.study.cluster import open_runner
 from fairloop.study.columns import Columns
 from fairloop.study.pipeline import Applied
@@ -90,6 +90,7 @@ def write_lists(
         names = columns_to_read(settings, [scenario])
         data = with_attributes(read(names, runner), scenario.aims)
         require_labelled_items(data)
+        data = with_label_sample(data, settings, scenario.aims)
         check_list_output(path, settings.overwrite, [name for lists in data.lists.values() for name in lists.columns])
         check_fit(scenario, data, settings.threads, remote=False)
         columns, data = Columns.of(settings, data, names, False, runner)

@@ -128,12 +128,13 @@ class Result:
 
     @property
     def to_label(self) -> pd.DataFrame:
+        """Fill in its last column from the top, and give it among the `labels`."""
         return self._to_fill_in("to-label")
 
     @property
     def label_sample(self) -> pd.DataFrame:
-        """Fill in its last column, and give it as `sampled`."""
-        return self._to_fill_in("label-sample").assign(**dict.fromkeys(self.run.record.data.attribute.split(","), ""))
+        """Fill in the blanks of its last column, and give it as `sampled`."""
+        return self._to_fill_in("label-sample")
 
     def _to_fill_in(self, name: str) -> pd.DataFrame:
         if name not in self.run.tables:

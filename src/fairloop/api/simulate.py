@@ -68,6 +68,7 @@ def simulate(
     overwrite: bool | None = None,
     scheduler: str | None = None,
     goal: OneOrMore[str] | None = None,
+    sampled: Input | None = None,
     listeners: Input | None = None,
     max_per_artist: int | None = None,
     scores: Literal["score", "rank"] | None = None,
@@ -79,7 +80,6 @@ def simulate(
     seeds: int | None = None,
     by: OneOrMore[str] | None = None,
     label_sample: int | None = None,
-    sampled: Input | None = None,
     require: OneOrMore[str] | None = None,
     export: bool | None = None,
     export_format: Literal["csv", "parquet"] | None = None,
@@ -146,6 +146,8 @@ def simulate(
         scheduler: The address of a Dask scheduler, or local to start one on this machine.
         goal: A bound on a group's exposure, as 'GROUP>=VALUE [each COLUMN] [on COLUMN=A,B]', such as 'female>=0.4' or
             'country=local>=history each country'; or a list of them. target and spread meet them all.
+        sampled: A label sample that has been filled in. The exposure is then estimated for all artists, labelled or
+            not, and goals go by that.
         listeners: A table of user and any columns about the listeners, for goals and breakdowns.
         max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
             too.
@@ -162,7 +164,6 @@ def simulate(
             it, each column of `listeners` is one. With a history, activity, mainstream and history-share are always
             there, unless this is none.
         label_sample: How many of the artists whose label is missing to draw for label-sample.csv. Default: 200.
-        sampled: A label sample that has been filled in, to estimate the exposure as if no label were missing.
         require: A condition on the lists as given, such as exposure:female>=0.4; or a list of them.
         export: Also write the split, the lists and each listener's metrics. These hold listeners' ids.
         export_format: The format of `export`, which this implies; by default csv.
@@ -213,6 +214,7 @@ def demo(
     overwrite: bool | None = None,
     scheduler: str | None = None,
     goal: OneOrMore[str] | None = None,
+    sampled: Input | None = None,
     listeners: Input | None = None,
     max_per_artist: int | None = None,
     scores: Literal["score", "rank"] | None = None,
@@ -224,7 +226,6 @@ def demo(
     seeds: int | None = None,
     by: OneOrMore[str] | None = None,
     label_sample: int | None = None,
-    sampled: Input | None = None,
     require: OneOrMore[str] | None = None,
     export: bool | None = None,
     export_format: Literal["csv", "parquet"] | None = None,

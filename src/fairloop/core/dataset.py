@@ -12,6 +12,7 @@ from scipy.sparse import csr_matrix
 
 from fairloop.core.block import ListBlock, ListIndex
 from fairloop.core.groups import Attribute, Groups
+from fairloop.core.label_sample import LabelSample
 from fairloop.core.options import Options
 from fairloop.core.vocabulary import Vocabulary
 
@@ -76,6 +77,7 @@ class Catalogue:
     keys: tuple[JoinKey, ...] = ()  # one for each label file
     stated: bool = True  # whether a heading or an option gave the level
     further: Mapping[str, Attribute] = field(default_factory=dict)  # the attributes that goals name, beside `groups`
+    sample: LabelSample | None = None  # of the run's own attribute
 
     @property
     def through_map(self) -> bool:
@@ -105,8 +107,17 @@ class Catalogue:
         return rows
 
     @cached_property
+    def artists_to_ask(self) -> np.ndarray:
+        """For each item that is missing, the row of the first artist whose label would tell more. Otherwise -1."""
+        rows, credited = self.first_artists.copy(), self.credited.tocoo()
+        order = np.argsort(-credited.data, kind="stable")
+        order = order[self.artists.missing[credited.col[order]]]
+        rows[credited.row[order]] = credited.col[order]
+        return np.where(self.missing, rows, -1)
+
+    @cached_property
     def item_artists(self) -> np.ndarray:
-        """Those artists' ids; "" for a track without one."""
+        """The ids of `first_artists`; "" for a track without one."""
         return np.append(self.artists.ids.ids.to_numpy(zero_copy_only=False), "")[self.first_artists]
 
 

@@ -52,6 +52,11 @@ class Groups:
     def has_fractions(self) -> bool:
         return bool((self.shares.max(axis=1) < 1).any())
 
+    def labelled_groups(self) -> dict[str, np.ndarray]:
+        """Each of them, and `promoted`, with a flag for each name that it covers."""
+        single = np.eye(len(self.names), dtype=bool)
+        return {self.names[code]: single[code] for code in np.flatnonzero(self.labelled)} | {PROMOTED: self.promoted}
+
     def item_shares(self, wanted: np.ndarray) -> np.ndarray:
         """Each item's share in some groups, which are flagged."""
         return (self.shares @ wanted)[self.label_codes]

@@ -111,6 +111,9 @@ class RerankingOptions(Options):
     goal: Texts = ()
     """A bound on a group's exposure, as 'GROUP>=VALUE [each COLUMN] [on COLUMN=A,B]', such as 'female>=0.4' or
     'country=local>=history each country'; may be repeated. target and spread meet them all."""
+    sampled: Input | None = None
+    """A label sample that has been filled in. The exposure is then estimated for all artists, labelled or not, and
+    goals go by that."""
     listeners: Input | None = None
     """A table of user and any columns about the listeners, for goals and breakdowns."""
     max_per_artist: int | None = Field(None, ge=1)
@@ -146,8 +149,6 @@ class RunSettings(RerankingOptions, ClusterOptions, WritingOptions, TrainingOpti
     always there, unless this is none."""
     label_sample: int = Field(200, ge=2, le=100_000)
     """How many of the artists whose label is missing to draw for label-sample.csv."""
-    sampled: Input | None = None
-    """A label sample that has been filled in, to estimate the exposure as if no label were missing."""
     require: Texts = ()
     """A condition on the lists as given, such as exposure:female>=0.4; may be repeated."""
     export: bool = False

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, vstack
 
 from fairloop.core.dataset import Artists, Catalogue, JoinKey
 from fairloop.core.errors import FairloopError
@@ -136,6 +136,10 @@ class ItemLookup(dict[object, int]):
         about = Artists(
             artists, artists.ids, artists.ids, np.zeros(len(artists), np.int16), np.zeros(len(artists), bool)
         )
+        missing = own.missing
+        if named and self._tracks and self._groups is self._tracks.groups:  # with their guests
+            about, missing = self._tracks.artists, np.append(missing[:combinations], self._tracks.missing)
+            credits = vstack([credits[:combinations], self._tracks.credited], "csr")
         return Catalogue(
             Vocabulary(pa.array([""] * combinations + named)),
             "track" if self.mapped else "artist",
@@ -143,7 +147,7 @@ class ItemLookup(dict[object, int]):
             about,
             credits,
             self.mapped,
-            own.missing,
+            missing,
             further={column_key(attribute.name): attribute for attribute in further},
         )
 

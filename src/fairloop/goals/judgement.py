@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix, vstack
 
 from fairloop.core.block import Block
+from fairloop.core.label_sample import added_up
 from fairloop.exposure import exposure_by_row
+from fairloop.goals.estimate import Estimated
 from fairloop.goals.terms import Terms, add_up
 from fairloop.moments import Moments
 
@@ -19,12 +22,19 @@ _POINT = 0.01
 class Share(NamedTuple):
     """A group's share of the exposure in the lists of one bound."""
 
-    value: float  # among the labelled artists; NaN where none is shown
-    low: float  # the 95% interval over listeners; NaN for a single one
+    value: float  # among the labelled artists, or as a label sample estimates it for all; NaN where none is shown
+    low: float  # its 95% interval; NaN for a single listener
     high: float
-    least: float  # what it could be, whatever the missing labels are
+    least: float  # what it could be, whatever the missing labels are; with a sample, by its 95% interval
     most: float
     listeners: int
+    estimated: Estimated | None = None
+
+    def by_sample(self, found: Estimated | None) -> "Share":
+        if found is None:
+            return self
+        ends = found.over_listeners(max(self.high - self.value, self.value - self.low))
+        return Share(found.value, *ends, found.low, found.high, self.listeners, found)
 
     def shortfall(self, wanted: float, floor: bool) -> float:
         """How far the value is from keeping a bound; negative where it passes it."""
@@ -50,6 +60,7 @@ class ByList(NamedTuple):
     whole: np.ndarray
     sure_inside: np.ndarray  # without the missing. Under `--credit any`, a labelled track can be missing too
     sure_labelled: np.ndarray
+    entries: csr_matrix | None  # the exposure of lists by the entries of a label sample
 
     @classmethod
     def of(cls, terms: Terms, block: Block, items: np.ndarray, weights: np.ndarray) -> "ByList":
@@ -57,21 +68,23 @@ class ByList(NamedTuple):
         cells, listeners = block.cells, block.index.listeners
         kinds, lists = terms.kinds, np.arange(len(items), dtype=np.int32)
         by_kind = exposure_by_row(terms.kinds_of(items, cells), weights, kinds.count, lists, len(lists))
-        sure = 1 - kinds.missing
-        tables = (
-            kinds.inside,
-            kinds.labelled,
-            kinds.missing,
-            np.ones_like(sure),
-            sure * kinds.inside,
-            sure * kinds.labelled,
+        sure, question = 1 - kinds.missing, next(filter(None, kinds.questions), None)
+        return cls(
+            bounds=terms.bound_of_scope[terms.scope_of_cell[cells]],
+            listeners=listeners[:, None],
+            inside=by_kind @ kinds.inside.T,
+            labelled=by_kind @ kinds.labelled.T,
+            missing=by_kind @ kinds.missing.T,
+            whole=by_kind @ np.ones_like(sure).T,
+            sure_inside=by_kind @ (sure * kinds.inside).T,
+            sure_labelled=by_kind @ (sure * kinds.labelled).T,
+            entries=question.sample.of_lists(items, weights) if question else None,
         )
-        bounds = terms.bound_of_scope[terms.scope_of_cell[cells]]
-        return cls(bounds, listeners[:, None], *(by_kind @ table.T for table in tables))
 
     @classmethod
     def joined(cls, parts: Sequence["ByList"]) -> "ByList":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        *arrays, entries = zip(*parts, strict=True)
+        return cls._make([*map(np.concatenate, arrays), None if entries[0] is None else vstack(entries, "csr")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +95,7 @@ class Evidence:
     missing: np.ndarray
     whole: np.ndarray
     sure: np.ndarray  # the group's exposure and the labelled, without the missing
+    entries: csr_matrix | None
 
     @classmethod
     def of(cls, lists: ByList, count: int) -> "Evidence":
@@ -95,20 +109,27 @@ class Evidence:
         totals = np.array([add_up(bounds, value, count) for value in values])
         products = np.array([[add_up(bounds, value * other, count) for other in values] for value in values])
         moments = Moments.packed(totals, products, add_up(bounds, labelled > 0, count))
-        missing, whole, *sure = (
-            add_up(lists.bounds, own, count)
-            for own in (lists.missing, lists.whole, lists.sure_inside, lists.sure_labelled)
-        )
-        return cls(moments, missing, whole, np.array(sure))
+        summed = lists.missing, lists.whole, lists.sure_inside, lists.sure_labelled
+        missing, whole, *sure = (add_up(lists.bounds, own, count) for own in summed)
+        entries = None if lists.entries is None else sum(added_up(lists.entries, own, count) for own in lists.bounds.T)
+        return cls(moments, missing, whole, np.array(sure), entries)
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        return Evidence(
-            self.moments + other.moments, self.missing + other.missing, self.whole + other.whole, self.sure + other.sure
-        )
+        entries = None if self.entries is None else self.entries + other.entries
+        sums = self.missing + other.missing, self.whole + other.whole, self.sure + other.sure
+        return Evidence(self.moments + other.moments, *sums, entries)
 
-    def shares(self) -> list[Share]:
+    def among_labelled(self) -> list[Share]:
         (value, half), (inside, labelled) = self.moments.estimate(), self.sure
         with np.errstate(invalid="ignore"):
             least, most = inside / (labelled + self.missing), (inside + self.missing) / (labelled + self.missing)
         columns = np.clip([value, value - half, value + half, least, most], 0, 1).tolist()
         return list(map(Share, *columns, self.moments.listeners.astype(int).tolist()))
+
+    def shares(self, terms: Terms) -> list[Share]:
+        """For all artists where a label sample can estimate that, and otherwise among the labelled."""
+        shares = self.among_labelled()
+        for number, goal in enumerate(terms.goal_of_bound):
+            if (question := terms.kinds.questions[goal]) and self.entries is not None:
+                shares[number] = shares[number].by_sample(question.estimate(self.entries[number].toarray()[0]))
+        return shares

@@ -12,8 +12,9 @@ from fairloop.core.limits import MAX_KINDS
 from fairloop.data.spellings import value_key
 from fairloop.formats.columns import column_key
 from fairloop.goals.cells import Cell
+from fairloop.goals.estimate import Question
 from fairloop.goals.goal import Goal
-from fairloop.goals.membership import attribute_of, values_inside
+from fairloop.goals.membership import attribute_of, question_of, values_inside
 
 NO_ITEM, NO_ARTIST = -1, -2  # in place of a kind; and of the code of a listener's value
 
@@ -38,6 +39,7 @@ class Kinds:
     inside: np.ndarray  # the share that an item has in the goal's group
     labelled: np.ndarray  # and in what the goal is a share of
     missing: np.ndarray  # 1 where its label is still to be found
+    questions: Sequence[Question | None]  # for each goal, what a label sample can estimate of it
 
     @classmethod
     def of(cls, goals: Sequence[Goal], catalogue: Catalogue) -> "Kinds":
@@ -70,7 +72,8 @@ class Kinds:
             if goal.local:
                 inside[number] = labelled[number] * (flags >> local.index(attributes[number]) & 1)
         missing = np.array([attribute.missing[examples] for attribute in attributes], float)
-        return cls(np.append(of_items, [NO_ITEM] * 2).astype(np.int16), local, inside, labelled, missing)
+        questions = [question_of(goal, catalogue) for goal in goals]
+        return cls(np.append(of_items, [NO_ITEM] * 2).astype(np.int16), local, inside, labelled, missing, questions)
 
     @property
     def count(self) -> int:

@@ -12,6 +12,7 @@ from fairloop.data.genders import gender_of
 from fairloop.data.grouping import belongs, canonical, is_gendered
 from fairloop.data.spellings import Spellings, value_key
 from fairloop.formats.columns import column_key
+from fairloop.goals.estimate import Question
 from fairloop.goals.goal import LOCAL, Goal, whole_names
 
 _LISTED = 20  # values, in a message
@@ -50,6 +51,17 @@ def _values_named(names: Sequence[str], goal: Goal, catalogue: Catalogue) -> np.
 def values_inside(goal: Goal, catalogue: Catalogue) -> np.ndarray:
     """For each value of the goal's attribute, its share in the group. For a local group, the listener decides."""
     return _values_named(() if goal.local else goal.groups, goal, catalogue)
+
+
+def can_be_estimated(goal: Goal, own_attribute: str) -> bool:
+    """A label sample is of the run's own attribute, and does not know to whom an artist is local."""
+    return not (goal.local or is_further(goal, own_attribute))
+
+
+def question_of(goal: Goal, catalogue: Catalogue) -> Question | None:
+    if catalogue.sample is None or not can_be_estimated(goal, catalogue.groups.attribute):
+        return None
+    return Question.of(catalogue.sample, all_members(catalogue.sample.groups, goal.groups))
 
 
 def with_known_group(goal: Goal, catalogue: Catalogue, same: Sequence[str]) -> Goal:

@@ -1,13 +1,15 @@
 """The exposure under each rule for mixed bands."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from fairloop.core.dataset import Catalogue
-from fairloop.core.groups import PROMOTED, MixedRule
+from fairloop.core.groups import MixedRule
 from fairloop.data.grouping import grouped, is_mixed
+from fairloop.goals.estimate import Question
 
 
 class UnderRule(NamedTuple):
@@ -17,14 +19,16 @@ class UnderRule(NamedTuple):
 
 
 def under_each_rule(exposure: np.ndarray, catalogue: Catalogue) -> Iterator[UnderRule]:
-    """From each item's exposure. Nothing where no artist is a mixed band."""
-    own = catalogue.groups
+    """From each item's exposure; with a label sample, by its estimate. Nothing where no artist is a mixed band."""
+    sample = catalogue.sample
+    own, exposure = (sample.groups, sample.of_items(exposure)) if sample else (catalogue.groups, exposure)
     if not any(is_mixed(label, own.attribute) for label in own.labels):
         return
     for rule in get_args(MixedRule):
         groups = grouped(own.attribute, own.labels, own.label_codes, own.promote, rule)
         totals = groups.totals(exposure)
-        if labelled := totals @ groups.labelled:
-            for code in np.flatnonzero(groups.labelled):
-                yield UnderRule(rule, groups.names[code], float(totals[code] / labelled))
-            yield UnderRule(rule, PROMOTED, float(totals @ groups.promoted / labelled))
+        for name, wanted in groups.labelled_groups().items():
+            if sample and (found := Question.of(replace(sample, groups=groups), wanted).estimate(exposure)):
+                yield UnderRule(rule, name, found.value)
+            elif not sample and (labelled := totals @ groups.labelled):
+                yield UnderRule(rule, name, float(totals @ wanted / labelled))

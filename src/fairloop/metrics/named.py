@@ -39,7 +39,7 @@ class NamedSums:
             ]
             shares, known = np.transpose(histories, (1, 2, 0))
             beyond = lists._replace(
-                inside=(lists.inside - shares * lists.labelled) * known, labelled=lists.labelled * known
+                inside=(lists.inside - shares * lists.labelled) * known, labelled=lists.labelled * known, entries=None
             )
             gap = Evidence.of(beyond, len(goals))
         kinds = terms.kinds_of(items, block.cells)
@@ -52,7 +52,10 @@ class NamedSums:
         return NamedSums(self.exposure + other.exposure, gap, self.by_item + other.by_item)
 
     def rows(self, terms: Terms, catalogue: Catalogue, shown: int) -> Iterator[Row]:
-        for number, (goal, share) in enumerate(zip(terms.bounds.goals, self.exposure.shares(), strict=True)):
+        for goal, share in zip(terms.bounds.goals, self.exposure.shares(terms), strict=True):
+            if share.estimated:
+                yield Row("exposure_estimate", shown, goal.group, share.value, share.low, share.high)
+        for number, (goal, share) in enumerate(zip(terms.bounds.goals, self.exposure.among_labelled(), strict=True)):
             if share.listeners:
                 yield Row("exposure", shown, goal.group, share.value, finite(share.low), finite(share.high))
             if self.gap and self.gap.moments.listeners[number]:

@@ -5,18 +5,22 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
+from fairloop.core.label_sample import LabelSample, added_up
 from fairloop.core.limits import LEAST_IN_SEGMENT, MAX_SEGMENTS
 from fairloop.data.dimensions import OTHERS
+from fairloop.goals.estimate import Question
 from fairloop.metrics.changes import finite, pair_sums, paired_moments
 from fairloop.metrics.definitions import METRICS
-from fairloop.metrics.sums import SEGMENTED
+from fairloop.metrics.sums import LEADS, SEGMENTED
 from fairloop.metrics.tally import Kept, Measure, fractions
 from fairloop.moments import difference
 
 Sums = dict[Measure, np.ndarray]  # a row for each segment, as `pair_sums` gives it
+ENTRIES = Measure("entries", ALL)  # among those, the sparse exposure of segments by the entries of a label sample
 
 
 class SegmentRow(NamedTuple):
@@ -59,11 +63,11 @@ class Breakdown:
         places = np.searchsorted(self.cells, cells)
         return np.where(np.append(self.cells, -1)[places] == cells, places, len(self.cells)).astype(np.int32)
 
-    def rows(self, sums: Sums, shown: int, compared: bool) -> Iterator[SegmentRow]:
+    def rows(self, sums: Sums, shown: int, compared: bool, sample: LabelSample | None) -> Iterator[SegmentRow]:
         sizes = sums[Measure("changed", ALL)][:, -1].astype(int)
         kept = np.flatnonzero(sizes >= LEAST_IN_SEGMENT) if len(self.cells) else ()
-        for (metric, group), own in sums.items():
-            moments = paired_moments(own)
+        for metric, group in (measure for measure in sums if measure != ENTRIES):
+            moments = paired_moments(sums[Measure(metric, group)])
             value, half = moments.of_values(slice(2)).estimate()
             change, spread = moments.estimate(difference) if compared else np.full((2, len(value)), np.nan)
             ends = np.clip([value, value - half, value + half], *METRICS[metric].bounds)
@@ -73,13 +77,23 @@ class Breakdown:
                 )
                 about = self.by, self.segments[place], int(sizes[place])
                 yield SegmentRow(metric, shown, group, float(ends[0, place]) + 0.0, low, high, *about, *against)
+            if sample and metric == "exposure" and group in LEADS:
+                question = Question.of(sample, sample.groups.labelled_groups()[group])
+                for place in kept:
+                    if found := question.estimate(csr_matrix(sums[ENTRIES][place]).toarray()[0]):
+                        about = self.by, self.segments[place], int(sizes[place])
+                        figures = found.value, *found.over_listeners(half[place])
+                        yield SegmentRow("exposure_estimate", shown, group, *figures, *about, None, None, None)
 
 
-def segment_sums(own: Mapping[str, Kept], none: Mapping[str, Kept], segments: np.ndarray, count: int) -> Sums:
-    """`segments` has one for each of the listeners that the values are of."""
+def segment_sums(
+    own: Mapping[str, Kept], none: Mapping[str, Kept], segments: np.ndarray, count: int, entries: csr_matrix | None
+) -> Sums:
+    """`segments` has one for each of the listeners that the values and the entries are of."""
     after, before = fractions(own), fractions(none)
-    return {
+    sums = {
         key: pair_sums(pair, before.get(key, pair), segments, count)
         for key, pair in after.items()
         if key.metric in SEGMENTED
     }
+    return sums if entries is None else sums | {ENTRIES: added_up(entries, segments, count)}

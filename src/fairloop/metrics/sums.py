@@ -16,7 +16,6 @@ from fairloop.core.attention import LOG_ATTENTION, Attention, log_discount
 from fairloop.core.block import END, Block
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import ALL, PROMOTED, Groups
-from fairloop.data.label_sample import LabelSample
 from fairloop.metrics import kernels
 from fairloop.metrics.kernels import inverse
 from fairloop.simd import DOUBLE_LANES
@@ -41,7 +40,6 @@ class Gauge:
     own: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     paired: tuple[str, ...] = ("ndcg", "precision", "score_loss", "discovered", "exposure")  # kept by listener
     segmented: bool = False  # also keep what segments need
-    sample: LabelSample | None = None
     keep_listeners: bool = False  # of every metric, for --export
     attention: Attention = LOG_ATTENTION
 

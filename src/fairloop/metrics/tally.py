@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, vstack
 
 from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
+from fairloop.core.label_sample import added_up
 from fairloop.core.own_code import own_code
+from fairloop.goals.estimate import Question
 from fairloop.metrics import kernels
 from fairloop.metrics.definitions import METRICS, Metric, Values
-from fairloop.metrics.estimates import estimates
 from fairloop.metrics.sums import SEGMENTED, Gauge, ListenerSums, ListSums
 from fairloop.moments import Moments
 
@@ -102,6 +103,8 @@ class Measured:
     listeners: np.ndarray
     paired: dict[str, Kept]  # by listener
     exported: dict[Measure, np.ndarray]  # each listener's value
+    entries: csr_matrix | None  # the exposure of lists by the entries of a label sample, where segments need it
+    listener_of_list: np.ndarray
 
 
 def _own_metric(name: str, gauge: Gauge) -> Metric:
@@ -134,7 +137,10 @@ def _columns(metric: Metric, gauge: Gauge) -> list[tuple[int, str]]:
 def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) -> tuple[Measured, dict[str, Kept]]:
     """Also gives what it kept, by list. Clicks are known only for the lists `as_given`."""
     gauge, block, sums = listeners.gauge, listeners.block, ListSums(listeners, order)
-    measured, by_list = Measured({}, sums.items, block.index.distinct, {}, {}), {}
+    sample, distinct = gauge.catalogue.sample if gauge.segmented else None, block.index.distinct
+    entries = sample.of_lists(sums.items[:, : gauge.shown], gauge.weights) if sample else None
+    measured = Measured({}, sums.items, distinct, {}, {}, entries, block.index.listeners)
+    by_list = {}
     inputs = {"history": block.history, "held_out": block.held_out, "heard": block.heard}
     known = {
         name for name, given in (inputs | {"clicks": block.clicks if as_given else None}).items() if given is not None
@@ -178,8 +184,9 @@ class Tally:
         self.gauge, self._listeners = gauge, listeners
         self.moments: dict[str, Moments] = {}
         self.paired: dict[str, Kept] = {}
+        self._entries: list[tuple[np.ndarray, csr_matrix]] = []  # of each block, with its listeners
         # By band of places and item, the count and the summed w.
-        self._items = np.zeros((len(gauge.cutoffs), 0 if gauge.only else len(gauge.groups.codes), 2))
+        self._items = np.zeros((len(gauge.cutoffs), len(gauge.groups.codes), 2))
         self.places = np.zeros((min(_PLACES, gauge.cutoffs[-1]), len(gauge.groups.labels)), np.int64)
 
     def add(self, block: Measured) -> None:
@@ -191,9 +198,18 @@ class Tally:
             if name not in self.paired:
                 self.paired[name] = kept.mapped(lambda values: np.zeros((len(values), self._listeners), np.float32))
             self.paired[name].tops[:, rows], self.paired[name].bottoms[:, rows] = kept.tops, kept.bottoms
-        if not gauge.only:
-            cutoffs = np.array(gauge.cutoffs)
-            kernels.count_items(block.items, cutoffs, gauge.weights, gauge.groups.label_codes, self._items, self.places)
+        cutoffs = np.array(gauge.cutoffs)
+        kernels.count_items(block.items, cutoffs, gauge.weights, gauge.groups.label_codes, self._items, self.places)
+        if block.entries is not None:
+            places = np.searchsorted(block.listeners, block.listener_of_list)
+            self._entries.append((block.listeners, added_up(block.entries, places, len(block.listeners))))
+
+    def entries_by_listener(self) -> csr_matrix | None:
+        """The exposure of listeners by the entries of a label sample, where segments need it."""
+        if not self._entries:
+            return None
+        listeners, rows = zip(*self._entries, strict=True)
+        return added_up(vstack(rows, "csr"), np.concatenate(listeners), self._listeners)
 
     def counts(self, k: int) -> np.ndarray:
         """How often each item is in a top k."""
@@ -219,7 +235,7 @@ class Tally:
                 centre, low, high = (part[cut][column] + 0.0 for part in bounded)
                 if centre == centre:
                     rows.append(Row(name, k, group, centre, *((low, high) if low == low else ())))
-        return rows if self.gauge.only else [*rows, *self._item_rows(), *self._estimates(rows)]
+        return [*rows, *self._missing(), *(() if self.gauge.only else self._item_rows()), *self._estimates(rows)]
 
     def left_out(self) -> dict[str, int]:
         """For each mean, as "metric@k/group", the listeners for whom it is undefined."""
@@ -236,8 +252,6 @@ class Tally:
         for k in gauge.cutoffs:
             counts, exposure = self.counts(k), self.exposure(k)
             artists = catalogue.credits.T @ counts if catalogue.mapped else None
-            if exposure.any():
-                yield Row("missing", k, ALL, float(exposure[catalogue.missing].sum() / exposure.sum()))
             for group, wanted, items in zip(gauge.names, gauge.columns, gauge.items_of_columns, strict=False):
                 own = counts[items]
                 if own.any():
@@ -250,20 +264,23 @@ class Tally:
                 if own.any():
                     yield Row("gini", k, group, gini(own))
 
+    def _missing(self) -> Iterator[Row]:
+        for k in self.gauge.cutoffs:
+            if (exposure := self.exposure(k)).any():
+                yield Row("missing", k, ALL, float(exposure[self.gauge.catalogue.missing].sum() / exposure.sum()))
+
     def _estimates(self, rows: list[Row]) -> Iterator[Row]:
-        """The noise of the listeners is that of the labelled exposure, scaled as a count's would be."""
-        gauge = self.gauge
-        if gauge.sample is None or not self.exposure().any():
+        shown, sample = self.gauge.shown, self.gauge.catalogue.sample
+        if sample is None:
             return
-        known = {row.group: row for row in rows if (row.metric, row.k) == ("exposure_of_all", gauge.shown)}
-        found = list(estimates(gauge.sample, self.exposure(), gauge.catalogue))
-        of_all = {group: one.value for metric, group, one in found if metric == "exposure_of_all_estimate"}
-        for metric, group, (value, low, high) in found:
-            own, noise = known.get(group), 0.0
-            if own and own.value and own.high is not None and of_all.get(group):
-                noise = (own.high - own.value) * np.sqrt(of_all[group] / own.value) * value / of_all[group]
-            low, high = value - np.hypot(value - low, noise), value + np.hypot(high - value, noise)
-            yield Row(metric, gauge.shown, group, value, max(0, float(low)), min(1, float(high)))
+        among_labelled = {row.group: row for row in rows if (row.metric, row.k) == ("exposure", shown)}
+        exposure = sample.of_items(self.exposure())
+        for group, wanted in sample.groups.labelled_groups().items():
+            own = among_labelled.get(group)
+            half = max(own.high - own.value, own.value - own.low) if own and own.high and own.low is not None else 0
+            for metric, of_all in ("exposure_estimate", False), ("exposure_of_all_estimate", True):
+                if found := Question.of(sample, wanted, of_all).estimate(exposure):
+                    yield Row(metric, shown, group, found.value, *found.over_listeners(half))
 
 
 def effective(exposure: np.ndarray, artists: np.ndarray) -> float:

@@ -47,7 +47,7 @@ def downloads(run: Run) -> Iterator[Download]:
     """The files to fill in, for somebody who has only the page."""
     for name, most in ("label-sample", None), ("to-label", _IN_PAGE):
         if (table := run.tables.get(name)) is not None and len(table):
-            rows = table[:most].assign(**dict.fromkeys(run.record.data.attribute.split(","), ""))
+            rows = table[:most]
             header, content = encode(for_spreadsheet(pa.Table.from_pandas(rows, preserve_index=False)), ",")
             yield Download(f"{name}.csv", len(rows), b64encode(header + content.to_pybytes()).decode())
 

@@ -10,7 +10,7 @@ from fairloop.goals.judgement import Verdict
 from fairloop.metrics.artists import Concentration, Mover, Place, ToLabel
 from fairloop.metrics.bands import UnderRule
 from fairloop.metrics.changes import Change
-from fairloop.metrics.estimates import Sampled
+from fairloop.metrics.sampling import Sampled
 from fairloop.metrics.segments import SegmentRow
 from fairloop.metrics.tally import Row
 from fairloop.strategies.offsets.promise import Check

@@ -40,7 +40,7 @@ TABLES = {
     "to-label": "artist name mbid exposure_of_all cumulative plays",
     "label-sample": "artist name mbid chance",
 }
-TO_FILL_IN = "to-label", "label-sample"  # in any program; they end in a blank column for the label
+TO_FILL_IN = "to-label", "label-sample"  # in any program; they end in a column for the label
 _TEXTS = {
     "model",
     "strategy",
@@ -94,12 +94,12 @@ class Run:
 
     @classmethod
     def of(cls, record: RunRecord, folder: Path) -> "Run":
-        tables = {}
+        tables, attributes = {}, record.data.attribute.split(",")
         for name, columns in TABLES.items():
             file = folder / f"{name}.csv"
             if name in TO_FILL_IN:
                 with suppress(FairloopError):
-                    tables[name] = _read_table(file, columns.split())
+                    tables[name] = _read_table(file, [*columns.split(), *attributes], texts=attributes)
                 continue
             if upgrade.lacks_table(record, name):
                 tables[name] = schema_of(columns.split()).empty_table().to_pandas()
@@ -126,20 +126,26 @@ def _is_cut(file: Path, table: pd.DataFrame, record: RunRecord) -> bool:
     return len(ends) != 2 * len(record.outcomes)
 
 
-def schema_of(columns: Sequence[str]) -> pa.Schema:
+def schema_of(columns: Sequence[str], texts: Sequence[str] = ()) -> pa.Schema:
     return pa.schema(
-        {name: pa.string() if name in _TEXTS else pa.int64() if name in _WHOLE else pa.float64() for name in columns}
+        {
+            name: pa.string() if name in (*_TEXTS, *texts) else pa.int64() if name in _WHOLE else pa.float64()
+            for name in columns
+        }
     )
 
 
-def _read_table(file: Path, columns: Sequence[str], lacking: Sequence[str] = ()) -> pd.DataFrame:
+def _read_table(
+    file: Path, columns: Sequence[str], lacking: Sequence[str] = (), texts: Sequence[str] = ()
+) -> pd.DataFrame:
+    """`texts` names the columns of text that are not the same in every run."""
     stored = [name for name in columns if name not in lacking]
-    convert = pyarrow.csv.ConvertOptions(column_types=schema_of(stored), include_columns=stored)
+    convert = pyarrow.csv.ConvertOptions(column_types=schema_of(stored, texts), include_columns=stored)
     try:
         table = pyarrow.csv.read_csv(file, None, pyarrow.csv.ParseOptions(newlines_in_values=True), convert)
     except FileNotFoundError:
         raise FairloopError(f"{file} is missing.") from None
     except (OSError, pa.ArrowException) as error:
         raise FairloopError(f"{file} is damaged: {error}") from None
-    plain = {name: unescaped(table[name]) if name in _TEXTS else table[name] for name in stored}
+    plain = {name: unescaped(table[name]) if table[name].type == pa.string() else table[name] for name in stored}
     return pa.table(plain).to_pandas().reindex(columns=columns)

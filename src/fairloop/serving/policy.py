@@ -21,6 +21,7 @@ from fairloop.core.options import Options, as_tuple, flag
 from fairloop.core.settings import ListSettings, Settings
 from fairloop.formats.columns import column_key
 from fairloop.goals.bounds import Bounds
+from fairloop.goals.membership import can_be_estimated
 from fairloop.strategies.offsets.former import FormerOffsets
 from fairloop.strategies.offsets.promise import check
 from fairloop.strategies.offsets.rule import Offsets
@@ -63,6 +64,8 @@ class SavedPolicy(Options):
     labels_checksum: str | None = None
     max_per_artist: int | None = Field(None, ge=1)
     rule: SavedRule
+    sample: dict[str, list[str]] | None = None
+    """The columns of the label sample by which its goals are estimated."""
     _unfit: str = PrivateAttr("")  # why it must not be saved
 
     @classmethod
@@ -87,6 +90,9 @@ class SavedPolicy(Options):
             max_per_artist=settings.max_per_artist,
             rule=rule,
         )
+        goals, sample = policy.bounds.goals if policy.bounds else (), data.catalogue.sample
+        if sample and any(can_be_estimated(goal, data.groups.attribute) for goal in goals):
+            policy = policy.model_copy(update={"sample": sample.cells})
         policy._unfit = unfit
         return policy
 
@@ -103,13 +109,13 @@ class SavedPolicy(Options):
 
     @property
     def named_artists(self) -> list[str] | None:
-        """Those who have offsets of their own; None for a rule that does not go by artists."""
-        rule = self.rule
+        """Those who have offsets of their own, or are in the sample. None for a policy that does not go by artists."""
+        rule, named = self.rule, list(self.sample["artist"]) if self.sample else []
         if isinstance(rule, Offsets) and rule.shape:
-            return list(rule.shape.exposure)
+            return list(dict.fromkeys([*rule.shape.exposure, *named]))
         if isinstance(rule, FormerOffsets) and rule.shape:
             return list(rule.shape.artists)
-        return [] if self.max_per_artist else None
+        return named if named or self.max_per_artist else None
 
     def as_strategy(self, frozen: bool) -> Strategy:
         rule, checksum = self.rule, hashlib.sha256(self.model_dump_json().encode()).hexdigest()
@@ -125,7 +131,7 @@ class SavedPolicy(Options):
             fitting.checks.append(found.model_copy(update={"refitted": found.missed and not frozen}))
             return refitted if refitted and not frozen else rule
 
-        return replace(strategy, start=partial(Steps, fit=fit), aim=Aim(self.bounds.goals, self.bounds))
+        return replace(strategy, start=partial(Steps, fit=fit), aim=Aim(self.bounds.goals, self.bounds, self.sample))
 
     def sql(
         self,

@@ -13,6 +13,7 @@ from fairloop.core.given import FilePath, Input, LabelInput, OneOrMore
 from fairloop.core.options import given, keywords
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.settings import PolicySettings, settle
+from fairloop.data.label_sample import with_stored_sample
 from fairloop.data.list_checks import pinned_items
 from fairloop.data.lookup import ItemLookup, whole_id
 from fairloop.goals.membership import check_still_known, is_further
@@ -237,6 +238,8 @@ def lookup_for(saved: SavedPolicy, reading: ReadOptions) -> ItemLookup:
     lookup = ItemLookup(reading, saved.keys, saved.named_artists, further)
     saved.check_map(lookup.through_map, lookup.mapped, lookup.level is not None)
     check_still_known(saved.bounds.goals if saved.bounds else (), lookup.catalogue)
+    if saved.sample:
+        lookup.catalogue = with_stored_sample(lookup.catalogue, saved.sample, reading)
     return lookup
 
 

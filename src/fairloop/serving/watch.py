@@ -172,4 +172,4 @@ class Watch:
             items[row, : order.shape[1]] = candidates[0, order[0, :shown]]
         block = Block(ListIndex(0, np.asarray(users.indices)), [], items, None, shown, cells)
         by_list = ByList.of(context.terms(bounds), block, items, context.attention.weights(shown))
-        return Evidence.of(by_list, len(bounds.bounds)).shares()
+        return Evidence.of(by_list, len(bounds.bounds)).shares(context.terms(bounds))

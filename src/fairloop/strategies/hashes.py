@@ -1,19 +1,9 @@
 """A number for each listener, which sets those apart whose lists tie."""
 
-import hashlib
-from collections.abc import Iterable
-
 import numpy as np
 import pyarrow as pa
 
-
-def listener_hashes(seed: int, group: str, users: Iterable[str]) -> np.ndarray:
-    """A number in [0, 1) for each listener: the first 13 hex digits of md5("seed:group:user") / 16^13."""
-    digests = [
-        hashlib.md5(f"{seed}:{group}:{user}".encode(errors="surrogatepass"), usedforsecurity=False).digest()
-        for user in users
-    ]
-    return (np.frombuffer(b"".join(digests), ">u8")[::2] >> 12) / 16.0**13
+from fairloop.core.streams import hashed
 
 
 class KnownHashes:
@@ -27,5 +17,5 @@ class KnownHashes:
         if (known := self._known.get((seed, group))) is None:
             known = self._known.setdefault((seed, group), np.full(len(self._user_ids), np.nan))
         if len(new := np.unique(listeners[np.isnan(known[listeners])])):
-            known[new] = listener_hashes(seed, group, self._user_ids.take(new).to_pylist())
+            known[new] = hashed(seed, group, self._user_ids.take(new).to_pylist())
         return known[listeners]

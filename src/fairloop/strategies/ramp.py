@@ -8,9 +8,9 @@ import numpy as np
 
 from fairloop.goals.bounds import Bounds
 from fairloop.strategies.offered import Offered
-from fairloop.strategies.offsets.promise import shares_under
 from fairloop.strategies.reranking import Reranking
 from fairloop.strategies.rules import Keep
+from fairloop.strategies.shares import shares_under
 from fairloop.strategies.strategy import Shares
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fairloop.core.block import Block, rank_weights
+from fairloop.core.streams import hashed
 from fairloop.strategies.context import Context
-from fairloop.strategies.hashes import listener_hashes
 from fairloop.strategies.labelled import Labelled
 from fairloop.strategies.offsets.contenders import Contenders
 
@@ -46,7 +46,7 @@ class Reranking:
     def hashes(self, seed: int, purpose: str) -> np.ndarray:
         if known := self.context.hashes:
             return known.of(seed, purpose, self.block.index.listeners)
-        return listener_hashes(seed, purpose, self.block.user_ids())
+        return hashed(seed, purpose, self.block.user_ids())
 
     def shared(self, key: Hashable, line_up: Callable[[], Contenders]) -> Contenders:
         """The frontier tries many offsets on the same contenders."""

@@ -7,6 +7,7 @@ from typing import Literal
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED, Groups
+from fairloop.core.label_sample import Cells
 from fairloop.goals.bounds import Bounds
 from fairloop.goals.goal import Goal, read_goals
 from fairloop.goals.membership import members
@@ -44,6 +45,7 @@ class Aim:
 
     goals: tuple[Goal, ...]
     stored: Bounds | None = None  # a policy's, which were settled when it was fitted
+    sample: Cells | None = None  # the label sample that they were fitted with
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Aim | None":

@@ -9,7 +9,9 @@ from fairloop.core.dataset import Catalogue, Dataset
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import SURFACE
 from fairloop.core.runner import Runner
+from fairloop.core.settings import ListSettings, RunSettings
 from fairloop.data.dimensions import Crossing, Dimension, Naming
+from fairloop.data.label_sample import with_sample, with_stored_sample
 from fairloop.formats.columns import column_key
 from fairloop.goals.bounds import Bounds, Survey
 from fairloop.goals.cells import Cells
@@ -34,6 +36,17 @@ def with_attributes(data: Dataset, aims: Iterable[Aim]) -> Dataset:
     }
     assert data.further_labels
     return replace(data.further_labels.added_to(data, list(names.values())), further_labels=None)
+
+
+def with_label_sample(data: Dataset, settings: RunSettings | ListSettings, aims: Iterable[Aim]) -> Dataset:
+    """That of --sampled, or else the one that a policy was fitted with."""
+    if settings.sampled is not None:
+        catalogue, reading = with_sample(data.catalogue, settings.sampled, settings.reading)
+        return replace(data, catalogue=catalogue, readings=(*data.readings, reading))
+    if stored := next((aim.sample for aim in aims if aim.sample), None):
+        data = replace(data, catalogue=with_stored_sample(data.catalogue, stored, settings.reading))
+        return data.noting(["The estimates rest on the label sample that the policy was fitted with."])
+    return data
 
 
 @dataclass(frozen=True, eq=False)

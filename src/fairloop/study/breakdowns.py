@@ -16,6 +16,7 @@ from fairloop.core.block import ListIndex
 from fairloop.core.dataset import Dataset, SuppliedLists
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import SURFACE
+from fairloop.core.label_sample import added_up
 from fairloop.core.options import split_commas
 from fairloop.core.runner import Runner
 from fairloop.core.settings import RunSettings
@@ -43,8 +44,10 @@ class ListBreakdown:
     crossing: Crossing
     breakdown: Breakdown
 
-    def sums(self, index: ListIndex, kept: Sequence[Mapping[str, Kept]]) -> list[Sums]:
-        """For each of some values by list, of which the first are those of `none`."""
+    def sums(
+        self, index: ListIndex, kept: Sequence[Mapping[str, Kept]], entries: Sequence[csr_matrix | None]
+    ) -> list[Sums]:
+        """For each of some values and entries by list, of which the first are those of `none`."""
         count = len(self.breakdown.segments)
         pairs = index.listeners * count + self.breakdown.segments_of(self.crossing.numbers(index))
         distinct, places = np.unique(pairs, return_inverse=True)
@@ -54,10 +57,9 @@ class ListBreakdown:
             return sums
 
         summed = [{name: values.mapped(by_pair) for name, values in own.items()} for own in kept]
-        return [segment_sums(own, summed[0], (distinct % count).astype(np.int32), count) for own in summed]
-
-    def rows(self, sums: Sums, shown: int, compared: bool) -> Iterator[SegmentRow]:
-        return self.breakdown.rows(sums, shown, compared)
+        entries = [None if own is None else added_up(own, places, len(distinct)) for own in entries]
+        segments = (distinct % count).astype(np.int32)
+        return [segment_sums(own, summed[0], segments, count, more) for own, more in zip(summed, entries, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,11 +166,11 @@ class ListenerSegments:
         return examples, combinations.astype(np.int32)
 
     def rows(
-        self, own: Mapping[str, Kept], none: Mapping[str, Kept], shown: int, compared: bool
+        self, own: Mapping[str, Kept], none: Mapping[str, Kept], entries: csr_matrix | None, shown: int, compared: bool
     ) -> Iterator[SegmentRow]:
         examples, combinations = self._finest
-        finest = segment_sums(own, none, combinations, len(examples))
+        finest = segment_sums(own, none, combinations, len(examples), entries)
         for breakdown, segments in self.breakdowns.items():
-            ones = np.ones(len(examples)), (segments[examples], np.arange(len(examples)))
-            adding = csr_matrix(ones, (len(breakdown.segments), len(examples)))
-            yield from breakdown.rows({key: adding @ sums for key, sums in finest.items()}, shown, compared)
+            count, sample = len(breakdown.segments), self.data.catalogue.sample
+            sums = {key: added_up(of_finest, segments[examples], count) for key, of_finest in finest.items()}
+            yield from breakdown.rows(sums, shown, compared, sample)

@@ -41,7 +41,8 @@ def compare(results: Mapping[Arm, ArmResult], plan: Plan, seed: int, round: int)
         for stage, own in (
             result.paired.items() if plan.is_segmented(arm, round) and plan.breakdowns.of_listeners else ()
         ):
-            rows = segments_of(none).rows(own, none.paired[stage], record.outcome.shown, result is not none)
+            entries, compared = result.entries[stage], result is not none
+            rows = segments_of(none).rows(own, none.paired[stage], entries, record.outcome.shown, compared)
             record.segments[stage] = [*record.segments.get(stage, ()), *rows]
 
     with workers(plan.threads) as pool:

@@ -16,11 +16,11 @@ from fairloop.metrics.tally import effective
 from fairloop.moments import difference, relative_difference
 from fairloop.runs.records import FrontierPoint
 from fairloop.strategies.offered import Offered
-from fairloop.strategies.offsets.promise import shares_under
 from fairloop.strategies.offsets.spread import fit_spread
 from fairloop.strategies.offsets.target import fit_target
 from fairloop.strategies.reranking import Reranking
 from fairloop.strategies.rules import Keep, Rule, Shift
+from fairloop.strategies.shares import shares_under
 
 _SHIFTS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50)
 _PARTS = (0, 0.25, 0.5, 0.75, 1)  # of the way to a run's goals

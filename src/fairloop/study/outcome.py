@@ -14,6 +14,7 @@ from fairloop.goals.membership import members
 from fairloop.metrics.changes import finite
 from fairloop.metrics.tally import Row
 from fairloop.runs.records import GoalRow, Outcome, Unmet
+from fairloop.strategies.context import Context
 from fairloop.strategies.offsets.promise import Check
 from fairloop.strategies.offsets.rule import Offsets
 from fairloop.strategies.own import OwnRule
@@ -41,11 +42,13 @@ class Fitted(NamedTuple):
 class Judged:
     """A strategy's lists, against the run's bounds and its own."""
 
-    def __init__(self, fitted: Fitted, run: Bounds | None, evidence: Sequence[Evidence], listeners: int) -> None:
+    def __init__(
+        self, fitted: Fitted, run: Bounds | None, evidence: Sequence[Evidence], context: Context, listeners: int
+    ) -> None:
         """`evidence` is for the bounds that `bounds_to_judge` gives."""
         self._fitted, self._run, self._listeners = fitted, run, listeners
         judged = zip(bounds_to_judge(fitted, run), evidence, strict=True)
-        self._shares = {bounds.key: found.shares() for bounds, found in judged}
+        self._shares = {bounds.key: found.shares(context.terms(bounds)) for bounds, found in judged}
 
     def _row(self, bounds: Bounds, bound: Bound, share: Share) -> GoalRow:
         goal = bounds.goals[bound.goal]
@@ -123,7 +126,8 @@ class Judged:
 
         def reached(name: str) -> float:
             parts = [PROMOTED] if name == PROMOTED else np.array(groups.names)[members(groups, name)]
-            return float(sum(at_shown.get(("exposure", part), 0) for part in parts))
+            metric = "exposure_estimate" if ("exposure_estimate", PROMOTED) in at_shown else "exposure"
+            return float(sum(at_shown.get((metric, part), 0) for part in parts))
 
         stored = not round and not isinstance(fitted.rule, OwnRule)
         return Outcome(

@@ -218,7 +218,7 @@ class Pipeline:
         organic, done = rows_of(evaluation.organic), {}
         for one, fitted, total in zip(applications, fits, evaluation.shown, strict=True):
             rows = organic if total.tally is evaluation.organic.tally else rows_of(total)
-            judged = Judged(fitted, run, total.evidence, len(self.audience.users))
+            judged = Judged(fitted, run, total.evidence, self.context, len(self.audience.users))
             done[one] = Applied(
                 rule=fitted.rule,
                 origins=fitted.origins,
@@ -233,7 +233,9 @@ class Pipeline:
                 segments=[
                     row
                     for breakdown, sums in zip(self.breakdowns, total.segments, strict=True)
-                    for row in breakdown.rows(sums, gauge.shown, one.strategy is not NONE)
+                    for row in breakdown.breakdown.rows(
+                        sums, gauge.shown, one.strategy is not NONE, gauge.catalogue.sample
+                    )
                 ],
             )
         return done

@@ -16,7 +16,6 @@ from fairloop.core.read_options import FilterOptions, SplitOptions
 from fairloop.core.runner import Runner
 from fairloop.core.settings import ListSettings, RunSettings
 from fairloop.core.streams import stream
-from fairloop.data.label_sample import LabelSample, read_sample
 from fairloop.data.prepare import filtered, split
 from fairloop.formats.columns import plain
 from fairloop.models.als import ALS
@@ -24,7 +23,7 @@ from fairloop.models.scorers import Factors
 from fairloop.runs.records import BASE, Arm
 from fairloop.strategies.cap import ArtistCap
 from fairloop.strategies.hashes import KnownHashes
-from fairloop.study.aims import Aims, wanted_columns, with_attributes
+from fairloop.study.aims import Aims, wanted_columns, with_attributes, with_label_sample
 from fairloop.study.breakdowns import Breakdowns, column_names
 from fairloop.study.columns import Columns
 from fairloop.study.memory import check_memory
@@ -76,7 +75,6 @@ class Plan:
     breakdowns: Breakdowns
     aims: Mapping[str, Aims]  # by recommender
     sample_size: int  # of the label sample to draw
-    sample: LabelSample | None
     taste: Factors | None = None
     organic: Factors | None = None  # the taste that organic listens are drawn from
     _splits: dict[int, Split] = field(default_factory=dict)
@@ -88,6 +86,7 @@ class Plan:
         data = with_attributes(data, aims)
         splits = data.test is None and not data.lists
         data = _filtered(data, settings) if splits else _as_it_stands(data, settings)
+        data = with_label_sample(data, settings, aims)
         for scenario in scenarios:
             check_fit(scenario, data, settings.threads, settings.remote)
         columns, data = Columns.of(
@@ -102,8 +101,6 @@ class Plan:
                 models, Aims.of(aims, scenarios[0].aim, data, models[0], columns, settings.same, runner)
             )
         data = data.noting(note for own in settled.values() for note in own.notes)
-        sample = None if settings.sampled is None else read_sample(settings.sampled, settings.reading, data.catalogue)
-        data = replace(data, readings=(*data.readings, sample.reading)) if sample else data
         return cls(
             data,
             {scenario.name: scenario for scenario in scenarios},
@@ -113,7 +110,6 @@ class Plan:
             breakdowns,
             settled,
             settings.label_sample,
-            sample,
         )
 
     @cached_property

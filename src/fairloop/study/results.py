@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairloop.core.dataset import Catalogue
 from fairloop.formats.write import write_table
 from fairloop.runs.records import BASE, Arm, ArmOutcome, ArmRound, LeftOut, RunRecord
 from fairloop.runs.run import TABLES, TO_FILL_IN, schema_of
@@ -82,14 +82,31 @@ def _every_artist(driver: Driver) -> Iterator[pa.Table]:
             yield pa.table([*key, *about, *values], TABLES["artist-exposure"].split())
 
 
+def _with_answers(table: pa.Table, catalogue: Catalogue, only_certain: bool) -> pa.Table:
+    """With a column for each attribute, which holds what a filled sample has said.
+
+    A file that will serve as labels takes only the certain artists' answers, or it would use the sample up.
+    """
+    cells = catalogue.sample.cells if catalogue.sample else defaultdict(list)
+    artists = [
+        artist if float(chance) == 1 or not only_certain else None
+        for artist, chance in zip(cells["artist"], cells["chance"], strict=True)
+    ]
+    rows = pc.index_in(table["artist"], value_set=pa.array(artists, pa.string()))
+    for attribute in catalogue.groups.attribute.split(","):
+        answers = pa.array([text or None for text in cells[attribute]], pa.string())
+        table = table.append_column(attribute, answers.take(rows))
+    return table
+
+
 def _write_tables(driver: Driver, tables: _Tables, order: Mapping[Arm, int]) -> dict[str, int]:
     """Returns each one's count of rows."""
     whole = {name: tables.table(name, order) for name in TABLES}
     whole["metrics"] = (
         whole["scenarios"].filter(pc.equal(whole["scenarios"]["scenario"], BASE)).drop_columns("scenario")
     )
-    for name, attribute in product(TO_FILL_IN, driver.plan.data.groups.attribute.split(",")):
-        whole[name] = whole[name].append_column(attribute, pa.nulls(len(whole[name]), pa.string()))
+    for name in TO_FILL_IN:
+        whole[name] = _with_answers(whole[name], driver.plan.data.catalogue, only_certain=name == "to-label")
     pieces: dict[str, Iterable[pa.Table]] = {name: [table] for name, table in whole.items()}
     pieces["artist-exposure"] = _every_artist(driver)
     return {name: write_table(driver.folder.files.staged / f"{name}.csv", own) for name, own in pieces.items()}

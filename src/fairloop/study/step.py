@@ -9,13 +9,14 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from fairloop.core.dataset import SuppliedLists, popularity
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.metrics import artists
 from fairloop.metrics.bands import under_each_rule
-from fairloop.metrics.estimates import check_drawn_here, draw, missing_exposure
+from fairloop.metrics.sampling import draw, missing_exposure
 from fairloop.metrics.sums import Gauge
 from fairloop.metrics.tally import Kept, Tally
 from fairloop.models.registry import Model
@@ -48,6 +49,7 @@ class ArmResult:
 
     record: ArmRound
     paired: Mapping[Stage, Mapping[str, Kept]]
+    entries: Mapping[Stage, csr_matrix | None]  # as `Tally.entries_by_listener` gives them
     artist_exposure: np.ndarray | None  # in round 0
     listens: Listens | None  # None in the last round
     factors: FactorPairs
@@ -133,7 +135,6 @@ class _Round:
             scenario.loop.learning.plays_per_listen if scenario.loop else 0,
             own={metric.name: metric.fresh() for metric in scenario.measuring.metrics},
             segmented=segmented,
-            sample=plan.sample,
             keep_listeners=bool(step.export),
         )
         barred = {"heard": self.heard, "recent": self.recent}.get(scenario.listing.exclude)
@@ -155,8 +156,6 @@ class _Round:
     def _ask_for_labels(self, first: FirstRound, tally: Tally) -> None:
         plan, catalogue = self.plan, self.plan.data.catalogue
         missing = missing_exposure(tally.exposure(), catalogue)
-        if plan.sample:
-            check_drawn_here(plan.sample, missing)
         first.to_label = artists.to_label(artists.artist_exposure(tally), self.popularity, catalogue)
         first.label_sample = draw(missing, catalogue, plan.sample_size, self.step.seed)
 
@@ -182,15 +181,17 @@ class _Round:
             first=first,
             origins=dict(applied.origins),
         )
-        paired: dict[Stage, Mapping[str, Kept]] = {"shown": applied.shown.paired}
+        tallies: dict[Stage, Tally] = {"shown": applied.shown}
         if self.step.round:
-            paired["organic"] = applied.organic.paired
+            tallies["organic"] = applied.organic
+        paired = {stage: tally.paired for stage, tally in tallies.items()}
+        entries = {stage: tally.entries_by_listener() for stage, tally in tallies.items()}
         if choice is None:
-            return ArmResult(record, paired, exposure, None, {}, "")
+            return ArmResult(record, paired, entries, exposure, None, {}, "")
         loop, listens = self.plan.scenarios[arm.scenario].loop, applied.listens[choice]
         factors = applied.factors if loop and loop.learning.warm else {}
         # Factors that a strategy's strength shaped are another state, whatever was heard.
         strength = self.plan.scenarios[arm.scenario].applied(arm.strategy, self.step.round)[1]
         shaped = (sorted(factors), strength if factors and applied.outcome.trains else None)
         digest = hashlib.sha256(repr((self.step.key, shaped)).encode() + b"".join(part.tobytes() for part in listens))
-        return ArmResult(record, paired, exposure, listens, factors, digest.hexdigest()[:32])
+        return ArmResult(record, paired, entries, exposure, listens, factors, digest.hexdigest()[:32])

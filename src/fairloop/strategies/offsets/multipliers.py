@@ -77,3 +77,18 @@ class Multipliers:
         return add_up(
             self._numbers, by_kind @ np.where(of_holds, 1 - self._labelled, self._labelled).T, len(self.is_hold)
         )
+
+    def of_the_missing(self, by_kind: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the missing exposure adds to `sums` and to `bases`, where a label sample has estimated it.
+
+        `parts` has two rows: for each bound, the part of it that goes to the group, and to labelled artists. Without
+        an estimate they are NaN.
+        """
+        terms, kinds = self.terms, self.terms.kinds
+        missing, *counted = (
+            add_up(terms.bound_of_scope, by_kind @ (table * kinds.missing).T, self.bound_count)
+            for table in (1, kinds.inside, kinds.labelled)
+        )
+        inside, labelled = np.nan_to_num(parts * missing - counted)
+        surplus = terms.sign_of_goal[terms.goal_of_bound] * (inside - terms.bounds.wanted * labelled)
+        return np.pad(surplus, (0, self.hold_count)), np.pad(labelled, (0, self.hold_count))

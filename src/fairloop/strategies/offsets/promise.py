@@ -1,7 +1,6 @@
 """Holding a policy to its goals, on a batch and in a service alike."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -11,15 +10,14 @@ from fairloop.core.groups import SURFACE
 from fairloop.core.limits import LEAST_LISTENERS
 from fairloop.core.options import Options
 from fairloop.goals.bounds import Bounds
-from fairloop.goals.judgement import ROUNDING, ByList, Evidence, Share
+from fairloop.goals.judgement import ROUNDING, Share
 from fairloop.moments import Z
 from fairloop.strategies.offered import Offered
 from fairloop.strategies.offsets.former import FormerOffsets
 from fairloop.strategies.offsets.rule import Offsets, layout_of
 from fairloop.strategies.offsets.spread import fit_spread, with_shape
 from fairloop.strategies.offsets.target import solved, unfitted, usual_ranges
-from fairloop.strategies.reranking import Reranking
-from fairloop.strategies.rules import Rule
+from fairloop.strategies.shares import shares_under
 
 TOLERANCE = 0.01  # of the exposure, beside its noise
 
@@ -62,17 +60,6 @@ class Check(Options):
     missed: bool
     refitted: bool = False
     unknown_surfaces: int = 0
-
-
-def shares_under(rule: Rule, bounds: Bounds, offered: Offered) -> list[Share]:
-    by_list = ByList.joined(offered.map(partial(_by_list, rule, bounds)))
-    return Evidence.of(by_list, len(bounds.bounds)).shares()
-
-
-def _by_list(rule: Rule, bounds: Bounds, lists: Reranking) -> ByList:
-    context = lists.context
-    items = np.take_along_axis(lists.block.items, rule.reorder(lists, context.shown).order, 1)
-    return ByList.of(context.terms(bounds), lists.block, items, context.attention.weights(items.shape[1]))
 
 
 def drifted(rule: Offsets | FormerOffsets, bounds: Bounds, shares: Sequence[Share]) -> np.ndarray:

@@ -14,15 +14,18 @@ import numpy as np
 from fairloop.core.limits import LEAST_LISTENERS
 from fairloop.exposure import exposure_by_row
 from fairloop.goals.bounds import Bounds
+from fairloop.goals.judgement import ROUNDING, Share
 from fairloop.strategies.offered import SAMPLE, Lined, Offered
 from fairloop.strategies.offsets.contenders import Contenders
 from fairloop.strategies.offsets.multipliers import held_attributes
 from fairloop.strategies.offsets.rule import TIES, Offsets, layout_of, with_ties
 from fairloop.strategies.offsets.solver import Problem, Trial, minimise, settle
+from fairloop.strategies.shares import shares_under
 
 PASSED_BY = 0.002  # at most, of a bound that binds
 HELD_WITHIN = 0.003  # of the unlabelled items' own exposure
 _MANY = 1000  # lists
+_ESTIMATES = 8  # at most so many fits, where a label sample estimates a goal
 _TIE_SPREAD, _TIE_ATTEMPTS = 0.2, 3
 # A goal's multiplier may be so many times the widest range of a list's scores, which counts up to so many usual ranges.
 _BEYOND, _WIDEST = 16, 2.0**20
@@ -64,16 +67,46 @@ def solved(offered: Offered, rule: Offsets, slack: float = 1, free: np.ndarray |
 
     `slack` widens the windows, for a fit that is only a step on the way. Only the `free` multipliers move.
     """
+    bounds = rule.bounds
+    if not any(offered.context.kinds(bounds.goals).questions):
+        return _solved(offered, rule, slack, free, None)
+    # The estimate moves a little with the lists, as other missing artists come and go. So it is taken again, and from
+    # the third fit on only where it has got worse, which ends the back and forth.
+    missing = _missing_parts(shares_under(rule, bounds, offered))
+    for attempt in range(_ESTIMATES):
+        rule = _solved(offered, rule, slack, free, missing)
+        if slack > 1:
+            break
+        shares = shares_under(rule, bounds, offered)
+        lacking = np.array([*map(Share.shortfall, shares, bounds.wanted, bounds.floors)])
+        moves = np.ones(len(shares), bool) if free is None else free[: len(shares)].copy()
+        moves[list(rule.strained)] = False
+        short, far = moves & (lacking > ROUNDING), moves & rule.acts() & (lacking < -PASSED_BY)
+        if not (short.any() or (far.any() and not attempt)):
+            break
+        missing = np.where(short | (not attempt), _missing_parts(shares), missing)
+    return rule
+
+
+def _missing_parts(shares: Sequence[Share]) -> np.ndarray:
+    """As `Multipliers.of_the_missing` takes them."""
+    return np.transpose([(one.inside, one.labelled) if (one := share.estimated) else (np.nan,) * 2 for share in shares])
+
+
+def _solved(
+    offered: Offered, rule: Offsets, slack: float, free: np.ndarray | None, missing: np.ndarray | None
+) -> Offsets:
     parts = offered.lined_up(rule)
     first_step = _WARM_STEP if any(rule.multipliers) and free is None else _COLD_STEP
     if (stride := min(len(parts), offered.lists.count // SAMPLE)) > 2:
-        rule, first_step = _Search(offered, rule, parts[::stride], 2 * slack, free).best(first_step), _WARM_STEP
-    search = _Search(offered, rule, parts, slack, free)
+        rule = _Search(offered, rule, parts[::stride], 2 * slack, free, missing).best(first_step)
+        first_step = _WARM_STEP
+    search = _Search(offered, rule, parts, slack, free, missing)
     rule = search.best(first_step)
     pools = search.pools_without_a_fit(rule)
     rule = _borrowing(rule, pools, search.lists)
     if search.lists[pools].any():
-        rule = _Search(offered, rule, parts, slack, search.free & ~pools).best(_WARM_STEP)
+        rule = _Search(offered, rule, parts, slack, search.free & ~pools, missing).best(_WARM_STEP)
     return rule
 
 
@@ -111,16 +144,25 @@ class _Search:
     """On some blocks, whose contenders are in memory."""
 
     def __init__(
-        self, offered: Offered, rule: Offsets, parts: Sequence[Lined], slack: float, free: np.ndarray | None
+        self,
+        offered: Offered,
+        rule: Offsets,
+        parts: Sequence[Lined],
+        slack: float,
+        free: np.ndarray | None,
+        missing: np.ndarray | None,
     ) -> None:
-        self._offered, self._rule, self._parts = offered, rule, parts
+        self._offered, self._rule, self._parts, self._missing = offered, rule, parts, missing
         self._layout = layout = layout_of(rule.bounds, offered.context)
         self._weights = offered.context.attention.weights(offered.shown)
         self._scopes = [layout.terms.scope_of_cell[part.cells] for part in parts]
         self._units = np.array(rule.units)[layout.surfaces]  # of each multiplier
         self._scope_units = np.array(rule.units)[layout.terms.surface_of_scope]
         as_given = reduce(np.add, map(self._by_kind, (part.contenders.given_kinds for part in parts), self._scopes))
-        self._held, self._sizes = layout.sums(as_given) * layout.is_hold, layout.bases(as_given)
+        self._held = layout.sums(as_given) * layout.is_hold
+        # The holds keep the missing exposure about where it is, so the dual takes what it adds as a constant.
+        surplus, labelled = self._of_the_missing(as_given)
+        self._constant, self._sizes = surplus - self._held, layout.bases(as_given) + labelled
         self.free = np.ones(len(layout.is_hold), bool) if free is None else free
         self._widths = slack * np.where(layout.is_hold, HELD_WITHIN, PASSED_BY)
         ranges = (
@@ -215,10 +257,14 @@ class _Search:
         layout = self._layout
         sums = add_up(partial(self._sums, layout.offsets(multipliers * self._units)))
         by_kind, totals = sums[:, :-1], sums[:, -1] / self._scope_units
-        gradient = layout.sums(by_kind) - self._held
+        own, (surplus, labelled) = layout.sums(by_kind), self._of_the_missing(by_kind)
+        bases = np.where(layout.is_hold, np.maximum(self._sizes, 1e-3), layout.bases(by_kind) + labelled)
         with np.errstate(invalid="ignore"):
-            residuals = gradient / np.where(layout.is_hold, np.maximum(self._sizes, 1e-3), layout.bases(by_kind))
-        return Trial(multipliers, totals.sum() - self._held @ multipliers, gradient, residuals)
+            residuals = (own + surplus - self._held) / bases
+        return Trial(multipliers, totals.sum() + self._constant @ multipliers, own + self._constant, residuals)
+
+    def _of_the_missing(self, by_kind: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
+        return (0, 0) if self._missing is None else self._layout.of_the_missing(by_kind, self._missing)
 
     def _sums(self, offsets: np.ndarray, block: "_Block") -> np.ndarray:
         """For each scope, the exposure of each kind, and then the lists' totals."""
