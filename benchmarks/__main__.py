@@ -9,6 +9,7 @@ from pathlib import Path
 
 import fairloop
 from benchmarks import (
+    advice,
     commands,
     features,
     goals,
@@ -59,6 +60,7 @@ if os.environ.get("FAIRLOOP_TEST_DATA"):
     SUITES["quality"] = lambda folder: quality.report(_REAL)
     SUITES["spread"] = lambda folder: promise.spread(_REAL)
     SUITES["goals"] = lambda folder: goals.run(_REAL)
+    SUITES["advice"] = lambda folder: advice.run(_REAL)
     SUITES["sampling"] = lambda folder: sampling.run(_REAL)
     SUITES["worlds"] = lambda folder: worlds.lasting(_REAL)
     SUITES["sample"] = lambda folder: worlds.sample(_REAL)

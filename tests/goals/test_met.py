@@ -183,7 +183,7 @@ def test_an_audit_has_rows_for_the_groups_that_its_goals_name(service, inputs):
     assert way.score_loss.iloc[[0, -1]].tolist() == pytest.approx(
         [0, value(result, "score_loss", k=10, strategy="target")]
     )
-    assert "Take target" in result.answers["answers"]["What to do"]
+    assert result.answers["pick"] == {"verdict": "open", "strategy": "target", "cheapest": None}
     assert set(result.segments.by) >= {"surface", "country"}
 
 

@@ -60,6 +60,11 @@ def oracle(metric, k, group, lists, before, history, test):
             sum(weight(tops[u], base) for u in known) or np.nan
         )
 
+    def as_in_histories():
+        known = [user for user in lists if of(history.get(user, []), base)]
+        due = sum(weight(tops[u], base) * len(of(history[u])) / len(of(history[u], base)) for u in known)
+        return due / (sum(weight(tops[u], base) for u in known) or np.nan)
+
     def effective():
         weights = Counter()
         for top in tops.values():
@@ -83,6 +88,8 @@ def oracle(metric, k, group, lists, before, history, test):
         "recall": lambda: average(len(hits[u]) / len(test[u]) for u in test),
         "score_loss": lambda: average(map(given_up, lists)),
         "exposure_gap": gap,
+        "exposure_gap_by_plays": gap,  # each item was played once
+        "history_exposure": as_in_histories,
         "share": lambda: share(tops),
         "exposure": lambda: pooled(base),
         "exposure_of_all": lambda: pooled("FMNXU"),
@@ -162,6 +169,7 @@ def test_every_metric_equals_its_definition_and_stays_in_range(lists, history, t
             "moved",
             "bias_disparity",
             "exposure_gap",
+            "exposure_gap_by_plays",
         ):
             assert 0 <= one.value <= 1
 

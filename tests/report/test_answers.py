@@ -38,7 +38,7 @@ def is_short(result):
 def test_missing_labels_come_first_only_where_they_leave_the_question_open(lists, label, is_open):
     answers = said(audit(crowd(*lists), labels=LABELS.replace({"gender": {"": label}})))
     assert (next(iter(answers)) == "Still open") == is_open
-    assert ("--sampled" in next(iter(answers.values()))) == is_open
+    assert bool(re.search("--sampled|--labels", next(iter(answers.values())))) == is_open
 
 
 def test_a_filled_sample_settles_it():
@@ -131,28 +131,20 @@ def test_a_gain_lasts_only_if_every_world_agrees(withdrawn, gains, repeated, wor
     assert words in said(fairloop.Result(replace(withdrawn.run, tables=tables)))["Does it last?"]
 
 
-def test_the_longest_answers_are_still_short(small):
-    labels = small["labels"][small["labels"].index % 3 == 0]
+@pytest.mark.parametrize(("every", "goal"), [(3, ()), (3, "female>=0.4"), (1.25, "female>=0.4")])
+def test_the_longest_answers_are_still_short(small, every, goal):
+    labels = small["labels"][small["labels"].index % every < 1]
     people = pd.DataFrame({"user": range(300), "plan": ["free", "paid"] * 150})
-    result = fairloop.simulate(
-        **small | {"labels": labels}, listeners=people, rounds=1, stop_after=0, seeds=1, frontier=False
-    )
-    assert list(said(result)) == [
-        "Still open",
-        "Who is shown",
-        "Amplified?",
-        "Where",
-        "What to do",
-        "Who pays most",
-        "Does it last?",
-    ]
+    options = {"listeners": people, "rounds": 1, "stop_after": 0, "seeds": 1, "goal": goal, "frontier": not goal}
+    result = fairloop.simulate(**small | {"labels": labels}, **options)
+    assert said(result).keys() >= {"Still open", "Who is shown", "Amplified?", "Where", "What to do", "Does it last?"}
     assert is_short(result)
 
 
-@pytest.mark.parametrize(("name", "verdict"), [("hetrec", "met"), ("tracks", "take"), ("lfm1b", "take")])
-def test_the_real_sets_get_short_answers(real, name, verdict):
-    result = fairloop.audit(**quality.real_sets(real)[name], model="als", frontier=False)
-    assert (is_short(result), result.answers["pick"]["verdict"]) == (True, verdict)
+@pytest.mark.parametrize("name", ["hetrec", "lfm1b"])
+def test_the_real_sets_get_short_answers_that_ask_for_labels(real, name):
+    result = fairloop.audit(**quality.real_sets(real)[name], model="als", goal="female>=0.5", frontier=False)
+    assert (is_short(result), result.answers["pick"]["verdict"]) == (True, "label first")
 
 
 def test_the_terminal_json_the_notebook_and_the_page_give_the_same_answers(files, cli):
@@ -163,7 +155,7 @@ def test_the_terminal_json_the_notebook_and_the_page_give_the_same_answers(files
     assert len(printed.splitlines()) <= 35
     assert printed.startswith("Who is shown: ")
     page = (result.folder / "report.html").read_text(encoding="utf-8").partition("<script>")[0]
-    for shown in printed.replace(" -", " \N{MINUS SIGN}"), result.summary, page, result._repr_html_():
+    for shown in re.sub(r" -(?=\d)", " \N{MINUS SIGN}", printed), result.summary, page, result._repr_html_():
         assert all(text in re.sub("</?b>", "", shown).replace("&#39;", "'") for text in as_json["answers"].values())
     assert "No artist here has the label “other”." in printed
 

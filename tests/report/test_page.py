@@ -209,6 +209,7 @@ def test_the_report_is_drawn_again_from_the_folder_alone(loop, cli, here):
 
 
 def test_the_commands_on_the_page_run(browser, files, cli):
+    pd.read_csv("labels.csv").fillna({"gender": "band"}).to_csv("labels.csv", index=False)
     cli(f"recommend {files} -n 30 -o 'my $lists.csv'")
     cli(
         "audit plays.csv --labels labels.csv --recs 'my $lists.csv' --strategy target:0.4 --k 3,5 --promote "

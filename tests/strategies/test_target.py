@@ -110,7 +110,7 @@ def test_the_frontier_runs_from_no_change_to_the_most_that_candidates_allow():
         shown=3,
         frontier=True,
     )
-    for _, curve in result.frontier.groupby("family"):
+    for _, curve in result.frontier.query("family != 'reference'").groupby("family"):
         assert curve.exposure.is_monotonic_increasing
         assert curve.score_loss.is_monotonic_increasing
         assert curve.exposure.iloc[[0, -1]].tolist() == pytest.approx([0.5 / 2.13093, 1.63093 / 2.13093], abs=1e-5)

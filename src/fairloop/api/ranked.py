@@ -1,6 +1,6 @@
 """What `recommend` and `rerank` share: writing the lists and the policy, and the result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +19,8 @@ from fairloop.core.runner import Runner
 from fairloop.core.settings import ListSettings, RerankSettings
 from fairloop.formats.write import check_list_output, encode, format_of, read_lists, refuse_inputs, table_writer
 from fairloop.goals.goal import Goal, read_goals
+from fairloop.goals.judgement import whatever_is_missing
+from fairloop.goals.membership import can_be_estimated
 from fairloop.metrics.tally import Row
 from fairloop.report.goals import by_shortfall, goal_lines, goal_notes, unmet_notes
 from fairloop.report.results import percent
@@ -177,6 +179,7 @@ def _summary(strategy: Strategy, only_judged: Sequence[Goal], applied: Applied, 
     )
     outcome, lines = applied.outcome, [*data.notes, *reading_notes(data.readings)]
     lines += [f"{count:,} {what}." for what, count in data.counts.items() if what.startswith("pairs")]
+    missing = after.get(("missing", ALL), 0)
     for group, who in ("female", "women"), (PROMOTED, "the promoted groups"):
         if ("exposure", group) in after:
             was = f", from {percent(before['exposure', group])}" if outcome.changed else ""
@@ -184,6 +187,7 @@ def _summary(strategy: Strategy, only_judged: Sequence[Goal], applied: Applied, 
                 f"Exposure of {who} in the top {outcome.shown}: {percent(after['exposure', group])} among labelled "
                 f"artists{was}; {percent(after['exposure_of_all', group])} of all."
             )
+            lines += _for_all_artists(group, applied) if missing else ()
     if outcome.changed:
         lines.append(
             f"{strategy.name} changed {percent(outcome.changed)} of the lists, "
@@ -191,9 +195,27 @@ def _summary(strategy: Strategy, only_judged: Sequence[Goal], applied: Applied, 
         )
     elif strategy is not NONE and not outcome.trains:
         lines.append(f"{strategy.name} changed no list in the top {outcome.shown}.")
-    lines += goal_lines(strategy.aim.goals if strategy.aim else (), applied.goals)
+
+    def is_estimated(goal: Goal) -> bool:
+        return bool(data.catalogue.sample) and can_be_estimated(goal, data.groups.attribute)
+
+    lines += goal_lines(strategy.aim.goals if strategy.aim else (), applied.goals, is_estimated)
     for goal in only_judged:
         worst = by_shortfall(goal, applied.goals)[0]
         lines.append(f"{strategy.name} was not fitted to {goal.text}, and that goal is {worst.verdict}.")
-    lines += goal_lines(only_judged, applied.goals)
+    lines += goal_lines(only_judged, applied.goals, is_estimated)
     return "\n".join([*lines, *goal_notes(outcome)])
+
+
+def _for_all_artists(group: str, applied: Applied) -> Iterator[str]:
+    rows = {row.metric: row for row in applied.rows if row.group in (group, ALL)}
+    if found := rows.get("exposure_estimate"):
+        ends = f"{percent(found.low or 0)} to {percent(found.high or 0)}"
+        yield f"  For all artists, the label sample puts it at {percent(found.value)} (95% interval {ends})."
+        return
+    catalogue, exposure = applied.shown.gauge.catalogue, applied.shown.exposure()
+    labelled = exposure[catalogue.groups.item_labelled].sum() / exposure.sum()
+    missing, overlap = rows["missing"].value, applied.outcome.labelled_yet_missing
+    low, high = whatever_is_missing(rows["exposure_of_all"].value, labelled - overlap, missing)
+    covered = f"Labels cover {percent(1 - missing)} of the exposure"
+    yield f"  {covered}. For all artists it is {percent(low)} to {percent(high)}."

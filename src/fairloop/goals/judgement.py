@@ -1,8 +1,8 @@
 """Whether some lists meet a bound. The answers, the checks and a service all go by this."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_matrix, vstack
@@ -15,8 +15,19 @@ from fairloop.goals.terms import Terms, add_up
 from fairloop.moments import Moments
 
 Verdict = Literal["met", "missed", "open"]
+Amount = TypeVar("Amount", float, np.ndarray)
 ROUNDING = 1e-9
 _POINT = 0.01
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Of several bounds. Without any, nothing is known."""
+    return min(verdicts, key=("missed", "open", "met").index, default="open")
+
+
+def whatever_is_missing(inside: Amount, labelled: Amount, missing: Amount) -> tuple[Amount, Amount]:
+    """The least and the most that a group's share could be, from exposure that is sure and that which is missing."""
+    return inside / (labelled + missing), (inside + missing) / (labelled + missing)
 
 
 class Share(NamedTuple):
@@ -42,10 +53,10 @@ class Share(NamedTuple):
 
     def verdict(self, wanted: float, floor: bool) -> Verdict:
         """Met only if that holds within a point whatever the missing labels are, and missed if it fails whatever."""
-        worst, best = (self._replace(value=value) for value in (self.least, self.most)[:: 1 if floor else -1])
-        if best.shortfall(wanted, floor) > ROUNDING:
+        at_worst, at_best = (self._replace(value=value) for value in (self.least, self.most)[:: 1 if floor else -1])
+        if at_best.shortfall(wanted, floor) > ROUNDING:
             return "missed"
-        holds = self.shortfall(wanted, floor) <= ROUNDING and worst.shortfall(wanted, floor) <= _POINT
+        holds = self.shortfall(wanted, floor) <= ROUNDING and at_worst.shortfall(wanted, floor) <= _POINT
         return "met" if holds else "open"
 
 
@@ -122,7 +133,7 @@ class Evidence:
     def among_labelled(self) -> list[Share]:
         (value, half), (inside, labelled) = self.moments.estimate(), self.sure
         with np.errstate(invalid="ignore"):
-            least, most = inside / (labelled + self.missing), (inside + self.missing) / (labelled + self.missing)
+            least, most = whatever_is_missing(inside, labelled, self.missing)
         columns = np.clip([value, value - half, value + half, least, most], 0, 1).tolist()
         return list(map(Share, *columns, self.moments.listeners.astype(int).tolist()))
 

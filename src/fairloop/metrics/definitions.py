@@ -56,11 +56,17 @@ def exposure(lists: ListSums) -> Values:
     return lists.weight, lists.base_weight
 
 
-def exposure_gap(lists: ListSums) -> Values:
-    """`exposure`, minus what it would be if each list's labelled w were divided as that listener's history is."""
-    heard, has_history = lists.listeners.history_shares
+def _by_history(lists: ListSums, shares: Values) -> Values:
+    """The exposure if each list's labelled w were divided by these shares of its listener's."""
+    heard, has_history = shares
     labelled = lists.base_weight * has_history
-    return lists.weight * has_history - heard * labelled, labelled
+    return heard * labelled, labelled
+
+
+def _gap(lists: ListSums, shares: Values) -> Values:
+    """`exposure`, minus that."""
+    as_heard, labelled = _by_history(lists, shares)
+    return lists.weight * shares[1] - as_heard, labelled
 
 
 def first_position(lists: ListSums) -> Values:
@@ -130,11 +136,24 @@ METRICS = {
         "each",
     ),
     "exposure_gap": Metric(
-        exposure_gap,
+        lambda lists: _gap(lists, lists.listeners.history_shares),
         "The group's exposure, minus what it would be if each list followed its listener's history.",
         "each",
         _HISTORY,
         bounds=(-1, 1),
+    ),
+    "exposure_gap_by_plays": Metric(
+        lambda lists: _gap(lists, lists.listeners.play_shares),
+        "The same gap, where a history counts every play.",
+        "each",
+        _HISTORY,
+        bounds=(-1, 1),
+    ),
+    "history_exposure": Metric(
+        lambda lists: _by_history(lists, lists.listeners.history_shares),
+        "What the group's exposure would be if each list followed its listener's history.",
+        "each",
+        _HISTORY,
     ),
     "click_share": Metric(
         lambda lists: (lists.clicks, lists.clicks[:, lists.gauge.bases]),

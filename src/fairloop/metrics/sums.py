@@ -149,6 +149,10 @@ class ListenerSums:
         return self.shares(self.history)
 
     @cached_property
+    def play_shares(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.shares(self._by_column(self.block.history, weighted=True) * self.listed)
+
+    @cached_property
     def test_shares(self) -> tuple[np.ndarray, np.ndarray]:
         return self.shares(self.test)
 

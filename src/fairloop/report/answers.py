@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from fairloop.core.groups import PROMOTED
-from fairloop.report import findings
+from fairloop.report import findings, picks
+from fairloop.report.advice import COST_OF, advice, labelling_step
 from fairloop.report.findings import Segment
-from fairloop.report.glossary import explained
-from fairloop.report.results import Estimate, Results, capital, percent, signed, whole_percent
+from fairloop.report.results import Estimate, Results, capital, give_or_take, percent, points, whole_percent
 
 _LISTENERS = {
     ("history-share", "none"): "listeners who never played {who}",
@@ -23,20 +23,11 @@ _LISTENERS = {
     ("mainstream", "lowest quarter"): "the least mainstream listeners",
     ("mainstream", "highest quarter"): "the most mainstream listeners",
 }
-_OF = {"ndcg": "accuracy", "score_loss": "the lists' score"}
+_NAMED = 3  # surfaces, in a sentence
 
 
 def headed(heading: str) -> str:
     return heading if heading.endswith("?") else f"{heading}:"
-
-
-def _points(share: float, sign: str = "") -> str:
-    return signed(f"{100 * share:{sign}.1f}")
-
-
-def _give_or_take(estimate: Estimate) -> str:
-    half = max(estimate.high - estimate.value, estimate.value - estimate.low)
-    return f" (±{_points(half)})" if half == half else ""
 
 
 def amplification(results: Results) -> tuple[str, Estimate] | None:
@@ -66,18 +57,27 @@ class Answers:
     results: Results
 
     @cached_property
-    def pick(self) -> findings.Pick:
-        return findings.pick(self.results)
+    def pick(self) -> picks.Pick:
+        return picks.pick(self.results)
 
     @cached_property
     def range(self) -> findings.Range | None:
         return findings.label_range(self.results)
 
     @cached_property
+    def labelling(self) -> picks.Labelling | None:
+        """The labels that the advice asks for; or without a goal, those that would settle the headline."""
+        verdict, strategy, _ = self.pick
+        needed = verdict in ("label first", "open") or (verdict == "no goal" and self.range and self.range.open)
+        return picks.labelling(self.results, strategy or "none") if needed else None
+
+    @cached_property
     def followed(self) -> str | None:
-        """The strategy whose course is told: the pick, or in a run without a goal, the first."""
-        others = self.results.strategies[1:] if self.pick.verdict == "no goal" else []
-        return self.pick.strategy or next(iter(others), None)
+        """The strategy whose course is told: the pick; or where none can be picked yet, the first with a goal."""
+        results = self.results
+        others = results.strategies[1:] if self.pick.verdict in ("no goal", "label first", "open") else []
+        with_goals = (name for name in others if results.outcomes(name, 0)[0].goal == "exposure")
+        return self.pick.strategy or next(with_goals, next(iter(others), None))
 
     @cached_property
     def worst_served(self) -> Segment | None:
@@ -108,7 +108,7 @@ class Answers:
             "Amplified?": self._amplified(),
             "How sure": "" if is_open else self._sure(),
             "Where": self._where(),
-            "What to do": self._advice(),
+            "What to do": advice(results, self.pick, self.labelling),
             "Who pays most": self._payer(),
             "Does it last?": self._lasts() if results.last_round and self.followed else "",
         }
@@ -116,27 +116,35 @@ class Answers:
 
     def _open(self) -> str:
         assert self.range
-        step = "Fill in label-sample.csv and pass it as --sampled."
-        if self.range.sampled:
-            step = "Fill in the sample's blanks, or draw a larger one."
-        elif self.results.record.format == 1:
-            step = "Label those in to-label.csv."
         low, high = whole_percent(self.range.low), whole_percent(self.range.high)
-        return f"With missing labels, {self.who} could get anywhere from {low} to {high}. {step}"
+        source = (
+            "By the label sample" if self.range.sampled else f"Labels cover {self._covered} of the exposure. In all"
+        )
+        text = f"{source}, {self.who} could get {low} to {high}."
+        told_below = self.pick.verdict != "no goal"
+        return text if told_below or not self.labelling else f"{text} {labelling_step(self.results, self.labelling)}"
+
+    @property
+    def _covered(self) -> str:
+        return whole_percent(1 - self.results.missing)
 
     def _exposure(self) -> str:
         results = self.results
         if not results.members(PROMOTED):
             return "No artist here belongs to a promoted group."
-        catalogue, plays = results.shares_of(results.members(results.lead))
-        against = [f"{whole_percent(plays)} of plays"] * (plays == plays)
-        against += [
-            f"{whole_percent(catalogue)} of {'those listed at all' if results.only_listed else 'the catalogue'}"
-        ]
-        own = results.get("exposure", results.lead)
+        catalogue = whole_percent(results.shares_of(results.members(results.lead))[0])
+        against = f"{catalogue} of {'those listed at all' if results.only_listed else 'the catalogue'}"
+        if results.reference:
+            against = f"{whole_percent(results.reference[1])} of {results.reference[0]} and {against}"
+        own, estimate = results.get("exposure", results.lead), results.get("exposure_estimate", results.lead)
         assert own
-        margin = _give_or_take(own) if self.range and self.range.open else ""
-        text = f"{self.who} get {percent(own.value)}{margin} of the exposure, against {' and '.join(against)}."
+        if estimate:
+            whole = (
+                f"By the label sample, {self.who} get {percent(estimate.value)}{give_or_take(estimate)} of the exposure"
+            )
+            return f"{whole}. Among labelled artists: {percent(own.value)}, against {against}."
+        margin = give_or_take(own) if self.range and self.range.open else ""
+        text = f"{self.who} get {percent(own.value)}{margin} of the exposure, against {against}."
         return (
             f"Among labelled artists, {text}"
             if results.value("exposure_of_all", results.lead) < own.value
@@ -152,7 +160,7 @@ class Answers:
         if verdict == "No":
             return f"No: {self.who} get just the exposure that listeners' histories give them."
         return (
-            f"{verdict}: {_points(abs(gap.value))} points{_give_or_take(gap)} "
+            f"{verdict}: {points(abs(gap.value))} points{give_or_take(gap)} "
             f"{'above' if gap.value >= 0 else 'below'} listeners' own histories."
         )
 
@@ -160,11 +168,13 @@ class Answers:
         own = self.results.get("exposure", self.results.lead)
         if not own or own.low != own.low:
             return "There are too few listeners to say."
-        text = f"To ±{_points(max(own.high - own.value, own.value - own.low))} points"
+        text = f"To ±{points(max(own.high - own.value, own.value - own.low))} points"
         if not self.range:
             return f"{text}, with the labels as given."
-        source = "the label sample puts it at" if self.range.sampled else "missing labels allow"
-        return f"{text}; {source} {whole_percent(self.range.low)} to {whole_percent(self.range.high)}."
+        ends = f"{whole_percent(self.range.low)} to {whole_percent(self.range.high)}"
+        if self.range.sampled:
+            return f"For all artists, the label sample puts it at {ends}."
+        return f"{text}. Labels cover {self._covered} of the exposure; the missing ones allow {ends}."
 
     def _named(self, found: Segment) -> str:
         who = self.results.people(PROMOTED).replace("the promoted groups", "promoted artists")
@@ -173,52 +183,15 @@ class Answers:
 
     def _where(self) -> str:
         if found := self.worst_served:
-            return f"{capital(self._named(found))} is {_points(found.rest - found.value)} points below the rest."
+            return f"{capital(self._named(found))} is {points(found.rest - found.value)} points below the rest."
         return "" if findings.asked_segments(self.results)[1].empty else "No segment is clearly worse."
-
-    def _advice(self) -> str:
-        results, (verdict, strategy, cheapest) = self.results, self.pick
-        if verdict == "no goal":
-            return "No goal was set. To price one, add --strategy spread:0.5."
-        first, *more = results.record.goals
-        goal = "the goals" if more else f"the goal {first.text}"
-        if not more and first.is_plain_floor:
-            [(group, wanted)] = findings.floors_of(results).items()
-            goal = f"the {100 * wanted:.3g}% goal"
-            if results.members(group) != results.members(results.lead):
-                goal += f" for {'promoted artists' if group == PROMOTED else group}"
-        if verdict == "met":
-            among = " among labelled artists" * bool(self.range and self.range.open)
-            return f"Nothing needs doing{among}: {goal} {'are' if more else 'is'} already met."
-        if verdict == "none tried":
-            return f"The lists miss {goal}. To price reaching {'them' if more else 'it'}, add --strategy target."
-        if strategy is None:
-            return f"No strategy gets nearer {goal}: the lists hold no such candidates. Offer longer ones."
-        what = f"{strategy} ({explained(results, strategy).brief})"
-        if verdict == "closest":
-            lacking = findings.lacking(results, strategy)
-            single = not more and first.share is not None and len(findings.goal_rows(results, strategy)) <= 1
-            reached = f", {whole_percent((first.share or 0) + (-lacking if first.floor else lacking))}" * single
-            return f"No strategy reaches {goal}. {what} comes closest{reached}. {self._cost(strategy)}"
-        why = f"It reaches {goal}, about as cheaply as any." if cheapest else f"It is the cheapest to reach {goal}."
-        return f"Take {what}. {why} {self._cost(strategy)}"
-
-    def _cost(self, strategy: str) -> str:
-        if not (found := findings.cost_of(self.results, strategy)):
-            return "Its cost was not measured."
-        metric, cost = found
-        if metric == "score_loss":
-            return f"It gives up {percent(cost.value)} of {_OF[metric]}."
-        if not cost.sign:
-            return signed(f"Its change in accuracy, {-cost.value:+.1%}{_give_or_take(cost)}, is within the noise.")
-        return f"Accuracy {'falls' if cost.sign > 0 else 'rises'} {percent(abs(cost.value))}{_give_or_take(cost)}."
 
     def _payer(self) -> str:
         if not (strategy := self.pick.strategy):
             return ""
         if found := self.pays_most:
             if found.value > 0:
-                return f"{capital(self._named(found))}: {percent(found.value)} of {_OF[found.metric]}."
+                return f"{capital(self._named(found))}: {percent(found.value)} of {COST_OF[found.metric]}."
         elif findings.costs_by_segment(self.results, strategy)[1].empty:
             return "Unknown without segments."
         return "No segment clearly pays more."
@@ -228,7 +201,7 @@ class Answers:
             return "Untested: --stop-after withdraws the strategy."
         verdict, gains = self.lasting
         values, signs = [gain.value for gain in gains.values()], [gain.sign for gain in gains.values()]
-        left = " to ".join(dict.fromkeys(_points(value, "+") for value in (min(values), max(values))))
+        left = " to ".join(dict.fromkeys(points(value, "+") for value in (min(values), max(values))))
         worlds = "in the one world tried" if len(gains) == 1 else f"in all {len(gains)} worlds"
         words = {
             "lasts": f"It lasts {worlds}",
@@ -258,13 +231,16 @@ class Answers:
                 "exposure_estimate": results.get("exposure_estimate", results.lead),
                 "exposure_gap": results.get("exposure_gap", results.lead),
                 "listening": plays,
+                "histories": results.get("history_exposure", results.lead),
                 "catalogue": None if results.only_listed else catalogue,
                 "goal": findings.floors_of(results),
                 "goals": {
                     name: findings.goal_rows(results, name) for name in dict.fromkeys(["none", strategy or "none"])
                 },
                 "missing_labels": self.range,
+                "verdict": picks.verdict_of(results, "none") if results.record.goals else None,
                 "pick": self.pick,
+                "label_next": self.labelling,
                 "cost": cost and {"metric": cost[0], **vars(cost[1])},
                 "worst_served": self.worst_served,
                 "pays_most": self.pays_most,

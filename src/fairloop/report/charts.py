@@ -42,23 +42,18 @@ def opening(answers: Answers) -> Iterator[Chart]:
     results, strategy, possible = answers.results, answers.pick.strategy, answers.range
     if not (own := results.get("exposure", results.lead)):
         return
-    catalogue, plays = results.shares_of(results.members(results.lead))
-    bars = [
-        ("Listed at all" if results.only_listed else "The catalogue", Estimate(catalogue), PALE),
-        ("Listening", Estimate(plays), PALE),
-        ("Exposure", own, lead_colour(results)),
-    ]
+    catalogue, colour_of_lead = results.shares_of(results.members(results.lead))[0], lead_colour(results)
+    bars = [("Listed at all" if results.only_listed else "The catalogue", Estimate(catalogue), PALE)]
+    if results.reference:
+        bars.append((capital(results.reference[0]), Estimate(results.reference[1]), PALE))
+    bars.append(("Exposure among labelled artists" if possible else "Exposure", own, colour_of_lead))
     if possible:
         estimate = Estimate(results.value("exposure_estimate", results.lead), possible.low, possible.high)
-        bars.append(
-            (
-                f"Exposure {'by the label sample' if possible.sampled else 'with no label missing: within this range'}",
-                estimate,
-                lead_colour(results),
-            )
-        )
-    if strategy and (after := results.get("exposure", results.lead, strategy, results.round)):
-        bars.append((f"Exposure with {strategy}", after, strategy_colours(results)[strategy]))
+        whole = "by the label sample" if possible.sampled else "within this range"
+        bars.append((f"Exposure among all artists: {whole}", estimate, colour_of_lead))
+    if strategy and (after := results.get(results.headline, results.lead, strategy, results.round)):
+        name = f"With {strategy}: {results.among}" if possible else f"Exposure with {strategy}"
+        bars.append((name, after, strategy_colours(results)[strategy]))
     rows = pd.DataFrame([{"row": name, **vars(one), "colour": colour} for name, one, colour in bars])
     rows = rows.dropna(subset=["value", "low"], how="all").assign(end=lambda rows: np.fmax(rows["value"], rows["high"]))
     goal = lead_floor(results)
@@ -75,7 +70,7 @@ def opening(answers: Answers) -> Iterator[Chart]:
     ]
     layers.insert(0, pointed(layer("bar", place | {"fill": colour["color"]}, known, height=18)))
     layers += reference("x", goal, "goal" if for_lead else "goal for all promoted") if goal else []
-    title = f"{capital(answers.who)}: share among labelled artists"
+    title = f"The share of {answers.who}"
     columns = [
         Column("row", "Of"),
         Column("value", "Share", ".1%"),
@@ -85,7 +80,7 @@ def opening(answers: Answers) -> Iterator[Chart]:
     yield chart(
         "answers",
         title,
-        f"In the top {results.shown}. Thin lines are 95% intervals.",
+        f"In the top {results.shown}, among labelled artists unless it says otherwise. Thin lines are 95% intervals.",
         rows,
         layers,
         columns,
@@ -187,12 +182,12 @@ def trade_off(results: Results) -> Iterator[Chart]:
         if found:
             exposure = results.value("exposure", PROMOTED, strategy, results.round)
             marks.append({"family": "", "strategy": strategy, "exposure": exposure, **vars(found[1])})
-    curves = curves[~curves["family"].isin(["breadth", "goals"])]
+    curves = curves[~curves["family"].isin(["breadth", "goals", "reference"])]
     # The far end of the sweep would crowd the strategies into a corner.
     curves = curves[curves["exposure"] <= max(0.6, *(mark["exposure"] + 0.15 for mark in marks))]
     rows = pd.concat([pd.DataFrame(marks), curves[["family", "strategy", "exposure", "value"]]])
     place = {
-        "x": number("exposure", f"Exposure of {results.people(PROMOTED)}", ".0%", zero=False),
+        "x": number("exposure", f"Exposure of {results.people(PROMOTED)}, among labelled", ".0%", zero=False),
         "y": number("value", cost, ".1~%"),
     }
     colour, marked = {"color": keyed("strategy", strategy_colours(results))}, equal("family", "")

@@ -7,7 +7,7 @@ import pandas as pd
 from fairloop.core.files import slug
 from fairloop.data.dimensions import OF_HISTORY, is_period
 from fairloop.report.answers import Answers
-from fairloop.report.findings import asked_segments, by_segment, costs_by_segment
+from fairloop.report.findings import asked_segments, by_segment, costs_by_segment, segment_headline
 from fairloop.report.palette import INK, in_turn, lead_colour, strategy_colours
 from fairloop.report.results import Results, capital
 from fairloop.report.vega import (
@@ -33,15 +33,15 @@ _WORLDS = 12
 def recommenders(everybody: Sequence[Results]) -> Iterator[Chart]:
     first = everybody[0]
     rows = pd.DataFrame(
-        [{"row": one.model, **vars(found)} for one in everybody if (found := one.get("exposure", one.lead))]
+        [{"row": one.model, **vars(found)} for one in everybody if (found := one.get(one.headline, one.lead))]
     )
     if len(rows) < 2:
         return
-    who, plays = first.people(first.lead), first.shares_of(first.members(first.lead))[1]
+    who = first.people(first.lead)
     layers, height = dots(rows, number("value", f"Exposure of {who}", ".0%"), {"value": lead_colour(first)})
-    layers += reference("x", plays, "listening") if plays == plays else []
+    layers += reference("x", first.reference[1], first.reference[0]) if first.reference else []
     columns = [Column("row", "Recommender"), *with_interval("Exposure", ".1%")]
-    caption = "Among labelled artists, with no strategy. Lines are 95% intervals."
+    caption = f"{capital(first.among)}, with no strategy. Lines are 95% intervals."
     yield chart("recommenders", "The recommenders side by side", caption, rows, layers, columns, height)
 
 
@@ -54,7 +54,7 @@ def _ends(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 
 def segments(answers: Answers) -> Iterator[Chart]:
     results = answers.results
-    exposure, who = by_segment(results, "exposure", results.lead), answers.who
+    exposure, who = by_segment(results, segment_headline(results), results.lead), answers.who
     metric, asked = asked_segments(results)
     names, about = list(asked["by"].unique()), [Column("row", "Segment"), Column("listeners", "Listeners", ",.0f")]
     for by, rows in asked.groupby("by", sort=False):
@@ -87,7 +87,7 @@ def segments(answers: Answers) -> Iterator[Chart]:
 
 
 def _trend(results: Results, by: str, name: str) -> Iterator[Chart]:
-    rows = by_segment(results, "exposure", results.lead)
+    rows = by_segment(results, segment_headline(results), results.lead)
     rows = rows[(rows["by"] == by) & rows["segment"].map(is_period)]
     rows = rows.assign(date=rows["segment"].str.removeprefix("week of "))
     x: Spec = {"field": "date", "type": "temporal", "title": None, "scale": {"type": "utc"}}

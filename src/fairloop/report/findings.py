@@ -6,14 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
+from fairloop.core.groups import ALL, PROMOTED
 from fairloop.data.dimensions import OF_HISTORY, OTHERS, UNKNOWN
+from fairloop.goals.judgement import whatever_is_missing
 from fairloop.metrics.changes import finite
 from fairloop.moments import Z
 from fairloop.report.results import Estimate, Results, over_seeds
 from fairloop.runs.records import GoalRow
 
 HALF = 0.5  # the goal to judge missing labels by, where the run has none
+PARITY = "target:0.5"  # among the default strategies
+TOO_MUCH_MISSING = 1 / 3  # of the exposure; beyond it, labelling comes first
 _FALSE_ALARMS = 0.04  # for each of the two searches among the segments
 
 
@@ -24,12 +27,6 @@ class Range(NamedTuple):
     high: float
     sampled: bool
     open: bool
-
-
-class Pick(NamedTuple):
-    verdict: Literal["no goal", "met", "take", "closest", "out of reach", "none tried"]
-    strategy: str | None = None
-    cheapest: str | None = None  # where another is taken for its breadth
 
 
 class Segment(NamedTuple):
@@ -74,10 +71,8 @@ def goal_rows(results: Results, strategy: str) -> list[GoalRow]:
 
 
 def label_range(results: Results) -> Range | None:
-    """It is open where most of the exposure is missing, or where it has the goal well inside."""
-    known = results.value("exposure_of_all", results.lead)
-    missing = results.value("missing") if results.record.format > 1 else results.value("exposure_of_all", UNLABELLED)
-    if not missing > 0:
+    """It is open where too much of the exposure is missing, or where it has the goal well inside."""
+    if not (missing := results.missing) > 0:
         return None
     goal = lead_floor(results) or HALF
     if estimate := results.get("exposure_estimate", results.lead):
@@ -85,9 +80,12 @@ def label_range(results: Results) -> Range | None:
         return Range(
             estimate.low, estimate.high, True, wide > 0.5 or (wide > 0.1 and estimate.low < goal < estimate.high)
         )
-    whole = missing + results.total("exposure_of_all", [name for name, one in results.groups.items() if one.labelled])
-    low, high = known / whole, (known + missing) / whole
-    return Range(low, high, False, high - low > 0.5 or (high - low > 0.05 and low < goal < high))
+    labelled = results.total("exposure_of_all", [name for name, one in results.groups.items() if one.labelled])
+    labelled -= float(np.mean([one.labelled_yet_missing for one in results.outcomes("none", 0)]))
+    low, high = whatever_is_missing(results.value("exposure_of_all", results.lead), labelled, missing)
+    return Range(
+        low, high, False, missing > TOO_MUCH_MISSING or high - low > 0.5 or (high - low > 0.05 and low < goal < high)
+    )
 
 
 def cost_of(results: Results, strategy: str) -> tuple[str, Estimate] | None:
@@ -98,40 +96,18 @@ def cost_of(results: Results, strategy: str) -> tuple[str, Estimate] | None:
     return ("score_loss", loss) if loss and not results.outcomes(strategy, results.round)[0].trains else None
 
 
-def _costs_no_more(results: Results, strategy: str, other: str, metric: str) -> bool:
-    """Whether the difference is within its noise, paired by listener."""
-    rows = results.rows(metric, table="pairs")
-    rows = rows[(rows["round"] == results.round) & (rows["stage"] == "shown")]
-    rows = rows[rows["strategy"].isin([strategy, other]) & rows["against"].isin([strategy, other])]
-    return len(rows) > 0 and not over_seeds(*rows[["change", "low", "high"]].to_numpy().T).sign
-
-
-def pick(results: Results) -> Pick:
-    """Of the strategies that reach the goal, the cheapest; but `spread` where its further cost is within the noise."""
-    if not results.record.goals:
-        return Pick("no goal")
-    outcomes = {strategy: results.outcomes(strategy, results.round)[0] for strategy in results.strategies}
-    lacks = {strategy: lacking(results, strategy) for strategy in outcomes}
-    if lacks["none"] < 1e-9:
-        return Pick("met")
-    if len(outcomes) == 1:
-        return Pick("none tried")
-    costs = {strategy: cost_of(results, strategy) for strategy in outcomes}
-    ranked = sorted(results.strategies[1:], key=lambda name: cost[1].value if (cost := costs[name]) else np.inf)
-    # A policy may fall short by what it tolerates.
-    reaching = [name for name in ranked if lacks[name] < (0.01 if outcomes[name].check else 1e-9)]
-    if not reaching:
-        closest = min(ranked, key=lambda name: round(lacks[name], 6))
-        return Pick("closest", closest) if lacks[closest] < lacks["none"] - 1e-9 else Pick("out of reach")
-    cheapest, spread = reaching[0], next((name for name in reaching if outcomes[name].spread), None)
-    if (
-        spread
-        and spread != cheapest
-        and (cost := costs[cheapest])
-        and _costs_no_more(results, spread, cheapest, cost[0])
-    ):
-        return Pick("take", spread, cheapest)
-    return Pick("take", cheapest)
+def reference_prices(results: Results) -> dict[str, tuple[str, Estimate] | None]:
+    """The cost of `parity` and of the share in the listeners' `history`, as in `cost_of`; None if out of reach."""
+    table, prices = results.table("frontier"), dict[str, tuple[str, Estimate] | None]()
+    for name, rows in table[table["family"] == "reference"].groupby("strategy", sort=False):
+        price = "score_loss", Estimate(float(rows["score_loss"].mean()))
+        if (own := results.value("ndcg")) > 0:
+            price = "ndcg", over_seeds(*(-rows[["ndcg_change", "ndcg_high", "ndcg_low"]].to_numpy().T / own))
+        prices[str(name)] = price if rows["parameter"].all() else None
+    if PARITY in results.strategies:  # which was fitted on all lists, and stands in the tables
+        reached = not any(outcome.unmet for outcome in results.outcomes(PARITY, results.round))
+        prices["parity"] = cost_of(results, PARITY) if reached else None
+    return prices
 
 
 def by_segment(results: Results, metric: str, group: str, strategy: str = "none", round: int = 0) -> pd.DataFrame:
@@ -174,9 +150,15 @@ def _standing_out(rows: pd.DataFrame, metric: str, direction: int) -> Segment | 
     return max(found, key=lambda one: direction * one.value, default=None)
 
 
+def segment_headline(results: Results) -> str:
+    """A run of format 2 has no estimate for its segments."""
+    return results.headline if results.record.format > 2 else "exposure"
+
+
 def asked_segments(results: Results) -> tuple[str, pd.DataFrame]:
-    """The lead group's exposure in the breakdowns that are not built in; with a history, against that."""
-    metric = "exposure_gap" if results.get("exposure_gap", results.lead) else "exposure"
+    """The lead group's exposure in the breakdowns that are not built in; with a history and no sample, against that."""
+    metric = segment_headline(results)
+    metric = "exposure_gap" if metric == "exposure" and results.get("exposure_gap", results.lead) else metric
     rows = by_segment(results, metric, results.lead)
     return metric, rows[~rows["by"].isin(OF_HISTORY)]
 

@@ -9,8 +9,8 @@ EXPOSURE = "Exposure is the attention that a list gives an artist: the higher th
 HISTORY = "A history counts each item once, however often it was played."
 ACCURACY = "Accuracy is nDCG: how high a listener's held-out favourites are listed."
 VERDICTS = (
-    "Shares are among labelled artists. A goal is met if it holds within a point whatever the missing labels are, "
-    "missed if it fails whatever they are, and otherwise open."
+    "Shares are among labelled artists, or for all where a label sample estimates them. A goal is met if it holds "
+    "within a point whatever the missing labels are, missed if it fails whatever they are, and otherwise open."
 )
 
 

@@ -2,11 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.core.limits import LEAST_LISTENERS
 from fairloop.goals.goal import Goal
+from fairloop.goals.judgement import worst
 from fairloop.report.results import percent
 from fairloop.runs.records import GoalRow, Outcome, Unmet
 from fairloop.strategies.offsets.promise import Check
@@ -38,13 +39,16 @@ def by_shortfall(goal: Goal, rows: Sequence[GoalRow]) -> list[GoalRow]:
     return sorted(own, key=margin)
 
 
-def goal_lines(goals: Sequence[Goal], rows: Sequence[GoalRow]) -> Iterator[str]:
-    """One for each goal that is more than a floor for one group on all lists."""
+def goal_lines(goals: Sequence[Goal], rows: Sequence[GoalRow], is_estimated: Callable[[Goal], bool]) -> Iterator[str]:
+    """One for each goal that is more than a floor for one group on all lists, or that missing labels leave open."""
     for goal in goals:
-        worst, *others = by_shortfall(goal, rows)
-        if worst.value is not None and (others or not goal.is_plain_floor):
-            text = f"{goal.text}: {percent(worst.value)} among labelled artists, against {_share(worst.wanted)}"
-            yield f"{text}, in the worst of {len(others) + 1} segments ({worst.segment})." if others else f"{text}."
+        own = by_shortfall(goal, rows)
+        lowest, verdict = own[0], worst(row.verdict for row in own)
+        if lowest.value is not None and (own[1:] or not goal.is_plain_floor or verdict == "open"):
+            among = "by the label sample" if is_estimated(goal) else "among labelled artists"
+            where = f", in the worst of {len(own)} segments ({lowest.segment})" if own[1:] else ""
+            figures = f"{percent(lowest.value)} {among}, against {_share(lowest.wanted)}"
+            yield f"{goal.text}: {figures}{where}. It is {verdict}."
 
 
 def _policy_notes(check: Check) -> Iterator[str]:
@@ -107,8 +111,11 @@ def goal_notes(outcome: Outcome) -> Iterator[str]:
         if outcome.goal == "share":
             yield f"It asked for {percent(asked)} of the labelled places{whose}; exposure came to {percent(reached)}."
         elif not (outcome.changed or outcome.unmet):
-            yield f"The target of {percent(asked)}{whose} is already met, at {percent(reached)}."
+            state = "is already met" if outcome.own_verdict == "met" else "needed no change"
+            yield f"The target of {percent(asked)}{whose} {state}, at {percent(reached)}."
         elif whose and group.casefold() not in unmet:
             yield f"It reached {percent(reached)}{whose}, for a target of {percent(asked)}."
+    if outcome.own_verdict == "open" and not outcome.unmet:
+        yield "Missing labels leave it open whether its goal holds for all artists."
     if outcome.short:
         yield f"In {outcome.short:,} of {outcome.lists:,} lists the candidates ran short, and the rest filled in."

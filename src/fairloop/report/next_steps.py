@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from fairloop.core.settings import RerankSettings
+from fairloop.core.settings import DEFAULT_STRATEGIES, RerankSettings
 from fairloop.data.genders import TO_TYPE
 from fairloop.data.grouping import PROMOTED_GENDERS, is_gendered
 from fairloop.formats.spreadsheet import for_spreadsheet
 from fairloop.formats.write import encode
+from fairloop.report.advice import holds_no_candidates
 from fairloop.report.answers import Answers
 from fairloop.report.results import Results, fine_percent
 from fairloop.runs.run import Run
@@ -43,9 +44,10 @@ def values_to_type(run: Run) -> str:
     return f"Type the values as your labels spell them, such as {known}; or not applicable. Leave the unknown blank."
 
 
-def downloads(run: Run) -> Iterator[Download]:
+def downloads(answers: Answers) -> Iterator[Download]:
     """The files to fill in, for somebody who has only the page."""
-    for name, most in ("label-sample", None), ("to-label", _IN_PAGE):
+    run, asked = answers.results.run, answers.labelling.rows if answers.labelling else 0
+    for name, most in ("to-label", max(_IN_PAGE, asked or 0)), ("label-sample", None):
         if (table := run.tables.get(name)) is not None and len(table):
             rows = table[:most]
             header, content = encode(for_spreadsheet(pa.Table.from_pandas(rows, preserve_index=False)), ",")
@@ -53,8 +55,10 @@ def downloads(run: Run) -> Iterator[Download]:
 
 
 def apply_command(answers: Answers) -> str | None:
-    results, strategy = answers.results, answers.followed
-    if strategy is None:
+    """Only for a strategy that the advice stands by, or that the user named in a run without a goal."""
+    results, verdict, strategy = answers.results, answers.pick.verdict, answers.followed
+    named = verdict == "no goal" and results.settings.strategy != list(DEFAULT_STRATEGIES)
+    if strategy is None or not (named or verdict in ("take", "near", "closest")):
         return None
     outcome, settings = results.outcomes(strategy, results.round)[0], dict(results.settings)
     if not (outcome.changed or outcome.trains):
@@ -67,6 +71,7 @@ def apply_command(answers: Answers) -> str | None:
     for name in f"{_READING} {_RERANKING}".split():
         if (value := settings.get(name)) and (tuple(value) if isinstance(value, list) else value) != defaults[name]:
             words += option_words(name, value)
+    words += ["--sampled", settings["sampled"]] if settings.get("sampled") else []
     if settings.get("listeners") and any(goal.columns for goal in results.record.goals):
         words += ["--listeners", settings["listeners"]]
     rule = results.outcomes(strategy, 0)[0].rule
@@ -78,6 +83,8 @@ def apply_command(answers: Answers) -> str | None:
 
 
 def _own_lists(results: Results) -> str:
+    if holds_no_candidates(results):
+        return "YOUR_CANDIDATES.csv"
     files = [one.name for one in results.record.inputs if one.role == "recs"]
     supplied = [model for model in results.record.models if model not in results.settings.model]
     return (

@@ -70,7 +70,8 @@ def band_lines(results: Results) -> Iterator[str]:
     if len(shares := rows.groupby("rule", sort=False)["exposure"].mean()):
         used = dict(results.settings).get("mixed")
         figures = (f"{rule}{' (used here)' if rule == used else ''} {percent(share)}" for rule, share in shares.items())
-        yield f"By the rule for mixed bands (--mixed), {results.people(results.lead)} get: {', '.join(figures)}."
+        whose = f"the share of {results.people(results.lead)} {results.among}"
+        yield f"Under each rule for mixed bands (--mixed), {whose} is: {', '.join(figures)}."
 
 
 def goals(answers: Answers) -> Grid | None:
@@ -110,7 +111,7 @@ def strategies(answers: Answers) -> Grid:
         rows.append(
             [
                 Cell(strategy, explained(results, strategy).whole),
-                cell(results.get("exposure", results.lead, strategy, results.round), ".1%", (0, 1)),
+                cell(results.get(results.headline, results.lead, strategy, results.round), ".1%", (0, 1)),
                 cell(cost and cost[1], ".1%"),
                 Cell(cell(results.get("effective_artists", results.lead, strategy, results.round), ",.0f").text),
                 Cell()
@@ -142,7 +143,7 @@ def recommenders(everybody: Sequence[Results]) -> Grid:
     rows = [
         [
             Cell(one.model, about.get(one.model, "") if one.is_baseline else ""),
-            cell(one.get("exposure", one.lead), ".1%", (0, 1)),
+            cell(one.get(one.headline, one.lead), ".1%", (0, 1)),
             _in_points(against_first(one, "exposure", one.lead)),
             _in_points(one.get("exposure_gap", one.lead)),
             cell(one.get("ndcg"), ".3f", (0, 1)),

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from fairloop.core.components import without_alias
-from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
 from fairloop.data.grouping import belongs, is_gendered
 from fairloop.models.registry import MODELS
 from fairloop.runs.records import BASE, ArmOutcome, ScenarioRecord
@@ -91,6 +91,34 @@ class Results:
             if (one.scenario, one.model) == (self.scenario.name, self.model):
                 found[one.strategy, one.round].append(one)
         return found
+
+    @cached_property
+    def sampled(self) -> bool:
+        """Whether a label sample estimates the exposure of all artists."""
+        return self.get("exposure_estimate", self.lead) is not None
+
+    @property
+    def headline(self) -> str:
+        """The metric that sentences and charts give as the exposure."""
+        return "exposure_estimate" if self.sampled else "exposure"
+
+    @property
+    def among(self) -> str:
+        """Whom the headline is about."""
+        return "by the label sample" if self.sampled else "among labelled artists"
+
+    @cached_property
+    def missing(self) -> float:
+        """The share of the exposure whose label is still to be found."""
+        return self.value("missing") if self.record.format > 1 else self.value("exposure_of_all", UNLABELLED)
+
+    @cached_property
+    def reference(self) -> tuple[str, float] | None:
+        """What the lead group's exposure is set against: the listeners' histories, or in an older run their plays."""
+        if found := self.get("history_exposure", self.lead):
+            return "listeners' own histories", found.value
+        plays = self.shares_of(self.members(self.lead))[1]
+        return ("plays", plays) if plays == plays else None
 
     def outcomes(self, strategy: str, round: int) -> list[ArmOutcome]:
         """By seed."""
@@ -203,6 +231,15 @@ def whole_percent(share: float) -> str:
 def fine_percent(share: float) -> str:
     """With at least two digits that count, however small."""
     return f"{share:.{max(2, -int(np.floor(np.log10(share))) - 1)}%}" if share > 0 else "0%"
+
+
+def points(share: float, sign: str = "") -> str:
+    return signed(f"{100 * share:{sign}.1f}")
+
+
+def give_or_take(estimate: Estimate) -> str:
+    half = max(estimate.high - estimate.value, estimate.value - estimate.low)
+    return f" (±{points(half)})" if half == half else ""
 
 
 def capital(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairloop.core.dataset import Reading
-from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
+from fairloop.core.groups import ALL, PROMOTED
 from fairloop.data.grouping import is_gendered
 from fairloop.report.answers import amplification
 from fairloop.report.findings import label_range
@@ -90,9 +90,7 @@ def who_gets_exposure(results: Results) -> Iterator[str]:
             f"(95% interval {percent(possible.low)} to {percent(possible.high)})."
         )
     elif possible:
-        unknown = (
-            results.value("missing") if results.record.format > 1 else results.value("exposure_of_all", UNLABELLED)
-        )
+        unknown = results.missing
         yield (
             f"{'Most' if unknown > 0.5 else 'Part'} of the exposure, {percent(unknown)}, goes to {items} whose "
             "label is "
@@ -197,6 +195,8 @@ def strategy_effect(results: Results, strategy: str) -> str:
 def _exposure(results: Results, groups: list[str], *where: Any) -> str:
     """A share among the labelled, with its share of all where that differs."""
     exposure, of_all = (results.total(metric, groups, *where) for metric in ("exposure", "exposure_of_all"))
+    if results.sampled:
+        return f"{percent(exposure)} ({percent(results.total(results.headline, groups, *where))} by the label sample)"
     return percent(exposure) + (f" ({percent(of_all)} of all exposure)" if abs(of_all - exposure) > 1e-9 else "")
 
 

@@ -75,6 +75,10 @@ class Outcome(Record):
     check: Check | None = None  # of a policy
     unmet: list[Unmet] = []
     lacking: float = 0  # how far the lists are from the run's goals, summed over the bounds that they miss
+    verdict: Verdict | None = None  # on the run's goals: the worst of any bound
+    own_verdict: Verdict | None = None  # likewise, on the strategy's own goals
+    longest: int | None = None  # of the lists, with their candidates
+    labelled_yet_missing: float = 0  # the share of the exposure that goes to such tracks, under `--credit any`
 
     @property
     def reaches_own_goals(self) -> bool:

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
 from fairloop.core.model_options import ALSOptions
 from fairloop.data.grouping import belongs, canonical, is_gendered
 from fairloop.goals.goal import Goal
-from fairloop.goals.judgement import ROUNDING
+from fairloop.goals.judgement import ROUNDING, Share, whatever_is_missing, worst
 from fairloop.runs.records import BASE, RunRecord, ScenarioRecord, Tuned, Unmet
 
 _TABLES_OF_FORMAT_1 = ("metrics", "changes", "frontier", "artists", "places", "concentration", "to-label")
@@ -51,11 +51,11 @@ def complete(record: RunRecord, tables: dict[str, pd.DataFrame]) -> None:
         for name, own in ("scenarios", "metrics"), ("scenario-changes", "changes"):
             tables[name] = tables[own].assign(scenario=BASE)[tables[name].columns]
     if record.format < 3:
-        _add_goals(record, tables["metrics"])
+        _add_goals(record, tables)
 
 
-def _add_goals(record: RunRecord, metrics: pd.DataFrame) -> None:
-    """A goal was a floor for a group, and the run's were those of its first strategy that had any."""
+def _add_goals(record: RunRecord, tables: dict[str, pd.DataFrame]) -> None:
+    """A goal was a floor for a group, and the run's were those of the first strategy named that had any."""
     with_goals = [outcome for outcome in record.outcomes if outcome.goal == "exposure"]
     for outcome in (outcome for outcome in with_goals if not outcome.check or outcome.check.refitted):
         outcome.unmet = [
@@ -65,15 +65,41 @@ def _add_goals(record: RunRecord, metrics: pd.DataFrame) -> None:
         ]
     compared = BASE, record.scenarios[0].compared
     floors = next((outcome.asked for outcome in with_goals if (outcome.scenario, outcome.round) == compared), {})
-    record.goals = [Goal.floor_of(group, share) for group, share in floors.items()]
-    rows = metrics[(metrics["metric"] == "exposure") & (metrics["stage"] == "shown")]
-    exposure = rows.set_index(["model", "strategy", "seed", "round", "k", "group"])["value"].to_dict()
+    named = any(word in record.command_line.split() for word in ("--strategy", "--policy", "--protocol"))
+    record.goals = [Goal.floor_of(group, share) for group, share in floors.items() if named]
+    metrics, goal_rows = tables["metrics"], []
+    metrics = metrics[(metrics["stage"] == "shown") & (metrics["round"] == compared[1])]
+    figures = metrics.set_index(["metric", "group"]).groupby(["model", "strategy", "seed", "k"])
     for outcome in (outcome for outcome in record.outcomes if (outcome.scenario, outcome.round) == compared):
-        at = outcome.model, outcome.strategy, outcome.seed, outcome.round, outcome.shown
-        reached = {group: sum(exposure.get((*at, part), 0) for part in _parts(group, record)) for group in floors}
-        outcome.lacking = sum(
-            share - reached[group] for group, share in floors.items() if reached[group] < share - ROUNDING
-        )
+        at = outcome.model, outcome.strategy, outcome.seed
+        own = figures.get_group((*at, outcome.shown))
+        shares = {group: _share(own, _parts(group, record), record) for group in {*floors, *outcome.asked}}
+        if outcome.goal == "exposure":
+            outcome.own_verdict = worst(shares[group].verdict(share, True) for group, share in outcome.asked.items())
+        verdicts = {goal.text: shares[goal.group].verdict(goal.share or 0, True) for goal in record.goals}
+        outcome.verdict = worst(verdicts.values())
+        for goal in record.goals:
+            share = shares[goal.group]
+            goal_rows.append((*at, goal.text, ALL, goal.share, share.value, share.low, share.high, verdicts[goal.text]))
+            outcome.lacking += lacks if (lacks := share.shortfall(goal.share or 0, True)) > ROUNDING else 0
+    if goal_rows:
+        tables["goals"] = pd.DataFrame(goal_rows, columns=tables["goals"].columns)
+
+
+def _share(metrics: pd.DataFrame, parts: list[str], record: RunRecord) -> Share:
+    """From one strategy's rows, by metric and group. The intervals of several groups are added up."""
+
+    def total(metric: str, groups: list[str]) -> list[float]:
+        rows = metrics[["value", "low", "high"]].reindex([(metric, group) for group in groups])
+        return rows.sum().tolist()
+
+    if ("exposure_estimate", PROMOTED) in metrics.index:
+        value, low, high = total("exposure_estimate", parts)
+        return Share(value, low, high, low, high, 0)
+    labelled = total("exposure_of_all", [size.name for size in record.data.groups if size.labelled])[0]
+    missing = total("missing", [ALL])[0] if record.format > 1 else total("exposure_of_all", [UNLABELLED])[0]
+    ends = whatever_is_missing(total("exposure_of_all", parts)[0], labelled, missing) if labelled + missing else (0, 1)
+    return Share._make([*total("exposure", parts), *ends, 0, None])
 
 
 def _parts(group: str, record: RunRecord) -> list[str]:

@@ -78,6 +78,13 @@ def sweep(
     return rules
 
 
+def references(offered: Offered, promoted: Bounds, histories: Bounds | None) -> dict[Setting, Rule]:
+    """Two goals to price where the run has none. A point's parameter is 1 if it can be reached, and otherwise 0."""
+    goals = {"parity": promoted.wanting([0.5] * len(promoted.bounds)), "history": histories}
+    rules = {name: fit_target(offered.sample, bounds) for name, bounds in goals.items() if bounds}
+    return {Setting(name, "reference", float(not rule.strained)): rule for name, rule in rules.items()}
+
+
 def _is_for_promoted(bounds: Bounds) -> bool:
     """Whether these are what `target:T` asks for."""
     return [(goal.is_plain_floor, goal.group) for goal in bounds.goals] == [(True, PROMOTED)]

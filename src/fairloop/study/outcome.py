@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairloop.core.groups import ALL, PROMOTED, Groups
+from fairloop.core.groups import ALL, PROMOTED
 from fairloop.core.limits import LEAST_IN_SEGMENT, LEAST_LISTENERS
 from fairloop.data.dimensions import OTHERS
 from fairloop.goals.bounds import Bound, Bounds
-from fairloop.goals.judgement import ROUNDING, Evidence, Share
+from fairloop.goals.judgement import ROUNDING, Evidence, Share, Verdict, worst
 from fairloop.goals.membership import members
 from fairloop.metrics.changes import finite
 from fairloop.metrics.tally import Row
@@ -25,7 +25,6 @@ from fairloop.study.evaluate import RuleTotal
 TOO_FEW = "small segments"
 # Of a rule. These have an entry for each surface or segment, however few its listeners are.
 _NOT_RECORDED = {"shape", "bounds", "multipliers", "units", "tie_spreads", "shape_sizes", "strained"}
-_WORST_FIRST = "missed", "open", "met"
 
 
 class Fitted(NamedTuple):
@@ -46,7 +45,7 @@ class Judged:
         self, fitted: Fitted, run: Bounds | None, evidence: Sequence[Evidence], context: Context, listeners: int
     ) -> None:
         """`evidence` is for the bounds that `bounds_to_judge` gives."""
-        self._fitted, self._run, self._listeners = fitted, run, listeners
+        self._fitted, self._run, self._listeners, self._round = fitted, run, listeners, context.round
         judged = zip(bounds_to_judge(fitted, run), evidence, strict=True)
         self._shares = {bounds.key: found.shares(context.terms(bounds)) for bounds, found in judged}
 
@@ -68,7 +67,7 @@ class Judged:
                     continue
                 row = self._row(bounds, bound, share)
                 first = rows.setdefault((row.goal, row.segment), row)
-                if row.segment == TOO_FEW and _WORST_FIRST.index(row.verdict) < _WORST_FIRST.index(first.verdict):
+                if row.segment == TOO_FEW and worst([row.verdict, first.verdict]) != first.verdict:
                     rows[row.goal, row.segment] = row
         return list(rows.values())
 
@@ -82,6 +81,16 @@ class Judged:
                 # The shortfall of a few listeners would tell their share.
                 lacking += 1 / self._listeners if share.listeners < LEAST_IN_SEGMENT <= self._listeners else shortfall
         return lacking
+
+    def _verdict(self, bounds: Bounds | None) -> Verdict | None:
+        """Lists that show nobody who has a label or could have one are left out."""
+        if not bounds:
+            return None
+        return worst(
+            share.verdict(bounds.bounds[number].wanted, bounds.floors[number])
+            for number, share in enumerate(self._shares[bounds.key])
+            if not (_is_small_pool(bounds, number, share) or np.isnan(share.least))
+        )
 
     def _unmet(self) -> list[Unmet]:
         fitted, unmet = self._fitted, []
@@ -116,7 +125,9 @@ class Judged:
             update={"exposure": {name: one for name, one in check.exposure.items() if one.listeners >= least}}
         )
 
-    def outcome(self, total: RuleTotal, rows: Sequence[Row], groups: Groups, round: int) -> Outcome:
+    def outcome(self, total: RuleTotal, rows: Sequence[Row], longest: int) -> Outcome:
+        catalogue, exposure = total.tally.gauge.catalogue, total.tally.exposure()
+        groups = catalogue.groups
         fitted, strategy, shown = self._fitted, self._fitted.strategy, total.tally.gauge.shown
         at_shown = {(row.metric, row.group): row.value for row in rows if row.k == shown}
         asked = {name: float(share) for name, share in fitted.shares.items()}
@@ -129,7 +140,7 @@ class Judged:
             metric = "exposure_estimate" if ("exposure_estimate", PROMOTED) in at_shown else "exposure"
             return float(sum(at_shown.get((metric, part), 0) for part in parts))
 
-        stored = not round and not isinstance(fitted.rule, OwnRule)
+        stored = not self._round and not isinstance(fitted.rule, OwnRule)
         return Outcome(
             goal=strategy.goal_metric,
             asked=asked,
@@ -146,6 +157,10 @@ class Judged:
             check=self._check(),
             unmet=self._unmet(),
             lacking=self._lacking(),
+            verdict=self._verdict(self._run),
+            own_verdict=self._verdict(fitted.bounds),
+            longest=longest,
+            labelled_yet_missing=exposure[catalogue.missing & groups.item_labelled].sum() / (exposure.sum() or 1),
         )
 
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairloop.core.dataset import SuppliedLists
+from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED
 from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
@@ -38,7 +39,7 @@ from fairloop.study.aims import Aims
 from fairloop.study.breakdowns import ListBreakdown
 from fairloop.study.candidates import CandidateLister, pools_of
 from fairloop.study.evaluate import Job, RuleTotal, Writing, Written, evaluate
-from fairloop.study.frontier import Setting, sweep
+from fairloop.study.frontier import Setting, references, sweep
 from fairloop.study.listeners import ChoiceModel
 from fairloop.study.outcome import Fitted, Judged, bounds_to_judge
 from fairloop.study.scenario import Scenario
@@ -185,7 +186,16 @@ class Pipeline:
             if strategy.aim and strategy.spread and not (strategy.trains or baseline)
         )
         promoted = self.aims.survey.bounds([_PROMOTED], self.context.catalogue, None)
-        return fits, sweep(offered, promoted, self._run_bounds(), next(spreads, None))
+        rules = sweep(offered, promoted, self._run_bounds(), next(spreads, None))
+        return fits, rules if self.aims.run else rules | references(offered, promoted, self._as_in_histories())
+
+    def _as_in_histories(self) -> Bounds | None:
+        """The promoted groups' share in the listeners' own histories, as a floor."""
+        goal = _PROMOTED.model_copy(update={"share": None})
+        try:
+            return self.aims.survey.bounds([goal], self.context.catalogue, self.audience.history)
+        except FairloopError:  # there is no labelled history
+            return None
 
     def _list(
         self, source: Source, steps: Mapping[Application, Steps], baseline: bool = False
@@ -222,7 +232,7 @@ class Pipeline:
             done[one] = Applied(
                 rule=fitted.rule,
                 origins=fitted.origins,
-                outcome=judged.outcome(total, rows, self.context.groups, self.context.round),
+                outcome=judged.outcome(total, rows, longest),
                 goals=judged.rows(),
                 shown=total.tally,
                 organic=evaluation.organic.tally,

@@ -94,6 +94,7 @@ class Scenario:
     tune: bool = False
     loop: Loop | None = None
     goals: Aim | None = None  # of --goal
+    strategies_chosen: bool = True  # or else they are the defaults, whose numbers are nobody's goal
 
     @classmethod
     def of_run(cls, settings: RunSettings, has_plays: bool, name: str = BASE) -> "Scenario":
@@ -102,6 +103,7 @@ class Scenario:
             raise FairloopError("Give PLAYS for the models to train on, or audit only lists, with --recs.")
         models = parse_all(settings.model or (() if supplied else settings.default_models), "models")
         policy = settings.policy if isinstance(settings, AuditSettings) else None
+        chosen = "strategy" in settings.model_fields_set or policy is not None
         listed = settings.strategy if policy is None or "strategy" in settings.model_fields_set else ()
         strategies = choose_strategies((NONE.name, *listed), goals := Aim.of(settings.goal))
         if isinstance(settings, AuditSettings) and policy is not None:
@@ -109,9 +111,9 @@ class Scenario:
         if supplied and (training := [one.name for one in strategies.values() if one.trains]):
             raise FairloopError(f"{training[0]} changes training, so it cannot act on lists given by --recs.")
         measuring = Measuring(settings.k, _metrics(settings), settings.frontier)
-        scenario = cls(name, strategies, _listing(settings), measuring, goals=goals)._training(
-            models, settings, settings.shown
-        )
+        scenario = cls(
+            name, strategies, _listing(settings), measuring, goals=goals, strategies_chosen=chosen
+        )._training(models, settings, settings.shown)
         return scenario._looping(settings) if isinstance(settings, SimulateSettings) else scenario
 
     @classmethod
@@ -146,7 +148,7 @@ class Scenario:
     @property
     def aim(self) -> Aim | None:
         """What every strategy is judged by."""
-        return next(iter(self.aims), None)
+        return next(iter(self.aims), None) if self.strategies_chosen else self.goals
 
     @property
     def rounds(self) -> range:
