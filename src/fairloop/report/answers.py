@@ -39,6 +39,12 @@ def amplification(results: Results) -> tuple[str, Estimate] | None:
         return "No", gap
     if not gap.sign:
         return "Inconclusive", gap
+    by_plays = results.get("exposure_gap_by_plays", results.lead)
+    if by_plays and by_plays.sign != gap.sign:
+        return "It depends on whether repeated plays count", gap
+    if all(sides := findings.surfaces_by_side(results)):
+        below, above = (", ".join([*names[:_NAMED], *(["…"] if names[_NAMED:] else [])]) for names in sides)
+        return f"The surfaces differ (less for {who} on {below}; more on {above}). In all", gap
     if results.lead != "female" or not results.get("exposure_gap", "male"):
         return f"It shows {who} {'more' if gap.sign > 0 else 'less'} than people listen to them", gap
     lead = results.value("exposure", "female") - results.value("exposure", "male")

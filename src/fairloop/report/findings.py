@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.groups import ALL, PROMOTED, SURFACE
 from fairloop.data.dimensions import OF_HISTORY, OTHERS, UNKNOWN
+from fairloop.formats.columns import column_key
 from fairloop.goals.judgement import whatever_is_missing
 from fairloop.metrics.changes import finite
 from fairloop.moments import Z
@@ -116,6 +117,14 @@ def by_segment(results: Results, metric: str, group: str, strategy: str = "none"
     rows = rows[(rows["strategy"] == strategy) & (rows["round"] == round) & (rows["stage"] == "shown")]
     columns = ["value", "low", "high", "listeners", "change", "change_low", "change_high"]
     return rows.groupby(["by", "segment"], sort=False, as_index=False)[columns].mean()
+
+
+def surfaces_by_side(results: Results) -> tuple[list[str], list[str]]:
+    """Those that show the lead group clearly less than its listeners' histories do, and those that show it more."""
+    rows = by_segment(results, "exposure_gap", results.lead)
+    columns = {SURFACE, column_key(dict(results.settings).get("surface") or SURFACE)}
+    rows = rows[rows["by"].map(column_key).isin(columns)]
+    return rows["segment"][rows["high"] < 0].tolist(), rows["segment"][rows["low"] > 0].tolist()
 
 
 def costs_by_segment(results: Results, strategy: str) -> tuple[str, pd.DataFrame]:
