@@ -38,3 +38,33 @@ def test_surfaces_that_point_in_different_directions_are_said_to_differ():
     assert result.answers["exposure_gap"]["value"] > 0
     expected = "The surfaces differ (less for women on home, radio, search; more on editorial)"
     assert said(result)["Amplified?"].startswith(expected)
+
+
+def test_where_names_the_segment_furthest_below_its_rest_with_its_own_share():
+    """Women get 10% on the free plan against 30%, and 15% in the north against 25%."""
+    people = pd.DataFrame({"user": [f"u{n}" for n in range(4000)], "plan": ["free", "paid"] * 2000})
+    people["region"] = np.where(people.index < 2000, "north", "south")
+    share = 0.2 + np.where(people.plan == "free", -0.1, 0.1) + np.where(people.region == "north", -0.05, 0.05)
+    recs = people[["user"]].assign(item=np.where(people.index // 2 % 100 < (100 * share).round(), "F1", "M1"))
+    inputs = {"recs": recs, "listeners": people, **QUICK}
+    assert said(fairloop.audit(**inputs))["Where"] == "In plan “free”, women get 10.0%, 20.0 points below the rest."
+    expected = "In plan “free”, women get 10.0%: \N{MINUS SIGN}40.0 points against histories, and \N{MINUS SIGN}20.0 in"
+    assert said(fairloop.audit(frame(crowd("F2 M2", size=4000)), **inputs))["Where"].startswith(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("small-segment", "No segment is clearly worse. Segments too small to compare hold 15 listeners by country."),
+        ("unknown-segment", "In country “unknown”, women get"),
+        ("numeric-age", "In age “"),
+    ],
+)
+def test_small_unknown_and_numeric_segments_are_not_passed_over(case, name, words):
+    case(name)
+    result = fairloop.audit(recs="recs.csv", labels="labels.csv", listeners="listeners.csv", strategy=())
+    assert said(result)["Where"].startswith(words)
+    if name == "numeric-age":
+        ranges = result.segments.query("metric == 'changed'")
+        assert ranges.segment.tolist() == ["16 to 27", "28 to 39", "40 to 51", "52 to 63", "64 to 75"]
+        assert set(ranges.listeners) == {60}

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_matrix
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
 from fairloop.core.label_sample import LabelSample, added_up
 from fairloop.core.limits import LEAST_IN_SEGMENT, MAX_SEGMENTS
-from fairloop.data.dimensions import OTHERS
+from fairloop.data.dimensions import OTHERS, UNKNOWN
 from fairloop.goals.estimate import Question
 from fairloop.metrics.changes import finite, pair_sums, paired_moments
 from fairloop.metrics.definitions import METRICS
@@ -21,6 +22,8 @@ from fairloop.moments import difference
 
 Sums = dict[Measure, np.ndarray]  # a row for each segment, as `pair_sums` gives it
 ENTRIES = Measure("entries", ALL)  # among those, the sparse exposure of segments by the entries of a label sample
+_MOST_POOLED = 0.1  # of the listeners; beyond it, a column of numbers is cut into ranges
+_RANGES = 5
 
 
 class SegmentRow(NamedTuple):
@@ -44,24 +47,43 @@ class Breakdown:
 
     by: str
     segments: list[str]  # the last pools the small ones
-    cells: np.ndarray  # those that are segments of their own, rising
+    cells: np.ndarray  # those that are in a segment other than the last, rising
+    segment_of_cell: np.ndarray  # for each of those
+    pooled: int  # the listeners of the last
 
     @classmethod
     def of(cls, by: str, names: Sequence[Sequence[str]], cells: np.ndarray, listeners: np.ndarray) -> "Breakdown":
         """From each dimension's names, and the rising cells that occur with their counts of listeners."""
-        large = cells[listeners >= LEAST_IN_SEGMENT]
-        if len(large) > MAX_SEGMENTS:
-            raise FairloopError(
-                f"--by {by} gives {len(large):,} segments, past the limit of {MAX_SEGMENTS}. Merge some."
-            )
-        places = zip(*np.unravel_index(large, [len(some) for some in names]), strict=True)
-        segments = [", ".join(some[code] for some, code in zip(names, place, strict=True)) for place in places]
-        own = np.array([name != OTHERS for name in segments], bool)
-        return cls(by, [*(name for name in segments if name != OTHERS), OTHERS], large[own])
+        small = listeners < LEAST_IN_SEGMENT
+        too_fine = listeners[small].sum() > _MOST_POOLED * listeners.sum() or (~small).sum() > MAX_SEGMENTS
+        if len(names) == 1 and too_fine and (ranges := _ranges(names[0], cells, listeners)):
+            named = np.array(ranges, object)
+            sizes = pd.Series(listeners).groupby(named).transform("sum").to_numpy()
+            order = dict.fromkeys(named[np.argsort(_numbers(names[0])[cells])])
+            return cls._of_named(by, named, list(order), cells, listeners, sizes < LEAST_IN_SEGMENT)
+        if (large := int((~small).sum())) > MAX_SEGMENTS:
+            raise FairloopError(f"--by {by} gives {large:,} segments, past the limit of {MAX_SEGMENTS}. Merge some.")
+        named = np.full(len(cells), OTHERS, object)
+        places = zip(*np.unravel_index(cells[~small], [len(some) for some in names]), strict=True)
+        named[~small] = [", ".join(some[code] for some, code in zip(names, place, strict=True)) for place in places]
+        return cls._of_named(by, named, named[~small].tolist(), cells, listeners, small)
+
+    @classmethod
+    def _of_named(
+        cls, by: str, named: np.ndarray, order: list[str], cells: np.ndarray, listeners: np.ndarray, small: np.ndarray
+    ) -> "Breakdown":
+        """`named` is each cell's segment, and `order` has the segments as they are to be listed."""
+        own = ~small & (named != OTHERS)
+        numbers = {
+            name: number for number, name in enumerate(dict.fromkeys(filter(set(named[own]).__contains__, order)))
+        }
+        segments = np.array([numbers[name] for name in named[own]], np.int32)
+        return cls(by, [*numbers, OTHERS], cells[own], segments, int(listeners[small].sum()))
 
     def segments_of(self, cells: np.ndarray) -> np.ndarray:
         places = np.searchsorted(self.cells, cells)
-        return np.where(np.append(self.cells, -1)[places] == cells, places, len(self.cells)).astype(np.int32)
+        own = np.append(self.cells, -1)[places] == cells
+        return np.where(own, np.append(self.segment_of_cell, 0)[places], len(self.segments) - 1).astype(np.int32)
 
     def rows(self, sums: Sums, shown: int, compared: bool, sample: LabelSample | None) -> Iterator[SegmentRow]:
         sizes = sums[Measure("changed", ALL)][:, -1].astype(int)
@@ -84,6 +106,29 @@ class Breakdown:
                         about = self.by, self.segments[place], int(sizes[place])
                         figures = found.value, *found.over_listeners(half[place])
                         yield SegmentRow("exposure_estimate", shown, group, *figures, *about, None, None, None)
+
+
+def _numbers(names: Sequence[str]) -> np.ndarray:
+    return pd.to_numeric(pd.Series(names), errors="coerce").to_numpy(float)
+
+
+def _ranges(names: Sequence[str], cells: np.ndarray, listeners: np.ndarray) -> list[str] | None:
+    """For a column of many numbers, such as ages: each cell's range, of about as many listeners as any other."""
+    values = _numbers(names)[cells]
+    known = np.flatnonzero(np.isfinite(values))
+    count = min(_RANGES, listeners[known].sum() // (2 * LEAST_IN_SEGMENT))
+    if len(known) <= 2 * _RANGES or count < 2 or len(known) < sum(names[cell] != UNKNOWN for cell in cells):
+        return None
+    known = known[np.argsort(values[known])]
+    before = np.cumsum(listeners[known]) - listeners[known]
+    parts = before * count // listeners[known].sum()
+    ranges = [UNKNOWN] * len(cells)
+    for part in np.unique(parts):
+        own = known[parts == part]
+        name = " to ".join(dict.fromkeys(names[cells[end]] for end in own[[0, -1]]))
+        for place in own:
+            ranges[place] = name
+    return ranges
 
 
 def segment_sums(

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from fairloop.core.groups import PROMOTED
+from fairloop.data.dimensions import OF_HISTORY, OTHERS
 from fairloop.report import findings, picks
 from fairloop.report.advice import COST_OF, advice, labelling_step
 from fairloop.report.findings import Segment
@@ -185,12 +186,25 @@ class Answers:
     def _named(self, found: Segment) -> str:
         who = self.results.people(PROMOTED).replace("the promoted groups", "promoted artists")
         known = _LISTENERS.get((found.by, found.segment))
+        if found.segment == OTHERS:
+            return f"the small segments of {found.by}"
         return known.format(who=who) if known else f"{found.by} “{found.segment}”"
 
     def _where(self) -> str:
-        if found := self.worst_served:
-            return f"{capital(self._named(found))} is {points(found.rest - found.value)} points below the rest."
-        return "" if findings.asked_segments(self.results)[1].empty else "No segment is clearly worse."
+        results, left_out = self.results, self.results.record.uncompared
+        unseen = [f"{count:,} listeners by {by}" for by, count in left_out.items() if by not in OF_HISTORY]
+        too_few = f"Segments too small to compare hold {' and '.join(unseen[:2])}." if unseen else ""
+        if not (found := self.worst_served):
+            compared = findings.asked_segments(results)[1]["by"].duplicated().any()
+            return " ".join(filter(None, ["No segment is clearly worse." if compared else "", too_few]))
+        rows = findings.by_segment(results, findings.segment_headline(results), results.lead)
+        share = rows.set_index(["by", "segment"])["value"][found.by, found.segment]
+        text = f"In {self._named(found)}, {self.who} get {percent(share)}"
+        if found.metric != "exposure_gap":
+            return f"{text}, {points(found.rest - found.value)} points below the rest."
+        return (
+            f"{text}: {points(found.value, '+')} points against histories, and {points(found.rest, '+')} in the rest."
+        )
 
     def _payer(self) -> str:
         if not (strategy := self.pick.strategy):

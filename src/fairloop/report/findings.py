@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from fairloop.core.groups import ALL, PROMOTED, SURFACE
-from fairloop.data.dimensions import OF_HISTORY, OTHERS, UNKNOWN
+from fairloop.data.dimensions import OF_HISTORY
 from fairloop.formats.columns import column_key
 from fairloop.goals.judgement import whatever_is_missing
 from fairloop.metrics.changes import finite
@@ -140,7 +140,7 @@ def costs_by_segment(results: Results, strategy: str) -> tuple[str, pd.DataFrame
 
 
 def _standing_out(rows: pd.DataFrame, metric: str, direction: int) -> Segment | None:
-    """The furthest of the segments that lie beyond the rest of their breakdown, with Bonferroni's allowance for all.
+    """The segment that lies furthest beyond the rest of its breakdown, with Bonferroni's allowance for all.
 
     A small segment may seem sure by chance, so its noise is at least that of its breakdown's listeners. Segments
     that share listeners are taken as independent, which errs towards naming none.
@@ -154,9 +154,9 @@ def _standing_out(rows: pd.DataFrame, metric: str, direction: int) -> Segment | 
             weights = np.where(np.arange(len(own)) == place, 0, sizes) / (sizes.sum() - sizes[place])
             noise = np.sqrt(variances[place] + weights**2 @ variances)
             limit = stdtrit(sizes[place] - 1, 1 - _FALSE_ALARMS / len(rows)) * noise
-            if direction * (values[place] - weights @ values) > limit + 1e-6 and name not in (OTHERS, UNKNOWN):
+            if direction * (values[place] - weights @ values) > limit + 1e-6:
                 found.append(Segment(str(by), name, metric, float(values[place]), float(weights @ values)))
-    return max(found, key=lambda one: direction * one.value, default=None)
+    return max(found, key=lambda one: direction * (one.value - one.rest), default=None)
 
 
 def segment_headline(results: Results) -> str:

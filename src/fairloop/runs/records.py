@@ -281,6 +281,7 @@ class RunRecord(Record):
     strategies: list[str]
     goals: list[Goal] = []  # those of --goal, or else of the first strategy that has any
     scenarios: list[ScenarioRecord] = []  # the run's own first
+    uncompared: dict[str, int] = {}  # by breakdown, the listeners whose segments are too small to stand alone
     own_metrics: list[str] = []
     inputs: list[Reading]
     data: DataRecord

@@ -67,6 +67,7 @@ class Breakdowns:
     of_listeners: Sequence[tuple[str, ...]] = ()
     of_lists: Mapping[str, list[ListBreakdown]] = field(default_factory=dict)  # by recommender
     columns: Mapping[str, Dimension] = field(default_factory=dict)  # of --listeners
+    uncompared: Mapping[str, int] = field(default_factory=dict)  # as `Breakdown.pooled`, where there are any
 
     def __bool__(self) -> bool:
         return bool(self.of_listeners or self.of_lists)
@@ -85,14 +86,15 @@ class Breakdowns:
         defaults = [(name,) for name in OF_HISTORY if data.plays is not None and "none" not in settings.by]
         of_listeners = [names for names in dict.fromkeys([*asked, *defaults]) if in_lists.isdisjoint(names)]
         settled = cls(of_listeners, {}, columns)
-        ListenerSegments(settled, data, data.plays, np.ones(len(data.users), bool)).breakdowns  # noqa: B018 (refuses now)
+        every = list(ListenerSegments(settled, data, data.plays, np.ones(len(data.users), bool)).breakdowns)
         crossed = [names for names in asked if not in_lists.isdisjoint(names)]
         of_lists = {
             name: settled._of_lists(crossed, lists, known.of_lists.get(name, {}), data, runner)
             for name, lists in data.lists.items()
             if crossed
         }
-        return replace(settled, of_lists=of_lists)
+        every += [one.breakdown for one in next(iter(of_lists.values()), [])]
+        return replace(settled, of_lists=of_lists, uncompared={one.by: one.pooled for one in every if one.pooled})
 
     def dimension(self, name: str, data: Dataset, history: csr_matrix | None) -> Dimension:
         return self.columns[name] if name in self.columns else of_history(name, history, data.groups)

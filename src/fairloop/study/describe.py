@@ -152,6 +152,7 @@ def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
         strategies=list(base.strategies),
         goals=list(aims.goals_of(aims.run)) if aims.run else [],
         scenarios=[_describe_scenario(scenario, plan) for scenario in plan.scenarios.values()],
+        uncompared=dict(plan.breakdowns.uncompared),
         own_metrics=[metric.name for metric in base.measuring.metrics],
         inputs=list(data.readings),
         data=_describe_data(data, plan.splitting is not None),
