@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 
 import fairloop
+from fairloop.report import findings
+from fairloop.report.results import by_model
 from tests.helpers import LABELS, frame
 from tests.report.test_answers import crowd, said
 
@@ -68,3 +70,13 @@ def test_small_unknown_and_numeric_segments_are_not_passed_over(case, name, word
         ranges = result.segments.query("metric == 'changed'")
         assert ranges.segment.tolist() == ["16 to 27", "28 to 39", "40 to 51", "52 to 63", "64 to 75"]
         assert set(ranges.listeners) == {60}
+
+
+def test_under_a_ramp_who_pays_is_told_at_full_strength_like_the_cost(small):
+    labels = small["labels"].replace({"gender": {"": "band"}})
+    options = {"goal": "female>=0.8", "strategy": "target", "rounds": 3, "ramp": 3, "seeds": 1, "frontier": False}
+    result = fairloop.simulate(**small | {"labels": labels}, **options)
+    metric, rows = findings.costs_by_segment(by_model(result.run)[0], "target")
+    rows = rows[rows.by == "activity"]
+    whole = -rows.change @ rows.listeners / ((-rows.change / rows.value) @ rows.listeners)
+    assert (metric, whole) == ("ndcg", pytest.approx(result.answers["cost"]["value"], rel=0.02))

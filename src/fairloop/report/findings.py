@@ -128,11 +128,11 @@ def surfaces_by_side(results: Results) -> tuple[list[str], list[str]]:
 
 
 def costs_by_segment(results: Results, strategy: str) -> tuple[str, pd.DataFrame]:
-    """The metric, and its cost in round 0 as `value`, `low` and `high`."""
-    rows = by_segment(results, "ndcg", ALL, strategy)
+    """The metric, and its cost where the strategies are compared, as `value`, `low` and `high`."""
+    rows = by_segment(results, "ndcg", ALL, strategy, results.round)
     rows = rows[rows["value"] > rows["change"]]
     if rows.empty:
-        return "score_loss", by_segment(results, "score_loss", ALL, strategy)
+        return "score_loss", by_segment(results, "score_loss", ALL, strategy, results.round)
     none = rows["change"] - rows["value"]
     return "ndcg", rows.assign(
         value=rows["change"] / none, low=rows["change_high"] / none, high=rows["change_low"] / none

@@ -242,8 +242,12 @@ class ScenarioRecord(Record):
 
     @property
     def compared(self) -> int:
-        """The round in which the strategies are compared: where they first have their full strength."""
-        return min((self.ramp or 1) - 1, self.last_applied)
+        return compared_round(self.rounds, self.ramp, self.stop_after)
+
+
+def compared_round(rounds: int, ramp: int | None, stop_after: int | None) -> int:
+    """The round in which the strategies are compared: where they first have their full strength, or else last act."""
+    return min((ramp or 1) - 1, rounds, rounds if stop_after is None else stop_after)
 
 
 class Content(Record):

@@ -133,7 +133,8 @@ class Plan:
         ]
 
     def is_segmented(self, arm: Arm, round: int) -> bool:
-        return bool(self.breakdowns) and arm.scenario == BASE and round in (0, self.base.rounds[-1])
+        base = self.base
+        return bool(self.breakdowns) and arm.scenario == BASE and round in (0, base.compared, base.rounds[-1])
 
     @property
     def rounds(self) -> range:

@@ -16,7 +16,7 @@ from fairloop.core.settings import (
 )
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
 from fairloop.models.registry import Model, choose_model
-from fairloop.runs.records import BASE
+from fairloop.runs.records import BASE, compared_round
 from fairloop.serving.policy import SavedPolicy
 from fairloop.strategies.registry import choose_strategies
 from fairloop.strategies.strategy import NONE, Aim, Strategy
@@ -153,6 +153,12 @@ class Scenario:
     @property
     def rounds(self) -> range:
         return range(1 + (self.loop.rounds if self.loop else 0))
+
+    @property
+    def compared(self) -> int:
+        """The round in which the strategies are compared."""
+        loop = self.loop
+        return compared_round(loop.rounds, loop.ramp, loop.stop_after) if loop else 0
 
     def applied(self, strategy: str, round: int) -> tuple[Strategy, Fraction]:
         """The strategy that acts in a round, and its strength."""
