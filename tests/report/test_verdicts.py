@@ -80,3 +80,18 @@ def test_under_a_ramp_who_pays_is_told_at_full_strength_like_the_cost(small):
     rows = rows[rows.by == "activity"]
     whole = -rows.change @ rows.listeners / ((-rows.change / rows.value) @ rows.listeners)
     assert (metric, whole) == ("ndcg", pytest.approx(result.answers["cost"]["value"], rel=0.02))
+
+
+def test_arm_size_gives_its_power_where_most_listeners_see_no_labelled_artist():
+    rng = np.random.default_rng(0)
+    kinds = rng.choice(["U1 U2", "M1 M2", "M1 F1", "F1 M1"], 3000, p=[0.7, 0.18, 0.04, 0.08])
+    result = audit({f"u{n}": items for n, items in enumerate(kinds)}, strategy="move-first", shown=1)
+    size = int(result.changes.query("metric == 'exposure' and group == 'female'").arm_size.item())
+    labelled, shares = (
+        np.mean(kinds != "U1 U2"),
+        [np.isin(kinds, some).mean() for some in (["F1 M1"], ["F1 M1", "M1 F1"])],
+    )
+    counts = rng.binomial(size, labelled, (2, 4000))
+    found = rng.binomial(counts, np.divide(shares, labelled)[:, None]) / counts
+    power = np.mean(found[1] - found[0] > 1.96 * np.sqrt((found * (1 - found) / counts).sum(axis=0)))
+    assert power == pytest.approx(0.8, abs=0.03)

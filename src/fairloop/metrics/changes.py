@@ -9,7 +9,7 @@ from fairloop.core.groups import ALL
 from fairloop.metrics.definitions import METRICS
 from fairloop.metrics.kernels import add_pairs
 from fairloop.metrics.sums import LEADS, Gauge
-from fairloop.metrics.tally import Fractions
+from fairloop.metrics.tally import Fractions, Measure
 from fairloop.moments import Moments, Z, difference, ratio, relative_difference
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -49,6 +49,7 @@ def paired_moments(sums: np.ndarray) -> Moments:
 
 
 def changes(own: Fractions, none: Fractions, shown: int, worst: bool = False) -> Iterator[Change]:
+    listeners = np.count_nonzero(none[Measure("score_loss", ALL)][1])  # who have a list
     for measure in (one for one in own if one in none and one.metric in Gauge.paired and one.group in (ALL, *LEADS)):
         after, before = own[measure], none[measure]
         moments = Moments.of([*after, *before])
@@ -66,7 +67,7 @@ def changes(own: Fractions, none: Fractions, shown: int, worst: bool = False) ->
             high=finite(change + half),
             relative=finite(moments.estimate(relative_difference)[0]),
             worst_tenth=_worst_tenth(after, before, measure.metric) if worst else None,
-            arm_size=None if measure.metric == "score_loss" else _arm_size(moments, float(change)),
+            arm_size=None if measure.metric == "score_loss" else _arm_size(moments, float(change), listeners),
         )
 
 
@@ -78,9 +79,11 @@ def _worst_tenth(after: Pair, before: Pair, metric: str) -> float | None:
     return finite(sign * np.sort(np.partition(sign * each, tenth - 1)[:tenth]).mean())
 
 
-def _arm_size(moments: Moments, change: float) -> float | None:
-    """For a two-sided test at 5% with a power of 80%. Its arms hold different listeners, so nothing is paired."""
-    variance = (
-        sum((moments.of_values(two).estimate()[1] / Z) ** 2 for two in (slice(2), slice(2, 4))) * moments.listeners
-    )
+def _arm_size(moments: Moments, change: float, listeners: int) -> float | None:
+    """For a two-sided test at 5% with a power of 80%. Its arms hold different listeners, so nothing is paired.
+
+    An arm also holds those for whom the metric says nothing, such as listeners who are shown no labelled artist.
+    """
+    variance = sum((moments.of_values(two).estimate()[1] / Z) ** 2 for two in (slice(2), slice(2, 4)))
+    variance *= max(listeners, moments.listeners)
     return finite(np.maximum(2, np.ceil((Z + _POWER) ** 2 * variance / change**2))) if change else None
