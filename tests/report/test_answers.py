@@ -116,8 +116,9 @@ def withdrawn(small):
     [
         ([0.12, 0.08, 0.05], 0, "It lasts in all 3 worlds. After withdrawal it ends at +5.0 to +12.0 points"),
         ([0.12, 0.08, 0.05], 0.9, "Only as repetition"),
-        ([0.12, 0.08, 0.005], 0, "a gain in 2 of 3."),
-        ([0.12, 0.08, -0.08], 0, "a gain in 2 of 3, a loss in 1."),
+        ([0.12, 0.08, 0.005], 0, "A gain in all 3 worlds, uncertain in 1."),
+        ([0.12, 0.08, -0.005], 0, "It depends on the world: a gain in 2, uncertain in 1."),
+        ([0.12, 0.08, -0.08], 0, "a gain in 2, a loss in 1."),
         ([-0.02, -0.03, -0.08], 0, "No, it becomes a loss in all 3 worlds"),
         ([0.005, 0, -0.005], 0, "Inconclusive in all 3 worlds"),
     ],

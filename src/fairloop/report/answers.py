@@ -3,6 +3,7 @@
 Together they hold at most 150 words and 10 percentages, so each sentence is short, and details are left to the rest.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -228,8 +229,8 @@ class Answers:
             "repeats": "Only as repetition",
             "reverses": f"No, it becomes a loss {worlds}",
             "inconclusive": f"Inconclusive {worlds}",
-            "depends": f"It depends on the world: a gain in {signs.count(1)} of {len(gains)}"
-            + f", a loss in {signs.count(-1)}" * (-1 in signs),
+            "uncertain": f"A gain {worlds}, uncertain in {signs.count(0)}",
+            "depends": f"It depends on the world: {_in_worlds(gains.values())}",
         }[verdict]
         whose = "" if self.pick.strategy else f" of {self.followed}"
         seeds = ", on one seed" * (self.results.settings.seeds == 1)
@@ -267,6 +268,16 @@ class Answers:
                 "lasting": self.lasting,
             }
         )
+
+
+def _in_worlds(gains: Collection[Estimate]) -> str:
+    signs = [gain.sign for gain in gains]
+    counts = (
+        f"{what} in {signs.count(sign)}"
+        for sign, what in ((1, "a gain"), (-1, "a loss"), (0, "uncertain"))
+        if sign in signs
+    )
+    return ", ".join(counts)
 
 
 def _plain(value: Any) -> Any:

@@ -39,7 +39,7 @@ class Segment(NamedTuple):
 
 
 class Lasting(NamedTuple):
-    verdict: Literal["lasts", "reverses", "depends", "inconclusive", "repeats"]
+    verdict: Literal["lasts", "uncertain", "reverses", "depends", "inconclusive", "repeats"]
     gains: dict[str, Estimate]  # by scenario, in its last round
 
 
@@ -192,4 +192,6 @@ def lasting(results: Results, strategy: str) -> Lasting | None:
     if signs == {1}:
         repeats = any(one.value("repeated", ALL, strategy, one.last_round) > 0.5 for one in worlds)
         return Lasting("repeats" if repeats else "lasts", gains)
+    if signs == {0, 1} and all(gain.value > 0 for gain in gains.values()):
+        return Lasting("uncertain", gains)
     return Lasting("inconclusive" if signs == {0} else "reverses" if signs == {-1} else "depends", gains)
