@@ -154,7 +154,7 @@ def test_the_terminal_json_the_notebook_and_the_page_give_the_same_answers(files
     result = fairloop.open_run("out")
     assert as_json == result.answers | {"folder": "out"}
     assert len(printed.splitlines()) <= 35
-    assert printed.startswith("Who is shown: ")
+    assert printed.startswith("Recommender: als\nWho is shown: ")
     page = (result.folder / "report.html").read_text(encoding="utf-8").partition("<script>")[0]
     for shown in re.sub(r" -(?=\d)", " \N{MINUS SIGN}", printed), result.summary, page, result._repr_html_():
         assert all(text in re.sub("</?b>", "", shown).replace("&#39;", "'") for text in as_json["answers"].values())

@@ -95,3 +95,14 @@ def test_arm_size_gives_its_power_where_most_listeners_see_no_labelled_artist():
     found = rng.binomial(counts, np.divide(shares, labelled)[:, None]) / counts
     power = np.mean(found[1] - found[0] > 1.96 * np.sqrt((found * (1 - found) / counts).sum(axis=0)))
     assert power == pytest.approx(0.8, abs=0.03)
+
+
+def test_with_several_models_each_verdict_and_table_says_whose_it_is(files, cli):
+    options = "--model als --model pop --strategy target:0.6 --rounds 1 --stop-after 0 --seeds 1 --no-frontier"
+    printed = cli(f"simulate {files} {options} --no-figures -o out")
+    assert printed.startswith("Recommender: als")
+    assert "Does it last under pop?" in printed
+    page = Path("out/report.html").read_text()
+    assert all(f"What is left of target:0.6 under {model}" in page for model in ("als", "pop"))
+    assert "For model als, scenario base. One seed" in cli("table out --by strategy")
+    assert "For " not in cli("table out --by scenario,model,strategy")

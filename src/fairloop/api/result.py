@@ -159,6 +159,7 @@ class Result:
         """The report's plain sentences: the answers, and then each recommender's findings in full."""
         record, everybody = self.run.record, by_model(self.run)
         lines = ["Generated data."] * record.generated
+        lines += [f"The answers are for {everybody[0].model}."] if len(everybody) > 1 else []
         lines += [f"{headed(heading)} {text}" for heading, text in Answers(everybody[0]).sentences.items()]
         lines += [*group_lines(everybody[0]), *record.data.notes, *reading_notes(record.inputs)]
         for results in everybody:

@@ -105,8 +105,13 @@ def show_result(result: "Result") -> None:
     results, answers = everybody[0], Answers(everybody[0])
     if record.generated:
         say("Generated data: these figures describe no real listeners or artists.", "bold")
+    if len(everybody) > 1:
+        say(f"Recommender: {results.model}", "bold")
     for heading, text in answers.sentences.items():
         Console().print(_text(headed(heading), "bold"), _text(text), soft_wrap=True)
+    for other in everybody[1:]:
+        if lasts := Answers(other).sentences.get("Does it last?") if other.last_round else None:
+            Console().print(_text(f"Does it last{other.under_model}?", "bold"), _text(lasts), soft_wrap=True)
     for line in overview.group_lines(results):
         say(line)
     if goals := overview.goals(answers):

@@ -140,7 +140,7 @@ def worlds(answers: Answers) -> Iterator[Chart]:
     caption = "Exposure, against no strategy in the same world. Bands are 95% intervals."
     caption += f" The first {_WORLDS} of {len(results.worlds)}." * (len(results.worlds) > _WORLDS)
     columns = [Column("world", "World"), Column("round", "Round", "d"), *with_interval("Points gained", "+.1f")]
-    yield chart("worlds", f"What is left of {strategy}", caption, rows, layers, columns, 240)
+    yield chart("worlds", f"What is left of {strategy}{results.under_model}", caption, rows, layers, columns, 240)
 
 
 def _scenarios(results: Results) -> Iterator[Chart]:

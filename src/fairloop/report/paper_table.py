@@ -108,10 +108,24 @@ def metric_table(
     when = {None: ", in the last round", "mean": ", over all rounds"}.get(round, f", in round {round}")  # type: ignore[arg-type]
     when *= everybody[0].loop and "round" not in by
     spread = f"Mean ± standard deviation over {seeds} seeds" if (seeds := run.record.settings.seeds) > 1 else "One seed"
-    caption = (
-        f"{'Generated data. ' * run.record.generated}{spread}{when}{', before re-ranking' * (stage == 'organic')}."
-    )
+    caption = f"{'Generated data. ' * run.record.generated}{_left_out(everybody, by)}{spread}{when}{', before re-ranking' * (stage == 'organic')}."
     return Table(frame, [*by, *metrics], list(zip(*cells, strict=True)), len(by), caption)
+
+
+def _left_out(everybody: Sequence[Results], by: Sequence[str]) -> str:
+    """Names the one model, scenario and strategy that a table shows, where the run has others."""
+    shown = everybody if "scenario" in by else [one for one in everybody if one.scenario is everybody[0].scenario]
+    values = {
+        "model": ([one.model for one in everybody], [one.scenario.models[0] for one in shown]),
+        "scenario": ([one.scenario.name for one in everybody], [everybody[0].scenario.name]),
+        "strategy": (everybody[0].strategies, ["none"]),
+    }
+    named = [
+        f"{axis} {' or '.join(dict.fromkeys(own))}"
+        for axis, (every, own) in values.items()
+        if axis not in by and len(set(every)) > 1
+    ]
+    return f"For {', '.join(named)}. " if named else ""
 
 
 def _cells(means: pd.Series, spreads: pd.Series) -> list[str]:

@@ -92,6 +92,11 @@ class Results:
                 found[one.strategy, one.round].append(one)
         return found
 
+    @property
+    def under_model(self) -> str:
+        """Ends a title, where the run has several."""
+        return f" under {self.model}" if len(self.record.models) > 1 else ""
+
     @cached_property
     def sampled(self) -> bool:
         """Whether a label sample estimates the exposure of all artists."""

@@ -67,7 +67,7 @@ def by_round(
         columns += [Column("least", "Lowest seed", exact), Column("greatest", "Highest seed", exact)]
     yield chart(
         name,
-        title,
+        title + results.under_model,
         caption + " Dashed: before re-ranking." * both + " Bands span the seeds." * (results.settings.seeds > 1),
         rows,
         layers,
