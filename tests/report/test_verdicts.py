@@ -106,3 +106,10 @@ def test_with_several_models_each_verdict_and_table_says_whose_it_is(files, cli)
     assert all(f"What is left of target:0.6 under {model}" in page for model in ("als", "pop"))
     assert "For model als, scenario base. One seed" in cli("table out --by strategy")
     assert "For " not in cli("table out --by scenario,model,strategy")
+
+
+def test_a_warm_model_goes_on_from_the_factors_of_a_withdrawn_strategy(small):
+    options = {"retrain": "warm", "rounds": 2, "stop_after": 1, "seeds": 1, "worlds": False, "frontier": False}
+    last = fairloop.simulate(**small, **options, strategy="upweight:1").metrics.query("round == 2 and metric == 'ndcg'")
+    none, upweighted = (last.value[last.strategy == name].tolist() for name in ("none", "upweight:1"))
+    assert upweighted == pytest.approx(none, abs=1e-4)

@@ -44,7 +44,9 @@ class Trainer:
             key = hashlib.sha256((name or f"{strategy} {len(used)}").encode()).hexdigest()[:12]
             shared = key, 1.0 if name else strength
             if shared not in self._fits:
-                asked = replace(self._fit, plays=plays, weights=weights, start=self._start.get(key))
+                # Once a strategy is withdrawn, the plain model goes on from that strategy's factors.
+                start = self._start.get(key) or (self._start[min(self._start)] if self._start else None)
+                asked = replace(self._fit, plays=plays, weights=weights, start=start)
                 self._fits[shared] = self.model.fit(asked)
             used[key] = self._fits[shared]
             return used[key]
