@@ -1,12 +1,15 @@
 """Answers that would mislead if they went by one figure alone."""
 
+from pathlib import Path
+
+import numpy as np
 import pandas as pd
 import pytest
 
 import fairloop
 from fairloop.report import findings
 from fairloop.report.results import by_model
-from tests.helpers import LABELS, frame
+from tests.helpers import LABELS, audit, frame
 from tests.report.test_answers import crowd, said
 
 QUICK = {"labels": LABELS, "strategy": (), "frontier": False}

@@ -49,7 +49,7 @@ def paired_moments(sums: np.ndarray) -> Moments:
 
 
 def changes(own: Fractions, none: Fractions, shown: int, worst: bool = False) -> Iterator[Change]:
-    listeners = np.count_nonzero(none[Measure("score_loss", ALL)][1])  # who have a list
+    listeners = int(np.count_nonzero(none[Measure("score_loss", ALL)][1]))  # who have a list
     for measure in (one for one in own if one in none and one.metric in Gauge.paired and one.group in (ALL, *LEADS)):
         after, before = own[measure], none[measure]
         moments = Moments.of([*after, *before])
@@ -85,5 +85,5 @@ def _arm_size(moments: Moments, change: float, listeners: int) -> float | None:
     An arm also holds those for whom the metric says nothing, such as listeners who are shown no labelled artist.
     """
     variance = sum((moments.of_values(two).estimate()[1] / Z) ** 2 for two in (slice(2), slice(2, 4)))
-    variance *= max(listeners, moments.listeners)
+    variance *= max(listeners, int(moments.listeners))
     return finite(np.maximum(2, np.ceil((Z + _POWER) ** 2 * variance / change**2))) if change else None

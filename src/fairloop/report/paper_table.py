@@ -108,7 +108,8 @@ def metric_table(
     when = {None: ", in the last round", "mean": ", over all rounds"}.get(round, f", in round {round}")  # type: ignore[arg-type]
     when *= everybody[0].loop and "round" not in by
     spread = f"Mean ± standard deviation over {seeds} seeds" if (seeds := run.record.settings.seeds) > 1 else "One seed"
-    caption = f"{'Generated data. ' * run.record.generated}{_left_out(everybody, by)}{spread}{when}{', before re-ranking' * (stage == 'organic')}."
+    about = f"{'Generated data. ' * run.record.generated}{_left_out(everybody, by)}"
+    caption = f"{about}{spread}{when}{', before re-ranking' * (stage == 'organic')}."
     return Table(frame, [*by, *metrics], list(zip(*cells, strict=True)), len(by), caption)
 
 
