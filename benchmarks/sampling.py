@@ -1,9 +1,13 @@
 """How well a label sample estimates the exposure, on real data of which most labels are hidden."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
 import fairloop
+from benchmarks.advice import filled_in, hidden, real_cases
 from benchmarks.measure import show, table
 from benchmarks.quality import real_sets
 from fairloop.core.read_options import ReadOptions
@@ -68,21 +72,62 @@ def trials(inputs, blank=0.0, draws=200):
     return rows.query("group in ('female', 'other')").groupby(["metric", "group"]).mean().assign(missing=missing.sum())
 
 
+def from_week_to_week(inputs, truth, seed, draws=100):
+    """A sample is drawn from one model's lists, with 85% of the artists hidden, and then used on others.
+
+    For each change: how many rows of a fresh sample are new, and how often the old one's interval holds the truth.
+    """
+    attribute, everything = truth.columns[1], fairloop.load(**inputs | {"labels": truth})
+    artists = everything.catalogue.artists.ids.ids.to_pylist()
+    fame = pd.Series(everything.catalogue.credits.T @ everything.plays.getnnz(axis=0), artists)
+    known = hidden(truth, fame.reindex(truth.artist, fill_value=0).to_numpy(), 0.85, seed)
+    data = fairloop.load(**inputs | {"labels": known})
+    reading = ReadOptions(attribute=(attribute,), promote=data.groups.promote)
+
+    def exposure_of(lists):
+        by_item = (1 / np.log2(lists["rank"] + 1)).groupby(lists["item"]).sum()
+        return by_item.reindex(data.catalogue.item_ids).fillna(0).to_numpy()
+
+    first, again = (fairloop.recommend(data, seed=own, min_item_users=5).lists for own in (seed, seed + 1))
+    with tempfile.TemporaryDirectory() as folder:
+        fairloop.audit(data, model="als", strategy=(), frontier=False, figures=False, export=True, output=folder)
+        other_split = pd.read_csv(next(Path(folder).glob("export/**/*lists.csv")), dtype={"item": str})
+    fifth = pd.factorize(first["user"])[0] % 5
+    week = exposure_of(first[fifth != 4])
+    missing = missing_exposure(week, data.catalogue)
+    order = np.argsort(-missing)
+    top = np.take(artists, order[: np.searchsorted(missing[order].cumsum(), missing.sum() / 2)])
+    labelled = fairloop.load(**inputs | {"labels": [known, truth[truth.artist.isin(top)]]}).catalogue
+    changes = {
+        "nothing": (week, data.catalogue),
+        "retrained": (exposure_of(again[pd.factorize(again["user"])[0] % 5 != 4]), data.catalogue),
+        "retrained on 80% of the plays": (exposure_of(other_split[other_split["rank"] <= 10]), data.catalogue),
+        "a quarter of the listeners": (exposure_of(first[fifth != 0]), data.catalogue),
+        "half of the missing exposure labelled": (week, labelled),
+    }
+    rows, groups = [], everything.groups
+    for number in range(draws):
+        filled = filled_in(pd.DataFrame(draw(missing, data.catalogue, 200, number)), truth, attribute)
+        for name, (exposure, catalogue) in changes.items():
+            sample = with_sample(catalogue, filled, reading)[0].sample
+            found = Question.of(sample, sample.groups.promoted).estimate(sample.of_items(exposure))
+            true = exposure[groups.item_promoted].sum() / exposure[groups.item_labelled].sum()
+            fresh = {one.artist for one in draw(missing_exposure(exposure, catalogue), catalogue, 200, number)}
+            rows.append(
+                (name, len(fresh - set(filled.artist)), found.low <= true <= found.high, found.high - found.low)
+            )
+    by_change = pd.DataFrame(rows, columns=["change", "new", "holds", "width"]).groupby("change", sort=False)
+    return by_change.agg(new=("new", "mean"), most_new=("new", "max"), holds=("holds", "mean"), width=("width", "mean"))
+
+
 def run(folder):
-    header = (
-        "data",
-        "blank",
-        "metric",
-        "group",
-        "truth",
-        "bias",
-        "holds",
-        "half-width",
-        "none of the small group",
-        "missing",
-    )
-    table("200 draws of 200 labels", *header)
+    header = "data", "blank", "metric", "group", "truth", "bias", "holds", "half-width", "none of the small group"
+    table("200 draws of 200 labels", *header, "missing")
     for name, inputs in real_sets(folder).items():
         for blank in 0.0, 0.2:
             for key, row in trials(inputs, blank).iterrows():
                 show(name, blank, *key, *row.tolist())
+    table("400 draws of 200 labels, used after a change", "data", "change", "new rows", "at most", "holds", "width")
+    for name, (inputs, truth, *_) in real_cases(folder).items():
+        for change, row in from_week_to_week(inputs, truth, 0, 400).iterrows():
+            show(name, change, *row.tolist())
