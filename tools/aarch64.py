@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parent.parent
-PYTHON = "3.11"  # Debian 12's
+PYTHON = (PROJECT / ".python-version").read_text().strip()
 
 
 def run(*command: object) -> None:
@@ -38,7 +38,9 @@ def unpack(into: Path, architecture: str, *packages: str) -> None:
 def set_up(folder: Path) -> None:
     native = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
     unpack(folder / "emulator", native, "qemu-user-static")
-    unpack(folder / "system", "arm64", f"python{PYTHON}", "libgomp1", "libstdc++6")
+    unpack(folder / "system", "arm64", "libgomp1", "libstdc++6")
+    create = "micromamba", "create", "--yes", "--quiet", "--platform=linux-aarch64", "--channel=conda-forge"
+    run(*create, f"--prefix={folder / 'python'}", f"python={PYTHON}")
     tags = "manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 37))
     options = [f"--target={folder / 'wheels'}", f"--python-version={PYTHON}", "--only-binary=:all:", "--no-compile"]
     options += [f"--platform={tag}_aarch64" for tag in tags]
@@ -53,10 +55,10 @@ def main() -> None:
     variables = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS")} | {
         "QEMU_LD_PREFIX": str(system),
         "QEMU_CPU": "neoverse-n1",
-        "PYTHONHOME": str(system / "usr"),
+        "PYTHONHOME": str(folder / "python"),
         "PYTHONPATH": os.pathsep.join([str(PROJECT / "src"), str(folder / "wheels")]),
     }
-    os.execve(emulator, [emulator, system / f"usr/bin/python{PYTHON}", "-m", "pytest", *sys.argv[2:]], variables)
+    os.execve(emulator, [emulator, folder / f"python/bin/python{PYTHON}", "-m", "pytest", *sys.argv[2:]], variables)
 
 
 if __name__ == "__main__":

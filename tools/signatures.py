@@ -42,7 +42,7 @@ _GIVEN = {
 
 
 def _type(kind, name):
-    owner = next(base for base in kind.__mro__ if name in vars(base).get("__annotations__", ()))
+    owner = next(base for base in kind.__mro__ if name in inspect.get_annotations(base))
     written = re.search(rf"^    {name}: (.+?)(?: \| None)? = ", inspect.getsource(owner), re.MULTILINE)[1]
     return _GIVEN.get(written, written)
 

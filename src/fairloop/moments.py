@@ -41,7 +41,7 @@ class Moments:
     sums: np.ndarray  # `totals`, `products` and `listeners` along the first axis, then any further axes
 
     @classmethod
-    def of(cls, values: Sequence[np.ndarray]) -> "Moments":
+    def of(cls, values: Sequence[np.ndarray]) -> Moments:
         """The last axis is the listener; up to two others broadcast."""
         sums = (_sums_of_two if len(values) == 2 else _sums_of_four)(
             *[value[(None,) * (3 - value.ndim)] for value in values]
@@ -49,7 +49,7 @@ class Moments:
         return cls(sums[:, *(0,) * (3 - max(value.ndim for value in values))])
 
     @classmethod
-    def packed(cls, totals: np.ndarray, products: np.ndarray, listeners: np.ndarray) -> "Moments":
+    def packed(cls, totals: np.ndarray, products: np.ndarray, listeners: np.ndarray) -> Moments:
         return cls(np.concatenate([totals, *products, listeners[None]]))
 
     @property
@@ -68,10 +68,10 @@ class Moments:
         """For whom the second value is not 0."""
         return self.sums[-1, ...]
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         return Moments(self.sums + other.sums)
 
-    def of_values(self, some: slice) -> "Moments":
+    def of_values(self, some: slice) -> Moments:
         return Moments.packed(self.totals[some], self.products[some, some], self.listeners)
 
     def estimate(self, estimator: Estimator = ratio) -> tuple[np.ndarray, np.ndarray]:

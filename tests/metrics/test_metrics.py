@@ -121,7 +121,7 @@ def oracle(metric, k, group, lists, before, history, test):
 def is_defined(*arguments):
     try:
         return np.isfinite(oracle(*arguments))
-    except (TypeError, ZeroDivisionError):  # nobody to average over, or nothing to divide by
+    except TypeError, ZeroDivisionError:  # nobody to average over, or nothing to divide by
         return False
 
 

@@ -1,7 +1,7 @@
 """From what a public function is given to its settings and its data."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
@@ -24,10 +24,8 @@ from fairloop.data.prepare import women_against_men
 from fairloop.serving.policy import SavedPolicy
 from fairloop.sources.datasets import fetched
 
-S = TypeVar("S", bound=Settings)
 
-
-def settled(kind: type[S], plays: Any, options: Mapping[str, object]) -> tuple[Any, S]:
+def settled[S: Settings](kind: type[S], plays: Any, options: Mapping[str, object]) -> tuple[Any, S]:
     """The plays and the settings, where a fetched set's name stands for its files."""
     settings = settle(kind, options)
     plays, labels = fetched(plays)

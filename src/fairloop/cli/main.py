@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
@@ -38,7 +38,6 @@ app = App(
     version=lambda: fairloop.__version__,
     default_parameter=Parameter(negative_iterable=(), consume_multiple=False, json_list=False, json_dict=False),
 )
-R = TypeVar("R")
 Flat = Parameter(name="*", short_alias=lambda field, used: "-n" if field.name == "n" else None)
 Folder = Annotated[Path, Parameter(name=["--output", "-o"], help="The run folder to write.")]
 ListFile = Annotated[
@@ -52,7 +51,7 @@ def _given(settings: Options | None) -> dict[str, Any]:
     return {name: value for name, value in settings if name in settings.model_fields_set} if settings else {}
 
 
-def _call(function: Callable[..., R], first: str | None, settings: Options | None, **more: object) -> R:
+def _call[R](function: Callable[..., R], first: str | None, settings: Options | None, **more: object) -> R:
     with watching() as progress:
         return function(first, progress=progress, **more, **_given(settings))
 
@@ -62,7 +61,7 @@ def _drawing(settings: RunSettings | None) -> AbstractContextManager[None]:
     return converter.helper() if not settings or (settings.figures and settings.threads != 1) else nullcontext()
 
 
-def _conclude(result: "fairloop.Result", as_json: bool) -> int:
+def _conclude(result: fairloop.Result, as_json: bool) -> int:
     """The exit status: 3 where a condition of --require is missed."""
     if as_json:
         print(json.dumps(result.answers | {"folder": str(result.folder)}, indent=2))

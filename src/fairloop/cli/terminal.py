@@ -93,7 +93,7 @@ def _notices() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def show_result(result: "Result") -> None:
+def show_result(result: Result) -> None:
     from fairloop.report import glossary, overview
     from fairloop.report.answers import Answers, headed
     from fairloop.report.page_tables import requirement_line

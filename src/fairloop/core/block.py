@@ -48,7 +48,7 @@ class ListIndex:
     listed: np.ndarray | None = None  # false for the empty list of a listener who has none
 
     @classmethod
-    def of(cls, rows: range) -> "ListIndex":
+    def of(cls, rows: range) -> ListIndex:
         return cls(rows.start // BLOCK_SIZE, np.arange(rows.start, rows.stop))
 
     @cached_property
@@ -95,7 +95,7 @@ class ListBlock:
     carried: Carried | None = None
     pinned: np.ndarray | None = None  # the items that stand where their scores would not put them
 
-    def picked(self, order: np.ndarray) -> "ListBlock":
+    def picked(self, order: np.ndarray) -> ListBlock:
         """With the candidates that `order` gives for each place."""
         numbers = self.scores, self.given_scores, self.clicks, self.pinned
         scores, given, clicks, pinned = (None if values is None else picked(values, order, 0) for values in numbers)

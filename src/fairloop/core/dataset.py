@@ -182,7 +182,7 @@ class SuppliedLists(Protocol):
 class FurtherLabels(Protocol):
     """The other columns of the label files."""
 
-    def added_to(self, data: "Dataset", names: Sequence[str]) -> "Dataset":
+    def added_to(self, data: Dataset, names: Sequence[str]) -> Dataset:
         """The data with these columns among its catalogue's `further` attributes."""
 
 
@@ -207,7 +207,7 @@ class Dataset:
     def groups(self) -> Groups:
         return self.catalogue.groups
 
-    def noting(self, notes: Iterable[str]) -> "Dataset":
+    def noting(self, notes: Iterable[str]) -> Dataset:
         """With these notes too, each once."""
         return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
 

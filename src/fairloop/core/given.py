@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
-from typing import Any, Protocol, TypeAlias, TypeVar
-
-T = TypeVar("T")
+from typing import Any, Protocol
 
 
 class Frame(Protocol):
@@ -25,11 +23,11 @@ class Applies(Protocol):
     def apply(self, *arguments: Any, **keywords: Any) -> Any: ...
 
 
-FilePath: TypeAlias = str | PathLike[str]
-Input: TypeAlias = FilePath | Frame
-LabelInput: TypeAlias = Input | Mapping[Any, Any]
-ListInput: TypeAlias = Input | Mapping[str, Input]
-Spec: TypeAlias = str | Callable[..., Any] | Fits | Trains | Applies
-NamedSpec: TypeAlias = Spec | Mapping[str, Spec]
-Variation: TypeAlias = str | Mapping[str, Any]
-OneOrMore: TypeAlias = T | Sequence[T]
+type FilePath = str | PathLike[str]
+type Input = FilePath | Frame
+type LabelInput = Input | Mapping[Any, Any]
+type ListInput = Input | Mapping[str, Input]
+type Spec = str | Callable[..., Any] | Fits | Trains | Applies
+type NamedSpec = Spec | Mapping[str, Spec]
+type Variation = str | Mapping[str, Any]
+type OneOrMore[T] = T | Sequence[T]

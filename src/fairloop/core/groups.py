@@ -65,11 +65,11 @@ class Groups:
         """Each group's part of an amount that each item has."""
         return np.bincount(self.label_codes, of_items, len(self.labels)) @ self.shares
 
-    def as_attribute(self, missing: np.ndarray) -> "Attribute":
+    def as_attribute(self, missing: np.ndarray) -> Attribute:
         """Its values are the labels."""
         return Attribute(self.attribute, self.labels, self.label_codes, self.labelled[self.group_of_label], missing)
 
-    def with_labels(self, label_codes: np.ndarray) -> "Groups":
+    def with_labels(self, label_codes: np.ndarray) -> Groups:
         """The same groups, for other items."""
         return replace(self, label_codes=label_codes.astype(np.int16))
 
@@ -84,5 +84,5 @@ class Attribute:
     labelled: np.ndarray  # for each value, whether a share among labelled artists counts it
     missing: np.ndarray  # for each item, whether its label is still to be found
 
-    def of_items(self, items: np.ndarray) -> "Attribute":
+    def of_items(self, items: np.ndarray) -> Attribute:
         return replace(self, codes=self.codes[items], missing=self.missing[items])

@@ -26,7 +26,7 @@ def _numbers(folder: Path, *files: str) -> list[int]:
     """None at all where the files are missing, or say `max`."""
     try:
         return [int(word) for file in files for word in (folder / file).read_text().split()]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []
 
 

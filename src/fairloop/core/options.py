@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, PositiveInt, ValidationError
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from fairloop.core.given import FilePath, Input, LabelInput, ListInput, NamedSpec, Spec, Variation
     from fairloop.serving.policy import SavedPolicy
 
-    PolicyInput: TypeAlias = FilePath | SavedPolicy
+    type PolicyInput = FilePath | SavedPolicy
 else:
     # Text on the command line. What Python gives is checked where it is opened, with a better message.
     FilePath = Input = LabelInput = ListInput = NamedSpec = Spec = Variation = PolicyInput = Annotated[
@@ -47,10 +47,6 @@ Specs = Annotated[tuple[NamedSpec, ...], BeforeValidator(as_tuple)]
 Varied = Annotated[tuple[Variation, ...], BeforeValidator(as_tuple)]
 LabelInputs = Annotated[tuple[LabelInput, ...], BeforeValidator(as_tuple)]
 ListInputs = Annotated[tuple[ListInput, ...], BeforeValidator(as_tuple)]
-
-Kind = TypeVar("Kind", bound=Options)
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 def flag(name: str) -> str:
@@ -70,7 +66,7 @@ def problem_with(error: ValidationError, known: Iterable[str] = ()) -> str:
     return f"{flag(name)} {str(problem['input'])[:80]}: {problem['msg']}."
 
 
-def checked(kind: type[Kind], values: Mapping[str, Any]) -> Kind:
+def checked[Kind: Options](kind: type[Kind], values: Mapping[str, Any]) -> Kind:
     """Build options, and word what is wrong with them for a user."""
     try:
         return kind(**values)
@@ -78,7 +74,7 @@ def checked(kind: type[Kind], values: Mapping[str, Any]) -> Kind:
         raise FairloopError(problem_with(error, kind.model_fields)) from None
 
 
-def keywords(function: Callable[P, R]) -> Callable[P, R]:
+def keywords[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Refuse a misspelt keyword as any other bad input, with the one that was probably meant."""
     known = list(inspect.signature(function).parameters)
 

@@ -51,7 +51,7 @@ def asked_for(function: Callable[..., Any], offered: Mapping[str, Callable[[], A
     """Of some optional keywords, those that a function names."""
     try:
         named = inspect.signature(function).parameters
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return {}
     given = function.keywords if isinstance(function, partial) else ()
     return {name: value() for name, value in offered.items() if name in named and name not in given}
@@ -73,7 +73,7 @@ def own_code(name: str) -> Iterator[None]:
     """Report a failure in a user's code with its file and line."""
     try:
         yield
-    except (FairloopError, MemoryError):
+    except FairloopError, MemoryError:
         raise
     except Exception as error:
         frames = [

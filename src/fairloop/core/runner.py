@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fairloop.core.threads import in_order
-
-R = TypeVar("R")
 
 
 class Runner:
@@ -20,11 +18,11 @@ class Runner:
         """Stand in for a large argument, so that it reaches each worker once."""
         return value
 
-    def map(self, function: Callable[..., R], tasks: Iterable[tuple[Any, ...]]) -> Iterator[R]:
+    def map[R](self, function: Callable[..., R], tasks: Iterable[tuple[Any, ...]]) -> Iterator[R]:
         """`function(*task)` for tasks of one thread each, in order."""
         return in_order(lambda task: function(*task), tasks, self.threads)
 
-    def map_heavy(self, function: Callable[..., R], tasks: Iterable[tuple[Any, ...]]) -> Iterator[R]:
+    def map_heavy[R](self, function: Callable[..., R], tasks: Iterable[tuple[Any, ...]]) -> Iterator[R]:
         """The same for tasks that use all of a machine's threads themselves."""
         return (function(*task) for task in tasks)
 

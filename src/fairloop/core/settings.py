@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, model_validator
 
@@ -269,10 +269,7 @@ class LabelSettings(PlayOptions, Settings):
     """Start the output afresh. Otherwise the labels already in it are kept."""
 
 
-S = TypeVar("S", bound=Settings)
-
-
-def settle(kind: type[S], given: Mapping[str, Any]) -> S:
+def settle[S: Settings](kind: type[S], given: Mapping[str, Any]) -> S:
     """Defaults, then those of the protocol and of goals, then the TOML file, then what was given."""
     given = {name: value for name, value in given.items() if value is not None}
     chosen = {**(_read_config(Path(given["config"]).expanduser()) if "config" in given else {}), **given}

@@ -7,14 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from fairloop.core.machine import cores
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def thread_count(threads: int | None) -> int:
@@ -57,7 +53,7 @@ class Workers:
         self._pool = pool
         self._ahead = ahead
 
-    def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
+    def map[T, R](self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
         """Results come in the order of the tasks, and only a few are held at a time."""
         running: deque[Future[R]] = deque()
         for task in tasks:
@@ -69,7 +65,7 @@ class Workers:
         while running:
             yield running.popleft().result()
 
-    def run(self, function: Callable[[T], object], tasks: Iterable[T]) -> None:
+    def run[T](self, function: Callable[[T], object], tasks: Iterable[T]) -> None:
         deque(self.map(function, tasks), maxlen=0)
 
 
@@ -85,6 +81,6 @@ def workers(threads: int | None) -> Iterator[Workers]:
             pool.shutdown(cancel_futures=True)
 
 
-def in_order(function: Callable[[T], R], tasks: Iterable[T], threads: int | None) -> Iterator[R]:
+def in_order[T, R](function: Callable[[T], R], tasks: Iterable[T], threads: int | None) -> Iterator[R]:
     with workers(threads) as pool:
         yield from pool.map(function, tasks)

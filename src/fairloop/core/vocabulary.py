@@ -45,7 +45,7 @@ class Vocabulary:
     ids: pa.Array
 
     @classmethod
-    def of(cls, ids: pa.Array | pa.ChunkedArray | list[str]) -> "Vocabulary":
+    def of(cls, ids: pa.Array | pa.ChunkedArray | list[str]) -> Vocabulary:
         unique = pc.unique(pa.array(ids, pa.string()) if isinstance(ids, list) else ids).cast(pa.string())
         return cls(unique.take(pc.sort_indices(unique)))
 
@@ -56,7 +56,7 @@ class Vocabulary:
         """The row number of each id, or -1."""
         return index_in(ids, self.ids)
 
-    def keep(self, mask: np.ndarray) -> "Vocabulary":
+    def keep(self, mask: np.ndarray) -> Vocabulary:
         return Vocabulary(self.ids.filter(pa.array(mask)))
 
 

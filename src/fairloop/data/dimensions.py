@@ -42,7 +42,7 @@ class Naming:
     codes: np.ndarray  # of those values, and last that of any other
 
     @classmethod
-    def of(cls, counts: Mapping[Any, int], dates: bool, spellings: Spellings) -> "Naming":
+    def of(cls, counts: Mapping[Any, int], dates: bool, spellings: Spellings) -> Naming:
         """The spellings of one value are one segment, named by the commonest."""
         values = [value for value in counts if value is not None and value == value]
         if dates:

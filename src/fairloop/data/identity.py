@@ -57,7 +57,9 @@ class Identities:
         least = pa.table({"artist": rows["artist"], **stated}).group_by("artist", use_threads=False)
         least = least.aggregate([("name", "min"), ("mbid", "min")])
         artists, names, mbids = (least[field].fill_null("").to_pylist() for field in ("artist", "name_min", "mbid_min"))
-        known = dict(zip(artists, map(About, names, mbids, map(bearers.shared.__contains__, names)), strict=True))
+        known = dict(
+            zip(artists, map(About, names, mbids, map(bearers.shared.__contains__, names), strict=True), strict=True)
+        )
         for artist, about in known.items():
             same = artist
             if artist.startswith(BY_NAME) and (others := bearers.of(about.name)):

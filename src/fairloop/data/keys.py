@@ -31,7 +31,7 @@ class ArtistKeys:
     mbid: str | None
 
     @classmethod
-    def of(cls, table: Table) -> "ArtistKeys | None":
+    def of(cls, table: Table) -> ArtistKeys | None:
         columns = table.columns
         present = [field for field in ARTIST_KEYS if field in columns]
         if present == ["artist", "mbid"] and holds_names("artist", columns["artist"]):
@@ -67,7 +67,7 @@ class Keys:
     log: bool = False  # of all that was played, so that a row without an artist is no music
 
     @classmethod
-    def of(cls, table: Table, level: str | None) -> "Keys":
+    def of(cls, table: Table, level: str | None) -> Keys:
         """A table that names both artists and tracks gives artists, unless tracks are wanted."""
         columns, artist = table.columns, ArtistKeys.of(table)
         track = next((key for key in ("item", "track", "title") if key in columns), None)
@@ -101,7 +101,7 @@ class Keys:
         batch.require(what)
         batch.columns["item"] = batch.columns[what]
 
-    def mentions(self, batch: Batch) -> "Mentions":
+    def mentions(self, batch: Batch) -> Mentions:
         """Call it once no more rows will be dropped."""
         columns = batch.columns
         if self.artist and self.level == "artist" and len(self.artist.fields) > 1:
@@ -125,7 +125,7 @@ class Mentions:
         self._credits: PairCounter | None = None
 
     @classmethod
-    def of(cls, batch: Batch, keys: ArtistKeys | None, places: np.ndarray | None) -> "Mentions":
+    def of(cls, batch: Batch, keys: ArtistKeys | None, places: np.ndarray | None) -> Mentions:
         """`places` orders the artists of a track; it is None where the items are no tracks."""
         mentions, columns = cls(), batch.columns
         if not keys or not len(batch):
@@ -149,7 +149,7 @@ class Mentions:
         self._credits = self._credits or PairCounter()
         self._credits.add(credits)
 
-    def add(self, other: "Mentions") -> None:
+    def add(self, other: Mentions) -> None:
         self._artists += other._artists
         if self._artists and sum(map(len, self._artists[1:])) > 4 * len(self._artists[0]):
             self._artists = [distinct_rows(pa.concat_tables(self._artists))]

@@ -165,7 +165,7 @@ def _column(rows: Batch, field: str, same: Sequence[str]) -> tuple[list[str], np
         cause = f"the label {texts[reserved[0]]!r} is taken by the results. Call that group something else."
         rows.fail(int((codes == reserved[0]).argmax()), cause)
     uses: Counter[str] = Counter()
-    for text, count in zip(texts, np.bincount(codes), strict=True):
+    for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
         uses[text] += count
     commonest = spellings.commonest(uses)
     return ["" if is_no_value(text) else commonest[text] for text in texts], codes

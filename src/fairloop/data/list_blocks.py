@@ -40,7 +40,7 @@ class Gathered:
     items: int = 0
     heard: int = 0  # listed items that their listener has played
 
-    def add(self, other: "Gathered") -> None:
+    def add(self, other: Gathered) -> None:
         for name, value in vars(other).items():
             setattr(self, name, getattr(self, name) + value)
 
@@ -56,7 +56,7 @@ class _Rows:
     clicks: np.ndarray | None = None
     source: np.ndarray | None = None  # the row among the carried columns; END for an empty place
 
-    def take(self, rows: np.ndarray) -> "_Rows":
+    def take(self, rows: np.ndarray) -> _Rows:
         more = self.rank, self.score, self.clicks, self.source
         return _Rows(self.list[rows], self.item[rows], *(None if values is None else values[rows] for values in more))
 

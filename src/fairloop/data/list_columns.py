@@ -35,7 +35,7 @@ class ListColumns:
     surface: str | None  # its name
 
     @classmethod
-    def of(cls, table: Table, item: str, by: Sequence[str], carry: bool) -> "ListColumns":
+    def of(cls, table: Table, item: str, by: Sequence[str], carry: bool) -> ListColumns:
         """Makes the table read them. `item` is the items' field. `by` may also name other inputs' columns."""
         options = table.options
         likely = [name for name in table.unknown if plain(name) in _OF_A_LIST]

@@ -156,7 +156,7 @@ class _Stretches(NamedTuple):
     order: np.ndarray  # the batch's rows
 
     @classmethod
-    def of(cls, batch: Batch, fields: Sequence[str], rows: np.ndarray | None) -> "_Stretches":
+    def of(cls, batch: Batch, fields: Sequence[str], rows: np.ndarray | None) -> _Stretches:
         columns = [batch.columns[name] if rows is None else batch.columns[name].take(rows) for name in fields]
         keys = (column.indices if pa.types.is_dictionary(column.type) else column for column in columns)
         differs = reduce(pc.or_, (pc.not_equal(key[1:], key[:-1]).fill_null(True) for key in keys))

@@ -75,7 +75,7 @@ class Pairs:
     times: np.ndarray | None
 
     @classmethod
-    def of(cls, left: pa.Array, right: pa.Array, counts: pa.Array | None, times: pa.Array | None) -> "Pairs":
+    def of(cls, left: pa.Array, right: pa.Array, counts: pa.Array | None, times: pa.Array | None) -> Pairs:
         (lefts, rows), (rights, columns) = _side(left), _side(right)
         amounts = np.ones(len(rows), np.int64) if counts is None else np.asarray(counts)
         if counts is not None and (amounts == np.floor(amounts)).all():
@@ -83,7 +83,7 @@ class Pairs:
         pairs = cls(lefts, rights, rows, columns, amounts, None if times is None else np.asarray(times))
         return pairs.distinct() if counts is None else pairs  # rows with counts seldom repeat
 
-    def distinct(self) -> "Pairs":
+    def distinct(self) -> Pairs:
         """Each pair once, in order."""
         if not len(self.rows):
             return self
@@ -115,7 +115,7 @@ class Pairs:
         keys >>= column_bits
         return Pairs(self.left, self.right, keys.astype(np.int32), columns, counts, times)
 
-    def renumbered(self, left: Vocabulary, right: Vocabulary) -> "Pairs":
+    def renumbered(self, left: Vocabulary, right: Vocabulary) -> Pairs:
         rows, columns = left.index(self.left)[self.rows], right.index(self.right)[self.columns]
         return Pairs(left.ids, right.ids, rows, columns, self.counts, self.times).distinct()
 

@@ -22,7 +22,7 @@ class Spellings:
     joined: Mapping[str, str] = field(default_factory=dict)  # from a folded spelling to the one that it stands for
 
     @classmethod
-    def of(cls, column: str, same: Sequence[str]) -> "Spellings":
+    def of(cls, column: str, same: Sequence[str]) -> Spellings:
         """`same` is what --same was given, for this column and for others."""
         spellings = cls({})
         for entry in same:
@@ -35,7 +35,7 @@ class Spellings:
                     spellings = spellings._joining(spelling, meant)
         return spellings
 
-    def _joining(self, spelling: str, meant: str) -> "Spellings":
+    def _joining(self, spelling: str, meant: str) -> Spellings:
         """Whatever was joined to either is joined to both."""
         earlier, meant = self.key(spelling), self.name(meant)
         redirected = {key: meant if folded(name) == earlier else name for key, name in self.joined.items()}

@@ -43,9 +43,7 @@ class StoredLists:
     surface: str | None  # the column that says where a list is shown
 
     @classmethod
-    def of(
-        cls, pieces: Sequence[Piece], scored: bool, columns: ListColumns, carried: pa.Schema | None
-    ) -> "StoredLists":
+    def of(cls, pieces: Sequence[Piece], scored: bool, columns: ListColumns, carried: pa.Schema | None) -> StoredLists:
         blocks: list[list[Piece]] = []
         for piece in sorted(pieces, key=lambda piece: piece.size_class):
             last = blocks[-1] if blocks and blocks[-1][0].size_class == piece.size_class else []

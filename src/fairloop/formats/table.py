@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from threading import Thread
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,6 @@ from fairloop.formats.sheet import HeaderFinder, Sheet
 from fairloop.formats.typed import frame
 from fairloop.formats.values import Notation, is_date
 
-R = TypeVar("R")
 _SCANNED_FIRST = 256  # values, which mostly settle a question
 
 
@@ -49,7 +48,7 @@ class Account:
     checksums: list[str] = field(default_factory=list)
     unknown: dict[str, None] = field(default_factory=dict)  # columns that are no field, in their order
 
-    def add(self, other: "Account") -> None:
+    def add(self, other: Account) -> None:
         self.used += other.used
         self.dropped.update(other.dropped)
         self.checksums += other.checksums
@@ -188,7 +187,7 @@ class Table:
                 yield from (column[:_SCANNED_FIRST] for column in columns)
                 yield from (column[_SCANNED_FIRST:] for column in columns if len(column) > _SCANNED_FIRST)
 
-    def read(
+    def read[R](
         self,
         fields: Sequence[str],
         function: Callable[[Batch], R],

@@ -244,7 +244,7 @@ def cells_to_arrow(cells: Any, numeric: bool = False) -> pa.Array:
     """Python's values as one column. Where they mix, all become text, and fractions can be read in only one way."""
     try:
         return pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         exact = (f"{cell:.17e}" if numeric and isinstance(cell, float) and cell % 1 > 0 else cell for cell in cells)
         return pa.array(list(map(id_text, exact)), pa.string())
 

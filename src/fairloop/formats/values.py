@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +12,6 @@ import pyarrow.compute as pc
 from fairloop.core.read_options import ReadOptions
 from fairloop.formats.batch import Batch, as_text, blank, is_text, matches
 from fairloop.formats.columns import words
-
-T = TypeVar("T")
 
 NUMERIC_FIELDS = ("plays", "score", "rank", "timestamp")
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
@@ -41,7 +38,7 @@ class Notation:
         """`scan` gives the input's columns of some fields, piece by piece from its start."""
         self._scan, self._options = scan, options
 
-    def _first(self, fields: Sequence[str], proof: Callable[[pa.Array], T | None]) -> T | None:
+    def _first[T](self, fields: Sequence[str], proof: Callable[[pa.Array], T | None]) -> T | None:
         return next((answer for column in self._scan(fields) if (answer := proof(column)) is not None), None)
 
     @cached_property

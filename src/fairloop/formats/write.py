@@ -4,7 +4,7 @@ import csv
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ from fairloop.formats.spreadsheet import csv_lines, escaped, for_spreadsheet, un
 from fairloop.formats.table import is_path
 
 LIST_COLUMNS = ("user", "item", "rank", "group", "model_score")
-Encoded: TypeAlias = Any  # a table for Parquet; for text, its header and its rows as bytes
+type Encoded = Any  # a table for Parquet; for text, its header and its rows as bytes
 _PART_ROWS = 10_000_000
 
 
@@ -81,7 +81,7 @@ def _header(file: Path, kind: str) -> list[str]:
             return pyarrow.parquet.read_schema(file).names
         with pa.input_stream(str(file)) as stream:
             return next(csv.reader([stream.read(1 << 16).partition(b"\n")[0].decode()], delimiter=kind))
-    except (pa.ArrowException, OSError, UnicodeError, csv.Error):
+    except pa.ArrowException, OSError, UnicodeError, csv.Error:
         return []
 
 

@@ -47,13 +47,13 @@ class Bounds(Options):
     bounds: tuple[Bound, ...] = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _name_known_parts(self) -> "Bounds":
+    def _name_known_parts(self) -> Bounds:
         if any(bound.goal >= len(self.goals) or bound.surface not in self.surfaces for bound in self.bounds):
             raise ValueError("a bound names a goal or a surface that is not there")
         return self
 
     @classmethod
-    def on_all_lists(cls, goals: Sequence[Goal]) -> "Bounds":
+    def on_all_lists(cls, goals: Sequence[Goal]) -> Bounds:
         """For goals that have a number and no scope."""
         bounds = (Bound(goal=number, wanted=goal.share or 0) for number, goal in enumerate(goals))
         return cls(goals=tuple(goals), bounds=tuple(bounds))
@@ -111,13 +111,13 @@ class Bounds(Options):
     def floors(self) -> list[bool]:
         return [self.goals[bound.goal].floor for bound in self.bounds]
 
-    def part_of_the_way(self, origins: Sequence[float], part: float) -> "Bounds":
+    def part_of_the_way(self, origins: Sequence[float], part: float) -> Bounds:
         """Each bound moved towards the share that it starts from, unless that meets it already."""
         signs = np.where(self.floors, 1, -1)
         lacking = np.nan_to_num(signs * (self.wanted - origins)).clip(0)
         return self.wanting(self.wanted - signs * (1 - part) * lacking)
 
-    def wanting(self, shares: Sequence[float] | np.ndarray) -> "Bounds":
+    def wanting(self, shares: Sequence[float] | np.ndarray) -> Bounds:
         pairs = zip(self.bounds, shares, strict=True)
         bounds = tuple(bound.model_copy(update={"wanted": float(share)}) for bound, share in pairs)
         return Bounds(goals=self.goals, surfaces=self.surfaces, bounds=bounds)

@@ -34,7 +34,7 @@ class Cells:
     occurring: np.ndarray  # the crossing's numbers, rising
 
     @classmethod
-    def of(cls, crossing: Crossing, lists: SuppliedLists | int, runner: Runner) -> tuple["Cells", Visits]:
+    def of(cls, crossing: Crossing, lists: SuppliedLists | int, runner: Runner) -> tuple[Cells, Visits]:
         """`lists` may be a count of listeners, to each of whom a model gives one list."""
         if isinstance(lists, int):
             parts = [_visits(crossing, ListIndex.of(rows)) for rows in block_ranges(lists)]

@@ -38,7 +38,7 @@ class Question:
     whole: np.ndarray
 
     @classmethod
-    def of(cls, sample: LabelSample, wanted: np.ndarray, of_all: bool = False) -> "Question":
+    def of(cls, sample: LabelSample, wanted: np.ndarray, of_all: bool = False) -> Question:
         """`wanted` flags some of the sample's groups. They are a share of the labelled, or else of all."""
         groups = sample.groups
         return cls(sample, groups.item_shares(wanted), groups.item_shares(groups.labelled | of_all))

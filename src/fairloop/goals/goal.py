@@ -33,7 +33,7 @@ class Goal(Options):
     on: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
     @classmethod
-    def of(cls, written: str) -> "Goal":
+    def of(cls, written: str) -> Goal:
         text = " ".join(written.split())
 
         def refuse(problem: str) -> FairloopError:
@@ -61,7 +61,7 @@ class Goal(Options):
         )
 
     @classmethod
-    def floor_of(cls, group: str, share: float) -> "Goal":
+    def floor_of(cls, group: str, share: float) -> Goal:
         """What `target:GROUP=SHARE` is short for."""
         return cls(text=f"{group}>={share:.12g}", groups=(group,), share=share)
 

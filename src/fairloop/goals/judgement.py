@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_matrix, vstack
@@ -15,7 +15,6 @@ from fairloop.goals.terms import Terms, add_up
 from fairloop.moments import Moments
 
 Verdict = Literal["met", "missed", "open"]
-Amount = TypeVar("Amount", float, np.ndarray)
 ROUNDING = 1e-9
 _POINT = 0.01
 
@@ -25,7 +24,9 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=("missed", "open", "met").index, default="open")
 
 
-def whatever_is_missing(inside: Amount, labelled: Amount, missing: Amount) -> tuple[Amount, Amount]:
+def whatever_is_missing[Amount: (float, np.ndarray)](
+    inside: Amount, labelled: Amount, missing: Amount
+) -> tuple[Amount, Amount]:
     """The least and the most that a group's share could be, from exposure that is sure and that which is missing."""
     return inside / (labelled + missing), (inside + missing) / (labelled + missing)
 
@@ -41,7 +42,7 @@ class Share(NamedTuple):
     listeners: int
     estimated: Estimated | None = None
 
-    def by_sample(self, found: Estimated | None) -> "Share":
+    def by_sample(self, found: Estimated | None) -> Share:
         if found is None:
             return self
         ends = found.over_listeners(max(self.high - self.value, self.value - self.low))
@@ -74,7 +75,7 @@ class ByList(NamedTuple):
     entries: csr_matrix | None  # the exposure of lists by the entries of a label sample
 
     @classmethod
-    def of(cls, terms: Terms, block: Block, items: np.ndarray, weights: np.ndarray) -> "ByList":
+    def of(cls, terms: Terms, block: Block, items: np.ndarray, weights: np.ndarray) -> ByList:
         """`items` are those in the shown places."""
         cells, listeners = block.cells, block.index.listeners
         kinds, lists = terms.kinds, np.arange(len(items), dtype=np.int32)
@@ -93,7 +94,7 @@ class ByList(NamedTuple):
         )
 
     @classmethod
-    def joined(cls, parts: Sequence["ByList"]) -> "ByList":
+    def joined(cls, parts: Sequence[ByList]) -> ByList:
         *arrays, entries = zip(*parts, strict=True)
         return cls._make([*map(np.concatenate, arrays), None if entries[0] is None else vstack(entries, "csr")])
 
@@ -109,7 +110,7 @@ class Evidence:
     entries: csr_matrix | None
 
     @classmethod
-    def of(cls, lists: ByList, count: int) -> "Evidence":
+    def of(cls, lists: ByList, count: int) -> Evidence:
         """For `count` bounds."""
         bounds, inside, labelled = lists.bounds, lists.inside, lists.labelled
         if (lists.listeners[1:] <= lists.listeners[:-1]).any():  # some listener may have several lists
@@ -125,7 +126,7 @@ class Evidence:
         entries = None if lists.entries is None else sum(added_up(lists.entries, own, count) for own in lists.bounds.T)
         return cls(moments, missing, whole, np.array(sure), entries)
 
-    def __add__(self, other: "Evidence") -> "Evidence":
+    def __add__(self, other: Evidence) -> Evidence:
         entries = None if self.entries is None else self.entries + other.entries
         sums = self.missing + other.missing, self.whole + other.whole, self.sure + other.sure
         return Evidence(self.moments + other.moments, *sums, entries)
@@ -135,7 +136,7 @@ class Evidence:
         with np.errstate(invalid="ignore"):
             least, most = whatever_is_missing(inside, labelled, self.missing)
         columns = np.clip([value, value - half, value + half, least, most], 0, 1).tolist()
-        return list(map(Share, *columns, self.moments.listeners.astype(int).tolist()))
+        return list(map(Share, *columns, self.moments.listeners.astype(int).tolist(), strict=True))
 
     def shares(self, terms: Terms) -> list[Share]:
         """For all artists where a label sample can estimate that, and otherwise among the labelled."""

@@ -42,7 +42,7 @@ class Kinds:
     questions: Sequence[Question | None]  # for each goal, what a label sample can estimate of it
 
     @classmethod
-    def of(cls, goals: Sequence[Goal], catalogue: Catalogue) -> "Kinds":
+    def of(cls, goals: Sequence[Goal], catalogue: Catalogue) -> Kinds:
         attributes = [attribute_of(goal, catalogue) for goal in goals]
         tables = [values_inside(goal, catalogue) for goal in goals]
         of_items = np.zeros(len(catalogue.groups.codes), np.intp)

@@ -95,4 +95,13 @@ def to_label(exposure: np.ndarray, item_plays: np.ndarray | None, catalogue: Cat
     order = order[artists.missing[order]]
     covered = np.cumsum(exposure[order]) / (exposure[order].sum() or 1)
     order = order[:_TO_LABEL]
-    return list(map(ToLabel, *artists.about(order), exposure[order].tolist(), covered.tolist(), plays[order].tolist()))
+    return list(
+        map(
+            ToLabel,
+            *artists.about(order),
+            exposure[order].tolist(),
+            covered.tolist(),
+            plays[order].tolist(),
+            strict=True,
+        )
+    )

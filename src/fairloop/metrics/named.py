@@ -24,9 +24,7 @@ class NamedSums:
     by_item: np.ndarray  # groups by items: the exposure that an item has as a member
 
     @classmethod
-    def of(
-        cls, terms: Terms, catalogue: Catalogue, block: Block, items: np.ndarray, weights: np.ndarray
-    ) -> "NamedSums":
+    def of(cls, terms: Terms, catalogue: Catalogue, block: Block, items: np.ndarray, weights: np.ndarray) -> NamedSums:
         """`items` are those in the shown places."""
         goals, lists, gap = terms.bounds.goals, ByList.of(terms, block, items, weights), None
         if block.history is not None:
@@ -47,7 +45,7 @@ class NamedSums:
         by_item = np.array([exposure(own, weights, len(catalogue.groups.codes)) for own in members])
         return cls(Evidence.of(lists, len(goals)), gap, by_item)
 
-    def __add__(self, other: "NamedSums") -> "NamedSums":
+    def __add__(self, other: NamedSums) -> NamedSums:
         gap = self.gap and other.gap and self.gap + other.gap
         return NamedSums(self.exposure + other.exposure, gap, self.by_item + other.by_item)
 

@@ -21,7 +21,7 @@ class Prices:
     ndcg: Moments | None  # of each rule's lists, and of the recommender's own
 
     @classmethod
-    def of(cls, listeners: ListenerSums, orders: Sequence[np.ndarray], as_listed: np.ndarray) -> "Prices":
+    def of(cls, listeners: ListenerSums, orders: Sequence[np.ndarray], as_listed: np.ndarray) -> Prices:
         block, gauge, groups = listeners.block, listeners.gauge, listeners.gauge.groups
         kinds, marks = (
             (1 + 2 * groups.labelled + 4 * groups.promoted).astype(np.uint8),
@@ -46,6 +46,6 @@ class Prices:
             ndcg = Moments.of([gains[:-1], counted, gains[-1], counted])
         return cls(totals[:3], totals[4], listeners.listed.sum(), ndcg)
 
-    def __add__(self, other: "Prices") -> "Prices":
+    def __add__(self, other: Prices) -> Prices:
         ndcg = self.ndcg and other.ndcg and self.ndcg + other.ndcg
         return Prices(self.weights + other.weights, self.given_up + other.given_up, self.lists + other.lists, ndcg)

@@ -37,4 +37,4 @@ def draw(exposure: np.ndarray, catalogue: Catalogue, count: int, seed: int) -> l
     chances = chances_of(exposure[order], count)
     numbers = hashed(seed, "label sample", catalogue.artists.ids.ids.take(order).to_pylist())
     places = np.sort(np.argsort(np.where(chances < 1, numbers / chances, -1), kind="stable")[:count])
-    return list(map(Sampled, *catalogue.artists.about(order[places]), chances[places].tolist()))
+    return list(map(Sampled, *catalogue.artists.about(order[places]), chances[places].tolist(), strict=True))

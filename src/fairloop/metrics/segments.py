@@ -52,7 +52,7 @@ class Breakdown:
     pooled: int  # the listeners of the last
 
     @classmethod
-    def of(cls, by: str, names: Sequence[Sequence[str]], cells: np.ndarray, listeners: np.ndarray) -> "Breakdown":
+    def of(cls, by: str, names: Sequence[Sequence[str]], cells: np.ndarray, listeners: np.ndarray) -> Breakdown:
         """From each dimension's names, and the rising cells that occur with their counts of listeners."""
         small = listeners < LEAST_IN_SEGMENT
         too_fine = listeners[small].sum() > _MOST_POOLED * listeners.sum() or (~small).sum() > MAX_SEGMENTS
@@ -71,7 +71,7 @@ class Breakdown:
     @classmethod
     def _of_named(
         cls, by: str, named: np.ndarray, order: list[str], cells: np.ndarray, listeners: np.ndarray, small: np.ndarray
-    ) -> "Breakdown":
+    ) -> Breakdown:
         """`named` is each cell's segment, and `order` has the segments as they are to be listed."""
         own = ~small & (named != OTHERS)
         numbers = {

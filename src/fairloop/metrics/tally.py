@@ -45,7 +45,7 @@ class Kept(NamedTuple):
     tops: np.ndarray  # groups by listeners, or by lists
     bottoms: np.ndarray  # likewise, or one row for all groups
 
-    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "Kept":
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> Kept:
         return Kept(self.groups, function(self.tops), function(self.bottoms))
 
 
@@ -73,7 +73,7 @@ class ShownLists(KnowsItems):
     round: int = 0
 
     @classmethod
-    def of(cls, listeners: ListenerSums, order: np.ndarray) -> "ShownLists":
+    def of(cls, listeners: ListenerSums, order: np.ndarray) -> ShownLists:
         """`order` gives each place's candidate."""
         block, gauge = listeners.block, listeners.gauge
         return cls(

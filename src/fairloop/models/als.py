@@ -124,7 +124,7 @@ class _Side:
     used: int  # columns of `factors`; the rest pad a row to whole vectors
 
     @classmethod
-    def of(cls, weights: Any, factors: int) -> "_Side":
+    def of(cls, weights: Any, factors: int) -> _Side:
         weights = weights.tocsr()
         rows, indptr = weights.shape[0], weights.indptr.astype(np.int64)
         cost = indptr + _ROW_COST * np.arange(rows + 1)

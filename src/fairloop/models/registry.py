@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from fairloop.core.components import Component
 from fairloop.core.errors import FairloopError
@@ -15,12 +15,11 @@ from fairloop.models.baselines import Popular, Random
 from fairloop.models.ease import fit_ease
 from fairloop.models.scorers import Fit, Scorer
 
-Own = TypeVar("Own", bound=Options)
 Grid = Mapping[str, tuple[float, ...]]
 
 
 @dataclass(frozen=True)
-class Entry(Generic[Own]):
+class Entry[Own: Options]:
     options: type[Own]
     fit: Callable[[Own, Fit], Scorer]
     memory: Callable[[Own, int, int], int] = lambda options, listeners, items: 68 * (listeners + 3 * items)
@@ -84,7 +83,7 @@ class Model:
     def fit(self, fit: Fit) -> Scorer:
         return self.entry.fit(self.options, fit)
 
-    def with_options(self, values: Mapping[str, float]) -> "Model":
+    def with_options(self, values: Mapping[str, float]) -> Model:
         return replace(self, options=type(self.options)(**dict(self.options) | dict(values)))
 
     @property

@@ -153,7 +153,7 @@ class Lister:
         self._depth = max(1, min(depth, self._listable))
         self._pools = 1 + max((tile.pool for tile in tiles.tiles), default=0)
 
-    def at_depth(self, depth: int) -> "Lister":
+    def at_depth(self, depth: int) -> Lister:
         return Lister(self._tiles, depth)
 
     def top(self, rows: Rows, exclude: csr_matrix) -> Lists:
@@ -192,7 +192,7 @@ class OneOrder:
         self._sizes = np.bincount(pools[self._order], minlength=1)
         self._ranks[np.argsort(pools[self._order], kind="stable")] = np.concatenate(list(map(np.arange, self._sizes)))
 
-    def at_depth(self, depth: int) -> "OneOrder":
+    def at_depth(self, depth: int) -> OneOrder:
         return OneOrder(self._scores[:-1], self._pools, depth)
 
     def top(self, rows: Rows, exclude: csr_matrix) -> Lists:

@@ -22,7 +22,7 @@ _REHEARSAL = {
     },
     "layer": [{"mark": mark} for mark in ("bar", "line", "point", "rule", "text")],
 }
-_helpers: list["subprocess.Popen[bytes]"] = []  # the one that is running, if any
+_helpers: list[subprocess.Popen[bytes]] = []  # the one that is running, if any
 
 
 def to_svg(spec: str) -> str:

@@ -28,7 +28,7 @@ class Grid(NamedTuple):
     rows: list[list[Cell]]  # the first column names the row
 
     @classmethod
-    def of(cls, header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> "Grid":
+    def of(cls, header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Grid:
         """Without the columns that are empty."""
         kept = [place for place in range(len(header)) if any(row[place].text for row in rows)]
         return cls([header[place] for place in kept], [[row[place] for place in kept] for row in rows])

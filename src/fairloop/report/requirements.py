@@ -31,7 +31,7 @@ class _Requirement(NamedTuple):
     value: float
 
     @classmethod
-    def of(cls, text: str, attribute: str, groups: Collection[str], own_metrics: Collection[str]) -> "_Requirement":
+    def of(cls, text: str, attribute: str, groups: Collection[str], own_metrics: Collection[str]) -> _Requirement:
         if not (parts := _WRITTEN.fullmatch(text)) or re.search(r"[1-9]\d*,\d{3}$", parts[4]):
             raise FairloopError(
                 f"--require {text}: write METRIC[:GROUP]>=VALUE or <=, in quotes, as in 'exposure:female>=0.4'."

@@ -75,7 +75,7 @@ class Results:
         return self._tables[name]
 
     @cached_property
-    def worlds(self) -> list["Results"]:
+    def worlds(self) -> list[Results]:
         """This model in each scenario that has it."""
         others = (one for one in self.record.scenarios[1:] if self.model in one.models)
         return [self, *(Results(self.run, self.model, scenario) for scenario in others)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -23,7 +23,6 @@ _RESULTS = (*(f"{name}.csv" for name in TABLES), "lasting.csv", "costs.csv", "re
 _PLACES = (*_RESULTS, "figures", EXPORT, "progress", SECOND_RUN)
 _PROGRESS = re.compile(rf"({re.escape(PARTIAL)}\w+-)?((tuned-)?[\d-]+\.(json|npz)|(listens|factors|artists)-\w+\.npz)")
 _LOCK = ".lock"
-R = TypeVar("R", bound=Record)
 
 
 @contextmanager
@@ -111,7 +110,7 @@ class RunFolder:
     def save(self, name: str, record: Record) -> None:
         write_text(self.path / "progress" / f"{name}.json", record.model_dump_json())
 
-    def record(self, name: str, kind: type[R]) -> R:
+    def record[R: Record](self, name: str, kind: type[R]) -> R:
         with self._reading(f"{name}.json") as file:
             return kind.model_validate_json(file.read_bytes())
 

@@ -84,7 +84,7 @@ class Run:
     tables: Mapping[str, pd.DataFrame]
 
     @classmethod
-    def open(cls, folder: Path) -> "Run":
+    def open(cls, folder: Path) -> Run:
         record = read_record(folder)
         if not record.outcomes and record.finished:
             raise FairloopError(f"{folder / 'run.json'} is damaged: it has no outcomes.")
@@ -93,7 +93,7 @@ class Run:
         return cls.of(record, folder)
 
     @classmethod
-    def of(cls, record: RunRecord, folder: Path) -> "Run":
+    def of(cls, record: RunRecord, folder: Path) -> Run:
         tables, attributes = {}, record.data.attribute.split(",")
         for name, columns in TABLES.items():
             file = folder / f"{name}.csv"

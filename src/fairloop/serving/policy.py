@@ -6,7 +6,7 @@ import json
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, PrivateAttr, ValidationError
 
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 3
-S = TypeVar("S", bound=Settings)
 SavedRule = Annotated[
     Keep | Shift | Balanced | Offsets | FormerOffsets | Minimums | Quota | Calibrated, Field(discriminator="kind")
 ]
@@ -69,7 +68,7 @@ class SavedPolicy(Options):
     _unfit: str = PrivateAttr("")  # why it must not be saved
 
     @classmethod
-    def of(cls, strategy: Strategy, rule: Rule, settings: ListSettings, data: Dataset, unfit: str) -> "SavedPolicy":
+    def of(cls, strategy: Strategy, rule: Rule, settings: ListSettings, data: Dataset, unfit: str) -> SavedPolicy:
         lists = next(iter(data.lists.values()), None)
         policy = cls(
             strategy=strategy.name,
@@ -154,7 +153,7 @@ class SavedPolicy(Options):
 
         return query(self, Tables(recs, as_tuple(labels), items, listeners))
 
-    def offsets(self, labels: OneOrMore[LabelInput], **reading: Any) -> "pd.DataFrame":
+    def offsets(self, labels: OneOrMore[LabelInput], **reading: Any) -> "pd.DataFrame":  # noqa: UP037
         """What `target` or `spread` adds to each item's score, as `Policy(self, labels, ...).offsets()` gives it."""
         from fairloop.serving.service import Policy
 
@@ -170,7 +169,7 @@ class SavedPolicy(Options):
             temporary.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
     @classmethod
-    def open(cls, source: "FilePath | SavedPolicy") -> "SavedPolicy":
+    def open(cls, source: FilePath | SavedPolicy) -> SavedPolicy:
         if isinstance(source, SavedPolicy):
             return source
         try:
@@ -187,7 +186,7 @@ class SavedPolicy(Options):
         except (json.JSONDecodeError, UnicodeError) as error:
             raise FairloopError(f"{source} is not a policy: {error}.") from None
 
-    def settings_for(self, settings: S) -> S:
+    def settings_for[S: Settings](self, settings: S) -> S:
         """The settings with the policy's own groups; to lift other groups would be another policy."""
         own: dict[str, str | tuple[str, ...]] = {
             "attribute": self.attribute,

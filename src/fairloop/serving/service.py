@@ -138,7 +138,7 @@ class Policy:
         """The stored rule as a query; see `SavedPolicy.sql`."""
         return self.saved.sql(recs, labels, items, listeners)
 
-    def offsets(self) -> "pd.DataFrame":
+    def offsets(self) -> "pd.DataFrame":  # noqa: UP037
         """What `target` or `spread` now adds to each item's score: item, any columns that the goals go by, and offset.
 
         An item that is not in it gets 0. In those columns `unknown` stands for a blank, and `others` for any value that

@@ -59,7 +59,7 @@ def _downloads(known: DataSet, url: str, http: Http) -> list[tuple[str, str, str
             (file["key"], f"{url}/files/{quote(file['key'], safe='')}/content", file["checksum"].removeprefix("md5:"))
             for file in files
         ]
-    except (LookupError, TypeError, AttributeError):
+    except LookupError, TypeError, AttributeError:
         raise FairloopError(f"{url} is not a Zenodo record with files.") from None
 
 

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 
 from fairloop.core.errors import FairloopError
 
-R = TypeVar("R")
 # MusicBrainz at times refuses over half of all searches, so one request is tried for about ten minutes.
 ATTEMPTS = 16
 FIRST_PAUSE = 1.0  # seconds; it doubles with each attempt, up to 60 times this
@@ -41,7 +40,7 @@ class Http:
     def _note(self, response: httpx.Response | None = None) -> None:
         self._last = time.monotonic()
 
-    def get(self, url: str, read: Callable[[httpx.Response], R], params: dict[str, Any] | None = None) -> R | None:
+    def get[R](self, url: str, read: Callable[[httpx.Response], R], params: dict[str, Any] | None = None) -> R | None:
         """What `read` makes of the answer, or None where the server has no such thing."""
         for attempt in range(ATTEMPTS):
             pause = FIRST_PAUSE * min(2**attempt, 60)
@@ -69,7 +68,7 @@ class Http:
             response.read()
             try:
                 return dict(response.json())
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 raise FairloopError(f"{url} did not answer in JSON. Check the address.") from None
 
         return self.get(url, read, params)

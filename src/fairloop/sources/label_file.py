@@ -33,7 +33,7 @@ def read_entries(output: Path) -> dict[str, Entry]:
                     id: replace(entry, artist=id, name=name)
                     for entry, id, name in zip(entries, ids, names, strict=True)
                 }
-    except (ValueError, TypeError, csv.Error):
+    except ValueError, TypeError, csv.Error:
         pass
     raise FairloopError(
         f"{output} exists, and is not as `fairloop labels` writes it. "

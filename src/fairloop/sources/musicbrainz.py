@@ -30,7 +30,7 @@ class Artist(NamedTuple):
     members: Sequence[str] | None = None  # None until the relations have been seen
 
     @classmethod
-    def of(cls, entry: Mapping[str, Any]) -> "Artist":
+    def of(cls, entry: Mapping[str, Any]) -> Artist:
         members = None
         if "relations" in entry:
             ties = [
@@ -173,7 +173,7 @@ class Dump:
                         progress("reading the dump", raw.tell(), size)
         except DAMAGED as error:
             raise FairloopError(f"{path} cannot be read ({error}).") from None
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             raise FairloopError(f"{path}, line {number}: not an artist of MusicBrainz's JSON dump.") from None
         if not self._by_id:
             raise FairloopError(f"{path} holds no artists. Give artist.tar.xz from MusicBrainz's JSON dumps.")

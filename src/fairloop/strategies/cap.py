@@ -23,7 +23,7 @@ class ArtistCap:
     most: int
 
     @classmethod
-    def of(cls, catalogue: Catalogue, most: int | None) -> "ArtistCap | None":
+    def of(cls, catalogue: Catalogue, most: int | None) -> ArtistCap | None:
         """None where it could drop nothing."""
         if most and catalogue.level == "track" and not catalogue.mapped:
             raise FairloopError("--max-per-artist needs the tracks' artists. Give a map with --items.")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from fairloop.goals.kinds import Kinds
 from fairloop.goals.membership import members
 from fairloop.goals.terms import Terms
 from fairloop.strategies.hashes import KnownHashes
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +35,7 @@ class Context(KnowsItems):
     cells: Sequence[Cell] = ONE_CELL  # a block gives each list's place among these
     _of_catalogue: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
-    def once(self, key: Hashable, work_out: Callable[[], T]) -> T:
+    def once[T](self, key: Hashable, work_out: Callable[[], T]) -> T:
         """For what depends on the catalogue alone. A copy of the context shares it."""
         return remembered(self._of_catalogue, key, work_out)
 
@@ -45,7 +43,7 @@ class Context(KnowsItems):
     def _of_cells(self) -> dict[Hashable, Any]:
         return {}
 
-    def of_cells(self, key: Hashable, work_out: Callable[[], T]) -> T:
+    def of_cells[T](self, key: Hashable, work_out: Callable[[], T]) -> T:
         """For what also depends on the cells."""
         return remembered(self._of_cells, key, work_out)
 
@@ -75,7 +73,7 @@ class Context(KnowsItems):
         return self.of_cells(("terms", bounds.key), lambda: Terms(bounds, self.kinds(bounds.goals), self.cells))
 
 
-def remembered(known: dict[Hashable, Any], key: Hashable, work_out: Callable[[], T]) -> T:
+def remembered[T](known: dict[Hashable, Any], key: Hashable, work_out: Callable[[], T]) -> T:
     """Of two threads that work it out at once, both get the first one's."""
     return known[key] if key in known else known.setdefault(key, work_out())
 

@@ -38,7 +38,7 @@ class Labelled:
         self._places: dict[int, np.ndarray] = {}
         self._queues: dict[Hashable, Queues] = {}
 
-    def only_best(self, names: tuple[str, ...]) -> "Labelled":
+    def only_best(self, names: tuple[str, ...]) -> Labelled:
         """As a model offers them to a strategy for these groups alone: of each class, a list's length.
 
         A block holds the candidates of all its strategies. One that could tell would depend on its company.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,6 @@ from fairloop.strategies.offsets.contenders import Contenders
 from fairloop.strategies.offsets.rule import Offsets
 from fairloop.strategies.reranking import Reranking
 
-T = TypeVar("T")
 SAMPLE = 12_000  # lists, which are enough for all but the last step of a fit
 _USUAL_LENGTH = 400  # longer lists are sampled less often, in proportion
 _ROWS = 3000  # in a block of lists in memory
@@ -116,16 +115,16 @@ class Offered:
     def shown(self) -> int:
         return min(self.context.shown, self.lists.longest)
 
-    def once(self, key: Hashable, work_out: Callable[[], T]) -> T:
+    def once[T](self, key: Hashable, work_out: Callable[[], T]) -> T:
         return remembered(self._known, key, work_out)
 
-    def as_for(self, shown: int, seed: int, by_score: bool) -> "Offered":
+    def as_for(self, shown: int, seed: int, by_score: bool) -> Offered:
         """The same lists, as a policy sees them."""
         if (shown, seed, by_score) == (self.context.shown, self.context.seed, self.by_score):
             return self
         return Offered(self.lists, replace(self.context, shown=shown, seed=seed), by_score, self.runner, self.progress)
 
-    def map(self, function: Callable[[Reranking], T]) -> list[T]:
+    def map[T](self, function: Callable[[Reranking], T]) -> list[T]:
         """Read the lists, and apply a function to each block. It may be sent to a cluster."""
         shared, blocks, results = self.runner.share((self.lists, self.context, function)), self.lists.blocks, []
         for result in self.runner.map(_apply, ((shared, number) for number in range(blocks))):
@@ -146,7 +145,7 @@ class Offered:
         return self._hashes.of(self.context.seed, purpose, listeners)
 
     @contextmanager
-    def passes(self, blocks: Sequence[T]) -> Iterator[Callable[[Callable[[T], np.ndarray]], Any]]:
+    def passes[T](self, blocks: Sequence[T]) -> Iterator[Callable[[Callable[[T], np.ndarray]], Any]]:
         """Give a function that adds up what another gives for each block in memory, on this machine's threads."""
         tasks = [blocks[first::_TASKS] for first in range(min(_TASKS, len(blocks)))]
         if len(tasks) == 1 or self.runner.threads == 1:
@@ -156,7 +155,7 @@ class Offered:
             yield lambda function: sum(pool.map(lambda task: sum(map(function, task)), tasks))
 
     @cached_property
-    def sample(self) -> "Offered":
+    def sample(self) -> Offered:
         """In memory. It is all the lists where they are few."""
         if isinstance(self.lists, InMemory):
             return self
@@ -164,7 +163,7 @@ class Offered:
         return Offered(InMemory(parts, self.lists.user_ids), self.context, self.by_score, Runner(self.runner.threads))
 
 
-def _apply(shared: tuple[Blocks, Context, Callable[[Reranking], T]], number: int) -> T:
+def _apply[T](shared: tuple[Blocks, Context, Callable[[Reranking], T]], number: int) -> T:
     lists, context, function = shared
     return function(Reranking(lists.read(number), context))
 

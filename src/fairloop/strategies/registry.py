@@ -21,7 +21,7 @@ from fairloop.strategies.training import Trained, Training, combined, divided, u
 def _number(text: str, spec: Component, most: int | None = 1) -> Fraction:
     try:
         value = Fraction(text.strip() if len(text) < 30 and "e" not in text.lower() else "")
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         value = Fraction(-1)
     if value < 0 or (most and value > most):
         kind, example = (f"from 0 to {most:,}", "0.5" if most == 1 else "2") if most else ("of at least 0", "7")

@@ -94,7 +94,7 @@ class Minimums(Rule):
     minimums: tuple[int, ...] = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _rise_by_one_at_most(self) -> "Minimums":
+    def _rise_by_one_at_most(self) -> Minimums:
         if not set(np.diff([0, *self.minimums])) <= {0, 1}:
             raise ValueError("minimums must start at 0 or 1 and rise by 1 at most")
         return self
@@ -112,7 +112,7 @@ class Quota(Rule):
     shares: dict[str, Fraction] = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _fit_in_one(self) -> "Quota":
+    def _fit_in_one(self) -> Quota:
         if min(self.shares.values()) < 0 or sum(self.shares.values()) > 1:
             raise ValueError("shares must not be negative, nor add up to more than 1")
         return self

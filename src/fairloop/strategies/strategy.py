@@ -48,7 +48,7 @@ class Aim:
     sample: Cells | None = None  # the label sample that they were fitted with
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> "Aim | None":
+    def of(cls, texts: Sequence[str]) -> Aim | None:
         """From what --goal was given."""
         return cls(read_goals(texts)) if texts else None
 

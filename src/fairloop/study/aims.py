@@ -70,7 +70,7 @@ class Aims:
         columns: Columns,
         same: Sequence[str],
         runner: Runner,
-    ) -> "Aims":
+    ) -> Aims:
         """A goal that cannot apply to the data is refused now."""
         written = [goal for aim in aims if not aim.stored for goal in aim.goals]
         goals = {goal.text: with_known_group(goal, data.catalogue, same) for goal in written}

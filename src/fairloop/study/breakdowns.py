@@ -73,7 +73,7 @@ class Breakdowns:
         return bool(self.of_listeners or self.of_lists)
 
     @classmethod
-    def of(cls, settings: RunSettings, data: Dataset, known: Columns, runner: Runner) -> "Breakdowns":
+    def of(cls, settings: RunSettings, data: Dataset, known: Columns, runner: Runner) -> Breakdowns:
         """The surface is always one. So is every column of --listeners, unless --by names some column."""
         asked, columns = asked_by(settings), known.of_listeners
         asked += [] if column_names(settings) else [(name,) for name in columns]

@@ -9,14 +9,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import scratch
 from fairloop.core.runner import Runner
 from fairloop.core.threads import thread_count
 
-R = TypeVar("R")
 _WAIT = 120  # seconds for a first worker to join
 
 
@@ -38,7 +37,7 @@ class ClusterRunner(Runner):
             warnings.filterwarnings("ignore", "Sending large graph")
             return self._client.submit(function, *arguments, pure=False)
 
-    def map(self, function: Callable[..., R], tasks: Iterable[tuple[Any, ...]]) -> Iterator[R]:
+    def map[R](self, function: Callable[..., R], tasks: Iterable[tuple[Any, ...]]) -> Iterator[R]:
         from distributed import Future, KilledWorker
 
         ahead = 4 * max(2, sum(self._client.nthreads().values()))

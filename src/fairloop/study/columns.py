@@ -24,7 +24,7 @@ class Columns:
     @classmethod
     def of(
         cls, settings: RunSettings | ListSettings, data: Dataset, names: Sequence[str], every: bool, runner: Runner
-    ) -> tuple["Columns", Dataset]:
+    ) -> tuple[Columns, Dataset]:
         """With `every`, all columns of --listeners are read. Also gives the data with the account of that file."""
         of_listeners: dict[str, Dimension] = {}
         if settings.listeners is not None:

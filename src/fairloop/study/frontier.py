@@ -100,7 +100,7 @@ class Swept:
     @classmethod
     def of(
         cls, rules: Mapping[Setting, Rule], lists: Reranking, listeners: ListenerSums, as_listed: np.ndarray
-    ) -> "Swept":
+    ) -> Swept:
         gauge, by_item = listeners.gauge, {}
         orders = [rule.reorder(lists, gauge.shown).order for rule in rules.values()]
         for place, setting in enumerate(rules):
@@ -109,7 +109,7 @@ class Swept:
                 by_item[place] = exposure(items, gauge.weights, len(gauge.groups.codes))
         return cls(Prices.of(listeners, orders, as_listed), by_item)
 
-    def __add__(self, other: "Swept") -> "Swept":
+    def __add__(self, other: Swept) -> Swept:
         return Swept(
             self.prices + other.prices, {place: own + other.exposure[place] for place, own in self.exposure.items()}
         )

@@ -83,7 +83,7 @@ class ChoiceModel:
     function: Callable[..., Any] = field(compare=False)
     needs_taste: bool = False
 
-    def start(self, taste: Factors | None) -> "ChoiceModel":
+    def start(self, taste: Factors | None) -> ChoiceModel:
         """For one round."""
         if self.spec.kind is None:
             return replace(self, function=self.spec.fresh())

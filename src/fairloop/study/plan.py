@@ -80,7 +80,7 @@ class Plan:
     _splits: dict[int, Split] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, settings: RunSettings, scenarios: Sequence[Scenario], data: Dataset, runner: Runner) -> "Plan":
+    def of(cls, settings: RunSettings, scenarios: Sequence[Scenario], data: Dataset, runner: Runner) -> Plan:
         require_labelled_items(data)
         aims = [aim for scenario in scenarios for aim in scenario.aims]
         data = with_attributes(data, aims)
@@ -150,7 +150,7 @@ class Plan:
             parts = self._splits[seed] = Split(training, held_out, times)
         return parts
 
-    def with_taste(self, progress: Progress) -> "Plan":
+    def with_taste(self, progress: Progress) -> Plan:
         """Fit the listeners' taste, once and on all real plays, if some scenario asks for it."""
         if not any(
             loop and (loop.listening.organic or loop.listening.choice.needs_taste)

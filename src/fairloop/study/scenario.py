@@ -63,7 +63,7 @@ class Learning:
         """How many of the earlier rounds the model of this one trains on."""
         return round if self.memory is None else min(round, self.memory)
 
-    def in_round(self, round: int) -> "Learning":
+    def in_round(self, round: int) -> Learning:
         """Equal for two memories that both still hold every earlier round."""
         return replace(self, memory=self.remembered(round))
 
@@ -97,7 +97,7 @@ class Scenario:
     strategies_chosen: bool = True  # or else they are the defaults, whose numbers are nobody's goal
 
     @classmethod
-    def of_run(cls, settings: RunSettings, has_plays: bool, name: str = BASE) -> "Scenario":
+    def of_run(cls, settings: RunSettings, has_plays: bool, name: str = BASE) -> Scenario:
         supplied = isinstance(settings, AuditSettings) and bool(settings.recs)
         if not has_plays and (settings.model or not supplied):
             raise FairloopError("Give PLAYS for the models to train on, or audit only lists, with --recs.")
@@ -117,13 +117,13 @@ class Scenario:
         return scenario._looping(settings) if isinstance(settings, SimulateSettings) else scenario
 
     @classmethod
-    def of_lists(cls, settings: ListSettings, strategy: Strategy, goals: Aim | None) -> "Scenario":
+    def of_lists(cls, settings: ListSettings, strategy: Strategy, goals: Aim | None) -> Scenario:
         scenario = cls(BASE, {strategy.name: strategy}, _listing(settings), goals=goals)
         if not isinstance(settings, RecommendSettings):
             return scenario
         return scenario._training([parse(settings.model)], settings, max(settings.n, settings.shown))
 
-    def _training(self, specs: list[Component], settings: TrainingOptions, shown: int) -> "Scenario":
+    def _training(self, specs: list[Component], settings: TrainingOptions, shown: int) -> Scenario:
         models = {spec.name: choose_model(spec, settings) for spec in specs}
         if models and shown > settings.depth:
             raise FairloopError(f"{shown} items are to be shown from lists of {settings.depth}. Raise --depth.")
@@ -132,7 +132,7 @@ class Scenario:
         listing = replace(self.listing, depth=settings.depth, exclude=settings.exclude)
         return replace(self, models=models, listing=listing, tune=settings.tune)
 
-    def _looping(self, settings: SimulateSettings) -> "Scenario":
+    def _looping(self, settings: SimulateSettings) -> Scenario:
         warm = settings.retrain == "warm"
         if warm and (cold := [model.name for model in self.models.values() if not model.entry.warm]):
             raise FairloopError(f"--retrain warm continues from factors, as with --model als; {cold[0]} cannot.")

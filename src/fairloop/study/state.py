@@ -17,7 +17,7 @@ class Listens(NamedTuple):
     items: np.ndarray
 
     @classmethod
-    def joined(cls, parts: Sequence["Listens"]) -> "Listens":
+    def joined(cls, parts: Sequence[Listens]) -> Listens:
         nothing = np.empty(0, np.int32)
         return cls(
             np.concatenate([nothing, *(part.listeners for part in parts)], dtype=np.int32),

@@ -141,6 +141,6 @@ def available() -> bool:
     vectors = aligned(1, 16)
     try:
         bounds(*pack_users(vectors, 4), pack_items(vectors, 4), aligned(ROWS, PANEL))
-    except (RuntimeError, NumbaError):
+    except RuntimeError, NumbaError:
         return False
     return True

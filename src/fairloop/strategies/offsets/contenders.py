@@ -43,7 +43,7 @@ class Contenders(NamedTuple):
         places: int,
         offered: int,
         pinned: np.ndarray | None = None,
-    ) -> "Contenders":
+    ) -> Contenders:
         """`kinds` and `values` are lists by candidates, and `values` may have one row for all.
 
         A candidate of a negative kind stays where it is, as a pinned one does. Of each of the `count` kinds, only the

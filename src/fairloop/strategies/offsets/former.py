@@ -45,7 +45,7 @@ class FormerOffsets(ScoredRule):
     """Each group's least exposure. A policy of format 1 knows it only from its strategy's name."""
 
     @model_validator(mode="after")
-    def _fit_the_groups(self) -> "FormerOffsets":
+    def _fit_the_groups(self) -> FormerOffsets:
         if self.shape and len(self.shape.others) != len(self.offsets) + 1:
             raise ValueError("shape.others needs one number for each group, and one more")
         if self.goal and set(self.goal) != set(self.lifts()):
@@ -63,7 +63,7 @@ class FormerOffsets(ScoredRule):
         """For each group, whether its goal changes any score."""
         return [bool(group.offset or self.unit) for group in self.offsets]
 
-    def at_most(self, number: int) -> "FormerOffsets":
+    def at_most(self, number: int) -> FormerOffsets:
         """With all candidates of one group first."""
         offsets = (
             GroupOffset(group=group, offset=1e300 * (place == number)) for place, group in enumerate(self.lifts())

@@ -34,7 +34,7 @@ class Exposure(Options):
     """Whether it counts as a miss."""
 
     @classmethod
-    def by_name(cls, bounds: Bounds, shares: Sequence[Share]) -> dict[str, "Exposure"]:
+    def by_name(cls, bounds: Bounds, shares: Sequence[Share]) -> dict[str, Exposure]:
         """Of the bounds whose lists show a labelled item."""
         return {
             name: cls(

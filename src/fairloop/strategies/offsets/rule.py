@@ -53,7 +53,7 @@ class Offsets(ScoredRule):
     """For each bound, what those are multiples of: the multiplier that `target` needs there."""
 
     @model_validator(mode="after")
-    def _fit_the_bounds(self) -> "Offsets":
+    def _fit_the_bounds(self) -> Offsets:
         bounds, surfaces = len(self.bounds.bounds), len(self.bounds.surfaces)
         holds = surfaces * (1 + max(held_attributes(self.bounds)))
         shaped = (bounds, len(self.bounds.goals)) if self.shape else (0, 0)

@@ -78,7 +78,7 @@ def solved(offered: Offered, rule: Offsets, slack: float = 1, free: np.ndarray |
         if slack > 1:
             break
         shares = shares_under(rule, bounds, offered)
-        lacking = np.array([*map(Share.shortfall, shares, bounds.wanted, bounds.floors)])
+        lacking = np.array([*map(Share.shortfall, shares, bounds.wanted, bounds.floors, strict=True)])
         moves = np.ones(len(shares), bool) if free is None else free[: len(shares)].copy()
         moves[list(rule.strained)] = False
         short, far = moves & (lacking > ROUNDING), moves & rule.acts() & (lacking < -PASSED_BY)
@@ -158,7 +158,9 @@ class _Search:
         self._scopes = [layout.terms.scope_of_cell[part.cells] for part in parts]
         self._units = np.array(rule.units)[layout.surfaces]  # of each multiplier
         self._scope_units = np.array(rule.units)[layout.terms.surface_of_scope]
-        as_given = reduce(np.add, map(self._by_kind, (part.contenders.given_kinds for part in parts), self._scopes))
+        as_given = reduce(
+            np.add, map(self._by_kind, (part.contenders.given_kinds for part in parts), self._scopes, strict=True)
+        )
         self._held = layout.sums(as_given) * layout.is_hold
         # The holds keep the missing exposure about where it is, so the dual takes what it adds as a constant.
         surplus, labelled = self._of_the_missing(as_given)
@@ -251,9 +253,7 @@ class _Search:
         }
         return _Attempt(rule.model_copy(update=update), problem.outside(found))
 
-    def _trial(
-        self, add_up: Callable[[Callable[["_Block"], np.ndarray]], np.ndarray], multipliers: np.ndarray
-    ) -> Trial:
+    def _trial(self, add_up: Callable[[Callable[[_Block], np.ndarray]], np.ndarray], multipliers: np.ndarray) -> Trial:
         layout = self._layout
         sums = add_up(partial(self._sums, layout.offsets(multipliers * self._units)))
         by_kind, totals = sums[:, :-1], sums[:, -1] / self._scope_units
@@ -266,7 +266,7 @@ class _Search:
     def _of_the_missing(self, by_kind: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
         return (0, 0) if self._missing is None else self._layout.of_the_missing(by_kind, self._missing)
 
-    def _sums(self, offsets: np.ndarray, block: "_Block") -> np.ndarray:
+    def _sums(self, offsets: np.ndarray, block: _Block) -> np.ndarray:
         """For each scope, the exposure of each kind, and then the lists' totals."""
         placed = block.contenders.placed(*with_ties(offsets, block.scopes, block.ties), self._weights)
         # Totals count from those of the first trial, or an outlier among the scores would round all else away.
