@@ -6,7 +6,8 @@ import pytest
 
 import fairloop
 from benchmarks.advice import filled_in, true_shares
-from tests.helpers import value
+from tests.helpers import LABELS, audit, value
+from tests.report.test_answers import crowd
 from tests.strategies.test_shipping_goals import by_list, in_sql
 
 GOAL = "female>=0.3"
@@ -90,3 +91,15 @@ def test_a_service_estimates_tracks_with_guests_as_rerank_does(hidden, here):
         policy.rerank(user, own.track, own.score)
     [served], [batch] = policy.status()["exposure"].values(), fitted.goals.itertuples()
     assert (served["value"], served["low"]) == pytest.approx((batch.value, batch.low))
+
+
+def test_a_goal_of_history_is_not_met_by_labels_that_understate_the_histories():
+    # Women have half of the lists. Of the histories they have a third of the labelled items, and in truth two thirds.
+    lists, history = crowd("F1", "M1", "U1", "U2"), crowd("F2 M2 M3 U3 U4 U5")
+    truth = pd.DataFrame({"item": ["U1", "U2", "U3", "U4", "U5"], "gender": ["m", "f", "f", "f", "f"]})
+    sample = filled_in(audit(lists, history).label_sample, truth)
+    by_sample = audit(lists, history, goal="female>=history", sampled=sample)
+    assert (by_sample.goals.wanted.item(), by_sample.answers["verdict"]) == (pytest.approx(1 / 3), "open")
+    lists_labelled = audit(lists, history, goal="female>=history", labels=[LABELS, truth[:2]])
+    assert (lists_labelled.answers["verdict"], lists_labelled.answers["label_next"]) == ("open", None)
+    assert audit(lists, history, goal="female>=history", labels=[LABELS, truth]).answers["verdict"] == "missed"

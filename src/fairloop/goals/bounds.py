@@ -20,7 +20,7 @@ from fairloop.formats.columns import column_key
 from fairloop.goals.cells import Cell, Visits
 from fairloop.goals.goal import Goal, whole_names
 from fairloop.goals.kinds import local_codes
-from fairloop.goals.membership import attribute_of, history_shares
+from fairloop.goals.membership import Histories, attribute_of
 
 NO_BOUND = -1
 Where = tuple[str | None, str | None]  # a surface and a segment
@@ -34,6 +34,8 @@ class Bound(Options):
     segment: str | None = None
     """A value of the goal's `each`, or `others` for all that have no bound of their own."""
     wanted: float = Field(ge=0, le=1)
+    leeway: tuple[float, float] = (0, 0)
+    """For a share of the histories, how much lower and higher it could be if none of their labels were missing."""
 
     @property
     def where(self) -> str:
@@ -177,7 +179,10 @@ class Survey:
         for number, goal in enumerate(goals):
             covered = self._covered(goal)
             wanted = self._wanted(goal, covered, catalogue, history)
-            bounds += [Bound(goal=number, surface=at[0], segment=at[1], wanted=wanted[at]) for at in covered]
+            bounds += [
+                Bound(goal=number, surface=surface, segment=segment, wanted=share, leeway=leeway)
+                for (surface, segment), (share, leeway) in wanted.items()
+            ]
         if len(surfaces := tuple(dict.fromkeys(self._surfaces))) > MAX_SEGMENTS:
             raise FairloopError(
                 f"{self._surface} gives {len(surfaces):,} surfaces, past the limit of {MAX_SEGMENTS}. Merge some, or "
@@ -289,25 +294,27 @@ class Survey:
         covered: Mapping[Where, list[int]],
         catalogue: Catalogue,
         history: csr_matrix | None,
-    ) -> dict[Where, float]:
-        """For `history`, the mean over the lists of the share in their listener's history."""
+    ) -> dict[Where, tuple[float, tuple[float, float]]]:
+        """Each bound's share and leeway. For `history`, the mean over the lists of the share in their listener's history."""
         if goal.share is not None:
-            return dict.fromkeys(covered, goal.share)
+            return dict.fromkeys(covered, (goal.share, (0, 0)))
         if history is None:
             raise goal.refusal("it needs the listeners' history. Give PLAYS, or --history to rerank.")
-        sums, counts = np.zeros((2, len(self.cells)))
+        sums = np.zeros((5, len(self.cells)))
         codes = local_codes(attribute_of(goal, catalogue), self.cells) if goal.local else np.zeros(len(self.cells))
         for start in range(0, len(self._visits.cells), _ROWS):
             listeners, cells, lists = (column[start : start + _ROWS] for column in self._visits)
-            shares, known = history_shares(goal, catalogue, history[listeners], codes[cells])
-            sums += np.bincount(cells, lists * shares, len(self.cells))
-            counts += np.bincount(cells, lists * known, len(self.cells))
-        if not counts.any():
+            histories = Histories.of(goal, catalogue, history[listeners], codes[cells])
+            of_rows = *histories.shares(), *histories.ranges()
+            sums += [np.bincount(cells, lists * values, len(self.cells)) for values in of_rows]
+        if not sums[1].any():
             raise goal.refusal("no listener's history holds an artist with that label.")
         wanted, without_history = {}, 0.0 if goal.floor else 1.0  # which asks for nothing
         for where, own in covered.items():
             # An empty pool goes by its whole surface.
             rows = own or [cell for (surface, _), some in covered.items() if surface == where[0] for cell in some]
-            total = counts[rows].sum()
-            wanted[where] = min(1.0, sums[rows].sum() / total) if total else without_history
+            shares, with_labels, least, most, with_items = sums[:, rows].sum(axis=1)
+            share = min(1.0, shares / with_labels) if with_labels else without_history
+            leeway = (max(0, share - least / with_items), max(0, most / with_items - share)) if with_items else (0, 0)
+            wanted[where] = share, leeway
         return wanted

@@ -52,9 +52,13 @@ class Share(NamedTuple):
         """How far the value is from keeping a bound; negative where it passes it."""
         return wanted - self.value if floor else self.value - wanted
 
-    def verdict(self, wanted: float, floor: bool) -> Verdict:
-        """Met only if that holds within a point whatever the missing labels are, and missed if it fails whatever."""
-        at_worst, at_best = (self._replace(value=value) for value in (self.least, self.most)[:: 1 if floor else -1])
+    def verdict(self, wanted: float, floor: bool, leeway: tuple[float, float] = (0, 0)) -> Verdict:
+        """Met only if that holds within a point whatever the missing labels are, and missed if it fails whatever.
+
+        `leeway` is how much lower and higher those labels could make the bound itself.
+        """
+        lowest, highest = self._replace(value=self.least - leeway[1]), self._replace(value=self.most + leeway[0])
+        at_worst, at_best = (lowest, highest) if floor else (highest, lowest)
         if at_best.shortfall(wanted, floor) > ROUNDING:
             return "missed"
         holds = self.shortfall(wanted, floor) <= ROUNDING and at_worst.shortfall(wanted, floor) <= _POINT

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -54,8 +55,10 @@ def values_inside(goal: Goal, catalogue: Catalogue) -> np.ndarray:
 
 
 def can_be_estimated(goal: Goal, own_attribute: str) -> bool:
-    """A label sample is of the run's own attribute, and does not know to whom an artist is local."""
-    return not (goal.local or is_further(goal, own_attribute))
+    """A label sample is of the run's own attribute, and does not know to whom an artist is local. It says too little
+    of the histories, and a share of labelled histories can only be set against one of labelled lists.
+    """
+    return not (goal.local or goal.share is None or is_further(goal, own_attribute))
 
 
 def question_of(goal: Goal, catalogue: Catalogue) -> Question | None:
@@ -106,18 +109,30 @@ def with_known_group(goal: Goal, catalogue: Catalogue, same: Sequence[str]) -> G
     return goal
 
 
-def history_shares(
-    goal: Goal, catalogue: Catalogue, history: csr_matrix, local_codes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of plays, the group's share of its labelled items, and whether it has any.
+class Histories(NamedTuple):
+    """For each row of plays, how many of its items are in a goal's group, are labelled, and are missing."""
 
-    `local_codes` has each row's own value of the attribute, which only a local group goes by.
-    """
-    attribute, count = attribute_of(goal, catalogue), history.shape[0]
-    rows, codes = np.repeat(np.arange(count), np.diff(history.indptr)), attribute.codes[history.indices]
-    inside = codes == local_codes[rows] if goal.local else values_inside(goal, catalogue)[codes]
-    labelled = np.bincount(rows, attribute.labelled[codes], count)
-    return np.bincount(rows, inside, count) / np.maximum(labelled, 1), labelled > 0
+    inside: np.ndarray
+    labelled: np.ndarray
+    missing: np.ndarray
+
+    @classmethod
+    def of(cls, goal: Goal, catalogue: Catalogue, history: csr_matrix, local_codes: np.ndarray) -> Histories:
+        """`local_codes` has each row's own value of the attribute, which only a local group goes by."""
+        attribute, count = attribute_of(goal, catalogue), history.shape[0]
+        rows, codes = np.repeat(np.arange(count), np.diff(history.indptr)), attribute.codes[history.indices]
+        inside = codes == local_codes[rows] if goal.local else values_inside(goal, catalogue)[codes]
+        flags = inside, attribute.labelled[codes], attribute.missing[history.indices]
+        return cls(*(np.bincount(rows, of_plays, count) for of_plays in flags))
+
+    def shares(self) -> tuple[np.ndarray, np.ndarray]:
+        """The group's share of the labelled items, and whether there are any."""
+        return self.inside / np.maximum(self.labelled, 1), self.labelled > 0
+
+    def ranges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The least and the most that it could be with no label missing, and whether there is any item to go by."""
+        whole = self.labelled + self.missing
+        return self.inside / np.maximum(whole, 1), (self.inside + self.missing) / np.maximum(whole, 1), whole > 0
 
 
 def check_still_known(goals: Sequence[Goal], catalogue: Catalogue) -> None:

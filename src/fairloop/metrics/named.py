@@ -9,7 +9,7 @@ from fairloop.core.block import Block
 from fairloop.core.dataset import Catalogue
 from fairloop.exposure import exposure
 from fairloop.goals.judgement import ByList, Evidence
-from fairloop.goals.membership import attribute_of, history_shares
+from fairloop.goals.membership import Histories, attribute_of
 from fairloop.goals.terms import Terms
 from fairloop.metrics.changes import finite
 from fairloop.metrics.tally import Row, effective
@@ -30,9 +30,9 @@ class NamedSums:
         if block.history is not None:
             local_codes = dict(zip(terms.kinds.local, terms.local_codes[block.cells].T, strict=True))
             histories = [
-                history_shares(
+                Histories.of(
                     goal, catalogue, block.history, local_codes.get(attribute_of(goal, catalogue), block.cells)
-                )
+                ).shares()
                 for goal in goals
             ]
             shares, known = np.transpose(histories, (1, 2, 0))

@@ -67,7 +67,8 @@ class Context(KnowsItems):
 
     def kinds(self, goals: Sequence[Goal]) -> Kinds:
         """One object for all goals that name the same groups."""
-        return self.once(("kinds", *(goal.group for goal in goals)), lambda: Kinds.of(goals, self.catalogue))
+        key = "kinds", *((goal.group, goal.share is None) for goal in goals)  # `history` is never estimated
+        return self.once(key, lambda: Kinds.of(goals, self.catalogue))
 
     def terms(self, bounds: Bounds) -> Terms:
         return self.of_cells(("terms", bounds.key), lambda: Terms(bounds, self.kinds(bounds.goals), self.cells))

@@ -51,7 +51,7 @@ class Judged:
 
     def _row(self, bounds: Bounds, bound: Bound, share: Share) -> GoalRow:
         goal = bounds.goals[bound.goal]
-        verdict = share.verdict(bound.wanted, goal.floor)
+        verdict = share.verdict(bound.wanted, goal.floor, bound.leeway)
         if share.listeners < LEAST_IN_SEGMENT <= self._listeners and (bound.where != ALL or share.listeners):
             return GoalRow(goal.text, ALL if bound.where == ALL else TOO_FEW, goal.share, None, None, None, verdict)
         return GoalRow(
@@ -87,7 +87,7 @@ class Judged:
         if not bounds:
             return None
         return worst(
-            share.verdict(bounds.bounds[number].wanted, bounds.floors[number])
+            share.verdict(bounds.bounds[number].wanted, bounds.floors[number], bounds.bounds[number].leeway)
             for number, share in enumerate(self._shares[bounds.key])
             if not (_is_small_pool(bounds, number, share) or np.isnan(share.least))
         )
