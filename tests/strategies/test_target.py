@@ -35,9 +35,10 @@ def test_no_lists_with_as_much_exposure_score_higher(lists, twentieths, shown):
     # Whatever can be reached with the unlabelled where they were is reached.
     as_given = sum(weighed(list(scores), scores, shown)[1] for scores in lists.values())
     most = max(total[0] for total in totals if abs(total[1] - as_given) < 1e-9) / (as_given or 1)
-    # Out of reach, so few lists may also move the unlabelled by a whole place, and then there is no "most" to match.
-    moved = twentieths / 20 > most and abs(labelled - as_given) > 1e-9
-    assert not labelled or moved or exposure / labelled >= min(twentieths / 20, most) - 1e-9
+    # Out of reach, so few lists may also move the unlabelled by a whole place, and get the most that this allows.
+    if twentieths / 20 > most and labelled and abs(labelled - as_given) > 1e-9:
+        most = max(total[0] for total in totals if abs(total[1] - labelled) < 1e-9) / labelled
+    assert not labelled or exposure / labelled >= min(twentieths / 20, most) - 1e-9
 
 
 @pytest.fixture(scope="module")

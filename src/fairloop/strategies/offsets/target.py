@@ -81,10 +81,16 @@ def solved(offered: Offered, rule: Offsets, slack: float = 1, free: np.ndarray |
         lacking = np.array([*map(Share.shortfall, shares, bounds.wanted, bounds.floors, strict=True)])
         moves = np.ones(len(shares), bool) if free is None else free[: len(shares)].copy()
         moves[list(rule.strained)] = False
-        short, far = moves & (lacking > ROUNDING), moves & rule.acts() & (lacking < -PASSED_BY)
-        if not (short.any() or (far.any() and not attempt)):
+        short = moves & (lacking > ROUNDING)
+        if attempt == 0:
+            too_far = moves & rule.acts() & (lacking < -PASSED_BY)
+            if not (short | too_far).any():
+                break
+            missing = _missing_parts(shares)
+        elif short.any():
+            missing = np.where(short, _missing_parts(shares), missing)
+        else:
             break
-        missing = np.where(short | (not attempt), _missing_parts(shares), missing)
     return rule
 
 
