@@ -17,7 +17,7 @@ SURFACES = (
 
 
 def filled_in(rows, truth, attribute="gender"):
-    """As somebody would who can find out every artist's label."""
+    """As somebody would who can find out all that `truth` says."""
     known = truth.set_index(truth.iloc[:, 0].astype(str))[attribute]
     return rows.assign(**{attribute: rows.artist.map(known).fillna("not applicable")})
 

@@ -109,4 +109,38 @@ def test_the_next_step_after_a_log_is_to_fit_on_candidates(here, shown, lists):
     options = {"goal": "female>=0.45", "shown": shown, "output": "out", "figures": False, "frontier": False}
     result = fairloop.audit(recs="recs.csv", labels=LABELS, **options)
     assert command_on_the_page(result).split()[2] == lists
-    assert ("Fit it on candidates." in said(result)["What to do"]) == (shown == 10)
+    assert ("Fit and price it on candidates." in said(result)["What to do"]) == (shown == 10)
+
+
+def test_on_a_log_a_goal_out_of_reach_asks_for_candidates_and_gives_no_price():
+    answer = said(audit(crowd("M1 M2 F1"), goal="female>=0.9", strategy=["target", "spread"]))["What to do"]
+    assert re.fullmatch(r"No strategy reaches .* target .* hold only what was shown: audit candidates\.", answer)
+
+
+@pytest.mark.parametrize(("goal", "more"), [("female>=0.34", 0), ("female>=0.4", 6)])
+def test_a_policy_neither_overshoots_nor_is_near_while_missing_labels_leave_it_open(goal, more):
+    lists = crowd("M1 F1", "M2 F2", "U1 U2", size=1500)  # it gives 40% among the labelled, and 27% if U1 is a man
+    policy = fairloop.rerank(frame(lists), labels=LABELS, goal="female>=0.4", shown=1).policy
+    answers = audit(
+        lists | {f"new{n}": "M1 M2" for n in range(more)} | {"last": "M3"}, policy=policy, goal=goal
+    ).answers
+    assert (answers["pick"]["verdict"], answers["label_next"]["file"]) == ("open", "label-sample.csv")
+
+
+@pytest.mark.parametrize("unfindable", [0.15, 0.6])
+def test_the_advice_ends_where_some_artists_cannot_be_found(unfindable):
+    world = fairloop.generate_service(300, 800, labelled=0.25, surfaces=advice.SURFACES[0], depth=30)
+    truth = world.truth.copy()
+    truth.loc[truth.sample(frac=unfindable, random_state=0).index, "gender"] = "Not found"
+    done = advice.follow(
+        {"recs": world.candidates, "labels": world.labels}, truth, goal="female>=0.3", strategy="target"
+    )
+    assert (done.verdict, done.audits <= 5) == ("open", True)
+    assert "More labelling cannot settle it: artists not found hold" in said(done.result)["What to do"]
+    assert is_short(done.result)
+
+
+def test_a_sample_that_nobody_filled_in_is_not_called_an_estimate():
+    lists = crowd("F1", "M1", "U1")
+    answer = said(audit(lists, sampled=audit(lists).label_sample))["Who is shown"]
+    assert answer == "No row of the sample is filled in. Among labelled artists, women get 50.0%."

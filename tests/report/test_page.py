@@ -155,7 +155,7 @@ def test_a_log_gets_its_segments_and_its_trend_and_no_round(browser, small, tmp_
     assert {"by-surface", "trend-date", "breadth"} <= {
         one.get_attribute("data-name") for one in page.locator("figure").all()
     }
-    assert "Surface “radio” is" in page.inner_text("#answers")
+    assert "In surface “radio”, women get" in page.inner_text("#answers")
     assert not re.search(r"\bround\b|nan\b", page.inner_text("main"))
 
 

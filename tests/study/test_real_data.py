@@ -42,7 +42,7 @@ def test_where_women_are_ahead_target_changes_nothing_and_says_so(real):
     result = fairloop.audit(**quality.real_sets(real)["hetrec"], model="als")
     assert value(result, "changed", k=100, strategy="target:0.5") == 0
     assert "women are ahead here" in result.summary
-    assert "already met" in result.summary
+    assert "needed no change, at 72.8%" in result.summary
 
 
 def test_the_findings_of_2023_hold_on_the_reference_split(real):

@@ -57,6 +57,7 @@ class Artists:
     mbids: pa.Array  # MusicBrainz ids; "" where unknown
     codes: np.ndarray  # each artist's own group, as in Groups.codes
     missing: np.ndarray  # whether a label is still to be found; a band has none, and is not missing
+    not_found: np.ndarray  # whether a label file says that somebody has looked for it in vain
 
     def about(self, rows: np.ndarray) -> list[list[str]]:
         """The ids, names and MusicBrainz ids of some."""

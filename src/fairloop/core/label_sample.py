@@ -8,6 +8,7 @@ from scipy.sparse import csr_matrix
 
 from fairloop.core.groups import Groups
 
+BLANK_SAMPLE = "No row of the label sample is filled in, so its estimate is only the share among labelled artists."
 Cells = Mapping[str, Sequence[str]]  # the sample's columns as they were filled in: artist, chance and the attributes
 
 

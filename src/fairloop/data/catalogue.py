@@ -43,6 +43,7 @@ class Joined:
     artist_names: Sequence[pa.Array] = ()  # of the artists, as each file gives them; the last file's first
     mbids: Sequence[pa.Array] = ()
     keys: tuple[JoinKey, ...] = ()
+    not_found: np.ndarray | None = None  # of the artists
 
 
 def make_catalogue(
@@ -96,6 +97,7 @@ def make_catalogue(
             _first(len(artists), own_mbids, mbids, *(joined.mbids if joined else ())),
             artist_codes,
             missing_artists,
+            joined.not_found if joined and joined.not_found is not None else np.zeros(len(artists), bool),
         ),
         credits,
         credited is not None,

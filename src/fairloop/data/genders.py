@@ -12,12 +12,13 @@ SPELLINGS = {
     "non-binary": "nonbinary nb enby genderfluid genderqueer agender",
     "other": "other",
     "mixed": "mixed mixedgender malefemale femalemale mf fm",
-    "": "unknown notapplicable unlabelled unlabeled unspecified na none null nan u band group",
+    "": "unknown notfound notapplicable unlabelled unlabeled unspecified na none null nan u band group",
 }
 _GENDERS = {spelling: gender for gender, spellings in SPELLINGS.items() for spelling in spellings.split()}
 PUNCTUATION = "[\\s\\-_./?#\u2010-\u2015]"  # which a gender's spelling may hold
 MIXED = "mixed"
 BAND, NOT_APPLICABLE = "band", "not applicable"  # known to have no label
+NOT_FOUND = "not found"  # still missing, but not to be asked for again
 SETTLED = {"band": BAND, "group": BAND, "notapplicable": NOT_APPLICABLE}
 BETWEEN_MEMBERS = "[;,|+&/]| and "
 COUNT = "[=:] *([0-9]{1,4}) *$"  # of the members who have one gender

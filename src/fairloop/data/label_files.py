@@ -54,6 +54,11 @@ class LabelColumn:
             codes[stated], settled[stated] = file_codes[file_rows[stated]], file.labels.settled[file_rows[stated]]
         return codes, settled
 
+    def not_found(self, rows: Sequence[np.ndarray]) -> np.ndarray:
+        """From the same, whether any file says so."""
+        pairs = zip(self.files, rows, strict=True)
+        return np.any([np.append(file.labels.not_found, False)[np.maximum(own, -1)] for file, own in pairs], axis=0)
+
     def code(self, rows: Sequence[int]) -> tuple[int, bool]:
         """The same for one id, which a service must find in a microsecond."""
         for file, file_codes, row in reversed(list(zip(self.files, self._codes, rows, strict=True))):

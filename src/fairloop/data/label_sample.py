@@ -26,10 +26,17 @@ def with_sample(catalogue: Catalogue, source: Input, options: ReadOptions) -> tu
     artists = catalogue.artists.ids.index(labels.keys["artist"])
     if (artists < 0).all():
         raise FairloopError(f"No artist of {labels.reading.name} is in this data. Draw a sample from it, with `audit`.")
-    reading, reasons = labels.reading, np.append(catalogue.artists.missing, 2)[artists]
-    unused = {"labelled since": int((reasons == 0).sum()), "artist not in the catalogue": int((reasons == 2).sum())}
+    reading, known = labels.reading, artists[artists >= 0]
+    unused = {
+        "labelled since": int((~catalogue.artists.missing[known]).sum()),
+        "artist not in the catalogue": len(artists) - len(known),
+    }
     dropped = {**reading.dropped, **{reason: count for reason, count in unused.items() if count}}
-    reading = replace(reading, used=reading.used - sum(unused.values()), dropped=dropped)
+    others = tuple(column for column in reading.unused if column not in ("name", "mbid"))
+    reading = replace(reading, used=reading.used - sum(unused.values()), dropped=dropped, unused=others)
+    in_vain = catalogue.artists.not_found.copy()
+    in_vain[known] |= labels.not_found[artists >= 0]
+    catalogue = replace(catalogue, artists=replace(catalogue.artists, not_found=in_vain))
     return _joined(catalogue, labels, chances, options), reading
 
 
@@ -56,6 +63,11 @@ def _read(source: Input, options: ReadOptions) -> tuple[Labels, np.ndarray]:
 
 
 def _joined(catalogue: Catalogue, labels: Labels, chances: np.ndarray, options: ReadOptions) -> Catalogue:
+    """Give each item its entry. With a woman F, a man M, and three missing artists of whom U2 and U3 were drawn:
+
+    entries    0 female    1 male    2 unlabelled    3 U2    4 U3    5 not drawn
+    items      F           M                         U2      U3      U1
+    """
     own, ids, count = catalogue.groups, labels.keys["artist"], len(chances)
     spelled = {value_key(label): label for label in own.labels}
     answers = [spelled.get(value_key(label), label) or UNLABELLED for label in labels.names]

@@ -107,10 +107,18 @@ class Labeller:
             ]
 
         column = self.column()
-        codes, settled = column.codes([rows[file.number] for file in column.files])
+        own_rows = [rows[file.number] for file in column.files]
+        codes, settled = column.codes(own_rows)
         of_artists = column.of_artists or not self.mapped
         return Joined(
-            column.names, codes, settled, of_artists, of_the_artists("name"), of_the_artists("mbid"), tuple(keys)
+            column.names,
+            codes,
+            settled,
+            of_artists,
+            of_the_artists("name"),
+            of_the_artists("mbid"),
+            tuple(keys),
+            column.not_found(own_rows) if of_artists else None,
         )
 
     def column(self) -> LabelColumn:

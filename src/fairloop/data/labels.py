@@ -38,6 +38,7 @@ class Labels:
     codes: np.ndarray  # each row's place in `names`
     settled: np.ndarray  # whether a row says that there is no label to find
     stated: np.ndarray  # whether a row says anything: `unknown` does, and a blank does not
+    not_found: np.ndarray  # whether a row says that somebody has looked in vain
     has_attribute: bool  # one of several files may hold only other columns
     rows: Batch  # for their lines
     reading: Reading
@@ -117,15 +118,17 @@ def read_labels(table: Table, json_checksum: str | None, more: Sequence[str] = (
     for field in fields:
         settled |= _says(rows.columns[field], _has_no_gender if field == "gender" else _is_word("notapplicable"))
     stated = settled | (np.array(names) != "")[codes]
+    not_found = np.zeros(len(rows), bool)
     for field in fields:
         stated |= _says(rows.columns[field], _is_word("unknown"))
+        not_found |= _says(rows.columns[field], _is_word(genders.word(genders.NOT_FOUND)))
     paper_file = None
     if json_checksum:
         known = {name: name for name in PAPER_LABELS.values()} | PAPER_LABELS
         paper_file = known.get(json_checksum) or known.get(bare_name(table.name))
         reading = replace(reading, checksum=json_checksum)
     ids = {key: whole(columns[key]) for key in keys}
-    return Labels(ids, names, codes, settled, stated, bool(fields), rows, reading, paper_file, table.header)
+    return Labels(ids, names, codes, settled, stated, not_found, bool(fields), rows, reading, paper_file, table.header)
 
 
 def _crossed(attributes: Sequence[tuple[list[str], np.ndarray]], rows: int) -> tuple[list[str], np.ndarray]:

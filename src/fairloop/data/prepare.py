@@ -81,6 +81,7 @@ def _with_items(catalogue: Catalogue, items: np.ndarray) -> Catalogue:
             artists.mbids.filter(mask),
             artists.codes[kept],
             artists.missing[kept],
+            artists.not_found[kept],
         ),
         credited=credits[:, kept],
         missing=catalogue.missing[items],

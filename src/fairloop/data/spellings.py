@@ -8,7 +8,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.names import POINT_ZERO, folded
 from fairloop.formats.columns import column_key
 
-NO_VALUE = ("", "unknown", "not applicable", "unlabelled", "unlabeled", "n/a", "null")
+NO_VALUE = ("", "unknown", "not found", "not applicable", "unlabelled", "unlabeled", "n/a", "null")
 
 
 def _tidied(text: str) -> str:

@@ -169,7 +169,8 @@ class Shape:
             return NoHeader(f"{where} is no header: {seen}.", header)
         if lacking[0][0] == "=" or lacking[0] == "gender":
             option = {"labels": "--attribute", "recs": "--list-id"}.get(self.role, "--by")
-            advice = f"Name the right one with {option} NAME"
+            of_sample = "Give the label-sample.csv that an audit wrote, with its columns"
+            advice = of_sample if self.role == "sampled" else f"Name the right one with {option} NAME"
         else:
             advice = "Name it with --columns " + ",".join(f"{field}=NAME" for field in lacking if field[0] != "=")
         if header:

@@ -20,18 +20,20 @@ def advice(results: Results, pick: Pick, labelling: Labelling | None) -> str:
         return f"Nothing needs doing: {goal} {is_} already met."
     if labelling and verdict == "label first":
         return f"{now} Too much is unlabelled. {labelling_step(results, labelling)}"
-    if labelling and (not strategy or findings.lacking(results, strategy) > 1e-9):
-        return f"{now} Missing labels decide what can be reached. {labelling_step(results, labelling)}"
+    if verdict == "open":
+        step = labelling_step(results, labelling) if labelling else _why_it_stays_open(results)
+        if not strategy or findings.lacking(results, strategy) > 1e-9:
+            return f"{now} Missing labels decide what can be reached. {step}"
+        return f"{now} Whether {strategy} reaches {them} for all artists is open. {_cost(results, strategy)} {step}"
+    on_a_log = holds_no_candidates(results)
     if verdict == "none tried":
         return f"The lists miss {goal}. To price reaching {them}, add --strategy target."
     if strategy is None:
         return f"No strategy gets nearer {goal}: the lists hold no such candidates. Offer longer ones."
     what, cost = f"{strategy} ({explained(results, strategy).brief})", _cost(results, strategy)
-    if labelling:
-        step = labelling_step(results, labelling)
-        return f"{now} Whether {strategy} reaches {them} for all artists is open. {step} {cost}"
     if verdict == "closest":
-        return f"No strategy reaches {goal}. {what} comes closest{_at(results, strategy)}. {cost}"
+        rest = "These lists hold only what was shown: audit candidates." if on_a_log else cost
+        return f"No strategy reaches {goal}. {what} comes closest{_at(results, strategy)}. {rest}"
     if verdict == "overshoots":
         return f"{what} overshoots {goal}{_at(results, strategy)}. {cost} To price just {them}, add --strategy target."
     if verdict == "near":
@@ -39,7 +41,7 @@ def advice(results: Results, pick: Pick, labelling: Labelling | None) -> str:
         return f"{what} is {points(short)} points short of {goal}{_caveat(results, ' ')}, which it tolerates. {cost}"
     why = f"It reaches {goal}, about as cheaply as any." if cheapest else f"It is the cheapest to reach {goal}."
     why = why if len(picks.reaching(results)) > 1 else f"It reaches {goal}."
-    return f"Take {what}. {why} {cost}{' Fit it on candidates.' if holds_no_candidates(results) else ''}"
+    return f"Take {what}. {why} {cost}{' Fit and price it on candidates.' if on_a_log else ''}"
 
 
 def holds_no_candidates(results: Results) -> bool:
@@ -58,6 +60,14 @@ def labelling_step(results: Results, step: Labelling) -> str:
         )
     rows = f"the {_rows(step.rows, 'blank ')} of " if step.rows and results.sampled else ""
     return f"Fill in {rows}{step.file} and pass it as --sampled."
+
+
+def _why_it_stays_open(results: Results) -> str:
+    if (in_vain := picks.not_found(results)) > 0:
+        return f"More labelling cannot settle it: artists not found hold {whole_percent(in_vain)}. Aim with a margin."
+    if any(goal.share is None for goal in results.record.goals):
+        return "The histories lack labels: label the most played in to-label.csv, or give a number."
+    return "More labelling cannot settle it. Aim with a margin."
 
 
 def _rows(count: int, kind: str = "") -> str:
@@ -101,7 +111,11 @@ def _cost(results: Results, strategy: str) -> str:
 
 def _prices(results: Results) -> str:
     """Of parity and of the listeners' own share, neither of which is recommended."""
-    names, clauses, unit = {"parity": "parity", "history": "listeners' own share"}, [], True
+    others = any(results.groups[name].items for name in results.members(PROMOTED) if name != results.lead)
+    parity = "parity for promoted artists" if others and results.lead != PROMOTED else "parity"
+    # A label sample says nothing of the histories.
+    own_share = "listeners' own share, among labelled artists," if results.sampled else "listeners' own share"
+    names, clauses, unit = {"parity": parity, "history": own_share}, [], True
     for name, price in findings.reference_prices(results).items():
         if price is None:
             clauses.append(f"{names[name]} is out of reach")

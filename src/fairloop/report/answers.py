@@ -43,7 +43,8 @@ def amplification(results: Results) -> tuple[str, Estimate] | None:
         return "Inconclusive", gap
     by_plays = results.get("exposure_gap_by_plays", results.lead)
     if by_plays and by_plays.sign != gap.sign:
-        return "It depends on whether repeated plays count", gap
+        agrees = by_plays.low <= gap.value <= by_plays.high
+        return "Clear by items, inconclusive by plays" if agrees else "It depends on whether repeated plays count", gap
     if all(sides := findings.surfaces_by_side(results)):
         below, above = (", ".join([*names[:_NAMED], *(["…"] if names[_NAMED:] else [])]) for names in sides)
         return f"The surfaces differ (less for {who} on {below}; more on {above}). In all", gap
@@ -146,10 +147,12 @@ class Answers:
             against = f"{whole_percent(results.reference[1])} of {results.reference[0]} and {against}"
         own, estimate = results.get("exposure", results.lead), results.get("exposure_estimate", results.lead)
         assert own
+        if estimate and findings.is_sample_blank(results):
+            return f"No row of the sample is filled in. Among labelled artists, {self.who} get {percent(own.value)}."
         if estimate:
-            whole = (
-                f"By the label sample, {self.who} get {percent(estimate.value)}{give_or_take(estimate)} of the exposure"
-            )
+            lopsided = max(sides := (estimate.high - estimate.value, estimate.value - estimate.low)) > 2 * min(sides)
+            share = percent(estimate.value) + ("" if lopsided else give_or_take(estimate))
+            whole = f"By the label sample, {self.who} get {share} of the exposure"
             return f"{whole}. Among labelled artists: {percent(own.value)}, against {against}."
         margin = give_or_take(own) if self.range and self.range.open else ""
         text = f"{self.who} get {percent(own.value)}{margin} of the exposure, against {against}."

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from fairloop.core.groups import ALL, PROMOTED, SURFACE
+from fairloop.core.label_sample import BLANK_SAMPLE
 from fairloop.data.dimensions import OF_HISTORY
 from fairloop.formats.columns import column_key
 from fairloop.goals.judgement import whatever_is_missing
@@ -87,6 +88,10 @@ def label_range(results: Results) -> Range | None:
     return Range(
         low, high, False, missing > TOO_MUCH_MISSING or high - low > 0.5 or (high - low > 0.05 and low < goal < high)
     )
+
+
+def is_sample_blank(results: Results) -> bool:
+    return BLANK_SAMPLE in results.data.notes
 
 
 def cost_of(results: Results, strategy: str) -> tuple[str, Estimate] | None:

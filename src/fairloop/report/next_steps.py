@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from fairloop.core.settings import DEFAULT_STRATEGIES, RerankSettings
-from fairloop.data.genders import TO_TYPE
+from fairloop.data.genders import NOT_FOUND, TO_TYPE
 from fairloop.data.grouping import PROMOTED_GENDERS, is_gendered
 from fairloop.formats.spreadsheet import for_spreadsheet
 from fairloop.formats.write import encode
@@ -39,9 +39,9 @@ def artists_to_label(run: Run) -> list[tuple[str, str]]:
 def values_to_type(run: Run) -> str:
     data = run.record.data
     if is_gendered(data.attribute):
-        return f"As a gender, type {TO_TYPE}. Leave it blank where you do not know; never guess."
+        return f"As a gender, type {TO_TYPE}. Where you cannot find out, type {NOT_FOUND}; never guess."
     known = ", ".join([group.name for group in data.groups if group.labelled][:_NAMED])
-    return f"Type the values as your labels spell them, such as {known}; or not applicable. Leave the unknown blank."
+    return f"Type the values as your labels spell them, such as {known}; or not applicable, or {NOT_FOUND}."
 
 
 def downloads(answers: Answers) -> Iterator[Download]:

@@ -57,7 +57,7 @@ def group_lines(results: Results) -> Iterator[str]:
             artists = sum(results.groups[group].artists for group in members)
             listening = f" and {percent(plays)} of the listening" * (plays == plays)
             yield (
-                f"{capital(results.people(name))} ({artists:,} in all) get {exposure} of the labelled "
+                f"{capital(results.people(name))} ({artists:,} labelled) get {exposure} of the labelled "
                 f"exposure{listening}."
             )
     yield from band_lines(results)

@@ -5,15 +5,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from fairloop.data.genders import NOT_FOUND, word
 from fairloop.goals.goal import Goal
 from fairloop.goals.judgement import ROUNDING, Verdict
 from fairloop.goals.membership import can_be_estimated, is_further
-from fairloop.report.findings import TOO_MUCH_MISSING, cost_of, goal_rows, lacking
+from fairloop.report.findings import TOO_MUCH_MISSING, cost_of, goal_rows, label_range, lacking
 from fairloop.report.results import Results, over_seeds
 from fairloop.strategies.offsets.promise import TOLERANCE
 
 _LEFT_MISSING = 0.1  # of the exposure, once the advised artists are labelled
 _OVERSHOOT = 0.05
+_NARROW = 0.05  # of an estimate's interval
+_NOT_WORTH_FINDING = 0.002  # of the exposure
 
 
 class Pick(NamedTuple):
@@ -44,12 +47,19 @@ def pick(results: Results) -> Pick:
         return Pick("no goal")
     if verdict_of(results, "none") == "met":
         return Pick("met")
-    if any(missing_of(results, goal) > TOO_MUCH_MISSING for goal in _not_met(results, "none")):
+    if any(_to_be_found(results, goal) > TOO_MUCH_MISSING for goal in _not_met(results, "none")):
         return Pick("label first")
     best = _by_values(results)
-    if best.verdict in ("near", "overshoots") or verdict_of(results, best.strategy or "none") != "open":
+    if verdict_of(results, best.strategy or "none") != "open" or (best.verdict == "near" and _is_narrow(results)):
         return best
     return Pick("open", best.strategy)
+
+
+def _is_narrow(results: Results) -> bool:
+    """Whether missing labels could move no goal's share by much. A policy that is just short is then no more open."""
+    own, goals, ends = results.data.attribute, results.record.goals, label_range(results)
+    by_sample = results.sampled and ends is not None and ends.high - ends.low <= _NARROW
+    return all(missing_of(results, goal) <= TOLERANCE or (by_sample and can_be_estimated(goal, own)) for goal in goals)
 
 
 def reaching(results: Results) -> list[str]:
@@ -74,8 +84,8 @@ def _by_values(results: Results) -> Pick:
     if len(results.strategies) == 1:
         return Pick("none tried")
     if not (candidates := reaching(results)):
-        closest = min(_by_cost(results), key=lambda name: round(lacking(results, name), 6))
-        nearer = lacking(results, closest) < lacking(results, "none") - ROUNDING
+        closest = min(_by_cost(results), key=lambda name: round(lacking(results, name), 3))
+        nearer = min(lacking(results, name) for name in results.strategies[1:]) < lacking(results, "none") - ROUNDING
         return Pick("closest", closest) if nearer else Pick("out of reach")
     cheapest = candidates[0]
     if all(_overshoots(results, name) for name in candidates):
@@ -133,33 +143,55 @@ def missing_of(results: Results, goal: Goal) -> float:
     return results.value("missing", goal.group) if is_further(goal, results.data.attribute) else results.missing
 
 
-def labelling(results: Results, strategy: str = "none") -> Labelling:
-    """First the most exposed artists, then the sample's blank rows, and then more of the most exposed."""
+def _to_be_found(results: Results, goal: Goal) -> float:
+    """The same, without the artists who have been looked for in vain."""
+    return missing_of(results, goal) - (0 if is_further(goal, results.data.attribute) else not_found(results))
+
+
+def not_found(results: Results) -> float:
+    """The share of the exposure that goes to artists who are marked so."""
+    rows = _rows_to_label(results)
+    return float(rows[0] @ rows[1]) if rows else 0
+
+
+def labelling(results: Results, strategy: str = "none") -> Labelling | None:
+    """First the most exposed artists, then the sample's blank rows, and then more of the most exposed.
+
+    None once those could no longer halve what is missing.
+    """
     own, goals = results.data.attribute, _not_met(results, strategy)
     neediest = max(goals, key=lambda goal: np.nan_to_num(missing_of(results, goal)), default=None)
     if neediest and is_further(neediest, own):
-        return Labelling("artist-exposure.csv", str(neediest.attribute), None)
-    if results.missing > TOO_MUCH_MISSING:
-        return Labelling("to-label.csv", own, _rows_that_leave(results, _LEFT_MISSING))
+        worth_it = missing_of(results, neediest) > _NOT_WORTH_FINDING
+        return Labelling("artist-exposure.csv", str(neediest.attribute), None) if worth_it else None
+    to_find = results.missing - not_found(results)
+    if to_find > TOO_MUCH_MISSING:
+        return Labelling("to-label.csv", own, _rows_that_cover(results, to_find - _LEFT_MISSING))
     if results.record.format > 1 and (not neediest or can_be_estimated(neediest, own)):
-        sample = results.run.tables.get("label-sample")
+        # Format 2 wrote its fresh sample without the answers.
+        sample = results.run.tables.get("label-sample") if results.record.format > 2 or not results.sampled else None
         blank = None if sample is None else int((sample[own.split(",")] == "").any(axis=1).sum())
         if blank or not results.sampled:
             return Labelling("label-sample.csv", own, blank or None)
-    return Labelling("to-label.csv", own, _rows_that_leave(results, results.missing / 2))
+    if to_find <= max(_NOT_WORTH_FINDING, not_found(results)):
+        return None
+    return Labelling("to-label.csv", own, _rows_that_cover(results, to_find / 2))
 
 
-def _rows_that_leave(results: Results, missing: float) -> int | None:
-    """Of to-label.csv, which is in the order of the first recommender's lists."""
-    if (table := results.run.tables.get("to-label")) is None:
+def _rows_to_label(results: Results) -> tuple[np.ndarray, np.ndarray] | None:
+    """Each one's exposure, and whether it is marked as not found. They are in the first recommender's order."""
+    if (table := results.run.tables.get("to-label")) is None or not len(table):
         return None
     exposure = table["exposure_of_all"].to_numpy()
     if results.model != results.record.models[0] and len(every := results.table("artist-exposure")):
         own = every[every["strategy"] == "none"].groupby("artist")["none"].mean()
         exposure = own.reindex(table["artist"], fill_value=0).to_numpy()
-    covered = np.cumsum(exposure)
-    return (
-        int(np.searchsorted(covered, min(results.missing - missing, covered[-1]) - ROUNDING)) + 1
-        if len(covered)
-        else None
-    )
+    return exposure, table.iloc[:, -1].astype(str).map(word).to_numpy() == word(NOT_FOUND)
+
+
+def _rows_that_cover(results: Results, wanted: float) -> int | None:
+    """How many from the top of to-label.csv hold so much exposure that may yet be found."""
+    if (rows := _rows_to_label(results)) is None:
+        return None
+    covered = np.cumsum(rows[0] * ~rows[1])
+    return int(np.searchsorted(covered, min(wanted, covered[-1]) - ROUNDING)) + 1

@@ -8,6 +8,7 @@ from scipy.sparse import csr_matrix
 from fairloop.core.dataset import Catalogue, Dataset
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import SURFACE
+from fairloop.core.label_sample import BLANK_SAMPLE
 from fairloop.core.runner import Runner
 from fairloop.core.settings import ListSettings, RunSettings
 from fairloop.data.dimensions import Crossing, Dimension, Naming
@@ -42,7 +43,8 @@ def with_label_sample(data: Dataset, settings: RunSettings | ListSettings, aims:
     """That of --sampled, or else the one that a policy was fitted with."""
     if settings.sampled is not None:
         catalogue, reading = with_sample(data.catalogue, settings.sampled, settings.reading)
-        return replace(data, catalogue=catalogue, readings=(*data.readings, reading))
+        notes = [] if catalogue.sample and catalogue.sample.answered.any() else [BLANK_SAMPLE]
+        return replace(data, catalogue=catalogue, readings=(*data.readings, reading)).noting(notes)
     if stored := next((aim.sample for aim in aims if aim.sample), None):
         data = replace(data, catalogue=with_stored_sample(data.catalogue, stored, settings.reading))
         return data.noting(["The estimates rest on the label sample that the policy was fitted with."])

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairloop.core.dataset import Catalogue
+from fairloop.data.genders import NOT_FOUND
 from fairloop.formats.write import write_table
 from fairloop.runs.records import BASE, Arm, ArmOutcome, ArmRound, LeftOut, RunRecord
 from fairloop.runs.run import TABLES, TO_FILL_IN, schema_of
@@ -83,7 +84,7 @@ def _every_artist(driver: Driver) -> Iterator[pa.Table]:
 
 
 def _with_answers(table: pa.Table, catalogue: Catalogue, only_certain: bool) -> pa.Table:
-    """With a column for each attribute, which holds what a filled sample has said.
+    """With a column for each attribute, which holds what a filled sample has said, or that nothing was found.
 
     A file that will serve as labels takes only the certain artists' answers, or it would use the sample up.
     """
@@ -92,10 +93,12 @@ def _with_answers(table: pa.Table, catalogue: Catalogue, only_certain: bool) -> 
         artist if float(chance) == 1 or not only_certain else None
         for artist, chance in zip(cells["artist"], cells["chance"], strict=True)
     ]
+    in_vain = catalogue.artists.ids.ids.filter(pa.array(catalogue.artists.not_found))
+    otherwise = pc.if_else(pc.is_in(table["artist"], value_set=in_vain), NOT_FOUND, None)
     rows = pc.index_in(table["artist"], value_set=pa.array(artists, pa.string()))
     for attribute in catalogue.groups.attribute.split(","):
         answers = pa.array([text or None for text in cells[attribute]], pa.string())
-        table = table.append_column(attribute, answers.take(rows))
+        table = table.append_column(attribute, pc.coalesce(answers.take(rows), otherwise))
     return table
 
 
