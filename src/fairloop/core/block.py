@@ -124,6 +124,11 @@ class Block:
     heard: csr_matrix | None = None  # simulated plays so far; None outside the loop
     barred: csr_matrix | None = None  # those of them that are left out of the lists
     clicks: np.ndarray | None = None  # beside the candidates
+    cutoffs: np.ndarray | None = None  # how many places of each list a service has served
+
+    def unserved(self, places: int) -> np.ndarray | None:
+        """Lists by the first places: whether the list was cut off before it."""
+        return None if self.cutoffs is None else np.arange(places) >= self.cutoffs[:, None]
 
     @cached_property
     def scores_or_weights(self) -> np.ndarray:

@@ -47,6 +47,7 @@ class SomeLists:
     scores: np.ndarray | None
     pinned: np.ndarray | None
     length: int
+    cutoffs: np.ndarray | None = None
 
 
 class InMemory:
@@ -88,6 +89,7 @@ class InMemory:
             max(part.length for part in parts),
             np.concatenate([part.cells for part in parts]),
             stacked(pinned, np.False_) if any(own is not None for own in pinned) else None,
+            cutoffs=None if parts[0].cutoffs is None else np.concatenate([part.cutoffs for part in parts]),
         )
 
     def read(self, number: int) -> Block:

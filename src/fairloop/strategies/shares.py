@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from fairloop.core.block import END
 from fairloop.goals.bounds import Bounds
 from fairloop.goals.judgement import ByList, Evidence, Share
 from fairloop.strategies.offered import Offered
@@ -19,4 +20,6 @@ def shares_under(rule: Rule, bounds: Bounds, offered: Offered) -> list[Share]:
 def _by_list(rule: Rule, bounds: Bounds, lists: Reranking) -> ByList:
     context = lists.context
     items = np.take_along_axis(lists.block.items, rule.reorder(lists, context.shown).order, 1)
+    if (unserved := lists.block.unserved(items.shape[1])) is not None:
+        items[unserved] = END
     return ByList.of(context.terms(bounds), lists.block, items, context.attention.weights(items.shape[1]))

@@ -56,6 +56,12 @@ class Contenders(NamedTuple):
         _line_up(moving, values, places, offered, *lines, ranges)
         return cls(*lines, kinds[:, :places].copy(), moving[:, :places] < 0, ranges)
 
+    def without(self, unserved: np.ndarray) -> Contenders:
+        """With these places left empty."""
+        return self._replace(
+            given_kinds=np.where(unserved, np.int16(-1), self.given_kinds), stays=self.stays | unserved
+        )
+
     def candidates(self) -> tuple[np.ndarray, np.ndarray]:
         """The row and the column of each."""
         rows, places = np.nonzero(self.columns != _LAST)

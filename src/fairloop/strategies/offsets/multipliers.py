@@ -48,10 +48,18 @@ class Multipliers:
         of_goals = terms.sign_of_goal[:, None] * (kinds.inside - wanted * kinds.labelled)
         of_holds = np.broadcast_to(-labelled, (len(of_goals), *labelled.shape))
         self._coefficients = np.concatenate([of_goals, of_holds], axis=1)  # scopes by terms by kinds
+        self._last: tuple[tuple[float, ...], np.ndarray] = (), np.zeros(0)
 
     def offsets(self, multipliers: np.ndarray) -> np.ndarray:
         """Scopes by kinds."""
         return np.einsum("st,stk->sk", np.append(multipliers, 0)[self._numbers], self._coefficients)
+
+    def offsets_of_rule(self, multipliers: tuple[float, ...]) -> np.ndarray:
+        """The same. It keeps the last, since a service asks for them with every list."""
+        last, offsets = self._last
+        if last is not multipliers:
+            self._last = multipliers, (offsets := self.offsets(np.array(multipliers)))
+        return offsets
 
     def _tie_numbers(self, hashes: np.ndarray) -> np.ndarray:
         """Lists by terms, from each list's listener's hash."""

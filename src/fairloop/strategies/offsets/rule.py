@@ -82,8 +82,10 @@ class Offsets(ScoredRule):
 
         def line_up() -> Contenders:
             kinds = terms.kinds_of(block.items, block.cells)
-            values = self.values(lists, kinds)
-            return Contenders.of(kinds, values, terms.kinds.count, lists.places(length), block.length, block.pinned)
+            values, places = self.values(lists, kinds), lists.places(length)
+            contenders = Contenders.of(kinds, values, terms.kinds.count, places, block.length, block.pinned)
+            unserved = block.unserved(places)
+            return contenders if unserved is None else contenders.without(unserved)
 
         return line_up() if any(self.shape_sizes) else lists.shared((terms.kinds, self.by_score, length), line_up)
 
@@ -105,7 +107,7 @@ class Offsets(ScoredRule):
         context, layout = lists.context, layout_of(self.bounds, lists.context)
         scopes = layout.terms.scope_of_cell[lists.block.cells]
         ties = self.tie_offsets(scopes, partial(lists.hashes, self.seed, TIES), context)
-        offsets = with_ties(layout.offsets(np.array(self.multipliers)), scopes, ties)
+        offsets = with_ties(layout.offsets_of_rule(self.multipliers), scopes, ties)
         return Reordered(self.contenders(lists, length).placed(*offsets).columns)
 
 
