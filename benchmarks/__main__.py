@@ -21,6 +21,7 @@ from benchmarks import (
     rerankers,
     sampling,
     scale,
+    traffic,
     worlds,
 )
 from benchmarks.measure import SEED
@@ -40,7 +41,7 @@ SUITES = {
     "fits": lambda folder: kernels.fits(),
     "round": lambda folder: kernels.whole_round(),
     "rerankers": lambda folder: rerankers.run(),
-    "service": promise.service,
+    "service": lambda folder: traffic.run(),
     "log": logs.large,
     "segments": logs.default_segments,
     "features": features.run,

@@ -1,11 +1,9 @@
 """`spread` against `target` on the real data, and a saved policy when the scores change."""
 
-import time
-
 import numpy as np
 
 import fairloop
-from benchmarks.measure import generated, show, table
+from benchmarks.measure import show, table
 from benchmarks.quality import real_sets, value
 
 GOALS = {"tracks": 0.5, "hetrec": 0.73, "lfm1b": 0.5}
@@ -79,20 +77,3 @@ def _left_alone(lists, labels, saved, seed):
     for request in requests:
         policy.rerank(*request)
     return batch.policy.rule == saved.rule, policy.status()["refits"] == 0
-
-
-def service(folder):
-    data = generated((20_000, 12_900, 400_000))
-    lists = fairloop.recommend(data.plays_table(), labels=data.labels_table(), n=200, depth=200, factors=32).lists
-    table("20,000 served lists of 200, whose scale keeps changing", "strategy", "mean µs", "longest ms", "refits")
-    requests = requests_of(lists, 20_000)
-    requests = [
-        (user, items, np.multiply(scores, 10 ** (n // 5000))) for n, (user, items, scores) in enumerate(requests)
-    ]
-    for strategy in "target:0.5", "spread:0.5", "spread:female=0.45,non-binary=0.05":
-        saved = fairloop.rerank(lists, labels=data.labels_table(), strategy=strategy, shown=10).policy
-        policy, times = fairloop.Policy(saved, data.labels_table()), [time.perf_counter()]
-        for request in requests:
-            policy.rerank(*request)
-            times.append(time.perf_counter())
-        show(strategy, 1e6 * np.diff(times).mean(), 1e3 * np.diff(times).max(), policy.status()["refits"])

@@ -1,34 +1,73 @@
-"""A policy behind HTTP, on loopback. POST /rerank takes {user, items, scores}; GET /status says how it is doing.
+"""A policy behind HTTP on loopback, in several processes: python examples/service.py policy.json labels.csv 8000
 
-python examples/service.py policy.json labels.csv 8000
+POST /rerank takes {user, items, scores, context, n}. GET /metrics is the status, in Prometheus's text format.
 """
 
 import json
 import sys
+import zlib
+from concurrent.futures import ProcessPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import fairloop
 
+in_this_process = {}
 
-def server(policy, port=0):
+
+def start(policy):
+    in_this_process["policy"] = policy
+
+
+def call(method, **arguments):
+    return getattr(in_this_process["policy"], method)(**arguments)
+
+
+def quoted(text):
+    return '"' + str(text or "").replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def metrics(statuses):
+    """From each process's status. An alert goes on fairloop_missed, whose labels say where and why."""
+    rows = [row | {"process": str(number)} for number, status in enumerate(statuses) for row in status["goals"]]
+    for field in "missed", "wanted", "value", "listeners":
+        yield f"# TYPE fairloop_{field} gauge\n"
+        names = ["process", "goal", "surface", "segment", *(["cause"] if field == "missed" else [])]
+        for row in (row for row in rows if row[field] is not None):
+            labels = ",".join(f"{name}={quoted(row[name])}" for name in names)
+            yield f"fairloop_{field}{{{labels}}} {float(row[field])}\n"
+    for field in "served", "refits":
+        yield f"# TYPE fairloop_{field}_total counter\n"
+        yield from (f'fairloop_{field}_total{{process="{n}"}} {one[field]}\n' for n, one in enumerate(statuses))
+
+
+def server(policy, port=0, processes=2):
+    """Each process gets a copy of the policy, and a listener always goes to the same one."""
+    workers = [ProcessPoolExecutor(1, initializer=start, initargs=(policy,)) for _ in range(processes)]
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.answer(*((200, policy.status()) if self.path == "/status" else (404, {"error": "Try /status."})))
+            if self.path != "/metrics":
+                return self.answer(404, json.dumps({"error": "Try /metrics."}))
+            statuses = [worker.submit(call, "status").result() for worker in workers]
+            self.answer(200, "".join(metrics(statuses)), "text/plain; version=0.0.4; charset=utf-8")
 
         def do_POST(self):
             try:
                 asked = json.loads(self.rfile.read(min(max(int(self.headers["Content-Length"]), 0), 10**6)))
-                self.answer(200, {"items": policy.rerank(asked["user"], asked["items"], asked.get("scores"))})
+                worker = workers[zlib.crc32(ascii(asked["user"]).encode()) % processes]
+                self.answer(200, json.dumps({"items": worker.submit(call, "rerank", **asked).result()}))
             except (ValueError, KeyError, TypeError) as error:  # a FairloopError is a ValueError
-                self.answer(400, {"error": str(error)})
+                self.answer(400, json.dumps({"error": str(error)}))
 
-        def answer(self, status, content):
+        def answer(self, status, text, kind="application/json"):
             self.send_response(status)
-            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Type", kind)
             self.end_headers()
-            self.wfile.write(json.dumps(content).encode())
+            self.wfile.write(text.encode(errors="replace"))
 
-    return ThreadingHTTPServer(("127.0.0.1", port), Handler)
+    running = ThreadingHTTPServer(("127.0.0.1", port), Handler)
+    running.workers = workers
+    return running
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ _HOMES = {
     "serving.policy": "SavedPolicy",
     "serving.service": "Policy",
     "strategies.training": "Training",
-    "serving.watch": "Status",
+    "serving.status": "Status",
 }
 __all__ = [
     "ALS",
@@ -83,7 +83,7 @@ if TYPE_CHECKING:
     from fairloop.report.paper_table import Table
     from fairloop.serving.policy import SavedPolicy
     from fairloop.serving.service import Policy
-    from fairloop.serving.watch import Status
+    from fairloop.serving.status import Status
     from fairloop.strategies.context import Context
     from fairloop.strategies.own import Candidates
     from fairloop.strategies.training import Training

@@ -1,18 +1,14 @@
 """A policy keeps its goal when the scores change, and leaves the lists alone when they do not."""
 
-import json
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
 import numba
 import numpy as np
 import pytest
 
 import fairloop
 from benchmarks.promise import CHANGES, exposure_of, requests_of
-from examples.service import server
 from fairloop import exposure
 from fairloop.strategies import kernels
 from fairloop.strategies.offsets import contenders, shape
@@ -126,17 +122,3 @@ def test_a_policy_of_format_1_takes_its_goal_from_its_strategy(released):
     policies = [fairloop.SavedPolicy.open(file) for file in sorted(Path("policies").glob("*.json"))]
     assert [bool(policy.goal) for policy in policies] == [policy.strategy.startswith("target") for policy in policies]
     assert {"female": 0.4, "non-binary": 0.03} in [policy.goal for policy in policies]
-
-
-def test_the_example_service_answers_on_loopback(world, saved):
-    user, items, scores = requests_of(world[1], 1)[0]
-    with server(policy := fairloop.Policy(saved, world[0])) as running:
-        threading.Thread(target=running.serve_forever).start()
-        try:
-            with httpx.Client(base_url=f"http://127.0.0.1:{running.server_port}", trust_env=False) as client:
-                answer = client.post("/rerank", json={"user": user, "items": items, "scores": scores})
-                assert client.post("/rerank", content=b"{").status_code == 400
-                assert client.get("/status").json() == json.loads(json.dumps(policy.status()))
-        finally:
-            running.shutdown()
-    assert (policy.status()["served"], answer.json()["items"]) == (1, policy.rerank(user, items, scores))

@@ -140,7 +140,7 @@ def _save(policy: SavedPolicy, settings: ListSettings, data: Dataset, lists_note
         path, lookup = output_path(settings.save_offsets), lookup_for(policy, settings.reading)
         with table_writer(path) as write:
             for piece in offset_table(
-                policy.rule, lookup, Context(lookup.catalogue, policy.shown), data.catalogue.item_ids
+                [policy.rule], lookup, Context(lookup.catalogue, policy.shown), data.catalogue.item_ids
             ):
                 write(encode(piece, format_of(path)))
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from fairloop.core.vocabulary import Vocabulary
 from fairloop.data.further import attribute_of
 from fairloop.data.grouping import make_groups
 from fairloop.data.inputs import Inputs
+from fairloop.data.join import LabelJoin
 from fairloop.data.keys import Mentions
 from fairloop.data.label_files import NO_LABEL, LabelColumn
 from fairloop.data.labelling import Labeller
@@ -66,15 +68,15 @@ class ItemLookup(dict[object, int]):
         `further` has the other attributes that are needed, each with the values to tell apart, or None for all.
         """
         inputs = Inputs(options, None, None, {})
-        self._labeller = labeller = Labeller(inputs, Mentions(), keys)
+        labeller = Labeller(inputs, Mentions(), keys)
         self.level, self.mapped = inputs.level, labeller.mapped
         self.through_map = self.mapped and any(file.of_artists for file in inputs.label_files)
         self._tracks = (
             labeller.catalogue(Vocabulary.of(labeller.credits.left)) if labeller.credits and self.mapped else None
         )
         self._ids = [] if self._tracks is None else [self._tracks.items.ids]
-        self._finders = [self._own_finder(options)]
-        self._finders += [self._further_finder(name, values, options) for name, values in further.items()]
+        self._finders = [self._own_finder(labeller, options)]
+        self._finders += [self._further_finder(labeller, name, values, options) for name, values in further.items()]
         self._sizes = [len(finder.stand_ins.codes) for finder in self._finders]
         if (combinations := prod(self._sizes)) > MAX_COMBINATIONS:
             raise FairloopError(
@@ -88,40 +90,35 @@ class ItemLookup(dict[object, int]):
         self._named = {item: row for row, item in enumerate(named, combinations)}
         self.catalogue = self._catalogue(named, their_artists, artist_rows)
 
-    def _own_finder(self, options: ReadOptions) -> _Finder:
-        column = self._labeller.column()
+    def _own_finder(self, labeller: Labeller, options: ReadOptions) -> _Finder:
+        column = labeller.column()
         if self._tracks and column.of_artists:
             self._groups = self._tracks.groups
             return _finder_of_tracks(self._tracks, self._tracks.attribute, None)
         self._groups = groups = make_groups(column.names, np.arange(len(column.names)), options)
-        return self._finder_of_ids(column, groups.as_attribute(np.zeros(0, bool)), None)
+        return self._finder_of_ids(labeller, column, groups.as_attribute(np.zeros(0, bool)), None)
 
-    def _further_finder(self, name: str, wanted: Collection[str] | None, options: ReadOptions) -> _Finder:
-        other_columns = self._labeller.other_columns()
+    def _further_finder(
+        self, labeller: Labeller, name: str, wanted: Collection[str] | None, options: ReadOptions
+    ) -> _Finder:
+        other_columns = labeller.other_columns()
         column, spellings = other_columns.column(name, self.mapped), Spellings.of(name, options.same)
         values = attribute_of(name, column.names, np.zeros(0, int), np.zeros(0, bool))
         keys = None if wanted is None else set(map(spellings.key, wanted))
         apart = None if keys is None else np.array([spellings.key(value) in keys for value in values.values])
         if self._tracks and column.of_artists:
             return _finder_of_tracks(self._tracks, other_columns.attribute(name, column, self._tracks), apart)
-        return self._finder_of_ids(column, values, apart)
+        return self._finder_of_ids(labeller, column, values, apart)
 
-    def _finder_of_ids(self, column: LabelColumn, values: Attribute, apart: np.ndarray | None) -> _Finder:
-        joins = [self._labeller.join(file, _NO_IDS) for file in column.files]
+    def _finder_of_ids(
+        self, labeller: Labeller, column: LabelColumn, values: Attribute, apart: np.ndarray | None
+    ) -> _Finder:
+        joins = [labeller.join(file, _NO_IDS) for file in column.files]
         for join, file in zip(joins, column.files, strict=True):
             join.prepare()
             self._ids.append(file.labels.keys[join.key.column or file.keys[0]])
         stand_ins, of_values = _stand_ins(values, apart)
-        missing = len(stand_ins.codes) - 1
-
-        def find(text: str) -> int | None:
-            rows = [join.row(text) for join in joins]
-            if max(rows) < 0:
-                return None
-            code, settled = column.code(rows)
-            return missing - settled if code == NO_LABEL else int(of_values[code])
-
-        return _Finder(stand_ins, find)
+        return _Finder(stand_ins, partial(_find, joins, column, of_values, len(stand_ins.codes) - 1))
 
     def _catalogue(self, named: list[str], artists: Vocabulary, artist_rows: np.ndarray) -> Catalogue:
         """`artist_rows` gives each named item's artist, or -1."""
@@ -134,7 +131,7 @@ class ItemLookup(dict[object, int]):
         items = combinations + np.flatnonzero(artist_rows >= 0)
         credits = csr_matrix((np.ones(len(items)), (items, artist_rows[artist_rows >= 0])), (len(rows), len(artists)))
         about = Artists(
-            artists, artists.ids, artists.ids, np.zeros(len(artists), np.int16), np.zeros(len(artists), bool)
+            artists, artists.ids, artists.ids, np.zeros(len(artists), np.int16), *np.zeros((2, len(artists)), bool)
         )
         missing = own.missing
         if named and self._tracks and self._groups is self._tracks.groups:  # with their guests
@@ -165,12 +162,26 @@ class ItemLookup(dict[object, int]):
             row = row * size + (size - 1 if found is None else found)
         return row
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without what it remembers, to which other threads may be adding."""
+        return dict.__new__, (type(self),), vars(self)
+
     def __missing__(self, value: object) -> int:
         if len(self) >= _REMEMBERED:
             self.clear()
         row = self._named.get(id_text(value)) or self._named.get(whole_id(value)) or self._combination(value)
         self[value] = row
         return row
+
+
+def _find(
+    joins: Sequence[LabelJoin], column: LabelColumn, of_values: np.ndarray, missing: int, text: str
+) -> int | None:
+    rows = [join.row(text) for join in joins]
+    if max(rows) < 0:
+        return None
+    code, settled = column.code(rows)
+    return missing - settled if code == NO_LABEL else int(of_values[code])
 
 
 def _stand_ins(attribute: Attribute, apart: np.ndarray | None) -> tuple[Attribute, np.ndarray]:

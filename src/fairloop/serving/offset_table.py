@@ -1,7 +1,7 @@
 """A policy as a table of offsets, which any serving engine can add to its scores."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -24,17 +24,24 @@ from fairloop.strategies.reranking import Reranking
 from fairloop.strategies.rules import Rule
 
 
-def offset_table(rule: Rule, lookup: ItemLookup, context: Context, more_ids: Iterable[str] = ()) -> Iterator[pa.Table]:
-    """A piece for each combination of the columns that matter. Each has all items that the labels know."""
-    if not isinstance(rule, Offsets):
+def offset_table(
+    rules: Sequence[Rule], lookup: ItemLookup, context: Context, more_ids: Iterable[str] = ()
+) -> Iterator[pa.Table]:
+    """A piece for each combination of the columns that matter. Each has all items that the labels know.
+
+    `rules` has one for all surfaces, or one for each.
+    """
+    fitted = [rule for rule in rules if isinstance(rule, Offsets)]
+    if len(fitted) < len(rules):
         raise FairloopError("Only target and spread go by a table of offsets. If this is one of them, fit it again.")
+    bounds = fitted[0].bounds
     ids = sorted({*lookup.ids(), *filter(lookup.knows, more_ids)})
-    columns = {name: _values(name, rule.bounds) for name in rule.bounds.columns}
+    columns = {name: _values(name, bounds) for name in bounds.columns}
     if (rows := len(ids) * prod(map(len, columns.values()))) > MAX_OFFSETS:
         raise FairloopError(
             f"The table would have {rows:,} rows, past the limit of {MAX_OFFSETS:,}. Use Policy or the SQL."
         )
-    if rule.tie_spreads:
+    if any(rule.tie_spreads for rule in fitted):
         logging.getLogger("fairloop").warning(
             "Many of these lists tie, so the policy gives each listener slightly different offsets. The table holds "
             "their middle, which may miss the goals. Policy and the SQL give the exact lists."
@@ -42,6 +49,7 @@ def offset_table(rule: Rule, lookup: ItemLookup, context: Context, more_ids: Ite
     items, id_column = np.array([[lookup[text] for text in ids]], np.int32), pa.array(ids, pa.string())
     for values in product(*columns.values()):
         cell = dict(zip(map(column_key, columns), values, strict=True))
+        rule = fitted[bounds.surface_of(cell) if len(fitted) > 1 else 0]
         offsets = _offsets(rule, items, replace(context, cells=[cell]))
         said = {name: pa.repeat(value, len(ids)) for name, value in zip(columns, values, strict=True)}
         yield pa.table({"item": id_column, **said, "offset": offsets + 0.0})

@@ -1,7 +1,11 @@
 """A saved policy inside a service: one list at a time, from any thread."""
 
+import struct
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import compress
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,14 +21,18 @@ from fairloop.data.label_sample import with_stored_sample
 from fairloop.data.list_checks import pinned_items
 from fairloop.data.lookup import ItemLookup, whole_id
 from fairloop.goals.membership import check_still_known, is_further
+from fairloop.jit import kernel
 from fairloop.serving.contexts import RequestContexts
 from fairloop.serving.offset_table import offset_table
 from fairloop.serving.policy import SavedPolicy
-from fairloop.serving.watch import Served, Status, Watch
+from fairloop.serving.recent import Candidates
+from fairloop.serving.status import Status
+from fairloop.serving.watch import Watch
 from fairloop.strategies.cap import ArtistCap
 from fairloop.strategies.context import Context
 from fairloop.strategies.offsets.rule import ScoredRule
 from fairloop.strategies.reranking import Reranking
+from fairloop.strategies.rules import Rule
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,6 +54,7 @@ class _Request(NamedTuple):
     items: list[Any]
     scores: np.ndarray | None
     pinned: np.ndarray | None
+    blank: bool = False  # whether all scores were None, so that rank weights stand in for them
 
 
 class Policy:
@@ -101,12 +110,17 @@ class Policy:
             same: Two spellings of one value, in the labels and the listeners alike, as country:UK=GB; or a list of
                 them.
             frozen: Apply the policy's offsets as they are stored, even where they miss its goal.
-            window: How many of the lists served last the policy is judged and fitted again on. Default: 5000.
+            window: On how many of each surface's latest lists the policy is judged. A listener counts once among them.
+                Default: 5000.
         """
         self.saved = SavedPolicy.open(policy)
         settings = self.saved.settings_for(settle(PolicySettings, given(PolicySettings, locals())))
+        self._lookup = lookup_for(self.saved, settings.reading)
+        self._window, self._frozen = settings.window, settings.frozen
+        self._start()
+
+    def _start(self) -> None:
         saved, rule = self.saved, self.saved.rule
-        self._lookup = lookup_for(saved, settings.reading)
         self._cap = ArtistCap.of(self._lookup.catalogue, saved.max_per_artist)
         self._padding = {
             spelling
@@ -114,18 +128,29 @@ class Policy:
             if not self._lookup.knows(text)
             for spelling in (text, text.encode(), *([-1] if text == "-1" else []))
         }
-        seed = rule.seed if isinstance(rule, ScoredRule) else 0
+        seed, self._by_score = (rule.seed, rule.by_score) if isinstance(rule, ScoredRule) else (0, False)
         self._context = Context(self._lookup.catalogue, saved.shown, seed, attention=saved.attention)
         self._contexts = RequestContexts(saved, self._context)
-        self._watch = Watch(rule, saved.bounds, self._context, settings.window, settings.frozen)
+        blank = self._contexts.blank()
+        self._watch = Watch(rule, saved.bounds, blank, self._window, self._frozen)
         # Compiles now, not in the first request.
         pinned_items(np.zeros(1))
-        nothing_played = _History(np.zeros(0, np.int32), np.zeros(2, int))
-        request = _Request("", [""], np.zeros((1, 1)), None)
-        self._watch.rehearse(self._served(request, self._contexts.blank(), nothing_played, 1)[1])
+        _is_sound_and_falling(np.zeros(1))
+        candidates = self._capped(_Request("", [""], np.zeros((1, 1)), None))[1]
+        _order(rule, candidates, blank, _History(np.zeros(0, np.int32), np.zeros(2, int)), 1)
+        self._watch.rehearse(candidates)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A copy has the labels and the offsets as they are now, and starts a watch of its own."""
+        return self.saved, self._lookup, self._window, self._frozen, self._watch.rules
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.saved, self._lookup, self._window, self._frozen, rules = state
+        self._start()
+        self._watch.go_on_from(rules)
 
     def status(self) -> Status:
-        """The goal, and how the lists served lately stand to it. It waits for a fit that is under way."""
+        """How the lists served lately stand to each goal, on each surface. It waits for a fit that is under way."""
         return self._watch.status()
 
     def sql(
@@ -144,10 +169,13 @@ class Policy:
         An item that is not in it gets 0. In those columns `unknown` stands for a blank, and `others` for any value that
         has no rows of its own.
         """
-        return pa.concat_tables(offset_table(self._watch.rule, self._lookup, self._context)).to_pandas()
+        rules: list[Rule] = [rule for rule, _ in self._watch.rules] or [self.saved.rule]
+        return pa.concat_tables(offset_table(rules, self._lookup, self._context)).to_pandas()
 
-    def _rows(self, ids: Iterable[Any]) -> np.ndarray:
-        return np.fromiter(map(self._lookup.__getitem__, ids), np.int32)
+    def _rows(self, ids: Sequence[Any]) -> np.ndarray:
+        # For a few hundred values, itemgetter and struct take half the time of map and NumPy.
+        rows = itemgetter(*ids)(self._lookup) if len(ids) > 1 else [self._lookup[one] for one in ids]
+        return np.frombuffer(bytearray(struct.pack(f"{len(ids)}i", *rows)), np.int32)
 
     def groups(self, items: Iterable[Any]) -> list[str]:
         """The group of each of these ids, as `rerank` would join it."""
@@ -178,54 +206,84 @@ class Policy:
         """
         if n is not None and n < 1:
             raise FairloopError("n must be at least 1.")
-        request, own_context = self._request(user, _as_list(items), scores, ordered), self._contexts.of(context)
+        request, own_context = (
+            self._request(user, items if type(items) is list else _as_list(items), scores, ordered),
+            self._contexts.of(context),
+        )
         if not request.items:
             return []
         played = None
         if history is not None:
-            rows = self._rows(set(_as_list(history)))
+            rows = self._rows(list(set(_as_list(history))))
             played = _History(rows, np.array([0, len(rows)]))
-        candidates, served = self._served(request, own_context, played, n)
-        self._watch.add(served)
-        return [candidates[place] for place in served[-1][0].tolist()]
+        ids, candidates = self._capped(request)
+        place = self._watch.place(own_context)
+        order = _order(self._watch.rule(place, candidates.flat), candidates, own_context, played, n or len(ids))
+        self._watch.add(place, candidates, candidates.items[0][order[: own_context.shown]])
+        return [ids[column] for column in order.tolist()]
 
-    def _served(
-        self, request: _Request, context: Context, played: _History | None, n: int | None
-    ) -> tuple[list[Any], Served]:
-        """Also gives the candidates that the cap has left."""
-        user, candidates, scores, pinned = request
-        items = self._rows(candidates)[None]
+    def _capped(self, request: _Request) -> tuple[list[Any], Candidates]:
+        """The ids and the candidates that --max-per-artist leaves."""
+        user, ids, scores, pinned, blank = request
+        items = self._rows(ids)[None]
         if self._cap:
             kept = (order := self._cap.order(items))[order != END]
-            candidates, items = [candidates[place] for place in kept.tolist()], items.take(kept, 1)
+            ids, items = [ids[place] for place in kept.tolist()], items.take(kept, 1)
             scores, pinned = (None if row is None else row.take(kept, 1) for row in (scores, pinned))
-        block = Block(_ONE_LIST, [user], items, scores, len(candidates), _FIRST_CELL, pinned, played)
-        order = self._watch.rule.reorder(Reranking(block, context), n or len(candidates)).order
-        return candidates, (user, context.cells[0], items, scores, pinned, order)
+        flat = self._by_score and scores is not None and (blank or scores.item(0) == scores.item(-1))
+        return ids, Candidates(user, items, scores, pinned, flat)
 
     def _request(
         self, user: object, items: list[Any], scores: Sequence[float] | np.ndarray | None, ordered: bool
     ) -> _Request:
-        row, distinct = None if scores is None else np.array(scores, float), set(items)
+        row, distinct = None if scores is None else _as_floats(scores), set(items)
         if row is not None and row.shape != (len(items),):
             raise FairloopError(f"The candidates of user {user!r} need one score each.")
-        sound = row is None or not len(row) or (row.min() > MASKED_SCORE and row.max() < np.inf)
-        if not (sound and distinct.isdisjoint(self._padding)):
-            real = np.array([item not in self._padding for item in items]) & (row is None or ~(row <= MASKED_SCORE))
-            items, row = list(compress(items, real)), None if row is None else row[real]
-            distinct = set(items)
+        in_order = row is None or _is_sound_and_falling(row)
+        if not (in_order and distinct.isdisjoint(self._padding)):
+            real = ~(row <= MASKED_SCORE) if row is not None else np.ones(len(items), bool)
+            if not distinct.isdisjoint(self._padding):
+                real &= [item not in self._padding for item in items]
+            if not real.all():
+                items, row = list(compress(items, real)), None if row is None else row[real]
+                distinct = set(items)
             if row is not None and not (np.isfinite(row) | (np.isnan(row) & ordered)).all():
                 raise FairloopError(f"The candidates of user {user!r} need one finite score each.")
         if len(distinct) < len(items):
             raise FairloopError(f"The candidates of user {user!r} hold an item twice.")
-        if row is None:
-            return _Request(whole_id(user), items, None, None)
-        if ordered and not (sound and (row[1:] <= row[:-1]).all()):
-            return _Request(whole_id(user), items, falling(row)[None], pinned_items(row)[None])
-        if (row[1:] > row[:-1]).any():
-            by_score = np.argsort(-row, kind="stable")
-            items, row = [items[place] for place in by_score.tolist()], row[by_score]
-        return _Request(whole_id(user), items, row[None], None)
+        if row is None or in_order:
+            return _Request(whole_id(user), items, None if row is None else row[None], None)
+        if ordered:
+            blank = bool(np.isnan(row).all())
+            return _Request(whole_id(user), items, falling(row)[None], pinned_items(row)[None], blank)
+        by_score = np.argsort(-row, kind="stable")
+        return _Request(whole_id(user), [items[place] for place in by_score.tolist()], row[by_score][None], None)
+
+
+def _as_floats(scores: Sequence[float] | np.ndarray) -> np.ndarray:
+    """A copy, with NaN for None."""
+    if type(scores) is list:
+        with suppress(struct.error):
+            return np.frombuffer(bytearray(struct.pack(f"{len(scores)}d", *scores)))
+    return np.array(scores, float)
+
+
+@partial(kernel, nogil=False)  # to let go of the GIL for so short a time would only invite a wait
+def _is_sound_and_falling(scores: np.ndarray) -> bool:
+    """Whether none is masked, infinite or NaN, and none is above the one before."""
+    before = np.finfo(np.float64).max
+    for score in scores:
+        if not MASKED_SCORE < score <= before:
+            return False
+        before = score
+    return True
+
+
+def _order(rule: Rule, candidates: Candidates, context: Context, played: _History | None, places: int) -> np.ndarray:
+    """The column of the candidate that goes to each place."""
+    user, items, scores, pinned, _ = candidates
+    block = Block(_ONE_LIST, [user], items, scores, items.size, _FIRST_CELL, pinned, played)
+    return rule.reorder(Reranking(block, context), places).order[0]
 
 
 def lookup_for(saved: SavedPolicy, reading: ReadOptions) -> ItemLookup:

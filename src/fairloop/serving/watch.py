@@ -1,86 +1,103 @@
-"""A service's policy over time: the lists served lately, and the offsets that follow from them."""
+"""A service's policy over time: what each surface has lately served, and the offsets that follow from it."""
 
 import logging
 import threading
-from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from typing import TypedDict
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from fairloop.core.block import END, Block, ListIndex
 from fairloop.core.groups import PROMOTED, SURFACE
-from fairloop.core.limits import MAX_SEGMENTS
-from fairloop.core.runner import InPlace
+from fairloop.core.limits import LEAST_LISTENERS, MAX_SEGMENTS
 from fairloop.data.dimensions import OTHERS
 from fairloop.goals.bounds import Bounds
-from fairloop.goals.cells import Cell
 from fairloop.goals.goal import Goal
-from fairloop.goals.judgement import ByList, Evidence, Share
+from fairloop.serving.keeper import Keeper, long_stretch, newest_stretch
+from fairloop.serving.recent import Candidates, Recent, ServedLists
+from fairloop.serving.status import GoalStatus, Running, Status, not_judged, of_surface
 from fairloop.strategies.context import Context
-from fairloop.strategies.offered import InMemory, Offered, SomeLists
-from fairloop.strategies.offsets.former import FormerOffsets
-from fairloop.strategies.offsets.promise import Exposure, check, drifted, refit
-from fairloop.strategies.offsets.rule import Offsets
+from fairloop.strategies.offsets.promise import Exposure, Refittable
 from fairloop.strategies.rules import Rule
 
-_FIRST_CHECK = 200  # lists
-_CHECKS = 4  # a window
-# The listener and the cell; a row each of the candidates, their scores and their pins; and a row of the columns that
-# were served. A plain tuple, which is made faster than a named one.
-Served = tuple[str, Cell, np.ndarray, np.ndarray | None, np.ndarray | None, np.ndarray]
 _WITHOUT_GOALS = Bounds.on_all_lists([Goal.floor_of(PROMOTED, 0)])  # what is measured for a rule that has none
 
 
-class Running(TypedDict):
-    value: float
-    low: float | None
-    high: float | None
+class Place(NamedTuple):
+    """Where a list is shown."""
 
-
-class Status(TypedDict):
-    goal: dict[str, float]
-    """Each bound's share of the exposure, by its name; empty for a rule without such a goal."""
-    exposure: dict[str, Running]
-    """Of the lists in the window, as they were served, with a 95% interval over listeners."""
-    missed: bool
-    """Whether that is further from the goal than 0.01 and its noise."""
-    refits: int
-    served: int
-    window: int
-    """How many lists it holds now."""
-    known: float | None
-    """The share of the window's candidates that have a label."""
-    frozen: bool
-    unknown_surfaces: dict[str, int]
-    """How many lists were served unchanged on each surface that the policy does not know."""
+    surface: int  # among the policy's; -1 for one that it does not know
+    cell: int  # among those of the watch
+    name: str  # of the surface, as the service said it
 
 
 class Watch:
-    """Checks and fits run on a thread of their own, so that no request waits for them."""
+    """The keepers look and fit on a thread of their own, so that no request waits for them."""
 
-    def __init__(self, rule: Rule, bounds: Bounds | None, context: Context, window: int, frozen: bool) -> None:
-        self.rule = rule
-        self._bounds, self._context, self._frozen, self._size = bounds, context, frozen, window
-        self._lock, self._window = threading.Lock(), deque[Served](maxlen=window)
-        self._served = self._refits = 0
-        self._unknown_surfaces = Counter[str]()
-        self._next_check = _FIRST_CHECK if bounds and not frozen else float("inf")
-        self._follow_until = 0
-        self._thread = threading.Thread()
+    def __init__(self, rule: Rule, bounds: Bounds | None, blank: Context, window: int, frozen: bool) -> None:
+        """`blank` is the context of a request that says nothing."""
+        self._stored, self._bounds, self._window, self._frozen = rule, bounds or _WITHOUT_GOALS, window, frozen
+        surfaces = range(len(self._bounds.surfaces))
+        self._recent = [Recent(long_stretch(window), blank.shown) for _ in surfaces]
+        self._keepers = [Keeper(rule, n, window) for n in surfaces] if bounds and isinstance(rule, Refittable) else []
+        self._context, self._cell_numbers = blank, dict[Hashable, int]()  # with a cell for each that differs
+        self._served, self._corrects = 0, bool(self._keepers) and not frozen
+        self._unknown_surfaces, self._last_unknown = Counter[str](), dict[str, int]()
+        self._lock, self._thread = threading.Lock(), threading.Thread()
 
-    def add(self, served: Served) -> None:
+    def place(self, context: Context) -> Place:
+        return context.of_cells("place", partial(self._new_place, context))
+
+    def _new_place(self, context: Context) -> Place:
+        """Cells that the goals treat alike get one number, so that there are few whatever a service sends."""
+        terms, cell = context.terms(self._bounds), context.cells[0]
+        key = terms.surface_of_scope.item(), terms.bound_of_scope.tobytes(), terms.local_codes.tobytes()
         with self._lock:
-            self._window.append(served)
+            if key not in self._cell_numbers:
+                self._cell_numbers[key] = len(self._context.cells)
+                self._context = replace(self._context, cells=[*self._context.cells, cell])
+        return Place(key[0], self._cell_numbers[key], cell.get(SURFACE, ""))
+
+    def rule(self, place: Place, flat: bool = False) -> Rule:
+        if place.surface < 0 or not self._keepers:
+            return self._stored
+        keeper = self._keepers[place.surface]
+        return keeper.flat_rule if flat else keeper.rule
+
+    def go_on_from(self, rules: list[tuple[Refittable, Refittable]]) -> None:
+        for keeper, (rule, flat_rule) in zip(self._keepers, rules, strict=True):
+            keeper.rule, keeper.flat_rule = rule, flat_rule
+
+    @property
+    def rules(self) -> list[tuple[Refittable, Refittable]]:
+        return [(keeper.rule, keeper.flat_rule) for keeper in self._keepers]
+
+    def add(self, place: Place, candidates: Candidates, served: np.ndarray) -> None:
+        """`served` has the items in the shown places."""
+        with self._lock:
             self._served += 1
-            if self._bounds and self._bounds.surface_of(served[1]) < 0:
-                self._count_unknown(served[1][SURFACE])
-            if self._served >= self._next_check and not self._thread.is_alive():
-                self._next_check = self._served + min(self._served, self._size // _CHECKS)
-                self._thread = threading.Thread(target=self._keep_promise, args=(list(self._window), self._served))
-                self._thread.start()
+            if place.surface < 0:
+                self._count_unknown(place.name)
+                return
+            recent = self._recent[place.surface]
+            recent.add(candidates, place.cell, served)
+            if self._corrects and recent.turn >= self._keepers[place.surface].next_glance:
+                self._glance(place.surface)
+
+    def _glance(self, surface: int) -> None:
+        if self._thread.is_alive():
+            return
+        keeper, recent = self._keepers[surface], self._recent[surface]
+        if keeper.glance(recent.turn, recent.lists(newest_stretch(self._window), self._context)):
+            look = partial(keeper.look, recent.turn, partial(self._lists, surface))
+            self._thread = threading.Thread(target=look, name="fairloop-watch")
+            self._thread.start()
+
+    def _lists(self, surface: int, turns: int) -> ServedLists:
+        with self._lock:
+            return self._recent[surface].lists(turns, self._context)
 
     def _count_unknown(self, surface: str) -> None:
         surface = surface if surface in self._unknown_surfaces or len(self._unknown_surfaces) < MAX_SEGMENTS else OTHERS
@@ -89,87 +106,59 @@ class Watch:
                 "The policy knows no surface %r; its lists stay as they are.", surface
             )
         self._unknown_surfaces[surface] += 1
+        self._last_unknown[surface] = self._served
 
-    def _keep_promise(self, window: Sequence[Served], served: int) -> None:
-        """After a miss, the window still holds lists from before the change, so it fits until they are gone."""
-        rule, offered = self.rule, self._offered(window)
-        assert isinstance(rule, Offsets | FormerOffsets)
-        refitted: Offsets | None
-        if self._follow_until:
-            self._follow_until *= served < self._follow_until
-            refitted = refit(rule, offered, np.ones(len(rule.bounds.bounds), bool))
-        elif refitted := check(rule, offered)[1]:
-            self._follow_until = served + self._size
-            logging.getLogger("fairloop").warning("The policy's offsets miss its goal, and are being fitted again.")
-        if refitted:
-            self.rule = refitted
-            self._refits += 1
+    def rehearse(self, candidates: Candidates) -> None:
+        """Compile now what a look and a fit need."""
+        if self._corrects:
+            recent = Recent(1, self._context.shown)
+            recent.add(candidates, 0, candidates.items[0, :1])
+            self._keepers[0].rehearse(recent.lists(1, self._context))
 
-    def _numbered(self, window: Sequence[Served]) -> tuple[pa.DictionaryArray, np.ndarray, Context]:
-        """The lists' listeners and cells, and a context that has those cells."""
-        numbers: dict[tuple[tuple[str, str], ...], int] = {}
-        cells = np.array([numbers.setdefault(tuple(one[1].items()), len(numbers)) for one in window], np.int32)
-        users = pa.array([one[0] for one in window], pa.string()).dictionary_encode()
-        return users, cells, replace(self._context, cells=[dict(cell) for cell in numbers])
-
-    def _offered(self, window: Sequence[Served]) -> Offered:
-        rule, (users, cells, context) = self.rule, self._numbered(window)
-        by_score, by_length = isinstance(rule, Offsets | FormerOffsets) and rule.by_score, defaultdict(list)
-        for row, one in enumerate(window):
-            by_length[one[2].size, one[4] is not None].append(row)
-        parts = (
-            SomeLists(
-                np.asarray(users.indices)[rows],
-                cells[rows],
-                np.concatenate([window[row][2] for row in rows]),
-                np.concatenate([window[row][3] for row in rows]) if by_score else None,
-                np.concatenate([window[row][4] for row in rows]) if pinned else None,
-                length,
-            )
-            for (length, pinned), rows in by_length.items()
-        )
-        return Offered(InMemory(parts, users.dictionary), context, by_score, InPlace())
-
-    def rehearse(self, served: Served) -> None:
-        """Compile now what a check and a fit need."""
-        if self._next_check == _FIRST_CHECK and isinstance(self.rule, Offsets | FormerOffsets):
-            check(self.rule, offered := self._offered([served]))
-            refit(self.rule, offered, np.ones(len(self.rule.bounds.bounds), bool))
-
-    def status(self) -> Status:
+    def wait(self) -> None:
+        """For a look or a fit that is under way."""
         with self._lock:
-            window, served, thread = list(self._window), self._served, self._thread
-            unknown_surfaces = dict(self._unknown_surfaces)
+            thread = self._thread
         if thread.is_alive():
             thread.join()
-        rule, groups, bounds = self.rule, self._context.groups, self._bounds or _WITHOUT_GOALS
-        shares = self._shares(window, bounds) if window else []
-        exposures = Exposure.by_name(bounds, shares) if window else {}
-        codes = groups.codes[np.concatenate([one[2] for one in window], axis=None)] if window else np.zeros(0)
-        judged = (
-            window
-            and self._bounds
-            and isinstance(rule, Offsets | FormerOffsets)
-            and drifted(rule, bounds, shares).any()
-        )
+
+    def status(self) -> Status:
+        self.wait()
+        with self._lock:
+            windows = [recent.lists(self._window, self._context) for recent in self._recent]
+            served, unknown_surfaces = self._served, dict(self._unknown_surfaces)
+            of_unknown = list(self._rows_of_unknown_surfaces())
+        bounds, rows = self._bounds, list[GoalStatus]()
+        for keeper, surface, window in zip(self._keepers, bounds.surfaces, windows, strict=False):
+            rows += of_surface(keeper.rule, surface, window, window[-newest_stretch(self._window) :])
+        exposures = {
+            name: Running(value=found.value, low=found.low, high=found.high)
+            for window in windows
+            for name, found in Exposure.by_name(bounds, window.shares(bounds)).items()
+        }
         return Status(
-            goal=dict(zip(bounds.names, bounds.wanted.tolist(), strict=True)) if self._bounds else {},
-            exposure={name: Running(value=one.value, low=one.low, high=one.high) for name, one in exposures.items()},
-            missed=bool(judged),
-            refits=self._refits,
+            missed=any(row["missed"] for row in rows + of_unknown),
+            goals=rows + of_unknown,
+            goal=dict(zip(bounds.names, bounds.wanted.tolist(), strict=True)) if self._keepers else {},
+            exposure=exposures,
+            refits=sum(keeper.refits for keeper in self._keepers),
             served=served,
-            window=len(window),
-            known=float((codes != len(groups.names) - 1).mean()) if window else None,
+            window=sum(map(len, windows)),
+            known=self._known([one.items for window in windows for one in window.candidates]),
             frozen=self._frozen,
             unknown_surfaces=unknown_surfaces,
         )
 
-    def _shares(self, window: Sequence[Served], bounds: Bounds) -> list[Share]:
-        """Of the lists as they were served."""
-        shown, (users, cells, context) = self._context.shown, self._numbered(window)
-        items = np.full((len(window), shown), END, np.int32)
-        for row, (_, _, candidates, _, _, order) in enumerate(window):
-            items[row, : order.shape[1]] = candidates[0, order[0, :shown]]
-        block = Block(ListIndex(0, np.asarray(users.indices)), [], items, None, shown, cells)
-        by_list = ByList.of(context.terms(bounds), block, items, context.attention.weights(shown))
-        return Evidence.of(by_list, len(bounds.bounds)).shares(context.terms(bounds))
+    def _rows_of_unknown_surfaces(self) -> Iterator[GoalStatus]:
+        """For the goals that hold on every surface. A few stray lists are no miss, and nor are those of long ago."""
+        for surface, lists in self._unknown_surfaces.items():
+            in_use = lists >= LEAST_LISTENERS and self._served - self._last_unknown[surface] < self._window
+            for goal in self._bounds.goals:
+                if SURFACE not in goal.on:
+                    yield not_judged(goal.text, surface, "unknown surface", missed=in_use)
+
+    def _known(self, candidates: list[np.ndarray]) -> float | None:
+        if not candidates:
+            return None
+        groups = self._context.groups
+        return float((groups.codes != len(groups.names) - 1)[np.concatenate(candidates, axis=None)].mean())

@@ -20,6 +20,7 @@ from fairloop.strategies.offsets.target import solved, unfitted, usual_ranges
 from fairloop.strategies.shares import shares_under
 
 TOLERANCE = 0.01  # of the exposure, beside its noise
+Refittable = Offsets | FormerOffsets
 
 
 class Exposure(Options):
@@ -62,23 +63,20 @@ class Check(Options):
     unknown_surfaces: int = 0
 
 
-def drifted(rule: Offsets | FormerOffsets, bounds: Bounds, shares: Sequence[Share]) -> np.ndarray:
-    """For each bound, whether its share is further off than the tolerance and the noise of so many bounds allow.
-
-    Passing a bound counts only where an offset causes it.
-    """
-    widening = ndtri(1 - 0.025 / len(shares)) / Z
-    flags = []
-    for share, wanted, floor, acts in zip(shares, bounds.wanted, bounds.floors, rule.acts(), strict=True):
-        shortfall, noise = (
-            share.shortfall(wanted, floor),
-            widening * max(share.high - share.value, share.value - share.low),
-        )
-        flags.append(share.listeners >= LEAST_LISTENERS and (abs(shortfall) if acts else shortfall) > TOLERANCE + noise)
-    return np.array(flags)
+def margins(shares: Sequence[Share], tolerance: float = TOLERANCE) -> np.ndarray:
+    """How far each share may be from its bound: the tolerance, and the noise that so many bounds allow."""
+    noise = np.array([max(share.high - share.value, share.value - share.low) for share in shares])
+    return tolerance + noise * ndtri(1 - 0.025 / len(shares)) / Z
 
 
-def check(rule: Offsets | FormerOffsets, offered: Offered) -> tuple[Check, Offsets | None]:
+def drifted(rule: Refittable, bounds: Bounds, shares: Sequence[Share], tolerance: float = TOLERANCE) -> np.ndarray:
+    """For each bound, whether its share is beyond the margin. Passing a bound counts only where an offset causes it."""
+    shortfalls = np.array([*map(Share.shortfall, shares, bounds.wanted, bounds.floors, strict=True)])
+    enough = np.array([share.listeners >= LEAST_LISTENERS for share in shares])
+    return enough & (np.where(rule.acts(), np.abs(shortfalls), shortfalls) > margins(shares, tolerance))
+
+
+def check(rule: Refittable, offered: Offered) -> tuple[Check, Offsets | None]:
     """After a miss, also gives the rule fitted again. A bound that is out of reach counts as the most that is not."""
     bounds = rule.bounds
     shares = shares_under(rule, bounds, offered)
@@ -99,7 +97,7 @@ def check(rule: Offsets | FormerOffsets, offered: Offered) -> tuple[Check, Offse
     return Check(exposure=exposure, missed=refitted is not None, unknown_surfaces=len(unknown)), refitted
 
 
-def refit(rule: Offsets | FormerOffsets, offered: Offered, off: np.ndarray) -> Offsets:
+def refit(rule: Refittable, offered: Offered, off: np.ndarray) -> Offsets:
     """Fit the surfaces of the bounds that are `off` again. The artists' offsets keep their shape.
 
     A bound with too few listeners here keeps its multiplier, in proportion to its surface's scores.
