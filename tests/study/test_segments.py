@@ -9,7 +9,7 @@ import pytest
 import fairloop
 from benchmarks.logs import generated_log
 from fairloop import FairloopError
-from tests.helpers import LABELS, frame, row, value, write
+from tests.helpers import LABELS, row, value, write
 
 pytestmark = pytest.mark.usefixtures("here")
 LOG = {"list_id": "request", "clicks": "clicked", "frontier": False}
@@ -213,9 +213,3 @@ def test_recommenders_and_strategies_are_compared_in_pairs(small):
     needed = 7.8489 * (before.var() + after.var()) / (after - before).mean() ** 2
     found = result.changes.query("model == 'ease' and strategy == 'balanced' and metric == 'ndcg'")
     assert found.arm_size.item() == pytest.approx(needed, rel=1e-3, abs=1)
-
-
-def test_requirements_are_judged_on_the_lists_as_given():
-    conditions = ["exposure:Women>=38%", "exposure >= 0,39", "coverage<=2", "ndcg>=0"]
-    result = fairloop.audit(recs=frame({"a": "M1 F1"}), labels=LABELS, require=conditions)
-    assert result.requirements.met.tolist() == [True, False, True, False]

@@ -58,7 +58,7 @@ def execute(
         del data  # the plan has what is left of it after the filter
         record = describe_run(plays, settings, plan)
         record.command_line, record.generated = command_line or record.command_line, generated
-        check_requirements(settings.require, plan.data.groups, record.own_metrics)
+        check_requirements(record)
         folder.begin(record)
         reading = time.perf_counter() - started
         driver = Driver(plan.with_taste(progress), folder, runner, progress, export)

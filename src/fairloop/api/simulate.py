@@ -164,7 +164,8 @@ def simulate(
             it, each column of `listeners` is one. With a history, activity, mainstream and history-share are always
             there, unless this is none.
         label_sample: How many of the artists whose label is missing to draw for label-sample.csv. Default: 200.
-        require: A condition on the lists as given, such as exposure:female>=0.4; or a list of them.
+        require: A condition, such as 'exposure:female>=0.4 each surface', or goals for the run's own; or a list of
+            them.
         export: Also write the split, the lists and each listener's metrics. These hold listeners' ids.
         export_format: The format of `export`, which this implies; by default csv.
         vary: Also run other values of an option, as OPTION=A,B; or a list of them, and all are crossed.

@@ -150,7 +150,7 @@ class RunSettings(RerankingOptions, ClusterOptions, WritingOptions, TrainingOpti
     label_sample: int = Field(200, ge=2, le=100_000)
     """How many of the artists whose label is missing to draw for label-sample.csv."""
     require: Texts = ()
-    """A condition on the lists as given, such as exposure:female>=0.4; may be repeated."""
+    """A condition, such as 'exposure:female>=0.4 each surface', or goals for the run's own; may be repeated."""
     export: bool = False
     """Also write the split, the lists and each listener's metrics. These hold listeners' ids."""
     export_format: Literal["csv", "parquet"] | None = None
@@ -243,7 +243,7 @@ class PolicySettings(FrozenOption, GroupOptions, Settings):
     command: ClassVar[str] = "policy"
 
     window: int = Field(5000, ge=200, le=10**6)
-    """How many of the lists served last the policy is judged and fitted again on."""
+    """On how many of each surface's latest lists the policy is judged. A listener counts once among them."""
 
 
 class LabelSettings(PlayOptions, Settings):

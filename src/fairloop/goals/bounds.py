@@ -295,7 +295,7 @@ class Survey:
         catalogue: Catalogue,
         history: csr_matrix | None,
     ) -> dict[Where, tuple[float, tuple[float, float]]]:
-        """Each bound's share and leeway. For `history`, the mean over the lists of the share in their listener's history."""
+        """Each bound's share and leeway. That of `history` is the mean over the lists of their listeners' own."""
         if goal.share is not None:
             return dict.fromkeys(covered, (goal.share, (0, 0)))
         if history is None:

@@ -49,7 +49,7 @@ class Goal(Options):
         groups = tuple((named if equals else column).split("+"))
         if not column or not "".join(groups):
             raise refuse(f"name the group before the bound, as in {_EXAMPLE}.")
-        each, on = _scope(parts["scope"], refuse)
+        each, on = read_scope(parts["scope"], refuse)
         return cls(
             text=text,
             attribute=column if equals else None,
@@ -115,13 +115,13 @@ def _share(bound: str, refuse: Callable[[str], FairloopError]) -> float | None:
     return float(share)
 
 
-def _scope(text: str, refuse: Callable[[str], FairloopError]) -> tuple[str | None, dict[str, tuple[str, ...]]]:
+def read_scope(text: str, refuse: Callable[[str], FairloopError]) -> tuple[str | None, dict[str, tuple[str, ...]]]:
     """What follows the bound: the column of `each`, and the values of each `on`."""
     stray, *clauses = _SCOPE_WORD.split(text)
     if stray.strip():
         raise refuse(
             f"after the bound comes `each COLUMN` or `on COLUMN=A,B`, not {stray.strip()!r}. "
-            "Give each goal its own --goal."
+            "Repeat the option for another bound."
         )
     each, on = None, dict[str, tuple[str, ...]]()
     for word, clause in zip(clauses[::2], clauses[1::2], strict=True):

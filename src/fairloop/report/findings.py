@@ -82,7 +82,7 @@ def label_range(results: Results) -> Range | None:
         return Range(
             estimate.low, estimate.high, True, wide > 0.5 or (wide > 0.1 and estimate.low < goal < estimate.high)
         )
-    labelled = results.total("exposure_of_all", [name for name, one in results.groups.items() if one.labelled])
+    labelled = results.total("exposure_of_all", results.labelled_groups)
     labelled -= float(np.mean([one.labelled_yet_missing for one in results.outcomes("none", 0)]))
     low, high = whatever_is_missing(results.value("exposure_of_all", results.lead), labelled, missing)
     return Range(

@@ -120,8 +120,12 @@ def _apart(before: float, after: float) -> tuple[str, str]:
 
 
 def requirement_line(one: Judged) -> str:
-    found = "it was not measured" if one.value is None else f"it is {one.value:.4g}"
-    return f"{'Met' if one.met else 'MISSED'}: {one.requirement} for {one.model}; {found}."
+    where = "" if one.segment == ALL else f" in {one.segment}"
+    parts = [f"it is {one.value:.4g}{where}"] if one.value is not None else []
+    if one.cause:
+        parts.append(one.cause if parts else one.cause + where)
+    found = f"; {'; '.join(parts) or 'it was not measured'}" if parts or not one.met else ""
+    return f"{'Met' if one.met else 'MISSED'}: {one.requirement} for {one.model}{found}."
 
 
 def data(record: RunRecord) -> tuple[Grid, Grid]:

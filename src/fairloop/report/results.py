@@ -190,6 +190,10 @@ class Results:
     def total(self, metric: str, groups: list[str], *where: Any) -> float:
         return float(np.sum([self.value(metric, group, *where) for group in groups]))
 
+    @property
+    def labelled_groups(self) -> list[str]:
+        return [name for name, group in self.groups.items() if group.labelled]
+
     def members(self, group: str) -> list[str]:
         return [name for name, one in self.groups.items() if one.promoted] if group == PROMOTED else [group]
 

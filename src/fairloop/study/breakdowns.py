@@ -23,6 +23,7 @@ from fairloop.core.settings import RunSettings
 from fairloop.data.dimensions import OF_HISTORY, Crossing, Dimension, Naming, of_history
 from fairloop.formats.columns import plain
 from fairloop.metrics.kernels import add_to_cells
+from fairloop.metrics.requirement import conditions
 from fairloop.metrics.segments import Breakdown, SegmentRow, Sums, segment_sums
 from fairloop.metrics.tally import Kept
 from fairloop.study.columns import Columns
@@ -33,6 +34,12 @@ _BUILT_IN = {plain(name): name for name in OF_HISTORY}
 def asked_by(settings: RunSettings) -> list[tuple[str, ...]]:
     crossed = (tuple(_BUILT_IN.get(plain(name), name) for name in split_commas(text)) for text in settings.by)
     return [names for names in dict.fromkeys(crossed) if names != ("none",)]
+
+
+def required_by(settings: RunSettings) -> list[tuple[str, ...]]:
+    """The breakdowns that the `each` and `on` of --require are judged in."""
+    crossed = (condition.columns for condition in conditions(settings.require))
+    return [tuple(_BUILT_IN.get(plain(name), name) for name in names) for names in crossed if names]
 
 
 def column_names(settings: RunSettings) -> list[str]:
@@ -82,7 +89,13 @@ class Breakdowns:
         asked += [(SURFACE,)] if surfaces and named.isdisjoint({SURFACE, *surfaces}) else []
         in_lists = {name for lists in data.lists.values() for name in lists.by}
         for name in (name for names in asked for name in names):
-            _check_name(name, name in in_lists, name in columns, data.plays is not None)
+            _check_name(f"--by {name}", name, name in in_lists, name in columns, data.plays is not None)
+        spelled = {plain(name): name for name in (*in_lists, *columns)}
+        for written in required_by(settings):
+            required = tuple(spelled.get(plain(name), name) for name in written)
+            for name in required:
+                _check_name(f"--require, {name}", name, name in in_lists, name in columns, data.plays is not None)
+            asked += [] if required in asked else [required]
         defaults = [(name,) for name in OF_HISTORY if data.plays is not None and "none" not in settings.by]
         of_listeners = [names for names in dict.fromkeys([*asked, *defaults]) if in_lists.isdisjoint(names)]
         settled = cls(of_listeners, {}, columns)
@@ -122,13 +135,13 @@ class Breakdowns:
         return settled
 
 
-def _check_name(name: str, in_lists: bool, in_listeners: bool, has_history: bool) -> None:
+def _check_name(option: str, name: str, in_lists: bool, in_listeners: bool, has_history: bool) -> None:
     if name in OF_HISTORY and not has_history:
-        raise FairloopError(f"--by {name} needs the listeners' history. Give PLAYS.")
+        raise FairloopError(f"{option} needs the listeners' history. Give PLAYS.")
     if in_lists and in_listeners:
-        raise FairloopError(f"--by {name}: both the lists and --listeners have that column. Rename one.")
+        raise FairloopError(f"{option}: both the lists and --listeners have that column. Rename one.")
     if not (in_lists or in_listeners or name in OF_HISTORY):
-        raise FairloopError(f"--by {name}: name a column of the lists or of --listeners, or {', '.join(OF_HISTORY)}.")
+        raise FairloopError(f"{option}: name a column of the lists or of --listeners, or {', '.join(OF_HISTORY)}.")
 
 
 def _listeners_by_cell(shared: tuple[Crossing, SuppliedLists], number: int) -> dict[int, int]:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from fairloop.core.read_options import FilterOptions, SplitOptions
 from fairloop.core.runner import Runner
 from fairloop.core.settings import ListSettings, RunSettings
 from fairloop.core.streams import stream
+from fairloop.data.dimensions import OF_HISTORY
 from fairloop.data.prepare import filtered, split
 from fairloop.formats.columns import plain
 from fairloop.models.als import ALS
@@ -24,7 +26,7 @@ from fairloop.runs.records import BASE, Arm
 from fairloop.strategies.cap import ArtistCap
 from fairloop.strategies.hashes import KnownHashes
 from fairloop.study.aims import Aims, wanted_columns, with_attributes, with_label_sample
-from fairloop.study.breakdowns import Breakdowns, column_names
+from fairloop.study.breakdowns import Breakdowns, column_names, required_by
 from fairloop.study.columns import Columns
 from fairloop.study.memory import check_memory
 from fairloop.study.organic import true_to
@@ -52,9 +54,10 @@ def check_fit(scenario: Scenario, data: Dataset, threads: int | None, remote: bo
 
 def columns_to_read(settings: RunSettings | ListSettings, scenarios: Sequence[Scenario]) -> list[str]:
     """Of the lists and of --listeners."""
-    by = column_names(settings) if isinstance(settings, RunSettings) else []
+    by, required = (column_names(settings), required_by(settings)) if isinstance(settings, RunSettings) else ([], [])
     for_goals = wanted_columns([aim for scenario in scenarios for aim in scenario.aims], settings.attribute[0])
-    return [*by, *(name for name in for_goals if plain(name) not in map(plain, by))]
+    further = {plain(name): name for name in chain(*required, for_goals) if name not in OF_HISTORY}
+    return [*by, *(name for key, name in further.items() if key not in map(plain, by))]
 
 
 def require_labelled_items(data: Dataset) -> None:
