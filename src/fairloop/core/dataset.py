@@ -34,7 +34,7 @@ class Reading:
     dropped: Mapping[str, int]  # reason to count of rows
     columns: Mapping[str, str]  # what fairloop needed, to the column that gave it
     unused: tuple[str, ...] = ()  # every other column
-    other_files: int = 0  # in a published data set's folder, beside its plays
+    other_files: int = 0  # in its folder that hold none of its rows
 
 
 class JoinKey(Options):

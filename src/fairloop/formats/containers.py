@@ -73,8 +73,8 @@ def members(file: Path, raw: IO[bytes]) -> Iterator[Member]:
             names = sorted(n for n in zipped.namelist() if not n.endswith("/") and not is_hidden(PurePath(n)))
             for name in names if len(names) == 1 else published(names):
                 found = True
-                listener = exported_by(zipfile.Path(zipped), PurePath(name))
-                yield Member(name, decompressed(zipped.open(name)), listener)
+                named = exported_by(zipfile.Path(zipped), PurePath(name))
+                yield Member(name, decompressed(_unzipped(file, zipped, name)), named)
     elif is_tar(content := decompressed(raw)):
         for name, stream in tar_files(content):
             if recognise(name) or _is_part(PurePath(name)):
@@ -85,6 +85,16 @@ def members(file: Path, raw: IO[bytes]) -> Iterator[Member]:
         yield Member(None, content)
     if not found:
         raise FairloopError(f"{file} is an archive with no published plays file. Unpack it and name the file.")
+
+
+def _unzipped(file: Path, zipped: zipfile.ZipFile, name: str) -> IO[bytes]:
+    try:
+        return zipped.open(name)
+    except NotImplementedError:
+        cause = "is packed by a method that Python lacks, such as Windows' Deflate64"
+    except RuntimeError:
+        cause = "is encrypted"
+    raise FairloopError(f"{file} ({name}) {cause}. Unpack it, and give the folder.")
 
 
 def tar_files(content: io.BufferedReader) -> Iterator[tuple[str, io.RawIOBase]]:
@@ -106,7 +116,7 @@ def _is_part(name: PurePath) -> bool:
 def exported_by(root: Path | zipfile.Path, file: PurePath) -> str | None:
     """The listener in the nearest user.json above a file, as a ListenBrainz export has one."""
     for folder in file.parents:
-        with suppress(OSError, ValueError, LookupError, TypeError):
+        with suppress(OSError, ValueError, LookupError, TypeError, RuntimeError):
             about = json.loads(root.joinpath(*folder.parts, "user.json").read_bytes())
             return str(about["username"] if "username" in about else about["user_id"])
     return None

@@ -21,6 +21,7 @@ class Layout:
     user_pattern: str | None = None
 
 
+ALONE = "export"  # the listener of a single file that names none
 _BY_MBID, _BY_LFM_ID = "lfm-360-gender.json", "lfm-gender.json"
 PAPER_LABELS = {
     "165e80bd1d8f2a2d44ca87dd056638fb97ced55167670271b47eca698e830de7": _BY_MBID,
@@ -108,3 +109,19 @@ def published(files: Sequence[str]) -> list[str]:
     for file in sorted(forms, key=forms.__getitem__):
         first.setdefault(PurePath(file).parent, forms[file])
     return [file for file in forms if forms[file] == first[PurePath(file).parent]]
+
+
+def listener_of(name: PurePath, named: str | None = None) -> str:
+    """Of a file in a folder or an archive. The files of one export are one listener's, and any other file is a
+    listener by itself. `named` is whom the export around it names.
+    """
+    layout = known[0] if (known := recognise(name.name)) else None
+    if layout is LISTENBRAINZ and named:
+        return named
+    if layout is LISTENBRAINZ and "listens" in name.parts[:-1]:
+        return "/".join(name.parts[: name.parts.index("listens")]) or ALONE
+    if layout is LISTENBRAINZ and name.name.partition(".")[0].isdecimal():  # a month of an export
+        return "/".join(name.parts[:-2]) or ALONE
+    if layout is SPOTIFY:
+        return "/".join(name.parts[:-1]) or ALONE
+    return name.with_name(bare_name(name.name)).with_suffix("").as_posix()

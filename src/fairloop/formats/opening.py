@@ -15,7 +15,7 @@ from fairloop.formats import typed
 from fairloop.formats.batch import Parse
 from fairloop.formats.columns import INPUTS, EmptyPart, for_input
 from fairloop.formats.containers import Member, decompressed, is_tar, kind_of, members, tar_files
-from fairloop.formats.layouts import LISTENBRAINZ, MLHD, is_mlhd_listener, layout_named, recognise
+from fairloop.formats.layouts import ALONE, LISTENBRAINZ, MLHD, is_mlhd_listener, layout_named, listener_of, recognise
 from fairloop.formats.mlhd import History, histories
 from fairloop.formats.parts import Part
 from fairloop.formats.records import holds_listens, is_json, records
@@ -29,7 +29,7 @@ def open_file(
     """A sheet, or for an archive several. `report` is told which share of the file has been read."""
     file, kind = part.file, kind_of(part.file)
     if kind == "parquet":
-        yield replace(typed.parquet(str(file), file, finder, report), listener=part.listener)
+        yield replace(typed.parquet(str(file), file.absolute(), finder, report), listener=part.listener)
     elif kind in ("feather", "workbook"):
         yield replace((typed.feather if kind == "feather" else typed.workbook)(file, finder), listener=part.listener)
     else:
@@ -83,8 +83,16 @@ def _reporting(rows: Rows, report: Callable[[], None], wanted: Mapping[str, int]
         yield task
 
 
+def _listener(part: Part, member: Member) -> str:
+    """An archive's files go by their places in it, as they would in a folder."""
+    if member.listener or not (member.name and recognise(member.name)):
+        return member.listener or part.listener
+    names = dict.fromkeys([part.listener, listener_of(PurePath(member.name))])
+    return "/".join(name for name in names if name != ALONE) or ALONE
+
+
 def _open_text(part: Part, member: Member, finder: HeaderFinder, options: ReadOptions) -> Sheet:
-    shape, listener, layout = finder.shape, member.listener or part.listener, None
+    shape, listener, layout = finder.shape, _listener(part, member), None
     if shape.is_plays and options.layout:
         layout = layout_named(options.layout)
     elif shape.is_plays and holds_listens(member.stream.peek()):

@@ -1,7 +1,11 @@
 """Formats whose values have types: Parquet, Feather, workbooks and frames. A number there is never read as text."""
 
+import fnmatch
+import re
+import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -20,6 +24,8 @@ from fairloop.formats.values import NUMERIC_FIELDS
 
 BATCH_ROWS = 1 << 20
 _CODED = "user", "item", "track"  # of supplied lists, whose reader takes them as dictionaries
+# A formula that gave an empty text is marked t="str".
+_NO_VALUE = re.compile(rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>')
 
 Leaves = dict[str, tuple[str, ...]]  # a column's name, to the steps that lead to it through records and lists
 
@@ -280,7 +286,22 @@ def workbook(file: Path, finder: HeaderFinder) -> Sheet:
         return _plain(cells_to_arrow(values, field in NUMERIC_FIELDS), str(file))
 
     def rows(wanted: Mapping[str, int]) -> Iterator[Parse]:
+        for line, place in _formulas_without_values(file):
+            row = sheets[name][line - 1] if line <= len(sheets[name]) else ()
+            if line > above and place in wanted.values() and (place >= len(row) or row[place] == ""):
+                raise FairloopError(
+                    f"{file}, row {line}: the formula under {header.own[place]} has no value, since no spreadsheet "
+                    "has worked it out. Open the file in one, and save it."
+                )
         columns = {field: column(field, place) for field, place in wanted.items()}
         yield partial(Batch, f"{file}, row", columns, np.arange(above, len(sheets[name])) + 1)
 
     return Sheet(str(file), header, rows)
+
+
+def _formulas_without_values(file: Path) -> Iterator[tuple[int, int]]:
+    """The line and the column of each, as a script leaves them in an .xlsx. The library reads them as blank."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as book:
+        for sheet in fnmatch.filter(book.namelist(), "xl/worksheets/*.xml"):
+            for letters, line in _NO_VALUE.findall(book.read(sheet)):
+                yield int(line), reduce(lambda place, letter: 26 * place + letter - ord("A") + 1, letters, 0) - 1

@@ -78,7 +78,7 @@ def check_list_output(path: Path, overwrite: bool, more: Sequence[str] | None = 
 def _header(file: Path, kind: str) -> list[str]:
     try:
         if kind in ("parts", "parquet"):
-            return pyarrow.parquet.read_schema(file).names
+            return pyarrow.parquet.read_schema(file.absolute()).names
         with pa.input_stream(str(file)) as stream:
             return next(csv.reader([stream.read(1 << 16).partition(b"\n")[0].decode()], delimiter=kind))
     except pa.ArrowException, OSError, UnicodeError, csv.Error:

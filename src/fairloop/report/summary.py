@@ -23,7 +23,7 @@ def reading_notes(readings: Iterable[Reading]) -> Iterator[str]:
             more = f", and {len(unused) - 12:,} more" if len(unused) > 12 else ""
             yield f"Columns of {name} not used: {', '.join(unused[:12])}{more}."
         if others := reading.other_files:
-            yield f"{others:,} other files in {name} were not read as plays."
+            yield f"{others:,} other files in {name} were not read."
 
 
 def _points(change: Estimate) -> str:
