@@ -99,7 +99,7 @@ def test_listenbrainz_exports_and_dumps():
 def test_the_published_samples_are_read_whole(real, sample, rows, users):
     found = fairloop.inspect(real / "data/samples" / sample)
     assert (found["rows"], found["users"]) == (rows, users)
-    assert sum(found["dropped"].values()) == (sample == "listenbrainz")
+    assert sum(found["dropped"].values()) == (sample in ("listenbrainz", "spotify"))
 
 
 def test_a_published_file_saved_again_by_a_spreadsheet():

@@ -243,9 +243,9 @@ def test_a_personal_export_is_one_listener(case, file):
 
 
 def test_each_export_in_a_folder_is_one_listener_but_an_unknown_column_may_be_the_listener(cli):
-    played = '[{"endTime": "2023-01-01 10:00", "artistName": "Ada", "trackName": "One", "msPlayed": 1}]'
-    for name in "ann/StreamingHistory0.json", "ann/StreamingHistory1.json", "bob/StreamingHistory0.json":
-        write(f"spotify/{name}", played)
+    played = '[{"endTime": "2023-01-01 10:00", "artistName": "Ada", "trackName": "One", "msPlayed": 60000}]'
+    for hour, name in enumerate(["ann/StreamingHistory0", "ann/StreamingHistory1", "bob/StreamingHistory0"]):
+        write(f"spotify/{name}.json", played.replace("10:00", f"1{hour}:00"))
     write("spotify/ann/Playlist1.json", "{}")
     assert pairs(fairloop.load("spotify")) == {("ann", "Ada"): 2, ("bob", "Ada"): 1}
     for name in "ann", "bob":

@@ -218,7 +218,11 @@ def test_five_days_with_a_crawler_a_fallback_a_new_model_and_a_new_surface():
 
 
 def test_the_example_serves_two_surfaces_and_goals_from_two_processes(policy, frozen, traffic):
-    requests = [*traffic.requests(130), *traffic.requests(10, "radio"), traffic.requests(1)[0]._replace(surface='a"\\n')]
+    requests = [
+        *traffic.requests(130),
+        *traffic.requests(10, "radio"),
+        traffic.requests(1)[0]._replace(surface='a"\\n'),
+    ]
     with server(policy) as running:
         threading.Thread(target=running.serve_forever).start()
         try:

@@ -21,6 +21,7 @@ from fairloop.core.settings import (
 )
 from fairloop.data.load import load
 from fairloop.data.prepare import women_against_men
+from fairloop.formats.where import split
 from fairloop.serving.policy import SavedPolicy
 from fairloop.sources.datasets import fetched
 
@@ -42,8 +43,21 @@ def settled[S: Settings](kind: type[S], plays: Any, options: Mapping[str, object
         theirs = {name: value for name, value in plays.options.items() if name in kind.model_fields}
         given = {name: value for name, value in options.items() if value is not None}
         settings = settle(kind, theirs | given).model_copy(update={"labels": (plays,)})
+    if not isinstance(plays, Dataset):
+        _refuse_idle_conditions(settings, plays is not None)
     policy = policy_of(settings)
     return plays, policy.settings_for(settings) if policy else settings
+
+
+def _refuse_idle_conditions(settings: Settings, has_first: bool) -> None:
+    """A --where for an input that is not given would keep every row of the one that was meant."""
+    options = dict(settings)
+    first = "recs" if isinstance(settings, RerankSettings) else "plays"
+    for entry in settings.where:
+        role = split(entry)[0]
+        source = options.get("history" if role == "plays" else role)
+        if not (role == first and has_first) and (source is None or (isinstance(source, tuple) and not source)):
+            raise FairloopError(f"--where {entry}: there is no such input here.")
 
 
 def policy_of(settings: Settings) -> SavedPolicy | None:

@@ -92,6 +92,7 @@ def reproduce(
     encoding: OneOrMore[str] | None = None,
     decimal: Literal["point", "comma"] | None = None,
     date_order: Literal["day-first", "month-first"] | None = None,
+    where: OneOrMore[str] | None = None,
     threads: int | None = None,
     config: FilePath | None = None,
     attribute: OneOrMore[str] | None = None,

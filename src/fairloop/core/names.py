@@ -4,6 +4,14 @@ import re
 import unicodedata
 
 MBID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+NO_MBID = "00000000-0000-0000-0000-000000000000"  # which some players send in place of none
+# What stands in a credit for no particular artist, with MusicBrainz's ids for the first two.
+NOBODY = (
+    *("various artists", "[unknown]", "[no artist]", "[anonymous]", "[traditional]", "unknown artist"),
+    *("89ad4ac3-39f7-470e-963a-56509c546377", "125ec42a-7229-4250-afc5-e057484327fe"),
+)
+FEATURING = r"(?i) [(\[]?(?:feat\.?|ft\.?|featuring) "
+BETWEEN_ARTISTS = rf"{FEATURING}|, | (?:&|and|x|with|vs\.?|/) |; "
 POINT_ZERO = r"^(-?\d+)\.0$"  # a whole number that was written as a float
 
 TYPOGRAPHY = str.maketrans(

@@ -49,6 +49,8 @@ class TableOptions(Options):
     """The decimal mark, where a number such as 1,234 leaves it open."""
     date_order: Literal["day-first", "month-first"] | None = None
     """The order in a date such as 01/02/2024, where the dates leave it open."""
+    where: Texts = ()
+    """Keep only the rows of an input that meet an SQL condition, as 'recs: position >= 0'; may be repeated."""
     threads: int | None = Field(None, ge=1, le=MAX_THREADS)
     """Threads to use; by default every core. Results do not depend on it."""
 
@@ -67,7 +69,7 @@ class ListOptions(Options):
     """The columns that, with the listener, tell one supplied list from another, such as date,surface."""
     surface: str | None = None
     """The column that says where a supplied list is shown; by default one named surface. Goals hold on each."""
-    ranks: Literal["places", "order"] | None = None
+    ranks: Literal["places", "places-from-0", "order"] | None = None
     """Where supplied ranks have gaps: whether those are places that something else filled, or mean nothing."""
     clicks: str | None = None
     """The column of supplied lists that counts each row's clicks, or says true or false."""

@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_matrix, identity
 
 from fairloop.core.dataset import Artists, Catalogue, JoinKey
-from fairloop.core.names import MBID
+from fairloop.core.names import MBID, NOBODY
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.vocabulary import Vocabulary
 from fairloop.data.grouping import make_groups
 from fairloop.data.identity import NOTHING, About
 from fairloop.data.pairs import Pairs
-from fairloop.formats.batch import blank
+from fairloop.formats.batch import blank, flags
 
 
 def credits_of(items: Vocabulary, credits: Pairs, every: bool) -> tuple[Vocabulary, csr_matrix]:
@@ -73,28 +73,25 @@ def make_catalogue(
         item_codes, artist_codes = groups.codes, np.full(len(artists), unlabelled, np.int16)
         artist_codes[pairs.col[first]] = item_codes[pairs.row[first]]
         artist_codes[pairs.col[first][artist_codes[pairs.col[first]] != item_codes[pairs.row[first]]]] = unlabelled
+    names, mbids = _names_and_mbids(artists.ids, joined, about)
     settled = joined.settled if joined else np.zeros(len(artists), bool)
     missing_items, missing_artists = item_codes == unlabelled, artist_codes == unlabelled
     if not joined or joined.of_artists:
-        missing_artists &= ~settled
+        missing_artists &= ~(settled | _is_nobody(artists.ids) | _is_nobody(names) | _is_nobody(mbids))
         missing_items[pairs.row[first]] &= missing_artists[pairs.col[first]]
         missing_items[pairs.row[missing_artists[pairs.col]]] = True  # any guest could be the one who is promoted
         missing_items &= ~groups.item_promoted
     else:
         missing_items &= ~settled
         missing_artists &= np.bincount(pairs.col, missing_items[pairs.row], len(artists)) > 0
-    own_mbids = pc.if_else(pc.match_substring_regex(artists.ids, MBID), artists.ids, None)
-    mentioned = [about.get(artist, NOTHING) for artist in artists.ids.to_pylist()] if about else None
-    names = pa.array([one.name for one in mentioned]) if mentioned else None
-    mbids = pa.array([one.mbid for one in mentioned]) if mentioned else None
     return Catalogue(
         items,
         "track" if level == "track" else "artist",
         groups,
         Artists(
             artists,
-            _first(len(artists), *(joined.artist_names if joined else ()), names),
-            _first(len(artists), own_mbids, mbids, *(joined.mbids if joined else ())),
+            names,
+            mbids,
             artist_codes,
             missing_artists,
             joined.not_found if joined and joined.not_found is not None else np.zeros(len(artists), bool),
@@ -105,6 +102,21 @@ def make_catalogue(
         joined.keys if joined else (),
         level is not None,
     )
+
+
+def _names_and_mbids(ids: pa.Array, joined: Joined | None, about: Mapping[str, About]) -> tuple[pa.Array, pa.Array]:
+    own_mbids = pc.if_else(pc.match_substring_regex(ids, MBID), ids, None)
+    mentioned = [about.get(artist, NOTHING) for artist in ids.to_pylist()] if about else None
+    names = pa.array([one.name for one in mentioned]) if mentioned else None
+    mbids = pa.array([one.mbid for one in mentioned]) if mentioned else None
+    return (
+        _first(len(ids), *(joined.artist_names if joined else ()), names),
+        _first(len(ids), own_mbids, mbids, *(joined.mbids if joined else ())),
+    )
+
+
+def _is_nobody(texts: pa.Array) -> np.ndarray:
+    return flags(pc.is_in(pc.ascii_lower(texts), value_set=pa.array(NOBODY)))
 
 
 def _first(length: int, *columns: pa.Array | None) -> pa.Array:

@@ -141,16 +141,14 @@ def read_listeners(
 ) -> tuple[dict[str, Dimension], Reading, list[str]]:
     """Those of the wanted columns that the file has, and with `every` all others too; its reading; and notes."""
     table = Table(source, LISTENERS, options.model_copy(update={"layout": None}))
-    key, plains = "user" if "user" in table.columns else "id", [plain(name) for name in table.unknown]
+    key, uses = "user" if "user" in table.columns else "id", Counter(map(plain, table.unknown))
     others = [
-        name
-        for name in table.unknown
-        if name.strip() and not isinstance(name, Listed) and plains.count(plain(name)) == 1
+        name for name in table.unknown if name.strip() and not isinstance(name, Listed) and uses[plain(name)] == 1
     ]
     unnamed = [name for name in others if every and plain(name) not in map(plain, wanted)]
     columns = {name: table.named(name) for name in (*wanted, *unnamed)}
     fields = {name: table.also_read([column])[0] for name, column in columns.items() if column}
-    calendars = {field: table.calendar(field) for field in fields.values()}
+    calendars = dict.fromkeys(fields.values()) | table.calendars(list(fields.values()))
 
     def convert(batch: Batch) -> Batch:
         batch.require(key)

@@ -13,6 +13,7 @@ from fairloop.data.near_misses import refuse_levels
 from fairloop.formats.columns import (
     CATALOGUE,
     EACH_FILE,
+    EACH_LIST,
     ITEMS,
     PLAYS,
     RECS,
@@ -44,7 +45,7 @@ class Inputs:
         tables = [*self.main, *filter(None, [self.map]), *(table for table, _ in opened)]
         for field, name in named_columns(options).items():
             if (
-                name not in ("", EACH_FILE)
+                name not in ("", EACH_FILE, EACH_LIST)
                 and not (field == SURFACE and lists)
                 and not any(plain(table.columns.get(field)) == plain(name) for table in tables)
             ):

@@ -1,5 +1,6 @@
 """The one join of ids to labels, for a batch of lists and for a service alike."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NoReturn
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairloop.core.dataset import JoinKey
-from fairloop.core.names import folded
+from fairloop.core.names import FEATURING, folded
 from fairloop.data.identity import NOTHING, About
 from fairloop.data.keys import BY_NAME, holds_names
 from fairloop.data.labels import Labels
@@ -16,6 +17,7 @@ from fairloop.data.near_misses import check_join
 from fairloop.formats.batch import flags
 
 MISSING, AMBIGUOUS, _CONFLICT = -1, -2, -3
+_featuring = re.compile(FEATURING).search
 
 
 def settle_key(
@@ -51,6 +53,7 @@ class LabelJoin:
         12          in `artist` alone: in another column, an equal number would be a coincidence
         a MusicBrainz id, or a name      in whichever column has it
         ADA RUE     as Ada Rue, unless the data or the labels call it an id
+        Ada Rue feat. Bo     as Ada Rue, unless the labels have the whole
 
     A name never overrules a MusicBrainz id, and one that artists with different labels share joins nobody.
     """
@@ -68,6 +71,14 @@ class LabelJoin:
 
     def _find(self, id: str, about: About) -> tuple[int, bool]:
         """Also whether it took a name in another spelling."""
+        row, loosely = self._find_whole(id, about)
+        credit = about.name or (id.removeprefix(BY_NAME) if self.key.names is not False else "")
+        if row == MISSING and not about.mbid and (guests := _featuring(credit)):
+            first = credit[: guests.start()]
+            return self._find_whole(first if credit == id else BY_NAME + first, About(first))[0], True
+        return row, loosely
+
+    def _find_whole(self, id: str, about: About) -> tuple[int, bool]:
         if (
             self.key.column
             and not self.key.names
@@ -173,7 +184,7 @@ class LabelJoin:
         if loose := [text for text, (row, loosely) in zip(texts, found, strict=True) if loosely and row >= 0]:
             notes.append(
                 f"{len(loose):,} names match a label only in another letter case, Unicode form or typography, "
-                f"such as {about.get(loose[0], NOTHING).name or loose[0]}."
+                f"or without their guests, such as {about.get(loose[0], NOTHING).name or loose[0]}."
             )
         if len(ambiguous := np.flatnonzero(rows == AMBIGUOUS)):
             examples = dict.fromkeys(about.get(texts[place], NOTHING).name or texts[place] for place in ambiguous[:10])

@@ -6,12 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairloop.core.names import BETWEEN_ARTISTS, NO_MBID
 from fairloop.data.pairs import PairCounter, Pairs, encoded
-from fairloop.formats.batch import Batch, as_text, blank, flags
+from fairloop.formats.batch import Batch, as_text, blank, flags, is_text
 from fairloop.formats.columns import ARTIST_KEYS, plain
 from fairloop.formats.table import Table
 from fairloop.formats.typed import guests_of
 
+TRACK_KEYS = "item", "track", "title"
 BY_NAME = "name:"  # starts the id of an artist or a track that a row names but does not number
 
 
@@ -47,6 +49,10 @@ class ArtistKeys:
     def take(self, batch: Batch) -> None:
         """Leave the columns `artist`, and where they are known `name`, `mbid` and `guests`."""
         columns = batch.columns
+        if "mbid" in columns and is_text(columns["mbid"]) and (zeros := pc.equal(columns["mbid"], NO_MBID)).true_count:
+            columns["mbid"] = pc.if_else(zeros, "", columns["mbid"])
+        if self.name and guests_of(self.id) in columns:
+            columns[self.name] = _first_names(as_text(columns[self.name]), columns[guests_of(self.id)])
         taken = {to: columns[field] for to, field in (("name", self.name), ("mbid", self.mbid)) if field}
         taken["artist"] = (
             _or_named(columns[self.id], taken["name"]) if self.id == "mbid" and self.name else columns[self.id]
@@ -70,7 +76,7 @@ class Keys:
     def of(cls, table: Table, level: str | None) -> Keys:
         """A table that names both artists and tracks gives artists, unless tracks are wanted."""
         columns, artist = table.columns, ArtistKeys.of(table)
-        track = next((key for key in ("item", "track", "title") if key in columns), None)
+        track = next((key for key in TRACK_KEYS if key in columns), None)
         if artist and track in ("item", "track") and artist.id == "name" and "artist" not in columns["name"].lower():
             artist = artist if table.layout else None  # a bare "name" beside an id is the item's own
         if track == "item" and "artist" not in columns:
@@ -107,6 +113,17 @@ class Keys:
         if self.artist and self.level == "artist" and len(self.artist.fields) > 1:
             columns["item"] = columns["artist"] = columns["artist"].dictionary_encode()  # hashed once, for both
         return Mentions.of(batch, self.artist, np.zeros(len(batch)) if self.level == "track" else None)
+
+
+def _first_names(credits: pa.Array, guests: pa.Array) -> pa.Array:
+    """Beside the ids of several artists stands the name of them all. Gives the first one's, where that is clear."""
+    counts = np.asarray(pc.list_value_length(guests).fill_null(0))
+    if not (shared := counts > 0).any():
+        return credits
+    own = credits.filter(shared)
+    clear = np.asarray(pc.count_substring_regex(own, BETWEEN_ARTISTS)) == counts[shared]
+    firsts = pc.list_element(pc.split_pattern_regex(own, BETWEEN_ARTISTS, max_splits=1), 0)
+    return pc.replace_with_mask(credits, pa.array(shared), pc.if_else(pa.array(clear), firsts, ""))
 
 
 def _or_named(ids: pa.Array, names: pa.Array) -> pa.Array:

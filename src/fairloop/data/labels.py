@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairloop.core.dataset import Reading
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import file_checksum
 from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.names import NO_MBID
 from fairloop.core.read_options import ReadOptions
 from fairloop.data import genders
 from fairloop.data.identity import whole
@@ -128,6 +130,8 @@ def read_labels(table: Table, json_checksum: str | None, more: Sequence[str] = (
         paper_file = known.get(json_checksum) or known.get(bare_name(table.name))
         reading = replace(reading, checksum=json_checksum)
     ids = {key: whole(columns[key]) for key in keys}
+    if "mbid" in ids:
+        ids["mbid"] = pc.if_else(pc.equal(ids["mbid"], NO_MBID), "", ids["mbid"])
     return Labels(ids, names, codes, settled, stated, not_found, bool(fields), rows, reading, paper_file, table.header)
 
 

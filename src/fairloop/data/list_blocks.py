@@ -22,11 +22,12 @@ from fairloop.data.stored_lists import Piece
 _MOST_LISTS = 4096  # of a piece, or about; more would leave the processor's cache
 _SHORT = 128  # places; longer lists go by powers of two
 
+Kind = Literal["long", "item twice", "rank twice", "gap", "starts at 1", "no place", "several lists"]
 Share = tuple[SortedRun, int, int]  # a run, the first of some of its listeners, and how many
 
 
 class Fault(NamedTuple):
-    kind: Literal["long", "item twice", "rank twice", "gap", "no place", "several lists"]
+    kind: Kind
     user: int
     item: int
     detail: str = ""
@@ -39,6 +40,12 @@ class Gathered:
     disordered: int = 0  # lists whose scores do not follow their ranks
     items: int = 0
     heard: int = 0  # listed items that their listener has played
+    # Without ranks: how often a row's score is above that of the row before it in its list, and below.
+    rises: int = 0
+    falls: int = 0
+    # With places that count from 0: the lists that fill those from 1 on, and those that have other gaps.
+    from_one: int = 0
+    with_gaps: int = 0
 
     def add(self, other: Gathered) -> None:
         for name, value in vars(other).items():
@@ -80,6 +87,7 @@ class Gatherer:
     narrow: frozenset[str]  # the columns that 32 bits hold in all runs; every piece must have the same types
     columns: ListColumns
     carried: pa.Schema | None
+    trec: bool  # whether equal scores go by their items' ids, the last first, as in trec_eval
 
     def gather(self, edges: Sequence[int], shares: Sequence[Share], history: csr_matrix | None) -> Gathered | Fault:
         """The listeners between two edges are stored together. `history` has a row for each of them all."""
@@ -97,13 +105,17 @@ class Gatherer:
         for name in self.columns.calendars:
             contexts[DAY + name] = earliest = np.full(len(owners), np.nan)
             np.fmin.at(earliest, lists, stretches[DAY + name].to_numpy())
-        rows = _in_order(rows, len(owners))
+        rows = _by_list(rows, len(owners))
+        steps = np.diff(rows.score)[rows.same_list] if rows.rank is None and rows.score is not None else np.zeros(0)
+        rows = rows.take(np.lexsort((-rows.item, rows.list))) if self.trec else rows
+        rows = _best_first(rows)
         if fault := self._fault(rows, len(owners)):
             kind, row, detail = fault
             return Fault(kind, listeners[owners[rows.list[row]]], rows.item[row], detail)
         rows = rows if (rows.item != END).all() else rows.take(rows.item != END)
         starts = rows.starts(len(owners))
         done = Gathered(lists=int(np.count_nonzero(np.diff(starts))), items=len(rows.item))
+        done.rises, done.falls = int((steps > 0).sum()), int((steps < 0).sum())
         disordered = np.zeros(len(owners), bool)
         if rows.score is not None:
             disordered[rows.list[np.isnan(rows.score)]] = True
@@ -113,6 +125,8 @@ class Gatherer:
             seen = np.zeros(self.items, bool)
             done.heard = count_heard(starts, rows.item, owners, history.indptr, history.indices, seen)
         if self.gaps == "places" and rows.rank is not None:
+            if self.first_rank == 0:
+                done.from_one, done.with_gaps = _count_gaps(rows.rank, starts)
             rows = _with_empty_places(rows, (rows.rank - self.first_rank).astype(np.int64), len(owners))
             disordered[rows.list[rows.item == EMPTY_PLACE]] = True
         done.pieces = list(self._store(edges, rows, owners, {"disordered": disordered, **contexts}, carried))
@@ -154,16 +168,18 @@ class Gatherer:
         rows = _Rows(np.empty(0), whole["item"], whole.get("rank"), whole.get("score"), whole.get("clicks"), source)
         return rows, stretches, pa.concat_tables(carried) if carried else None
 
-    def _fault(
-        self, rows: _Rows, lists: int
-    ) -> tuple[Literal["long", "item twice", "rank twice", "gap", "no place"], int, str] | None:
+    def _fault(self, rows: _Rows, lists: int) -> tuple[Kind, int, str] | None:
         """Its kind, its row, and the rank that it is about."""
         starts = rows.starts(lists)
         if (row := first_repeat(starts, rows.item, np.zeros(self.items + 1, bool))) >= 0:
             return "item twice", row, ""
         for start in starts[:-1][np.diff(starts) > MAX_DEPTH][:1]:
             return "long", start + MAX_DEPTH, ""
-        if rows.rank is None or ranks_are_places(starts, rows.rank, self.first_rank):
+        if (
+            rows.rank is None
+            or self.columns.ranks_are_distances
+            or ranks_are_places(starts, rows.rank, self.first_rank)
+        ):
             return None
         gaps = rows.rank != np.arange(len(rows.list)) - starts[rows.list] + self.first_rank
         real = rows.item != END
@@ -173,7 +189,8 @@ class Gatherer:
             place = rows.rank - self.first_rank
             gaps = (place < 0) | (place >= MAX_DEPTH) | (place % 1 > 0)
         for row in np.flatnonzero(gaps & real)[:1] if self.gaps != "order" else ():
-            return "no place" if self.gaps else "gap", row, f"{rows.rank[row]:g}"
+            starts_at_one = rows.rank[row] == 1 and self.first_rank == 0
+            return "no place" if self.gaps else "starts at 1" if starts_at_one else "gap", row, f"{rows.rank[row]:g}"
         return None
 
     def _store(
@@ -225,10 +242,23 @@ def _numbered(stretches: pa.Table, listeners: int, ids: Sequence[str]) -> tuple[
     return lists[: len(stretches)].astype(np.int32), users[firsts], pa.array(firsts, mask=firsts >= len(stretches))
 
 
-def _in_order(rows: _Rows, lists: int) -> _Rows:
-    """By rank, else by falling score, else as written."""
+def _count_gaps(ranks: np.ndarray, starts: np.ndarray) -> tuple[int, int]:
+    """How many lists have the ranks 1, 2, 3 and so on; and how many others lack some rank from 0 on."""
+    starts = np.unique(starts)
+    lengths, firsts, lasts = np.diff(starts), ranks[starts[:-1]], ranks[starts[1:] - 1]
+    from_one = (firsts == 1) & (lasts == lengths)
+    return int(from_one.sum()), int((~from_one & (lasts != lengths - 1)).sum())
+
+
+def _by_list(rows: _Rows, lists: int) -> _Rows:
+    """Each list's rows stay as they were written."""
     if (rows.list[1:] < rows.list[:-1]).any():
         rows = rows.take(np.argsort(rows.list.astype(np.min_scalar_type(lists)), kind="stable"))
+    return rows
+
+
+def _best_first(rows: _Rows) -> _Rows:
+    """By rank, else by falling score, else as they stand."""
     key = rows.rank if rows.rank is not None else None if rows.score is None else -rows.score
     if key is not None and (rows.same_list & ~(key[1:] >= key[:-1])).any():
         rows = rows.take(np.lexsort((key, rows.list)))

@@ -33,6 +33,7 @@ class ListColumns:
     carried: Mapping[str, str]  # by their names in the output
     likely_ids: Sequence[str]  # names, for hints
     surface: str | None  # its name
+    ranks_are_distances: bool  # whether the user has said that a score, of which lower is better, is the rank
 
     @classmethod
     def of(cls, table: Table, item: str, by: Sequence[str], carry: bool) -> ListColumns:
@@ -47,7 +48,7 @@ class ListColumns:
         found = {name: table.named(name) or (times[0] if times and plain(name) == "date" else None) for name in by}
         found |= {SURFACE: surface} if surface else {}
         fields = {name: table.also_read([column])[0] for name, column in found.items() if column}
-        calendars = {field: calendar for field in fields.values() if (calendar := table.calendar(field))}
+        calendars = table.calendars(list(fields.values()))
         # Ranks that do not repeat show that a listener has one list, whatever the other columns hold.
         doubtful = table.also_read(likely if not options.list_id and "rank" not in table.columns else ())
         constant = dict.fromkeys([*doubtful, *(field for field in fields.values() if field not in calendars)])
@@ -63,6 +64,7 @@ class ListColumns:
             carried,
             likely,
             surface,
+            named_columns(options).get("score") == "" and options.ranks == "order",
         )
 
     @property

@@ -86,6 +86,7 @@ class RunSorter:
         return done
 
     def _sort_batch(self, batch: Batch) -> tuple[list[SortedRun], Mentions]:
+        batch.require(*(field for field in self.columns.ids if field != f"={self.columns.surface}"))
         self.keys.take(batch)
         item_ids, items = encoded(batch.columns["item"])
         padding = flags(pc.is_in(item_ids, value_set=pa.array(self.padding, pa.string())))
@@ -93,6 +94,9 @@ class RunSorter:
         values, masked = {}, np.zeros(len(batch), bool)
         if "rank" in batch.columns:
             values["rank"] = ranks(batch, self.table.notation)
+            if not self.columns.ranks_are_distances and values["rank"].min() < 0:
+                problem = "is no place, and mostly marks an item that was not shown"
+                batch.refuse((values["rank"] == -1) & ~padded, "rank", problem, keep=">= 0")
         if "score" in batch.columns:
             scores = values["score"] = numbers(batch, "score", self.table.notation)
             if not MASKED_SCORE < scores.min(initial=0) <= scores.max(initial=0) < _MOST:

@@ -1,5 +1,6 @@
 """Reading supplied lists, however long the file and whatever the order of its rows."""
 
+import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -20,17 +21,28 @@ from fairloop.core.limits import MAX_DEPTH, MAX_RECOMMENDERS
 from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
 from fairloop.core.vocabulary import Numbering, distinct
-from fairloop.data.keys import Keys, Mentions
+from fairloop.data.keys import TRACK_KEYS, Keys, Mentions
 from fairloop.data.list_blocks import Fault, Gathered, Gatherer, Share
 from fairloop.data.list_columns import ListColumns
 from fairloop.data.list_runs import RunSorter, SortedRun, load_table
 from fairloop.data.stored_lists import StoredLists
 from fairloop.formats.batch import Batch, as_text, blank, flags
+from fairloop.formats.columns import named_columns
 from fairloop.formats.table import Account, Table
+from fairloop.formats.text import TREC
 
+_RISES = 5  # so many scores, and none that falls, are no chance
+_TWO_BASES = (
+    "Others start at 0. In place of any other --ranks: if they only count differently, add --ranks order; if something "
+    "else filled the first place, add --ranks places-from-0."
+)
 _IDS_AT_ONCE = 1 << 22
 _ROWS_A_READ = 20_000  # so many make up for opening a run's files
 _ROWS_AT_ONCE = 1 << 21  # of a range of listeners, unless one has more
+
+
+class ArtistTwice(FairloopError):
+    """Lists that name tracks and artists were read as lists of artists, and are not."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,8 +153,11 @@ class ListReader:
                 shares[number].append((run, cuts[number], cuts[number + 1] - cuts[number]))
         first_rank = float(all(run.lowest_rank != 0 for run in runs)) if "rank" in self.table.columns else None
         scored, folder = any(run.scores for run in runs), Path(tempfile.mkdtemp(dir=self._folder))
-        gaps, narrow = self.table.options.ranks, frozenset.intersection(*(frozenset(run.narrow) for run in runs))
-        gatherer = Gatherer(folder, items.size, first_rank, gaps, scored, narrow, self._columns, self._carried)
+        ranks, trec = self.table.options.ranks, TREC in self.table.header
+        gaps: Literal["places", "order"] | None = "places" if ranks == "places-from-0" else ranks
+        first_rank = 0.0 if ranks == "places-from-0" and first_rank else first_rank
+        narrow = frozenset.intersection(*(frozenset(run.narrow) for run in runs))
+        gatherer = Gatherer(folder, items.size, first_rank, gaps, scored, narrow, self._columns, self._carried, trec)
         tasks = (
             (
                 pieces[pieces.index(start) : pieces.index(stop) + 1],
@@ -159,9 +174,23 @@ class ListReader:
             self._progress("sorting recs", done, len(shares))
         if not total.items:
             raise FairloopError(f"{self.table.name}: every item of {model} is padding, or masked.")
+        self._refuse_if_in_doubt(total)
         return Recommender(
             model, StoredLists.of(total.pieces, scored, self._columns, self._carried), lengths > 0, total
         )
+
+    def _refuse_if_in_doubt(self, total: Gathered) -> None:
+        """Where all lists together could be read in two ways."""
+        table, score = self.table, self.table.columns.get("score")
+        settled = "score" in named_columns(table.options) or TREC in table.header
+        if total.rises >= _RISES and not total.falls and not settled:
+            raise FairloopError(
+                f"{table.name}: the column {score} rises down every list, as a distance or a place does. If lower is "
+                f"better, add --columns {shlex.quote(f'rank={score},score=')} --ranks order; if higher is, add "
+                f"--columns {shlex.quote(f'score={score}')}."
+            )
+        if total.from_one and not total.with_gaps and table.options.ranks == "places":
+            raise FairloopError(f"{table.name}: {total.from_one:,} of {total.lists:,} lists start at 1. {_TWO_BASES}")
 
     def _refuse(self, fault: Fault, model: str, users: Numbering, items: Numbering) -> NoReturn:
         wanted = {"user": users.spellings(fault.user)}
@@ -189,11 +218,21 @@ class ListReader:
             "rank twice": f"has two items at rank {fault.detail}. Give each rank once.{several}",
             "gap": f"has a gap in the ranks before {fault.detail}. If the missing ranks are places that something "
             "else filled, add --ranks places; if the ranks give only the order, add --ranks order.",
+            "starts at 1": f"has a list that starts at 1. {_TWO_BASES}",
             "no place": f"has the rank {fault.detail}, which is no place from 0 or 1 to {MAX_DEPTH:,}. "
             "If the ranks give only the order, use --ranks order.",
             "several lists": f"has rows that differ in {fault.detail}.{several} "
             + ("A segment must hold whole lists." if by else "If they are one list, add --list-id user."),
         }[fault.kind]
+        if (
+            fault.kind == "item twice"
+            and self._sorter.keys.level == "artist"
+            and self.table.columns.keys() & set(TRACK_KEYS)
+        ):
+            raise ArtistTwice(
+                f"{self.table.name}: user {wanted['user'][0].as_py()!r} has two tracks by {item!r} in one list, which "
+                "cannot be set against inputs that name only artists. Give those by track too, or leave them out."
+            )
         cause = f"user {wanted['user'][0].as_py()!r} {cause}"
         self.table.stop_at(
             self._sorter.fields, rows, cause, {"long": MAX_DEPTH + 1, "item twice": 2}.get(fault.kind, 1)

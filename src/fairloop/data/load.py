@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,10 @@ from fairloop.data.catalogue import credits_of
 from fairloop.data.grouping import apart
 from fairloop.data.identity import aligned, whole
 from fairloop.data.inputs import Inputs
-from fairloop.data.keys import Mentions
+from fairloop.data.keys import TRACK_KEYS, Mentions
 from fairloop.data.labelling import Labeller
-from fairloop.data.lists import ListReader, Recommender
-from fairloop.data.near_misses import check_join
+from fairloop.data.lists import ArtistTwice, ListReader, Recommender
+from fairloop.data.near_misses import check_join, refuse_lists_as_text
 from fairloop.data.pairs import Pairs
 from fairloop.data.plays import read_catalogue, read_plays
 from fairloop.formats.batch import Batch, as_text, flags
@@ -79,7 +80,16 @@ def load(
             f"--split temporal needs times, and {inputs.played[0].name} has no timestamp column. "
             "Name it with --columns timestamp=NAME, or use --split random."
         )
-    return _Loading(inputs, timed, by, carry, keys, runner or Runner(options.threads), progress).dataset(repeats)
+    loading = partial(_Loading, timed=timed, by=by, carry=carry, keys=keys, progress=progress)
+    runner = runner or Runner(options.threads)
+    try:
+        return loading(inputs, runner=runner).dataset(repeats)
+    except ArtistTwice:
+        if options.level or any(table.columns.keys().isdisjoint(TRACK_KEYS) for table in inputs.main):
+            raise
+    by_track = Inputs(options.model_copy(update={"level": "track"}), plays, test, list_names(recs))
+    note = "A list holds two tracks by one artist, so the items are tracks, as with --level track."
+    return loading(by_track, runner=runner).dataset(repeats).noting([note])
 
 
 class _Loading:
@@ -120,6 +130,11 @@ class _Loading:
             self.items[table], mentioned, reading = read_catalogue(table, inputs.keys[table])
             self.readings.append(reading)
             mentions.add(mentioned)
+        labelled = [ids for file in inputs.label_files for ids in file.labels.keys.values()]
+        for table, items in self.items.items():
+            refuse_lists_as_text(
+                items, table.name, [*labelled, *(ids for ids in self.items.values() if ids is not items)]
+            )
         self.labeller = Labeller(inputs, mentions, keys)
         for table in inputs.summed:
             self._sum_by_artist(table)

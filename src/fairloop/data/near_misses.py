@@ -1,5 +1,7 @@
 """Catching joins that would go wrong and look right."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -55,6 +57,23 @@ def check_join(what: str, these: pa.Array, here: str, those: pa.Array, there: st
             f"zeros{example}. They were kept apart."
         ]
     return []
+
+
+def refuse_lists_as_text(items: pa.Array, here: str, known: Sequence[pa.Array]) -> None:
+    """Where most ids are several of the `known` ones in a row, as in `m1,m2` or `['m1', 'm2']`."""
+    with_separator = items.filter(pc.match_substring_regex(items, "[,;|]"))
+    if not (known and len(with_separator) and 2 * len(with_separator) >= len(items)):
+        return
+    ids = pa.concat_arrays(known)
+    cells = with_separator.filter(pc.invert(pc.is_in(with_separator, value_set=ids)))
+    pieces = pc.split_pattern_regex(cells, r"\s*[,;|:=\[\](){}'\"]+\s*")
+    matched = pc.and_(pc.is_in(pieces.flatten(), value_set=ids), pc.not_equal(pieces.flatten(), ""))
+    lists = cells.filter(np.bincount(pc.list_parent_indices(pieces).filter(matched), minlength=len(cells)) > 1)
+    if 2 * len(lists) >= len(items):
+        raise FairloopError(
+            f"The cells of {here} hold lists as text, such as {pc.min(lists).as_py()[:60]!r}. Give a row for each "
+            "item, or save it as JSON lines or Parquet, which keep a list as a list."
+        )
 
 
 def refuse_levels(a: str, a_level: str | None, b: str, b_level: str | None) -> None:

@@ -1,5 +1,6 @@
 """Reading plays, maps from tracks to their artists, and catalogues."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,10 +10,13 @@ from fairloop.core.dataset import Reading
 from fairloop.core.progress import Progress
 from fairloop.data.keys import ArtistKeys, Keys, Mentions
 from fairloop.data.pairs import PairCounter, Pairs, encoded
-from fairloop.formats.batch import Batch, blank, matches
+from fairloop.formats.batch import Batch, as_text, blank, matches
+from fairloop.formats.columns import EACH_FILE, ITEM_KEYS
+from fairloop.formats.lookalikes import is_grade
 from fairloop.formats.table import Account, Table
 from fairloop.formats.values import ranks, take_counts, take_times
 
+_OF_A_LISTEN = [*ITEM_KEYS, "title"]
 _A_ROW = 1e-10  # of a rank, so that a track's artists of equal rank keep the order of their rows
 
 
@@ -24,27 +28,51 @@ class Plays:
 
 
 def read_plays(table: Table, keys: Keys, timed: bool, progress: Progress) -> Plays:
-    fields = [*keys.fields, "plays", *(["timestamp", "date"] if timed else [])]
-    pattern = table.layout and table.layout.user_pattern
+    personal = table.columns["user"] == EACH_FILE and "timestamp" in table.columns
+    fields = [*keys.fields, "plays", *(["timestamp", "date"] if timed or personal else [])]
+    fields += _OF_A_LISTEN if personal else []
+    pattern, grades = table.layout and table.layout.user_pattern, is_grade(table.shape, table.columns.get("plays", ""))
 
     def count(batch: Batch) -> tuple[Pairs, Mentions]:
         if pattern and not matches(batch.columns["user"].unique(), pattern).all():
             batch.drop(~matches(batch.columns["user"], pattern), "user is not an id")
         keys.take(batch)
         if "plays" in batch.columns:
-            take_counts(batch, table.notation)
+            take_counts(batch, table.notation, grades)
         if timed:
             take_times(batch, table.notation)
         mentions, columns = keys.mentions(batch), batch.columns
-        pairs = Pairs.of(columns["user"], columns["item"], columns.get("plays"), columns.get("timestamp"))
-        return pairs, mentions
+        times = columns["timestamp"] if timed else None
+        return Pairs.of(columns["user"], columns["item"], columns.get("plays"), times), mentions
 
     plays, mentions, account = PairCounter(), Mentions(), Account()
-    for pairs, mentioned in table.read(fields, count, account, progress):
+    for pairs, mentioned in table.read(fields, count, account, progress, first=_Overlaps().drop if personal else None):
         plays.add(pairs)
         mentions.add(mentioned)
     reading = table.reading(fields, account)
     return Plays(plays.total(), mentions, reading)
+
+
+class _Overlaps:
+    """The files of a personal export may overlap. A listen counts as often as any one of them holds it."""
+
+    def __init__(self) -> None:
+        self._listener = self._file = ""
+        self._in_earlier_files, self._in_this_file = Counter[tuple[str, ...]](), Counter[tuple[str, ...]]()
+
+    def drop(self, batch: Batch) -> None:
+        """For batch after batch. A listener's files follow each other."""
+        if (listener := batch.columns["user"][0].as_py()) != self._listener:
+            self._in_earlier_files, self._in_this_file = Counter(), Counter()
+        elif batch.where != self._file:
+            self._in_earlier_files, self._in_this_file = self._in_earlier_files | self._in_this_file, Counter()
+        self._listener, self._file = listener, batch.where
+        columns = (batch.columns[field] for field in ("timestamp", "date", *_OF_A_LISTEN) if field in batch.columns)
+        repeated = np.zeros(len(batch), bool)
+        for row, listen in enumerate(zip(*(as_text(column).to_pylist() for column in columns), strict=True)):
+            self._in_this_file[listen] += 1
+            repeated[row] = self._in_this_file[listen] <= self._in_earlier_files[listen]
+        batch.drop(repeated, "also in another file of the export")
 
 
 def read_map(table: Table) -> tuple[Mentions, Reading]:

@@ -24,6 +24,7 @@ class Batch:
     dirty: bool = False  # as in Layout
     dropped: Counter[str] = field(default_factory=Counter)
     others: Sequence[str] = ()  # columns that the header did not announce, as JSON may have
+    hint: Callable[[str, str], str] | None = None  # from a field and a test of it, the --where that keeps such rows
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -44,16 +45,22 @@ class Batch:
             shown = "" if value in (None, "") else f" {str(value)[:60]!r}"
             self.fail(row, f"{name.removeprefix('=')}{shown} {problem}. {advice}")
 
-    def refuse(self, rows: np.ndarray, name: str, problem: str, advice: str = "Correct or delete the row.") -> None:
-        """Stop at the first of these rows; or, in a layout that is known to be dirty, skip and count them."""
+    def refuse(
+        self, rows: np.ndarray, name: str, problem: str, advice: str = "Correct or delete the row.", keep: str = ""
+    ) -> None:
+        """Stop at the first of these rows; or, in a layout that is known to be dirty, skip and count them.
+
+        `keep` is a test in SQL that the sound values pass, such as `is not null`.
+        """
         if self.dirty:
             self.drop(rows, f"{name} {problem}")
-        else:
-            self.stop_at(rows, name, problem, advice)
+        elif rows.any():
+            hint = self.hint(name, keep) if self.hint and keep else ""
+            self.stop_at(rows, name, problem, f"{advice} To leave out all such rows, add {hint}." if hint else advice)
 
     def require(self, *names: str) -> None:
         for name in names:
-            self.refuse(blank(self.columns[name]), name, "is blank")
+            self.refuse(blank(self.columns[name]), name, "is blank", keep="is not null")
 
 
 Parse = Callable[[], Batch]  # the part of reading that any thread can do

@@ -1,8 +1,10 @@
 """Which column is which: the usual names, and what each kind of input needs."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.read_options import ReadOptions
@@ -34,6 +36,7 @@ ITEM_KEYS = ("item", "track", *ARTIST_KEYS)
 
 CARRIED = "=="  # starts a field that is only passed on, so that a part may lack it
 EACH_FILE = ":file"  # as the user column: every file is one listener's
+EACH_LIST = ":list"  # likewise: every list is a listener of its own
 OWNER = -1  # the position of that column
 
 # What else the personal exports of Last.fm and Spotify hold. Any other column might be the listener.
@@ -48,6 +51,7 @@ class Listed(str):
     """The name of a column whose cells are lists. It may be a plural."""
 
 
+@lru_cache(maxsize=4096)
 def plain(name: object) -> str:
     """A column's name for comparison. RecBole adds a type, as in `user_id:token`."""
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", str(name).strip().casefold()) or str(name)
@@ -117,21 +121,26 @@ class Shape:
 
     def match(self, header: Sequence[object], named: Mapping[str, str]) -> dict[str, int]:
         """The position of each field that the header names."""
-        spellings = [_spellings(name) for name in header]
+        by_spelling = defaultdict(list)
+        for place, name in enumerate(header):
+            for spelling in _spellings(name):
+                by_spelling[spelling].append(place)
 
         def places(*names: str) -> list[int]:
-            return [place for name in names for place, known in enumerate(spellings) if name in known]
+            return [place for name in names for place in by_spelling.get(name, ())]
 
         fields = [field for field in (*sum(self.needs, ()), *self.may) if named.get(field) != ""]
         found = {field: at[0] for field in fields if field in named and (at := places(plain(named[field])))}
         for field in sorted(fields, key=lambda field: field[0] == "="):
             usual = [plain(field[1:])] if field[0] == "=" else USUAL_NAMES[field].split()
-            if free := [place for place in places(*usual) if place not in found.values() or field[0] == "="]:
+            if free := [place for place in places(*usual) if field[0] == "=" or place not in found.values()]:
                 found.setdefault(field, free[0])
         if self.is_plays and (named.get("user") == EACH_FILE or _is_personal(header, found)):
             found["user"] = OWNER
             if "track" in found and plain(header[found["track"]]) in ("track", "song"):
                 found["title"] = found.pop("track")
+        if self.role == "recs" and named.get("user") == EACH_LIST:
+            found["user"] = OWNER
         return found
 
     def missing(self, found: Mapping[str, int]) -> list[str]:
@@ -156,7 +165,8 @@ class Shape:
             below = [cells for number, cells in rows if len(cells) == len(row)] if line else []
             raise self._refusal(where, row, found, below)
         names = [plain(name) for name in row]
-        if twice := [names[at] for at in found.values() if at != OWNER and names.count(names[at]) > 1]:
+        uses = Counter(names)
+        if twice := [names[at] for at in found.values() if at != OWNER and uses[names[at]] > 1]:
             raise FairloopError(f"{where}: two columns are called {twice[0]}. Keep one.")
         return best, found
 
@@ -177,6 +187,8 @@ class Shape:
             advice += f"; if the file has no header, give one, such as {header}"
         elif self.is_plays and lacking == ["user"]:
             advice += f"; if each file is one listener's, add --columns user={EACH_FILE}"
+        elif self.role == "recs" and lacking == ["user"]:
+            advice += f"; if each list (by --list-id, or else each row) is a listener, add --columns user={EACH_LIST}"
         return NoColumn(f"{where}: no {lacking[0].removeprefix('=')} column among {seen}. {advice}.")
 
     def _likely_header(self, rows: Sequence[Sequence[object]]) -> str:
@@ -219,7 +231,7 @@ def column_key(name: object) -> str:
 
 PLAYS = Shape("plays", (("user",), ITEM_KEYS), ("plays", "timestamp", "date", "title", "episode"))
 TEST = Shape("test", PLAYS.needs, PLAYS.may)
-RECS = Shape("recs", PLAYS.needs, ("rank", "score", "model"))
+RECS = Shape("recs", PLAYS.needs, ("rank", "score", "model", "title"))
 ITEMS = Shape("items", (("track", "item", "id"), ARTIST_KEYS), ("rank",))
 LISTENERS = Shape("listeners", (("user", "id"),))
 CATALOGUE = Shape("catalogue", ((*ITEM_KEYS, "id"),))

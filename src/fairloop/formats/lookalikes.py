@@ -1,11 +1,12 @@
 """Columns that no field took, but that look like the count or the score. None is passed over."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairloop.core.errors import FairloopError
-from fairloop.formats.batch import as_text
+from fairloop.formats.batch import blank, matches
 from fairloop.formats.columns import Shape, plain, words
 
 _LIKE = {
@@ -16,6 +17,7 @@ _LIKE = {
     "rank": "rank rnk position pos place slot order",
 }
 _NOT_OF_THE_PAIR = {"id", "ms", "sec", "seconds", "duration", "at", "date", "time", "timestamp"}
+_NUMBER = r"^[ +\-.,\deE]*(\d|inf|nan)[ +\-.,\deE]*$"
 _GRADES = ("label", "relevance", "rel", "rating")  # of a held-out item, where 0 is no hit
 
 
@@ -31,17 +33,34 @@ def suspects(shape: Shape, found: Collection[str], unused: Collection[str], name
     }
 
 
-def settle(where: str, shape: Shape, suspected: Mapping[str, str], samples: Mapping[str, pa.Array]) -> dict[str, str]:
-    """The field of a suspect whose values leave no doubt. Any other that holds numbers is refused."""
-    values = {name: set(as_text(column[:1000]).to_pylist()) - {""} for name, column in samples.items()}
-    numeric = [name for name in suspected if values.get(name) and all(map(_is_number, values[name]))]
-    for name in numeric:
-        flags = plain(name) == "label" and values[name] <= {"0", "1", "0.0", "1.0"}
-        if suspected[name] == "plays" and (flags or (shape.role == "test" and plain(name) in _GRADES)):
+def settle(
+    where: str, shape: Shape, suspected: Mapping[str, str], scan: Callable[[str], Iterable[pa.Array]]
+) -> dict[str, str]:
+    """The field of a suspect whose values leave no doubt. Any other that holds only numbers is refused.
+
+    `scan` gives a column of the whole input, piece by piece.
+    """
+
+    def only(pattern: str, name: str) -> bool:
+        some = False
+        for piece in scan(name):
+            filled = ~blank(piece)
+            if not matches(pc.unique(piece.filter(filled)).cast(pa.string()), pattern).all():
+                return False
+            some |= bool(filled.any())
+        return some
+
+    numeric = [name for name in suspected if only(_NUMBER, name)]
+    for name in (name for name in numeric if suspected[name] == "plays"):
+        if is_grade(shape, name) or (plain(name) == "label" and only(r"^[01](\.0)?$", name)):
             return {"plays": name}
     for name in numeric:
         raise refusal(where, name, suspected[name])
     return {}
+
+
+def is_grade(shape: Shape, name: str) -> bool:
+    return shape.role == "test" and plain(name) in _GRADES
 
 
 def refusal(where: str, name: str, field: str) -> FairloopError:
@@ -53,7 +72,3 @@ def refusal(where: str, name: str, field: str) -> FairloopError:
     return FairloopError(
         f"{where}: the column {name} looks like the {what}. If it is, add {use}; if not, add --columns {field}="
     )
-
-
-def _is_number(text: str) -> bool:
-    return text.strip(" +-.,0123456789eE") in ("", "inf", "nan") and text != "e"

@@ -17,6 +17,7 @@ from fairloop.formats.layouts import LISTENBRAINZ
 from fairloop.formats.sheet import HeaderFinder, Sheet
 from fairloop.formats.text import Text
 from fairloop.formats.typed import credit_fields, leaves_of, typed_batch
+from fairloop.formats.where import database
 
 _AT_ONCE = 1 << 15  # records of an array
 _FOR_THE_HEADER = 2000  # records
@@ -60,11 +61,9 @@ def holds_listens(head: bytes) -> bool:
 
 
 def _query(sql: str, docs: pa.Array, **parameters: str) -> pa.Table:
-    import duckdb
-
-    with duckdb.connect(config={"threads": 1, "enable_external_access": False}) as database:
-        database.register("docs", pa.table({"doc": docs}))
-        return pa.table(database.sql(sql, params=parameters))
+    with database() as connection:
+        connection.register("docs", pa.table({"doc": docs}))
+        return pa.table(connection.sql(sql, params=parameters))
 
 
 def _documents(text: Text) -> Iterator[Batch]:

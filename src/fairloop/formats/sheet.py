@@ -22,11 +22,13 @@ class Header:
 
     @property
     def columns(self) -> dict[str, str]:
-        return {name: EACH_FILE if place == OWNER else self.names[place] for name, place in self.found.items()}
+        names = self.names
+        return {name: EACH_FILE if place == OWNER else names[place] for name, place in self.found.items()}
 
     @property
     def unused(self) -> list[str]:
-        return [name for place, name in enumerate(self.names) if place not in self.found.values() and name.strip()]
+        used = set(self.found.values())
+        return [name for place, name in enumerate(self.names) if place not in used and name.strip()]
 
 
 @dataclass(frozen=True)

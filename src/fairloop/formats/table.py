@@ -8,12 +8,14 @@ from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from threading import Thread
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairloop.core.dataset import Reading
 from fairloop.core.errors import FairloopError
@@ -22,15 +24,17 @@ from fairloop.core.progress import Progress, silent
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.threads import in_order
 from fairloop.formats import lookalikes
-from fairloop.formats.batch import Batch, Parse, blank
-from fairloop.formats.columns import CARRIED, OWNER, EmptyPart, Shape, for_input, named_columns, plain
+from fairloop.formats.batch import Batch, Parse, as_text, blank
+from fairloop.formats.columns import CARRIED, EACH_FILE, OWNER, EmptyPart, Shape, for_input, named_columns, plain
 from fairloop.formats.containers import DAMAGED, damaged
 from fairloop.formats.layouts import HETREC_HEADER, LAYOUTS
 from fairloop.formats.opening import open_file
 from fairloop.formats.parts import Part, parts_of
 from fairloop.formats.sheet import HeaderFinder, Sheet
+from fairloop.formats.sieve import Sieve
 from fairloop.formats.typed import frame
-from fairloop.formats.values import Notation, is_date
+from fairloop.formats.values import Notation, holds_dates
+from fairloop.formats.where import option
 
 _SCANNED_FIRST = 256  # values, which mostly settle a question
 
@@ -70,6 +74,7 @@ class Table:
         self.notation = Notation(self._scan, self.options)
         given = for_input(shape.role, options.header, ("plays", "test"))
         self._finder = HeaderFinder(shape, named_columns(options), given)
+        self._sieve = Sieve({}, {})
         self._plan()
 
     def _plan(self) -> None:
@@ -80,14 +85,17 @@ class Table:
             header = first.header
             self.columns, self.unknown, self._first = header.columns, header.unused, first.where
             self.header = header.names
-            if suspected := lookalikes.suspects(self.shape, self.columns, self.unknown, self._finder.named):
-                samples = next(self._tasks(first, {name: header.names.index(name) for name in suspected}), None)
-                taken = lookalikes.settle(first.where, self.shape, suspected, samples().columns if samples else {})
-                self.columns |= taken
-                self.unknown = [name for name in self.unknown if name not in taken.values()]
         self.layout = first.layout or (LAYOUTS["hetrec"] if header.own == HETREC_HEADER else None)
+        if suspected := lookalikes.suspects(self.shape, self.columns, self.unknown, self._finder.named):
+            taken = lookalikes.settle(first.where, self.shape, suspected, self._scan_column)
+            self.columns |= taken
+            self.unknown = [name for name in self.unknown if name not in taken.values()]
         settled = {field: name for field, name in self.columns.items() if header.found.get(field) != OWNER}
         self._finder = replace(self._finder, named={**self._finder.named, **settled})
+        of_single_listens = self.shape.is_plays and "plays" not in self.columns
+        doubtful = self.unknown if of_single_listens else []
+        self._sieve = Sieve.of(self.name, self.shape.role, self.header, doubtful, self._scan_column, self.options)
+        self.also_read(self._sieve.names)
 
     def also_read(self, names: Sequence[str]) -> list[str]:
         """Make fields of these columns of the header, and return those fields."""
@@ -109,15 +117,21 @@ class Table:
         """The column that a user means by this name, in any letter case."""
         return next((column for column in self.header if plain(column) == plain(name)), None)
 
-    def calendar(self, field: str) -> Notation | None:
-        """How a field's dates are written, if it holds dates."""
-        first = next(
-            (column.filter(pa.array(~blank(column)))[:1] for column in self._scan([field]) if not blank(column).all()),
-            None,
-        )
-        if first is None or not is_date(first, self.columns[field]):
-            return None
-        return Notation(lambda fields: self._scan([field]), self.options)
+    def calendars(self, fields: Sequence[str]) -> dict[str, Notation]:
+        """For those of some fields that hold dates, how they are written. One look at the start rules most out."""
+        start = next(self._batches(fields), None) if fields else None
+
+        def holds_them(field: str) -> bool:
+            pieces = chain([start.columns[field]] if start and field in start.columns else [], self._scan([field]))
+            return holds_dates(pieces, self.columns[field])
+
+        return {
+            field: Notation(partial(self._scan_field, field), self.options) for field in fields if holds_them(field)
+        }
+
+    def _hint(self, field: str, test: str) -> str:
+        column = self.columns.get(field, EACH_FILE)
+        return "" if column == EACH_FILE else option(self.shape.role, column, test)
 
     def _sheets(self, part: Part, report: Callable[[float], None] = lambda done: None) -> Iterator[Sheet]:
         if self.path is None:
@@ -130,7 +144,7 @@ class Table:
         except DAMAGED as error:
             raise damaged(part.file, error) from None
 
-    def _tasks(self, sheet: Sheet, wanted: Mapping[str, int]) -> Iterator[Parse]:
+    def _tasks(self, sheet: Sheet, wanted: Mapping[str, int], finish: Callable[[Batch], None]) -> Iterator[Parse]:
         header = sheet.header
         own = {field: place for field, place in wanted.items() if 0 <= place < len(header.own)}
         constant = {
@@ -147,6 +161,8 @@ class Table:
             batch.drop(empty, "empty row")
             batch.columns.pop("", None)
             batch.columns |= {field: pa.repeat(value, len(batch)) for field, value in constant.items()}
+            batch.hint = self._hint
+            finish(batch)
             return batch
 
         try:
@@ -158,12 +174,27 @@ class Table:
     def _tasks_of(
         self, part: Part, fields: Sequence[str], account: Account, report: Callable[[float], None] = lambda done: None
     ) -> Iterator[Parse]:
+        for_sieve = [field for name in self._sieve.names if (field := f"={name}") not in fields]
+
+        def finish(batch: Batch) -> None:
+            self._sieve.apply(batch)
+            batch.columns = {field: column for field, column in batch.columns.items() if field not in for_sieve}
+            if "user" in batch.columns and self.shape.role == "recs" and self.columns["user"] == EACH_FILE:
+                batch.columns["user"] = self._names_of_lists(batch)
+
         for sheet in self._sheets(part, report):
             found = sheet.header.found
             if differing := {field for field in found.keys() ^ self.columns.keys() if not field.startswith(CARRIED)}:
                 raise self._differ(sheet.where, min(differing))
             self._meet(sheet.where, sheet.header.unused, account)
-            yield from self._tasks(sheet, {field: found[field] for field in fields if field in found})
+            wanted = {field: found[field] for field in (*fields, *for_sieve) if field in found}
+            yield from self._tasks(sheet, wanted, finish)
+
+    def _names_of_lists(self, batch: Batch) -> pa.Array:
+        """For a log that names no listener: the ids of each row's list, or else its place in the input."""
+        keys = [plain(name) for name in self.options.list_id]
+        ids = [as_text(column) for field, column in batch.columns.items() if field[0] == "=" and plain(field) in keys]
+        return pc.binary_join_element_wise(*(ids or [batch.where, as_text(pa.array(batch.lines))]), " ")
 
     def _differ(self, where: str, field: str) -> FairloopError:
         return FairloopError(
@@ -174,18 +205,31 @@ class Table:
     def _meet(self, where: str, names: Sequence[str], account: Account) -> None:
         """Account for columns that no field took. One that the first part lacked must not matter."""
         account.unknown |= dict.fromkeys(names)
-        new = [name for name in names if name not in self.unknown]
+        new = sorted(set(names) - set(self.unknown))
         for name in lookalikes.suspects(self.shape, self.columns, new, self._finder.named):
             raise self._differ(where, name)
         for missed in self.shape.match(new, self._finder.named).keys() - self.columns.keys():
             raise self._differ(where, missed)
 
-    def _scan(self, fields: Sequence[str]) -> Iterator[pa.Array]:
+    def _batches(self, fields: Sequence[str]) -> Iterator[Batch]:
         for part in self.parts if self.columns.keys() & set(fields) else ():
-            for parse in self._tasks_of(part, fields, Account()):
-                columns = [column for name, column in parse().columns.items() if name in fields]
-                yield from (column[:_SCANNED_FIRST] for column in columns)
-                yield from (column[_SCANNED_FIRST:] for column in columns if len(column) > _SCANNED_FIRST)
+            yield from (parse() for parse in self._tasks_of(part, fields, Account()))
+
+    def _scan(self, fields: Sequence[str]) -> Iterator[pa.Array]:
+        for batch in self._batches(fields):
+            columns = [column for name, column in batch.columns.items() if name in fields]
+            yield from (column[:_SCANNED_FIRST] for column in columns)
+            yield from (column[_SCANNED_FIRST:] for column in columns if len(column) > _SCANNED_FIRST)
+
+    def _scan_field(self, field: str, _: Sequence[str]) -> Iterator[pa.Array]:
+        return self._scan([field])
+
+    def _scan_column(self, name: str) -> Iterator[pa.Array]:
+        """A column of the header in all rows, those that the sieve leaves out too. A part may lack it."""
+        for sheet in (sheet for part in self.parts for sheet in self._sheets(part)):
+            places = [place for place, own in enumerate(sheet.header.names) if plain(own) == plain(name)]
+            for parse in self._tasks(sheet, {"=": places[0]}, lambda batch: None) if places else ():
+                yield from parse().columns.values()
 
     def read[R](
         self,
@@ -194,8 +238,12 @@ class Table:
         account: Account,
         progress: Progress = silent,
         parts: Sequence[Part] | None = None,
+        first: Callable[[Batch], None] | None = None,
     ) -> Iterator[R]:
-        """Apply `function`, on threads, to each batch of rows. `account` is whole once this is exhausted."""
+        """Apply `function`, on threads, to each batch of rows. `account` is whole once this is exhausted.
+
+        `first` is given the batches before that, in their order, and so on one thread.
+        """
         parts = self.parts if parts is None else parts
         ends = np.cumsum([0, *(part.file.stat().st_size if self.path else 1 for part in parts)])
         in_memory = hashlib.sha256()
@@ -215,9 +263,11 @@ class Table:
 
         def work(parse: Parse) -> tuple[Batch, list[R]]:
             batch = parse()
+            if first and len(batch):
+                first(batch)
             return batch, [function(batch)] if len(batch) else []
 
-        for batch, results in in_order(work, tasks(), self.options.threads):
+        for batch, results in in_order(work, tasks(), 1 if first else self.options.threads):
             account.used += len(batch)
             account.dropped.update(batch.dropped)
             if batch.others:
@@ -244,7 +294,7 @@ class Table:
         checksum = checksums[0] if single else hashlib.sha256("".join(checksums).encode()).hexdigest()
         columns = {name.lstrip("="): str(self.columns[name]) for name in fields if name in self.columns}
         met = dict.fromkeys(map(str, [*self.columns.values(), *account.unknown]))
-        unused = tuple(name for name in met if name not in columns.values())
+        unused = tuple(name for name in met if name not in {*columns.values(), *self._sieve.names})
         rows, reasons = used + dropped.total(), dict(sorted(dropped.items()))
         return Reading(self.shape.role, self.name, checksum, rows, used, reasons, columns, unused, self._other_files)
 

@@ -24,11 +24,14 @@ HEADER_LINES = 50  # how far down a header is looked for
 _HEAD = 1 << 16
 _SEPARATORS = "\t,;|"
 _BLANKS = " "  # as a separator: any run of spaces and tabs
+_NULL = "\\N"  # as Hive, MySQL and PostgreSQL write it
 _QUOTED = rb'"(?:[^"]++|"")*+"'
-# TREC's runs and judgements have no header, and are known by their second field.
+# TREC's runs and judgements have no header, and are known by their second field. As in trec_eval, a run's ranks
+# are ignored.
+TREC = "Q0"
 _TREC = {
-    "recs": (r"\S+\s+Q0(\s+\S+){4}\s*", "user,Q0,item,rank,score,model"),
-    "test": (r"\S+ +Q?0 +\S+ +\d+\s*", "user,Q0,item,plays"),
+    "recs": (r"\S+\s+Q0(\s+\S+){4}\s*", f"user,{TREC},item,ignored,score,model"),
+    "test": (r"\S+\s+Q?0\s+\S+\s+-?\d+\s*", f"user,{TREC},item,relevance"),
 }
 
 
@@ -141,7 +144,7 @@ def _dialect(text: Text, finder: HeaderFinder, given: str | None) -> _Dialect:
     # Blanks separate only where nothing else does, so that a title is no header and a name may hold spaces.
     separators = _SEPARATORS if any(mark in line for mark in _SEPARATORS for line in lines) else _SEPARATORS + _BLANKS
     pattern, trec = _TREC.get(finder.shape.role, ("", None))
-    if filled and not given and re.fullmatch(pattern, lines[filled[0]]):
+    if filled and not given and all(re.fullmatch(pattern, lines[number]) for number in filled[:-1] or filled):
         given, separators = trec, _BLANKS
     cuts = [(number, mark, *_row_at(lines, number, mark)) for number in filled for mark in separators]
     if given and cuts:
@@ -207,6 +210,8 @@ def _parse(text: Text, dialect: _Dialect, found: Mapping[str, int], piece: bytes
                 f"has {len(names)}. The row is cut off, or a field that holds {separator!r} needs quotes."
             )
     columns = {field: table[names[place]].combine_chunks() for field, place in found.items()}
+    if _NULL.encode() in piece:
+        columns = {field: pc.if_else(pc.equal(column, _NULL), "", column) for field, column in columns.items()}
     if has_returns:
         columns = {field: pc.replace_substring(column, "\0", "\r") for field, column in columns.items()}
     if dialect.spaced:

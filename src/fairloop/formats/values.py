@@ -1,7 +1,6 @@
 """Numbers and times as people write them, read in one way for a whole input."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -20,6 +19,8 @@ _MARKS = {"point": (".", ","), "comma": (",", ".")}  # of decimals, and of thous
 _SHORT_DATE = r"^(?P<a>\d{1,2})[-/.](?P<b>\d{1,2})[-/.](?P<year>\d{4}|\d{2})\b"
 _COMPACT_DATE = r"^((?:19|20)\d\d)(\d\d)(\d\d)$"
 _WRITTEN_DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d|\d\d?\W\pL{3,9}\W\d\d|\pL{3,9} \d\d?, \d{4})"
+_WITH_OFFSET = r"(\d:\d\d(:\d\d([.,]\d+)?)?) ?(Z|(UTC|GMT)?[+-]\d\d(:?\d\d)?)\s*$"
+_OF_TIME = {"date", "day", "time", "timestamp", "datetime", "ts", "dt", "ds", "at"}
 _CLOCK = r"^\d{1,2}:\d\d"
 _COUNTER = r"^\s*\d+([.,]\d+)?([eE]\+?\d+)?\s*$"
 _UNIX = 6e8, 4.2e9  # the years 1989 to 2103, in seconds
@@ -58,16 +59,15 @@ class Notation:
 
     @cached_property
     def counts_time(self) -> bool | None:
-        """Whether the times start as plain numbers, such as steps, or as dates. None for Unix times, which fit both."""
+        """Whether the times that are no Unix times, which fit both, start as plain numbers or as dates."""
 
-        def kind(column: pa.Array) -> str | None:
-            if not len(first := column.filter(pa.array(~blank(column)))[:1]):
-                return None
-            return "date" if np.isnan(_counters(first)[0]) else "unix" if _proven_ticks(first) else "step"
+        def is_step(column: pa.Array) -> bool | None:
+            counters = _counters(column)
+            telling = np.flatnonzero(~blank(column) & (np.isnan(counters) | (_ticks(counters) == 0)))
+            return bool(np.isfinite(counters[telling[0]])) if len(telling) else None
 
-        return {"step": True, "date": False}.get(
-            self._first(("timestamp",), kind) or self._first(("date",), kind) or ""
-        )
+        found = self._first(("timestamp",), is_step)
+        return self._first(("date",), is_step) if found is None else found
 
 
 def _floats(column: pa.Array) -> np.ndarray:
@@ -129,14 +129,15 @@ def _sound(batch: Batch, name: str, values: np.ndarray, *checks: tuple[str, np.n
     """The values of the rows that pass every check."""
     kept = np.ones(len(values), bool)
     for problem, bad in checks:
-        batch.refuse(bad[kept], name, problem)
+        batch.refuse(bad[kept], name, problem, keep=">= 0" if problem == "is negative" else "")
         kept &= ~bad
     return values[kept]
 
 
-def take_counts(batch: Batch, notation: Notation) -> None:
-    """Turn the plays column into numbers above 0."""
+def take_counts(batch: Batch, notation: Notation, grades: bool = False) -> None:
+    """Turn the plays column into numbers above 0. Of the `grades` of held-out items, a negative one is as 0."""
     values = numbers(batch, "plays", notation, whole=True)
+    values = np.maximum(values, 0) if grades else values
     counts = _sound(
         batch,
         "plays",
@@ -151,7 +152,9 @@ def take_counts(batch: Batch, notation: Notation) -> None:
 
 def ranks(batch: Batch, notation: Notation) -> np.ndarray:
     values = numbers(batch, "rank", notation, whole=True)
-    batch.refuse(~np.isfinite(values), "rank", "is not a number")
+    if not np.isfinite(values).all():
+        batch.refuse(blank(batch.columns["rank"]), "rank", "is not a number", keep="is not null")
+        batch.refuse(~np.isfinite(values), "rank", "is not a number")
     return values
 
 
@@ -170,8 +173,9 @@ def take_times(batch: Batch, notation: Notation) -> None:
         advice = "Say which to go by, with --columns timestamp= or --columns date="
         batch.stop_at(steps, "timestamp", "is no time of day, and there is a date too", advice)
     else:
-        unlike = np.isfinite(values) & np.isnan(_counters(columns["timestamp"])) if notation.counts_time else steps
-        if notation.counts_time is not None:
+        dates = np.isfinite(values) & np.isnan(_counters(columns["timestamp"]))
+        if dates.any() or steps.any():
+            unlike = dates if notation.counts_time else steps
             batch.stop_at(unlike, "timestamp", "mixes dates with plain numbers", "Write all times in one way.")
     batch.columns["timestamp"] = pa.array(
         _sound(batch, "timestamp", values, ("is not a date or a time", ~np.isfinite(values)))
@@ -196,24 +200,45 @@ def seconds(batch: Batch, name: str, notation: Notation) -> tuple[np.ndarray, np
     return values, steps
 
 
-def is_date(first: pa.Array, name: str) -> bool:
-    """From a column's first value. A plain number is a date only under a name that says so."""
-    if pa.types.is_timestamp(first.type):
-        return True
-    if np.isnan(_counters(first)[0]):
-        return bool(matches(as_text(first), _WRITTEN_DATE)[0])
-    named = words(name) & {"date", "day", "time", "timestamp", "datetime", "ts", "dt", "ds", "at"}
-    return bool(named and (_proven_ticks(first) or matches(as_text(first), _COMPACT_DATE)[0]))
+def holds_dates(pieces: Iterable[pa.Array], name: str) -> bool:
+    """Of a whole column, whatever the order of its rows.
+
+    Under a name that says so, one date is enough, and a plain number may be one. Otherwise all values must be written
+    as dates.
+    """
+    named, some = bool(words(name) & _OF_TIME), False
+    for piece in pieces:
+        if pa.types.is_timestamp(piece.type):
+            return True
+        texts = pc.unique(as_text(piece))
+        texts = texts.filter(pa.array(~blank(texts)))
+        written = matches(texts, _WRITTEN_DATE)
+        if named and (written.any() or _proven_ticks(texts) or matches(texts, _COMPACT_DATE).any()):
+            return True
+        if not (named or written.all()):
+            return False
+        some |= bool(written.any())
+    return some
+
+
+def local_seconds(batch: Batch, name: str, notation: Notation) -> np.ndarray:
+    """A column of dates or times by the clock that they were written in; NaN where it is blank. Unix times are UTC."""
+    column = batch.columns[name]
+    if pa.types.is_timestamp(column.type):
+        column = pc.local_timestamp(column)
+    elif (np.isnan(counters := _counters(column)) | (counters < _UNIX[0])).any():
+        column = pc.replace_substring_regex(as_text(column), _COMPACT_DATE, r"\1-\2-\3")
+        column = pc.replace_substring_regex(column, _WITH_OFFSET, r"\1")
+    own = replace(batch, columns={name: column}, dirty=False)
+    values, steps = seconds(own, name, notation)
+    own.refuse(steps, name, "is not a date", "Correct it, or leave it blank.", keep="> 19000000")
+    own.refuse(np.isnan(values) & ~blank(column), name, "is not a date", "Correct it, or leave it blank.")
+    return values
 
 
 def days(batch: Batch, name: str, notation: Notation) -> np.ndarray:
-    """A column of dates or times as days since 1970, in UTC; NaN where it is blank."""
-    column = batch.columns[name]
-    if not pa.types.is_timestamp(column.type) and matches(as_text(column[:1]), _COMPACT_DATE).any():
-        column = pc.replace_substring_regex(as_text(column), _COMPACT_DATE, r"\1-\2-\3")
-    values, steps = seconds(replace(batch, columns={name: column}), name, notation)
-    batch.stop_at((np.isnan(values) & ~blank(column)) | steps, name, "is not a date", "Correct it, or leave it blank.")
-    return values // 86_400
+    """The same as days since 1970."""
+    return local_seconds(batch, name, notation) // 86_400
 
 
 def _counters(column: pa.Array) -> np.ndarray:
@@ -261,6 +286,7 @@ def _dates(batch: Batch, name: str, column: pa.Array, notation: Notation) -> np.
         except pa.ArrowInvalid:
             pass
     import pandas as pd
+    from pandas.tseries.api import guess_datetime_format
 
     first, second = _short_dates(column)
     if (open_ := np.isfinite(first) & (first != second)).any():
@@ -272,10 +298,11 @@ def _dates(batch: Batch, name: str, column: pa.Array, notation: Notation) -> np.
     column = pc.if_else(pc.match_substring_regex(column, r"\d{4}|\d[-/.]\d+[-/.]\d|\d\W\pL{3}\W\d"), column, "")
     distinct = column.fill_null("").dictionary_encode()
     texts = distinct.dictionary.to_pandas()
-    with warnings.catch_warnings(action="ignore"):
-        parsed = pd.to_datetime(texts, utc=True, errors="coerce").dt.as_unit("us")  # fast, by the first one's format
-        rest = parsed.isna()
-        parsed[rest] = pd.to_datetime(texts[rest], utc=True, errors="coerce", format="mixed").dt.as_unit("us")
+    # One format is fast, and mostly fits all. Left to find it, pandas would warn where it does not.
+    usual = guess_datetime_format(next(filter(None, texts), "")) or "ISO8601"
+    parsed = pd.to_datetime(texts, utc=True, errors="coerce", format=usual).dt.as_unit("us")
+    rest = parsed.isna()
+    parsed[rest] = pd.to_datetime(texts[rest], utc=True, errors="coerce", format="mixed").dt.as_unit("us")
     return _seconds(pa.array(parsed))[np.asarray(distinct.indices)]
 
 

@@ -20,7 +20,7 @@ from fairloop.study.describe import option_words
 
 _NAMED = 10
 _IN_PAGE = 500  # rows of to-label.csv
-_READING = "items level credit attribute promote mixed same columns header encoding decimal list_id surface ranks"
+_READING = "items level credit attribute promote mixed same columns header encoding decimal where list_id surface ranks"
 _RERANKING = "goal shown seed max_per_artist scores"
 
 

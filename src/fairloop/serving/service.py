@@ -75,6 +75,7 @@ class Policy:
         encoding: OneOrMore[str] | None = None,
         decimal: Literal["point", "comma"] | None = None,
         date_order: Literal["day-first", "month-first"] | None = None,
+        where: OneOrMore[str] | None = None,
         threads: int | None = None,
         config: FilePath | None = None,
         attribute: OneOrMore[str] | None = None,
@@ -101,6 +102,8 @@ class Policy:
             encoding: The encoding of text files that are not UTF-8, as cp1252, or for one input as labels=cp1252.
             decimal: The decimal mark, where a number such as 1,234 leaves it open.
             date_order: The order in a date such as 01/02/2024, where the dates leave it open.
+            where: Keep only the rows of an input that meet an SQL condition, as 'recs: position >= 0'; or a list of
+                them.
             threads: Threads to use; by default every core. Results do not depend on it.
             config: A TOML file of options, named as here. Options given beside it win.
             attribute: The label column; two, as A,B, are crossed. Default: gender.

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fairloop.core.names import MBID
+from fairloop.core.names import MBID, NO_MBID
 from fairloop.data.genders import BAND, band_label, gender_of
 from fairloop.sources.musicbrainz import Artist, Directory
 
@@ -23,9 +23,8 @@ class Entry:
 
 
 def label(entries: Sequence[Entry], directory: Directory, by_name: bool, bands: bool) -> list[Entry]:
-    mbids = {
-        entry.artist: entry.mbid.strip().lower() for entry in entries if re.fullmatch(MBID, entry.mbid.strip().lower())
-    }
+    written = {entry.artist: entry.mbid.strip().lower() for entry in entries}
+    mbids = {artist: mbid for artist, mbid in written.items() if re.fullmatch(MBID, mbid) and mbid != NO_MBID}
     named = directory.by_name(
         sorted({entry.name for entry in entries if by_name and entry.name and entry.artist not in mbids})
     )

@@ -39,6 +39,7 @@ _REPEATED = (
     "metric",
     "recs",
     "header",
+    "where",
     "promote",
     "by",
     "require",

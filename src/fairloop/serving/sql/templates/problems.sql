@@ -44,12 +44,15 @@ problems(problem) AS (
     {% set advice = " Name the map from tracks to artists, as in sql(items=...)." if file.needs_map else "" %}
     UNION ALL SELECT {{ ("No column %s is in %s.%s" % (file.ids[0], file.table, advice))|text }}
         FROM file_{{ number }} HAVING count(id) = 0
+    {% set without_guests = "regexp_replace(%s, %s, '')"|format(joined_by, (names.FEATURING ~ ".*")|text) %}
+    {% for written in (joined_by, without_guests) %}
     UNION ALL SELECT 'Only another column or spelling of ' || {{ file.table|text }} || ' matches ' || {{ joined_by }} || '. Use the same ids in both.'
         FROM listed WHERE id NOT IN (SELECT id FROM found_{{ number }}) AND NOT regexp_full_match({{ joined_by }}, '\d+')
-            AND {{ parts.folded(joined_by) }} IN (
+            AND {{ parts.folded(written) }} IN (
                 SELECT {{ parts.folded("spelling") }}
                 FROM (SELECT unnest(list_append(other_ids, id)) AS spelling FROM file_{{ number }})
             )
+    {% endfor %}
     {% for attribute in attributes %}
     UNION ALL SELECT 'Two labels are given for ' || id || ' in ' || {{ file.table|text }} || '. Keep one.'
         FROM found_{{ number }} WHERE {{ attribute.label }}_count > 1
