@@ -72,7 +72,7 @@ def drift(folder):
 
 
 def _left_alone(lists, labels, saved, seed):
-    requests, policy = requests_of(lists, 3000, seed), fairloop.Policy(saved, **labels)
+    requests, policy = requests_of(lists, 20_000, seed), fairloop.Policy(saved, **labels)
     batch = fairloop.rerank(lists[lists.user.isin([request[0] for request in requests[:1000]])], **labels, policy=saved)
     for request in requests:
         policy.rerank(*request)

@@ -3,7 +3,7 @@
 import gc
 import logging
 import time
-from itertools import count
+from itertools import count, product
 from typing import NamedTuple
 
 import numpy as np
@@ -123,17 +123,19 @@ def replay():
 
 
 def cycles():
-    """Each audience's own distance from the goal, over four turns of each."""
-    table("Two audiences take turns; points from the goal", "lists a turn", "default", "frozen", "refits")
-    for turn in 500, 2000, 5000, 7000, 10_000, 20_000:
-        traffic = Traffic(SEED, swing=0.3)
+    """Over four turns of each: the worse audience's distance from the goal, and that of the two together."""
+    header = "lists a turn", "worse audience", "frozen", "together", "frozen", "refits"
+    table("Two audiences take turns; points from the goal", *header)
+    for swing, turn in product((0.17, 0.5), (500, 2000, 5000, 10_000, 20_000)):
+        traffic = Traffic(SEED, swing=swing)
         saved = traffic.fitted(surfaces=["home"])
         policies = [fairloop.Policy(saved, traffic.labels, frozen=frozen) for frozen in (False, True)]
         shares = np.zeros((2, 2))
         for number in range(8):
             requests = traffic.requests(turn, audience=1 if number % 2 else -1)
             shares[:, number % 2] += [traffic.share(serve(policy, requests)) / 4 for policy in policies]
-        show(turn, *100 * np.abs(shares - 0.4).max(axis=1), policies[0].status()["refits"])
+        off = 100 * (shares - 0.4)
+        show(turn, *np.abs(off).max(axis=1), *np.abs(off.mean(axis=1)), policies[0].status()["refits"])
 
 
 def speed(calls=1_000_000):

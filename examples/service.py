@@ -35,9 +35,11 @@ def metrics(statuses):
         for row in (row for row in rows if row[field] is not None):
             labels = ",".join(f"{name}={quoted(row[name])}" for name in names)
             yield f"fairloop_{field}{{{labels}}} {float(row[field])}\n"
-    for field in "served", "refits":
-        yield f"# TYPE fairloop_{field}_total counter\n"
-        yield from (f'fairloop_{field}_total{{process="{n}"}} {one[field]}\n' for n, one in enumerate(statuses))
+    for field, kind in ("served", "counter"), ("refits", "counter"), ("known", "gauge"):
+        name = f"fairloop_{field}_total" if kind == "counter" else f"fairloop_{field}"
+        yield f"# TYPE {name} {kind}\n"
+        for number, status in enumerate(statuses):
+            yield f'{name}{{process="{number}"}} {"NaN" if status[field] is None else status[field]}\n'
 
 
 def server(policy, port=0, processes=2):

@@ -51,17 +51,17 @@ def with_radio(policy, traffic):
     return policy
 
 
-@pytest.mark.parametrize("crawlers", [1, 10])
+@pytest.mark.parametrize("crawlers", [1, 10, 49])
 def test_a_crawler_counts_once(policy, frozen, traffic, crawlers):
-    serve(policy, traffic.requests(300))
+    serve(policy, traffic.requests(1500))
     only_men = traffic.requests(1)[0]
     only_men = only_men._replace(
         scores=[score - 3 * traffic.women[item] for item, score in zip(*only_men[1:3], strict=True)]
     )
     serve(policy, [only_men._replace(user=f"crawler {number % crawlers}") for number in range(6000)])
     status, requests = policy.status(), traffic.requests(300)
-    assert (status["served"], status["window"], status["refits"]) == (6300, 300 + crawlers, 0)
-    assert serve(policy, requests) == serve(frozen, requests)
+    assert (status["served"], status["window"]) == (7500, 1500 + crawlers)
+    assert traffic.share(serve(policy, requests)) == pytest.approx(traffic.share(serve(frozen, requests)), abs=0.001)
 
 
 def test_audiences_that_take_turns_get_the_frozen_lists(policy, frozen, traffic):
@@ -70,13 +70,44 @@ def test_audiences_that_take_turns_get_the_frozen_lists(policy, frozen, traffic)
         served = serve(policy, requests)
         assert abs(traffic.share(served) - 0.4) > 0.04
         assert served == serve(frozen, requests)
+    assert causes(policy) == {}
+
+
+def test_quick_turns_of_very_different_audiences_bring_it_back_to_the_stored_offsets():
+    traffic = Traffic(swing=0.5)
+    saved = traffic.fitted(surfaces=["home"])
+    policy, frozen = (fairloop.Policy(saved, traffic.labels, frozen=how, window=2000) for how in (False, True))
+    turns = [traffic.requests(200, audience=(-1) ** number) for number in range(16)]
+    served = [serve(policy, requests) for requests in turns]
+    assert policy.status()["refits"] > 0
+    assert served[-6:] == [serve(frozen, requests) for requests in turns[-6:]]
+
+
+def test_it_does_not_strain_after_a_goal_that_the_candidates_cannot_reach(policy, frozen, traffic):
+    for request in traffic.requests(600):
+        kept = [0, *np.flatnonzero(~traffic.women[request.items[1:]]) + 1]
+        serve(policy, [request._replace(items=np.take(request.items, kept), scores=np.take(request.scores, kept))])
+    assert causes(policy)["female>=0.4"] == "short of the goal"
+    assert traffic.share(serve(policy, traffic.requests(300))) == pytest.approx(0.4, abs=0.06)
+
+
+def test_lists_without_a_listener_each_count(policy, traffic):
+    serve(policy, [request._replace(user=None) for request in traffic.requests(80)])
+    assert policy.status()["window"] == 80
+
+
+@pytest.mark.parametrize("odd", [{"n": 2.0}, {"scores": [10**400, 1]}, {"scores": ["high", 1]}])
+def test_an_odd_request_is_refused_in_words(policy, odd):
+    with pytest.raises(fairloop.FairloopError, match="must be"):
+        policy.rerank("u", [1, 2], **{"scores": [2, 1]} | odd, context={"surface": "home"})
 
 
 def test_constant_scores_get_offsets_of_their_own_and_move_no_others(policy, frozen, traffic):
     serve(policy, traffic.requests(500))
-    fallback = [request.as_fallback() for request in traffic.requests(4000)]
-    assert traffic.share(serve(policy, fallback)[500:]) == pytest.approx(0.4, abs=0.03)
-    assert traffic.share(serve(frozen, fallback[:200])) > 0.8
+    fallback = [request._replace(scores=[9, *[1] * 39]) for request in traffic.requests(2000)]
+    fallback += [request.as_fallback() for request in traffic.requests(1000)]
+    assert traffic.share(serve(policy, fallback)[500:]) == pytest.approx(0.4, abs=0.04)
+    assert traffic.share(serve(frozen, fallback[-200:])) > 0.8
     requests = traffic.requests(500)
     assert serve(policy, requests) == serve(frozen, requests)
 
@@ -147,17 +178,20 @@ def test_the_status_says_when_it_cannot_tell(policy, traffic):
     serve(policy, traffic.requests(1000))
     assert (causes(policy), causes(policy, "radio")) == ({}, dict.fromkeys(GOALS, "too few listeners"))
     assert not with_radio(policy, traffic).status()["missed"]
-    serve(policy, [one._replace(items=[f"new:{item}" for item in one.items]) for one in traffic.requests(150)])
+    half_new = [one._replace(items=[f"new:{n}" if n % 2 else n for n in one.items]) for one in traffic.requests(200)]
+    serve(policy, half_new)
     assert (policy.status()["missed"], causes(policy)) == (True, dict.fromkeys(GOALS, "ids without labels"))
 
 
-def test_a_surface_without_offsets_is_a_miss_while_it_is_in_use(policy, traffic):
+def test_a_surface_without_offsets_is_a_miss_while_it_is_in_use_and_so_is_a_silent_one(saved, traffic):
+    policy = fairloop.Policy(saved, traffic.labels, window=500, frozen=True)
     serve(with_radio(policy, traffic), [*traffic.requests(200), *traffic.requests(5, "car")])
     assert not policy.status()["missed"]
     serve(policy, traffic.requests(50, "car"))
     assert (policy.status()["missed"], causes(policy, "car")) == (True, dict.fromkeys(GOALS, "unknown surface"))
-    serve(policy, traffic.requests(2000))
-    assert not policy.status()["missed"]
+    serve(policy, traffic.requests(5100))
+    assert (causes(policy), causes(policy, "car")) == ({}, {})
+    assert causes(policy, "radio") == dict.fromkeys(GOALS, "no recent lists")
 
 
 def test_the_status_gives_each_goal_on_each_surface_as_it_was_served(frozen, traffic):

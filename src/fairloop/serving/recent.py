@@ -1,6 +1,6 @@
 """The lists that a service has lately served on one surface."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Candidates(NamedTuple):
     items: np.ndarray
     scores: np.ndarray | None
     pinned: np.ndarray | None
-    flat: bool  # whether the scores are all the same or all blank, as those of a fallback are
+    flat: bool  # whether the scores are blank or nearly all the same, as those of a fallback are
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +47,9 @@ class ServedLists:
     def scored(self) -> ServedLists:
         return self[~self.flat]
 
-    def since(self, turn: int) -> ServedLists:
-        return self[self.turns >= turn]
+    def since(self, turn: int, at_least: int) -> ServedLists:
+        """Where a few listeners have taken most turns, older lists make up the count."""
+        return self[-max(at_least, int((self.turns > turn).sum())) :]
 
     def shares(self, bounds: Bounds) -> list[Share]:
         """As the lists were served."""
@@ -81,35 +82,40 @@ class ServedLists:
 
 
 class Recent:
-    """A ring of arrays, so that a check reads it without a loop in Python, which would hold up the requests.
+    """The latest list of each of the last so many listeners.
 
-    Each list takes the next turn, and with it the place of the oldest list. But a listener who has had one of the last
-    few turns takes that one again, so that no crawler can push the others out.
+    They are kept in arrays, so that a look at them needs no loop in Python, which would hold up the requests. Time is
+    counted in turns. Each list takes one, unless its listener has had one of the last few.
     """
 
     def __init__(self, size: int, shown: int) -> None:
-        self.size, self.turn = size, 0
-        self._last_turns: dict[str, int] = {}  # by listener, the oldest first
-        self._listeners, self._cells = np.zeros(size, np.int64), np.zeros(size, np.int32)
+        self.turn = self._calls = 0
+        self._rows = OrderedDict[object, int]()  # by listener, the oldest first
+        self._stamps, self._turns = np.zeros((2, size), np.int64)  # of each row: its call and its turn
         self._served, self._lengths = np.zeros((size, shown), np.int32), np.zeros(size, np.int32)
-        self._flat, self._candidates = np.zeros(size, bool), np.empty(size, object)
+        self._cells, self._flat = np.zeros(size, np.int32), np.zeros(size, bool)
+        self._candidates = np.empty(size, object)
 
     def add(self, candidates: Candidates, cell: int, served: np.ndarray) -> None:
-        turn = self._last_turns.setdefault(candidates.user, self.turn)
-        if turn == self.turn:
-            self.turn += 1
-            if len(self._last_turns) >= LEAST_LISTENERS:
-                del self._last_turns[next(iter(self._last_turns))]
-        row = turn % self.size
-        self._listeners[row], self._cells[row], self._flat[row] = hash(candidates.user), cell, candidates.flat
+        self._calls += 1
+        listener = candidates.user or self._calls  # a list without one is its own
+        if (row := self._rows.pop(listener, None)) is None:
+            row = len(self._rows) if len(self._rows) < len(self._cells) else self._rows.popitem(last=False)[1]
+            self._turns[row] = self.turn = self.turn + 1
+        elif self.turn - self._turns[row] >= LEAST_LISTENERS - 1:
+            self._turns[row] = self.turn = self.turn + 1
+        self._rows[listener], self._stamps[row] = row, self._calls
+        self._cells[row], self._flat[row], self._candidates[row] = cell, candidates.flat, candidates
         self._served[row, : len(served)], self._lengths[row] = served, len(served)
-        self._candidates[row] = candidates
 
-    def lists(self, turns: int, context: Context) -> ServedLists:
-        """Of the last so many turns, each listener's newest list."""
-        newest_first = np.arange(self.turn - 1, max(0, self.turn - min(turns, self.size)) - 1, -1)
-        _, firsts = np.unique(self._listeners[newest_first % self.size], return_index=True)
-        kept = np.sort(newest_first[firsts])
-        rows = kept % self.size
+    def lists(self, listeners: int, context: Context) -> ServedLists:
+        """Of the last so many."""
+        stamps = self._stamps[: len(self._rows)]
+        rows = np.flatnonzero(
+            stamps >= np.partition(stamps, -listeners)[-listeners] if len(stamps) > listeners else stamps
+        )
+        rows = rows[np.argsort(stamps[rows])]
         served = np.where(np.arange(context.shown) < self._lengths[rows, None], self._served[rows], np.int32(END))
-        return ServedLists(context, kept, self._cells[rows], served, self._flat[rows], self._candidates[rows])
+        return ServedLists(
+            context, self._turns[rows], self._cells[rows], served, self._flat[rows], self._candidates[rows]
+        )

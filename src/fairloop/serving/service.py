@@ -199,7 +199,7 @@ class Policy:
         """A listener's candidates in their new order, without padding and masked items.
 
         Args:
-            user: The listener's id.
+            user: The listener's id. With None, the list counts as a listener of its own.
             items: The candidates' ids. One that the labels do not know is unlabelled.
             scores: The recommender's scores. Without them, give the items best first.
             ordered: The items are in the order shown, whatever their scores, as when one is pinned.
@@ -207,8 +207,8 @@ class Policy:
             n: How many items to return; by default all.
             context: The values that the goals go by, such as {"surface": "radio", "country": "SE"}.
         """
-        if n is not None and n < 1:
-            raise FairloopError("n must be at least 1.")
+        if n is not None and not (isinstance(n, int | np.integer) and n >= 1):
+            raise FairloopError("n must be a whole number, and at least 1.")
         request, own_context = (
             self._request(user, items if type(items) is list else _as_list(items), scores, ordered),
             self._contexts.of(context),
@@ -233,7 +233,8 @@ class Policy:
             kept = (order := self._cap.order(items))[order != END]
             ids, items = [ids[place] for place in kept.tolist()], items.take(kept, 1)
             scores, pinned = (None if row is None else row.take(kept, 1) for row in (scores, pinned))
-        flat = self._by_score and scores is not None and (blank or scores.item(0) == scores.item(-1))
+        aside = min(2, len(ids) // 4)  # at each end, since a fallback may promote or bury an item
+        flat = self._by_score and scores is not None and (blank or scores.item(aside) == scores.item(-1 - aside))
         return ids, Candidates(user, items, scores, pinned, flat)
 
     def _request(
@@ -268,7 +269,10 @@ def _as_floats(scores: Sequence[float] | np.ndarray) -> np.ndarray:
     if type(scores) is list:
         with suppress(struct.error):
             return np.frombuffer(bytearray(struct.pack(f"{len(scores)}d", *scores)))
-    return np.array(scores, float)
+    try:
+        return np.array(scores, float)
+    except ValueError, OverflowError:
+        raise FairloopError("Each score must be a finite number.") from None
 
 
 @partial(kernel, nogil=False)  # to let go of the GIL for so short a time would only invite a wait

@@ -1,18 +1,28 @@
 """What a service says of its goals."""
 
 from collections.abc import Iterator
-from typing import Literal, TypedDict
+from functools import partial
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
 
 from fairloop.core.block import END
 from fairloop.core.limits import LEAST_LISTENERS
-from fairloop.goals.bounds import NO_BOUND, Bounds
-from fairloop.goals.judgement import Verdict
+from fairloop.goals.bounds import NO_BOUND, Bound
+from fairloop.goals.judgement import Share, Verdict
+from fairloop.serving.keeper import LARGE
 from fairloop.serving.recent import ServedLists
 from fairloop.strategies.offsets.promise import Refittable, drifted, margins
+from fairloop.strategies.offsets.rule import Offsets
 
-Cause = Literal["short of the goal", "past the goal", "too few listeners", "ids without labels", "unknown surface"]
+Cause = Literal[
+    "short of the goal",
+    "past the goal",
+    "too few listeners",
+    "ids without labels",
+    "unknown surface",
+    "no recent lists",
+]
 
 
 class Running(TypedDict):
@@ -58,49 +68,82 @@ class Status(TypedDict):
     """How many lists were served unchanged on each surface that the policy does not know."""
 
 
-def not_judged(goal: str, surface: str | None, cause: Cause, missed: bool) -> GoalStatus:
+class Lately(NamedTuple):
+    """What one surface has served."""
+
+    newest: ServedLists
+    window: ServedLists
+    long: ServedLists
+    silent: bool  # whether the other surfaces have served very many lists since
+
+
+def of_unknown_surface(goal: str, surface: str, missed: bool) -> GoalStatus:
+    return _row(goal, surface, None, Share(np.nan, np.nan, np.nan, 0, 1, 0), "open", missed, "unknown surface")
+
+
+def _row(
+    goal: str,
+    surface: str | None,
+    bound: Bound | None,
+    share: Share,
+    verdict: Verdict,
+    missed: bool,
+    cause: Cause | None,
+) -> GoalStatus:
+    value, low, high = (None if np.isnan(figure) else figure for figure in share[:3])
     return GoalStatus(
         goal=goal,
         surface=surface,
-        segment=None,
-        wanted=None,
-        value=None,
-        low=None,
-        high=None,
-        listeners=0,
-        verdict="open",
+        segment=bound.segment if bound else None,
+        wanted=bound.wanted if bound else None,
+        value=value,
+        low=low,
+        high=high,
+        listeners=share.listeners,
+        verdict=verdict,
         missed=missed,
         cause=cause,
     )
 
 
-def of_surface(rule: Refittable, surface: str | None, window: ServedLists, newest: ServedLists) -> Iterator[GoalStatus]:
-    """A small segment cannot be judged, but that is a miss only where none of its goal's segments can."""
-    bounds, shares = rule.bounds, window.shares(rule.bounds)
-    own = [number for number, bound in enumerate(bounds.bounds) if bound.surface == surface]
-    judged = {bounds.bounds[number].goal for number in own if shares[number].listeners >= LEAST_LISTENERS}
-    off, margin, unlabelled = drifted(rule, bounds, shares), margins(shares), _mostly_unlabelled(bounds, newest)
-    for number in own:
+def of_surface(rule: Refittable, stored: Refittable, surface: str | None, lately: Lately) -> Iterator[GoalStatus]:
+    """A small segment cannot be judged, but that is a miss only where none of its goal's segments can.
+
+    A small miss may be that of one audience, so it must also show over the long stretch.
+    """
+    bounds = rule.bounds
+    shares = lately.window.shares(bounds)
+    margin, lasts = margins(shares), drifted(rule, bounds, lately.long.shares(bounds))
+    off = drifted(rule, bounds, shares, LARGE) | (drifted(rule, bounds, shares) & lasts)
+    numbers = [number for number, bound in enumerate(bounds.bounds) if bound.surface == surface]
+    judged = {bounds.bounds[number].goal for number in numbers if shares[number].listeners >= LEAST_LISTENERS}
+    unlabelled = _lost_their_labels(stored, lately.newest)
+    for number in numbers:
         bound, share = bounds.bounds[number], shares[number]
         goal = bounds.goals[bound.goal]
-        if unlabelled[bound.goal]:
-            row = not_judged(goal.text, surface, "ids without labels", missed=True)
+        row = partial(_row, goal.text, surface, bound, share)
+        if lately.silent or unlabelled[bound.goal]:
+            yield row("open", True, "no recent lists" if lately.silent else "ids without labels")
         elif share.listeners < LEAST_LISTENERS:
-            row = not_judged(goal.text, surface, "too few listeners", missed=bound.goal not in judged)
+            yield row("open", bound.goal not in judged, "too few listeners")
         else:
-            short = share.shortfall(bound.wanted, goal.floor) > 0
-            row = not_judged(goal.text, surface, "short of the goal" if short else "past the goal", bool(off[number]))
-            row["cause"] = row["cause"] if row["missed"] else None
-            tolerated = bound.wanted + (-1 if goal.floor else 1) * margin[number]
-            row["verdict"] = share.verdict(tolerated, goal.floor, bound.leeway)
-        row["segment"], row["wanted"], row["listeners"] = bound.segment, bound.wanted, share.listeners
-        row["value"], row["low"], row["high"] = (None if np.isnan(figure) else figure for figure in share[:3])
-        yield row
+            verdict = share.verdict(bound.wanted + (-1 if goal.floor else 1) * margin[number], goal.floor, bound.leeway)
+            cause: Cause = "short of the goal" if share.shortfall(bound.wanted, goal.floor) > 0 else "past the goal"
+            yield row(verdict, bool(off[number]), cause if off[number] else None)
 
 
-def _mostly_unlabelled(bounds: Bounds, lists: ServedLists) -> np.ndarray:
-    """For each goal, whether most of the lists that it covers show no item with its label."""
-    terms = lists.context.terms(bounds)
-    labelled = terms.kinds.labelled[:, terms.kinds_of(lists.served, lists.cells)] * (lists.served != END)
-    covered = (terms.bound_of_scope[terms.scope_of_cell[lists.cells]] != NO_BOUND).T  # goals by lists
-    return 2 * (covered & labelled.any(axis=2)).sum(axis=1) < covered.sum(axis=1)
+def _lost_their_labels(stored: Refittable, lists: ServedLists) -> np.ndarray:
+    """For each goal, whether a third of the exposure that had a label when the policy was fitted has none now.
+
+    An older policy does not know how much had. For it, most lists must show no labelled item.
+    """
+    terms, weights = lists.context.terms(stored.bounds), lists.context.attention.weights(lists.served.shape[1])
+    kinds, real = terms.kinds_of(lists.served, lists.cells), lists.served != END
+    bounds = terms.bound_of_scope[terms.scope_of_cell[lists.cells]].T  # goals by lists
+    covered = bounds != NO_BOUND
+    if not (isinstance(stored, Offsets) and stored.missing):
+        with_labels = (terms.kinds.labelled[:, kinds] * real).any(axis=2)
+        return 2 * (covered & with_labels).sum(axis=1) < covered.sum(axis=1)
+    now = (covered * (((1 - terms.kinds.missing[:, kinds]) * real) @ weights)).sum(axis=1)
+    as_fitted = (covered * (1 - np.take(stored.missing, bounds)) * (real @ weights)).sum(axis=1)
+    return (now < 2 / 3 * as_fitted) & (covered.sum(axis=1) >= LEAST_LISTENERS)

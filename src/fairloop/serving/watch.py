@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -15,14 +15,15 @@ from fairloop.core.limits import LEAST_LISTENERS, MAX_SEGMENTS
 from fairloop.data.dimensions import OTHERS
 from fairloop.goals.bounds import Bounds
 from fairloop.goals.goal import Goal
-from fairloop.serving.keeper import Keeper, long_stretch, newest_stretch
+from fairloop.serving.keeper import Keeper, Stretches
 from fairloop.serving.recent import Candidates, Recent, ServedLists
-from fairloop.serving.status import GoalStatus, Running, Status, not_judged, of_surface
+from fairloop.serving.status import GoalStatus, Lately, Running, Status, of_surface, of_unknown_surface
 from fairloop.strategies.context import Context
 from fairloop.strategies.offsets.promise import Exposure, Refittable
 from fairloop.strategies.rules import Rule
 
 _WITHOUT_GOALS = Bounds.on_all_lists([Goal.floor_of(PROMOTED, 0)])  # what is measured for a rule that has none
+_LONG_AGO = 10  # windows of lists, on all surfaces together
 
 
 class Place(NamedTuple):
@@ -38,13 +39,18 @@ class Watch:
 
     def __init__(self, rule: Rule, bounds: Bounds | None, blank: Context, window: int, frozen: bool) -> None:
         """`blank` is the context of a request that says nothing."""
-        self._stored, self._bounds, self._window, self._frozen = rule, bounds or _WITHOUT_GOALS, window, frozen
+        self._stored, self._bounds, self._frozen = rule, bounds or _WITHOUT_GOALS, frozen
+        self._stretches = stretches = Stretches.of(window)
         surfaces = range(len(self._bounds.surfaces))
-        self._recent = [Recent(long_stretch(window), blank.shown) for _ in surfaces]
-        self._keepers = [Keeper(rule, n, window) for n in surfaces] if bounds and isinstance(rule, Refittable) else []
+        self._recent = [Recent(stretches.long, blank.shown) for _ in surfaces]
+        self._keepers = (
+            [Keeper(rule, n, stretches) for n in surfaces] if bounds and isinstance(rule, Refittable) else []
+        )
         self._context, self._cell_numbers = blank, dict[Hashable, int]()  # with a cell for each that differs
         self._served, self._corrects = 0, bool(self._keepers) and not frozen
-        self._unknown_surfaces, self._last_unknown = Counter[str](), dict[str, int]()
+        self._last_served = [0 for _ in surfaces]  # as `_served` counts
+        self._unknown_surfaces = Counter[str]()
+        self._on_unknown = defaultdict[str, dict[str, int]](dict)  # when each of their last few listeners was served
         self._lock, self._thread = threading.Lock(), threading.Thread()
 
     def place(self, context: Context) -> Place:
@@ -79,9 +85,9 @@ class Watch:
         with self._lock:
             self._served += 1
             if place.surface < 0:
-                self._count_unknown(place.name)
+                self._count_unknown(place.name, candidates.user or str(self._served))
                 return
-            recent = self._recent[place.surface]
+            recent, self._last_served[place.surface] = self._recent[place.surface], self._served
             recent.add(candidates, place.cell, served)
             if self._corrects and recent.turn >= self._keepers[place.surface].next_glance:
                 self._glance(place.surface)
@@ -90,23 +96,26 @@ class Watch:
         if self._thread.is_alive():
             return
         keeper, recent = self._keepers[surface], self._recent[surface]
-        if keeper.glance(recent.turn, recent.lists(newest_stretch(self._window), self._context)):
+        if keeper.glance(recent.turn, recent.lists(self._stretches.newest, self._context)):
             look = partial(keeper.look, recent.turn, partial(self._lists, surface))
             self._thread = threading.Thread(target=look, name="fairloop-watch")
             self._thread.start()
 
-    def _lists(self, surface: int, turns: int) -> ServedLists:
+    def _lists(self, surface: int, listeners: int) -> ServedLists:
         with self._lock:
-            return self._recent[surface].lists(turns, self._context)
+            return self._recent[surface].lists(listeners, self._context)
 
-    def _count_unknown(self, surface: str) -> None:
+    def _count_unknown(self, surface: str, user: str) -> None:
         surface = surface if surface in self._unknown_surfaces or len(self._unknown_surfaces) < MAX_SEGMENTS else OTHERS
         if surface not in self._unknown_surfaces:
             logging.getLogger("fairloop").warning(
                 "The policy knows no surface %r; its lists stay as they are.", surface
             )
         self._unknown_surfaces[surface] += 1
-        self._last_unknown[surface] = self._served
+        listeners = self._on_unknown[surface]
+        if listeners.pop(user, None) is None and len(listeners) >= LEAST_LISTENERS:
+            del listeners[next(iter(listeners))]
+        listeners[user] = self._served
 
     def rehearse(self, candidates: Candidates) -> None:
         """Compile now what a look and a fit need."""
@@ -125,12 +134,15 @@ class Watch:
     def status(self) -> Status:
         self.wait()
         with self._lock:
-            windows = [recent.lists(self._window, self._context) for recent in self._recent]
+            kept = [recent.lists(self._stretches.long, self._context) for recent in self._recent]
+            silent = [0 < last < self._long_ago for last in self._last_served]
             served, unknown_surfaces = self._served, dict(self._unknown_surfaces)
             of_unknown = list(self._rows_of_unknown_surfaces())
         bounds, rows = self._bounds, list[GoalStatus]()
-        for keeper, surface, window in zip(self._keepers, bounds.surfaces, windows, strict=False):
-            rows += of_surface(keeper.rule, surface, window, window[-newest_stretch(self._window) :])
+        windows = [lists[-self._stretches.window :] for lists in kept]
+        for number, keeper in enumerate(self._keepers):
+            lately = Lately(kept[number][-self._stretches.newest :], windows[number], kept[number], silent[number])
+            rows += of_surface(keeper.rule, keeper.stored, bounds.surfaces[number], lately)
         exposures = {
             name: Running(value=found.value, low=found.low, high=found.high)
             for window in windows
@@ -150,12 +162,16 @@ class Watch:
         )
 
     def _rows_of_unknown_surfaces(self) -> Iterator[GoalStatus]:
-        """For the goals that hold on every surface. A few stray lists are no miss, and nor are those of long ago."""
-        for surface, lists in self._unknown_surfaces.items():
-            in_use = lists >= LEAST_LISTENERS and self._served - self._last_unknown[surface] < self._window
+        """For the goals that hold on every surface. A few stray listeners are no miss, nor are those of long ago."""
+        for surface, listeners in self._on_unknown.items():
+            in_use = sum(served > self._long_ago for served in listeners.values()) >= LEAST_LISTENERS
             for goal in self._bounds.goals:
                 if SURFACE not in goal.on:
-                    yield not_judged(goal.text, surface, "unknown surface", missed=in_use)
+                    yield of_unknown_surface(goal.text, surface, missed=in_use)
+
+    @property
+    def _long_ago(self) -> int:
+        return self._served - _LONG_AGO * self._stretches.window
 
     def _known(self, candidates: list[np.ndarray]) -> float | None:
         if not candidates:

@@ -24,7 +24,7 @@ from fairloop.study.evaluate import RuleTotal
 
 TOO_FEW = "small segments"
 # Of a rule. These have an entry for each surface or segment, however few its listeners are.
-_NOT_RECORDED = {"shape", "bounds", "multipliers", "units", "tie_spreads", "shape_sizes", "strained"}
+_NOT_RECORDED = {"shape", "bounds", "multipliers", "units", "tie_spreads", "shape_sizes", "strained", "missing"}
 
 
 class Fitted(NamedTuple):

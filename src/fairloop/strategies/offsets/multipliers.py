@@ -86,6 +86,14 @@ class Multipliers:
             self._numbers, by_kind @ np.where(of_holds, 1 - self._labelled, self._labelled).T, len(self.is_hold)
         )
 
+    def missing_shares(self, by_kind: np.ndarray) -> np.ndarray:
+        """For each bound, the share of the exposure whose label is missing."""
+        missing, whole = (
+            add_up(self.terms.bound_of_scope, by_kind @ table.T, self.bound_count)
+            for table in (self.terms.kinds.missing, np.ones_like(self.terms.kinds.missing))
+        )
+        return missing / np.maximum(whole, 1e-300)
+
     def of_the_missing(self, by_kind: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What the missing exposure adds to `sums` and to `bases`, where a label sample has estimated it.
 

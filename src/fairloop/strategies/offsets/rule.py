@@ -47,6 +47,8 @@ class Offsets(ScoredRule):
     """The bounds whose multipliers have grown past all scores, as where they cannot be met."""
     unheld: NonNegativeFloat = 0
     """The largest part of itself by which the unlabelled items' exposure moved, when it was fitted."""
+    missing: tuple[float, ...] = ()
+    """For each bound, the share of its lists' exposure whose label was missing then."""
     shape: Shape | None = None
     """The artists' own offsets, under `spread`."""
     shape_sizes: tuple[float, ...] = Field(default=())
@@ -65,6 +67,8 @@ class Offsets(ScoredRule):
         )
         if sizes != (bounds + holds, surfaces, *shaped) or len(self.tie_spreads) not in (0, bounds + holds):
             raise ValueError("the multipliers, the units and the shape do not fit the bounds")
+        if len(self.missing) not in (0, bounds):
+            raise ValueError("missing needs a share for each bound")
         return self
 
     def lifts(self) -> tuple[str, ...]:

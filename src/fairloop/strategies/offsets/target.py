@@ -167,6 +167,7 @@ class _Search:
         as_given = reduce(
             np.add, map(self._by_kind, (part.contenders.given_kinds for part in parts), self._scopes, strict=True)
         )
+        self._missing_shares = tuple(layout.missing_shares(as_given).round(4).tolist())
         self._held = layout.sums(as_given) * layout.is_hold
         # The holds keep the missing exposure about where it is, so the dual takes what it adds as a constant.
         surplus, labelled = self._of_the_missing(as_given)
@@ -255,6 +256,7 @@ class _Search:
         update = {
             "multipliers": tuple(np.where(self.free, found.multipliers * self._units, rule.multipliers).tolist()),
             "strained": tuple(np.flatnonzero(~layout.is_hold & (found.multipliers > 2 * self._span)).tolist()),
+            "missing": self._missing_shares,
             "unheld": float(np.nan_to_num(np.abs(found.residuals[layout.is_hold & self.free])).max(initial=0).round(6)),
         }
         return _Attempt(rule.model_copy(update=update), problem.outside(found))
