@@ -86,7 +86,7 @@ def test_missing_labels_are_no_miss_where_it_holds_whatever_they_are():
 
 
 def test_with_a_sample_it_goes_by_the_estimate():
-    lists = crowd("F1", "M1", "F2", "U1", size=100)
+    lists = crowd("F1", "M1", "F2", "U1", size=400)
     sample = audit(lists).label_sample.assign(gender="male")
     found = [audit(lists, sampled=own, require="exposure:female>=0.6").requirements for own in (None, sample)]
     assert [(round(one.value.item(), 2), one.met.item()) for one in found] == [(0.67, True), (0.5, False)]
@@ -127,3 +127,42 @@ def test_each_and_on_together_judge_the_segments_of_the_named_surface():
 def test_a_surface_cut_to_a_few_listeners_fails_the_goals():
     found = check(log(home=EVEN, radio=crowd("F1", size=3)), "goals", goal="female>=0.4").requirements
     assert (found.met.item(), "fewer than 20 listeners" in found.cause.item()) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("radio", "cause"),
+    [
+        (crowd("U1 U2", size=100), "not measured"),
+        (crowd("F1 U1 U2 U3", size=30), "labels are missing"),
+        (crowd("M1", size=15), "leave it out with --where"),
+    ],
+)
+def test_a_surface_that_cannot_be_judged_is_a_miss_under_each(radio, cause):
+    recs, condition = log(home=crowd("F1 M1", size=400), radio=radio), "exposure:female>=0.4 each surface"
+    found = check(recs, condition).requirements
+    assert (found.met.item(), cause in found.cause.item()) == (False, True)
+    assert verdicts(check(recs, condition, where="recs: surface <> 'radio'")) == [True]
+
+
+def test_a_policy_that_had_to_be_fitted_again_or_lacks_a_surface_is_a_miss():
+    lists = crowd({"M1": 2, "F1": 1}, size=200)
+    policy = fairloop.rerank(log(home=lists), labels=LABELS, goal="female>=0.4", shown=1).policy
+    louder = log(home=lists).assign(score=lambda rows: 100 * rows.score)
+    found = [
+        check(recs, "goals", policy=policy).requirements
+        for recs in (log(home=lists), louder, log(home=lists, car=lists))
+    ]
+    assert [(one.met.item(), one.cause.item()[:25]) for one in found] == [
+        (True, ""),
+        (False, "the policy's stored offse"),
+        (False, "the policy has no offsets"),
+    ]
+
+
+@pytest.mark.parametrize("condition", ["goals", "exposure:female>=0.4"])
+def test_one_crawler_cannot_pass_the_check_for_everybody(condition):
+    recs = pd.concat([frame(crowd("M1", "M1", "M1", "F1", size=400)), frame({"bot": ["F1"] * 600})]).reset_index(
+        drop=True
+    )
+    found = check(recs.reset_index(names="request"), condition, goal="female>=0.4", list_id="request").requirements
+    assert (found.value.item(), found.met.item(), "too wide" in found.cause.item()) == (0.7, False, True)

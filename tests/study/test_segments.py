@@ -61,7 +61,8 @@ def test_each_segment_equals_pandas_and_an_audit_of_it_alone_and_they_add_up(wor
             for (strategy, metric, group), one in found.iterrows():
                 expected = row(alone, metric, group, 10, strategy)
                 if by != "country" or metric != "ndcg":  # there, listeners without a list count, as in the whole
-                    assert (one.value, one.high) == pytest.approx((expected.value, expected.high), abs=1e-6)
+                    assert one.value == pytest.approx(expected.value, abs=1e-6)
+                    assert metric == "missing" or one.high == pytest.approx(expected.high, abs=1e-6)
             change = row(alone, "exposure", "female", 10, "policy", table="changes")
             ours = found.loc["policy", "exposure", "female"]
             assert (ours.change, ours.change_low) == pytest.approx((change.change, change.low), abs=1e-6)

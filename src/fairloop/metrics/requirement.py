@@ -80,6 +80,7 @@ class Requirement(NamedTuple):
         else:
             lowest, highest = (-math.inf if self.metric not in OVER_ITEMS else 0), math.inf
             highest = 1 if self.metric in OVER_ITEMS and self.metric not in _COUNTS else highest
+            lowest = 1 if self.metric in _COUNTS and self.group == ALL else lowest
         if self.holds(lowest) == self.holds(highest):
             hint = f" For a percentage, write {self.value:g}%." if highest < self.value <= 100 else ""
             raise self.refusal(

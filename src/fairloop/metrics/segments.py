@@ -92,7 +92,9 @@ class Breakdown:
             moments = paired_moments(sums[Measure(metric, group)])
             value, half = moments.of_values(slice(2)).estimate()
             change, spread = moments.estimate(difference) if compared else np.full((2, len(value)), np.nan)
-            ends = np.clip([value, value - half, value + half], *METRICS[metric].bounds)
+            ends = np.clip(
+                [value, value - half, value + half], *(METRICS[metric].bounds if metric in METRICS else (0, 1))
+            )
             for place in (place for place in kept if np.isfinite(value[place])):
                 low, high, *against = map(
                     finite, (*ends[1:, place], *(change[place] + spread[place] * np.array([0, -1, 1])))

@@ -22,7 +22,7 @@ from fairloop.simd import DOUBLE_LANES
 
 PROMOTED_COLUMN, ALL_COLUMN, LABELLED_COLUMN = -3, -2, -1
 LEADS = "female", PROMOTED
-SEGMENTED = "exposure", "exposure_gap", "ndcg", "score_loss", "changed", "click_share", "click_rate"
+SEGMENTED = "exposure", "exposure_gap", "ndcg", "score_loss", "changed", "click_share", "click_rate", "missing"
 _SEGMENTED_GROUPS = 8
 
 
@@ -79,6 +79,11 @@ class Gauge:
     def bases(self) -> np.ndarray:
         """The column that each column is a share of: the labelled items, or for the unlabelled, all."""
         return np.where(np.append(self.groups.labelled, [True, False, True]), LABELLED_COLUMN, ALL_COLUMN)
+
+    @cached_property
+    def missing_states(self) -> np.ndarray:
+        """1 for each item whose label is missing, and 0 for the others; and -1 for the numbers that are no item."""
+        return np.append(self.catalogue.missing, [-1, -1]).astype(np.int16)
 
     @cached_property
     def paired_groups(self) -> tuple[str, ...]:

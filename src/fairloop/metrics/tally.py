@@ -12,6 +12,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
 from fairloop.core.label_sample import added_up
 from fairloop.core.own_code import own_code
+from fairloop.exposure import exposure_by_row
 from fairloop.goals.estimate import Question
 from fairloop.metrics import kernels
 from fairloop.metrics.definitions import METRICS, Metric, Values
@@ -160,7 +161,17 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
             measured.exported.update(
                 {key: top / np.where(bottom, bottom, np.nan) for key, (top, bottom) in every.items()}
             )
+    if gauge.segmented:
+        by_list["missing"] = missing = _missing_by_list(sums.items[:, : gauge.shown], gauge)
+        measured.paired["missing"] = missing.mapped(block.index.by_listener)
     return measured, by_list
+
+
+def _missing_by_list(items: np.ndarray, gauge: Gauge) -> Kept:
+    """For segments. For all lists together, `missing` is read off the items' exposure."""
+    states, lists = gauge.missing_states.take(items), np.arange(len(items), dtype=np.int32)
+    known, missing = exposure_by_row(states, gauge.weights, 2, lists, len(lists)).T
+    return Kept([ALL], missing[None], (known + missing)[None])
 
 
 def _kept(metric: Metric, values: Values, gauge: Gauge, wanted: tuple[str, ...]) -> Kept:

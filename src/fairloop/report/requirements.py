@@ -1,15 +1,16 @@
 """`--require`: conditions for a job that watches a service."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 import pandas as pd
 
 from fairloop.core.errors import FairloopError
-from fairloop.core.groups import ALL, UNLABELLED
+from fairloop.core.groups import ALL, SURFACE, UNLABELLED
 from fairloop.core.limits import LEAST_IN_SEGMENT, LEAST_LISTENERS
-from fairloop.data.spellings import value_key
+from fairloop.data.spellings import Spellings, value_key
 from fairloop.formats.columns import column_key
 from fairloop.goals.judgement import whatever_is_missing
 from fairloop.metrics.requirement import Requirement, asks_for_goals, conditions
@@ -18,9 +19,12 @@ from fairloop.report.picks import verdict_of
 from fairloop.report.results import Estimate, Results, by_model, percent, whole_percent
 from fairloop.runs.records import RunRecord
 from fairloop.runs.run import Run
+from fairloop.study.outcome import TOO_FEW
 from fairloop.study.scenario import POLICY
 
-_WIDEST = 0.2  # of the interval of an estimate that counts by its value
+_WIDEST = 0.2  # of the interval of a share that counts by its value
+_SMALL_SURFACE = f"a surface has under {LEAST_IN_SEGMENT} listeners. If it is a stray one, leave it out with --where"
+_UNEVEN = "its interval is too wide to tell, as when a few listeners have most of the lists"
 
 
 class Judged(NamedTuple):
@@ -52,10 +56,23 @@ def judged(run: Run) -> Iterator[Judged]:
     for results in [one for one in everybody if one.model not in record.settings.model] or everybody:
         for text in record.settings.require:
             if asks_for_goals(text):
-                yield _of_goals(results, strategy, text)
+                found = _of_goals(results, strategy, text)
             else:
                 wanted = Requirement.of(text).known(record.data.attribute, list(results.groups), record.own_metrics)
-                yield (_in_segments if wanted.columns else _overall)(results, strategy, wanted._replace(text=text))
+                found = (_in_segments if wanted.columns else _overall)(results, strategy, wanted._replace(text=text))
+            cause = _policy_fails(results, strategy, asks_for_goals(text)) if found.met else ""
+            yield found._replace(met=False, cause=cause) if cause else found
+
+
+def _policy_fails(results: Results, strategy: str, of_goals: bool) -> str:
+    """The cause. Offsets that were fitted on the very lists that are judged could hardly fail."""
+    if not (check := results.outcomes(strategy, 0)[0].check):
+        return ""
+    if check.refitted:
+        return "the policy's stored offsets miss, and had to be fitted again"
+    if of_goals and check.unknown_surfaces and any(SURFACE not in goal.on for goal in results.record.goals):
+        return f"the policy has no offsets for {check.unknown_surfaces} of these surfaces"
+    return ""
 
 
 def _too_few(results: Results, strategy: str, metric: str = "changed", group: str = ALL) -> str:
@@ -72,10 +89,12 @@ def _of_goals(results: Results, strategy: str, text: str) -> Judged:
     rows, by_segment = findings.goal_rows(results, strategy), {goal.text for goal in results.record.goals if goal.each}
     if cause := _too_few(results, strategy):
         return Judged(text, results.model, None, False, ALL, cause)
-    for row in (row for row in rows if row.value is None and row.goal not in by_segment):
-        cause = f"somewhere {row.goal} rests on fewer than {LEAST_IN_SEGMENT} listeners who see a labelled artist"
-        return Judged(text, results.model, None, False, row.segment, cause)
+    if any(row.segment in (TOO_FEW, ALL) and row.value is None and row.goal not in by_segment for row in rows):
+        return Judged(text, results.model, None, False, ALL, _SMALL_SURFACE)
     if (verdict := verdict_of(results, strategy)) == "met":
+        for row in (row for row in rows if row.goal not in by_segment and row.low is not None and row.high is not None):
+            if row.high - row.low > _WIDEST and row.low < row.wanted < row.high:  # type: ignore[operator]
+                return Judged(text, results.model, row.value, False, row.segment, _UNEVEN)
         return Judged(text, results.model, None, True)
     row = min(rows, key=lambda row: (row.verdict != verdict, row.value is None))
     cause = f"{row.goal} is missed" if verdict == "missed" else f"missing labels leave {row.goal} open"
@@ -88,54 +107,88 @@ def _overall(results: Results, strategy: str, wanted: Requirement) -> Judged:
     if (found := estimate or results.get(wanted.metric, group, strategy)) is None:
         return Judged(wanted.text, results.model, None, False)
     estimated = estimate is not None or wanted.metric.endswith("_estimate")
-    cause = _too_few(results, strategy, wanted.metric, group) or _too_unsure(
-        results, strategy, wanted, found, estimated
-    )
+    cause = _too_few(results, strategy, wanted.metric, group) or _too_wide(wanted, found, estimated)
+    if not (cause or estimated or _holds_whatever_is_missing(results, strategy, wanted)):
+        cause = _too_much_missing(wanted, results.value("missing", ALL, strategy))
     return Judged(wanted.text, results.model, found.value, wanted.holds(found.value) and not cause, ALL, cause)
 
 
 def _in_segments(results: Results, strategy: str, wanted: Requirement) -> Judged:
     """The worst of them. Each value that `on` names must be there."""
-    metrics = ["exposure_estimate", wanted.metric] if wanted.metric == "exposure" else [wanted.metric]
-    tables = {metric: _segments(results, strategy, wanted, metric) for metric in metrics}
-    metric, rows = next(((metric, rows) for metric, rows in tables.items() if len(rows)), (metrics[-1], None))
-    keys = [] if rows is None else rows["segment"].map(value_key).tolist()
-    judged_rows: list[int] = []
-    for values in product(*wanted.on.values()):
-        named = value_key(", ".join(value.strip() for value in values))
-        own = [row for row, key in enumerate(keys) if not named or key == named or key.startswith(f"{named},")]
-        if not own:
-            cause = f"it was not measured on {LEAST_IN_SEGMENT} listeners"
-            return Judged(wanted.text, results.model, None, False, ",".join(values) or ALL, cause)
-        judged_rows += own
-    assert rows is not None
-    worst = rows.iloc[judged_rows].sort_values("value", ascending=wanted.at_least, kind="stable").iloc[0]
-    found = Estimate(float(worst["value"]), worst["low"], worst["high"])
-    cause = _too_few(results, strategy) or _too_unsure(results, strategy, wanted, found, metric.endswith("_estimate"))
-    return Judged(
-        wanted.text, results.model, found.value, wanted.holds(found.value) and not cause, worst["segment"], cause
+    miss = partial(Judged, wanted.text, results.model, None, False)
+    by = next((by for by in results.table("segments")["by"].unique() if _is_of(by, wanted)), None)
+
+    def rows_of(metric: str, group: str) -> pd.DataFrame:
+        rows = findings.by_segment(results, metric, group, strategy)
+        return rows[rows["by"] == by].set_index("segment")
+
+    by_sample = wanted.metric == "exposure" and len(rows_of("exposure_estimate", str(wanted.group))) > 0
+    metric = "exposure_estimate" if by_sample else wanted.metric
+    rows, missing, estimated = (
+        rows_of(metric, str(wanted.group)),
+        rows_of("missing", ALL)["value"],
+        metric.endswith("_estimate"),
     )
+    if cause := _too_few(results, strategy):
+        return miss(ALL, cause)
+    if wanted.each and _is_surface(results, wanted.each) and results.record.uncompared.get(str(by)):
+        return miss(ALL, _SMALL_SURFACE)
+    found = []
+    for named in _named_segments(results, wanted):
+        key = value_key(named)
+        own = [
+            name for name in missing.index if not key or value_key(name) == key or value_key(name).startswith(f"{key},")
+        ]
+        for segment in own or [named or ALL]:
+            if segment not in rows.index:
+                found.append(miss(segment, f"it was not measured on {LEAST_IN_SEGMENT} listeners of its own"))
+                continue
+            figure = Estimate(*rows.loc[segment, ["value", "low", "high"]].astype(float))
+            cause = _too_wide(wanted, figure, estimated) or (
+                "" if estimated else _too_much_missing(wanted, missing[segment])
+            )
+            met = wanted.holds(figure.value) and not cause
+            found.append(Judged(wanted.text, results.model, figure.value, met, segment, cause))
+    sign = 1 if wanted.at_least else -1
+    return min(found, key=lambda one: (one.met, one.value is None, sign * (one.value or 0)))
 
 
-def _segments(results: Results, strategy: str, wanted: Requirement, metric: str) -> pd.DataFrame:
-    rows = findings.by_segment(results, metric, str(wanted.group), strategy)
-    names = [column_key(name) for name in wanted.columns]
-    return rows[[[column_key(name) for name in by.split(",")] == names for by in rows["by"]]] if len(rows) else rows
+def _is_of(by: str, wanted: Requirement) -> bool:
+    return [column_key(name) for name in by.split(",")] == [column_key(name) for name in wanted.columns]
 
 
-def _too_unsure(results: Results, strategy: str, wanted: Requirement, found: Estimate, estimated: bool) -> str:
-    """The cause, if a few labelled artists stand for all. That is no matter where it holds whatever the others are."""
-    if wanted.group in (ALL, UNLABELLED) or not wanted.holds(found.value):
+def _is_surface(results: Results, column: str) -> bool:
+    return column_key(column) in (SURFACE, column_key(dict(results.settings).get("surface") or SURFACE))
+
+
+def _named_segments(results: Results, wanted: Requirement) -> list[str]:
+    """Each combination of the values of `on`, as a segment's name starts. Without `on`, one that is empty."""
+    same = dict(results.settings).get("same", ())
+    values = ([Spellings.of(column, same).name(value) for value in named] for column, named in wanted.on.items())
+    return [", ".join(combination) for combination in product(*values)]
+
+
+def _too_wide(wanted: Requirement, found: Estimate, estimated: bool) -> str:
+    """The cause, if the interval of a share is very wide and lies on both sides of the bound."""
+    is_share = wanted.metric.startswith(("exposure", "share", "click_share"))
+    if not (is_share and found.high - found.low > _WIDEST and wanted.holds(found.low) != wanted.holds(found.high)):
         return ""
-    if estimated:
-        sure = found.high - found.low <= _WIDEST or (wanted.holds(found.low) and wanted.holds(found.high))
-        return "" if sure else f"the label sample allows {percent(found.low)} to {percent(found.high)}"
-    if not (missing := results.value("missing", ALL, strategy)) > findings.TOO_MUCH_MISSING:
-        return ""
-    if wanted.metric in ("exposure", "exposure_of_all") and not wanted.columns:
-        inside = results.value("exposure_of_all", str(wanted.group), strategy)
-        labelled = results.total("exposure_of_all", results.labelled_groups, strategy)
-        ends = whatever_is_missing(inside, labelled if wanted.metric == "exposure" else 1 - missing, missing)
-        if all(map(wanted.holds, ends)):
-            return ""
-    return f"labels are missing for {whole_percent(missing)} of the exposure"
+    return f"the label sample allows {percent(found.low)} to {percent(found.high)}" if estimated else _UNEVEN
+
+
+def _too_much_missing(wanted: Requirement, missing: float) -> str:
+    """The cause, if a few labelled artists stand for all."""
+    too_much = wanted.group not in (ALL, UNLABELLED) and missing > findings.TOO_MUCH_MISSING
+    return f"labels are missing for {whole_percent(missing)} of the exposure" if too_much else ""
+
+
+def _holds_whatever_is_missing(results: Results, strategy: str, wanted: Requirement) -> bool:
+    if wanted.metric not in ("exposure", "exposure_of_all"):
+        return False
+    inside, missing = (
+        results.value("exposure_of_all", str(wanted.group), strategy),
+        results.value("missing", ALL, strategy),
+    )
+    labelled = results.total("exposure_of_all", results.labelled_groups, strategy)
+    ends = whatever_is_missing(inside, labelled if wanted.metric == "exposure" else 1 - missing, missing)
+    return all(map(wanted.holds, ends))
