@@ -43,7 +43,7 @@ def test_a_link_s_target_is_written_and_keeps_its_permissions(cli, name, option)
     assert Path(name).is_symlink()
     assert file.read_bytes() != before
     assert stat.S_IMODE(target.stat().st_mode) == mode
-    assert os.listdir("store") == [name]
+    assert sorted(os.listdir("store")) == [f".{name}.fairloop", name]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_a_tilde_is_the_home_folder(cli, monkeypatch, here):
     monkeypatch.setenv("HOME", str(here / "home"))
     cli(f"{RERANK} --save-policy=~/p.json --output=~/x.csv")
     cli("rerank recs.csv --labels labels.csv --policy=~/p.json --output=~/y.csv")
-    assert sorted(os.listdir("home")) == ["p.json", "x.csv", "y.csv"]
+    assert sorted(name for name in os.listdir("home") if name[0] != ".") == ["p.json", "x.csv", "y.csv"]
     assert not Path("~").exists()
 
 
@@ -102,7 +102,7 @@ def test_temporary_files_go_with_the_process_or_with_the_next_run(here, how):
     process.wait()
     assert bool(os.listdir("tmp")) == bool(os.listdir("lists")) == (how == signal.SIGKILL)
     subprocess.run(command, check=True, **options)
-    assert (os.listdir("tmp"), os.listdir("lists")) == ([], ["x.csv"])
+    assert (os.listdir("tmp"), sorted(os.listdir("lists"))) == ([], [".x.csv.fairloop", "x.csv"])
 
 
 def test_a_scratch_folder_in_use_is_private_and_left_alone(here):

@@ -17,6 +17,7 @@ from fairloop.core.groups import ALL, PROMOTED
 from fairloop.core.progress import Progress
 from fairloop.core.runner import Runner
 from fairloop.core.settings import ListSettings, RerankSettings
+from fairloop.formats.receipts import leave_receipt, refuse_to_replace
 from fairloop.formats.write import check_list_output, encode, format_of, read_lists, refuse_inputs, table_writer
 from fairloop.goals.goal import Goal, read_goals
 from fairloop.goals.judgement import whatever_is_missing
@@ -93,7 +94,6 @@ def write_lists(
         data = with_attributes(read(names, runner), scenario.aims)
         require_labelled_items(data)
         data = with_label_sample(data, settings, scenario.aims)
-        check_list_output(path, settings.overwrite, [name for lists in data.lists.values() for name in lists.columns])
         check_fit(scenario, data, settings.threads, remote=False)
         columns, data = Columns.of(settings, data, names, False, runner)
         aims = Aims.of(scenario.aims, scenario.aim, data, next(iter(data.lists), ""), columns, settings.same, runner)
@@ -103,6 +103,8 @@ def write_lists(
             raise FairloopError(f"No policy can be saved from these lists. {unfit}")
         applied = serve(data, scenario, aims, settings, path, runner, progress)
         lists = path.absolute() if output else read_lists(path)
+        if output:
+            leave_receipt(path)
     if not (unfit or applied.outcome.reaches_own_goals):
         unfit = " ".join(
             [*unmet_notes(applied.outcome), "Loosen the goal, narrow it with `on`, or offer more candidates."]
@@ -136,6 +138,7 @@ def _save(policy: SavedPolicy, settings: ListSettings, data: Dataset, lists_note
         raise FairloopError(f"{error}{lists_note}") from None
     if settings.save_policy:
         policy.save(settings.save_policy)
+        leave_receipt(output_path(settings.save_policy))
     if settings.save_offsets:
         path, lookup = output_path(settings.save_offsets), lookup_for(policy, settings.reading)
         with table_writer(path) as write:
@@ -143,6 +146,7 @@ def _save(policy: SavedPolicy, settings: ListSettings, data: Dataset, lists_note
                 [policy.rule], lookup, Context(lookup.catalogue, policy.shown), data.catalogue.item_ids
             ):
                 write(encode(piece, format_of(path)))
+        leave_receipt(path)
 
 
 def _check_offsets_output(settings: ListSettings, strategy: Strategy, others: list[object]) -> None:
@@ -156,8 +160,7 @@ def _check_offsets_output(settings: ListSettings, strategy: Strategy, others: li
     if format_of(path) == "parts":
         raise FairloopError(f"--save-offsets {path}: name a file, such as offsets.csv.")
     refuse_inputs(path, others)
-    if path.exists() and not settings.overwrite:
-        raise FairloopError(f"{path} exists. Choose another name, or add --overwrite.")
+    refuse_to_replace(path, settings.overwrite)
 
 
 def _check_policy_output(path: Path, settings: ListSettings, strategy: Strategy, others: list[object]) -> None:
@@ -166,11 +169,7 @@ def _check_policy_output(path: Path, settings: ListSettings, strategy: Strategy,
     refuse_inputs(path, others)
     if path.is_dir():
         raise FairloopError(f"--save-policy {path} is a folder. Name a file, such as policy.json.")
-    if path.exists() and not settings.overwrite:
-        try:
-            SavedPolicy.open(path)
-        except FairloopError:
-            raise FairloopError(f"{path} exists, and is no policy. Choose another name, or add --overwrite.") from None
+    refuse_to_replace(path, settings.overwrite)
 
 
 def _summary(strategy: Strategy, only_judged: Sequence[Goal], applied: Applied, data: Dataset) -> str:

@@ -35,6 +35,7 @@ app = App(
     name="fairloop",
     help="Audit which artists a music recommender exposes, simulate its feedback loop, and mitigate the imbalance.",
     help_format="plaintext",
+    suppress_keyboard_interrupt=False,
     version=lambda: fairloop.__version__,
     default_parameter=Parameter(negative_iterable=(), consume_multiple=False, json_list=False, json_dict=False),
 )

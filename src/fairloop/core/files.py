@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+import platform
 import re
 import secrets
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -15,7 +18,11 @@ from filelock import FileLock, Timeout
 from fairloop.core.errors import FairloopError
 
 PARTIAL = ".partial-"
-_SCRATCH = f"{PARTIAL}fairloop-"
+# A lock may hold on one machine only, so a scratch folder's name says whose it is. Earlier releases took any folder of
+# their own name for abandoned if they could lock it.
+_SCRATCH, _EARLIER_SCRATCH = f"{PARTIAL}work-", f"{PARTIAL}fairloop-"
+_THIS_MACHINE = hashlib.sha256(platform.node().encode()).hexdigest()[:12]
+_SURELY_ABANDONED = 7 * 86_400  # seconds without a change
 
 
 def output_path(given: str | os.PathLike[str], option: str = "-o") -> Path:
@@ -36,17 +43,24 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
     parent = Path(tempfile.gettempdir()) if parent is None else parent
     parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned(parent)
-    folder = parent.resolve() / f"{_SCRATCH}{secrets.token_hex(8)}"
+    folder = parent.resolve() / f"{_SCRATCH}{_THIS_MACHINE}-{secrets.token_hex(8)}"
     with _held(folder):
         folder.mkdir(mode=0o700)
         yield folder
 
 
 def remove_abandoned(parent: Path) -> None:
-    for folder in parent.glob(f"{_SCRATCH}*"):
-        if folder.is_dir() and not folder.is_symlink():
-            with suppress(Timeout, OSError), _held(folder):
-                pass
+    """Those of this machine that nobody holds, and any others that have not changed for a week."""
+    for folder in (*parent.glob(f"{_SCRATCH}*"), *parent.glob(f"{_EARLIER_SCRATCH}*")):
+        with suppress(Timeout, OSError):
+            ours = folder.name.startswith(f"{_SCRATCH}{_THIS_MACHINE}-")
+            if folder.is_dir() and not folder.is_symlink() and (ours or _is_stale(folder)):
+                with _held(folder):
+                    pass
+
+
+def _is_stale(folder: Path) -> bool:
+    return all(time.time() - one.lstat().st_mtime > _SURELY_ABANDONED for one in chain([folder], folder.rglob("*")))
 
 
 @contextmanager
@@ -79,14 +93,27 @@ def atomic(path: Path, temporary: Path | None = None) -> Iterator[Path]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """As `atomic`, for a place that a user named: a link's target is written, and keeps its permissions."""
+    """As `atomic`, for a place that a user named: a link's target is written, and keeps its owner and permissions."""
     target = path.resolve()
     with scratch(target.parent) as private, atomic(target, private / path.name) as temporary:
         yield temporary
         if target.exists():
+            _keep_owner(target, temporary)
             shutil.copymode(target, temporary)
         if target.is_dir() and temporary.is_dir():
             target.rename(private / f"{path.name}.earlier")
+
+
+def _keep_owner(earlier: Path, new: Path) -> None:
+    then, now = earlier.stat(), new.stat()
+    try:
+        for path in (new, *new.rglob("*")) if (then.st_uid, then.st_gid) != (now.st_uid, now.st_gid) else ():
+            os.chown(path, then.st_uid, then.st_gid)
+    except PermissionError:
+        raise FairloopError(
+            f"{earlier} belongs to another user or group, which a new file of yours would not. Write it as its owner, "
+            "or choose another name."
+        ) from None
 
 
 def write_text(path: Path, text: str) -> None:

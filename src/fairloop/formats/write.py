@@ -1,7 +1,7 @@
 """Writing lists and plays for programs to read: ids stay exact, and nothing is held in memory."""
 
 import csv
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from fairloop.core.dataset import Catalogue, Dataset
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import replacing
 from fairloop.formats.layouts import bare_name
+from fairloop.formats.receipts import refuse_to_replace
 from fairloop.formats.spreadsheet import csv_lines, escaped, for_spreadsheet, unescaped
 from fairloop.formats.table import is_path
 
@@ -51,28 +52,18 @@ def format_of(path: Path) -> str:
     )
 
 
-def check_list_output(path: Path, overwrite: bool, more: Sequence[str] | None = None) -> None:
-    """Lists that fairloop wrote are replaced. Anything else is not, unless it is a file and that is asked for.
-
-    `more` is the further columns that this run writes; None where they are not known yet.
-    """
-    kind = format_of(path)
-
-    def ours(file: Path, kind: str) -> bool:
-        header = _header(file, kind)
-        if not header:
-            return not file.stat().st_size
-        return tuple(header[: len(LIST_COLUMNS)]) == LIST_COLUMNS and (
-            more is None or set(header) <= {*LIST_COLUMNS, *more}
-        )
-
+def check_list_output(path: Path, overwrite: bool) -> None:
+    """Not even `overwrite` replaces a folder that holds anything but lists."""
+    format_of(path)
     if path.is_dir():
         if Path.cwd().is_relative_to(path.resolve()):
             raise FairloopError(f"-o {path} would replace the folder that you work in. Name a file, such as lists.csv.")
-        if not all(part.match("part-*.parquet") and ours(part, "parquet") for part in path.iterdir()):
-            raise FairloopError(f"The folder {path} holds other files than lists. Choose another with -o.")
-    elif path.exists() and not (overwrite or ours(path, kind)):
-        raise FairloopError(f"{path} exists, and fairloop did not write it. Choose another name, or add --overwrite.")
+        for part in path.iterdir():
+            if not (
+                part.match("part-*.parquet") and tuple(_header(part, "parquet")[: len(LIST_COLUMNS)]) == LIST_COLUMNS
+            ):
+                raise FairloopError(f"The folder {path} holds other files than lists. Choose another with -o.")
+    refuse_to_replace(path, overwrite)
 
 
 def _header(file: Path, kind: str) -> list[str]:

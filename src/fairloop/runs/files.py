@@ -25,10 +25,12 @@ class OwnFiles:
         self.folder = folder
         self.staged, self.staged_export = folder / _STAGED, folder / EXPORT / _STAGED
         self.checksums: dict[str, str] = {}
+        self._replaced: dict[str, str] = {}  # those of the files that are about to be, in case a stop comes between
         with suppress(FileNotFoundError, json.JSONDecodeError, UnicodeError, LookupError, TypeError):
             record = json.loads((folder / _RECORD).read_bytes())
             check_format(folder / _RECORD, record["format"], FORMAT)
             self.checksums = {name: record["files"][name] for name in record["files"] if _is_inside(name)}
+            self._replaced = dict(record.get("replaced", {}))
 
     def publish(self) -> None:
         """run.json comes last, since it says that the others are there; an export comes only with it."""
@@ -40,11 +42,14 @@ class OwnFiles:
             if file.is_file() and PARTIAL not in str(file.relative_to(stage))
         }
         self._keep(name for name in staged if not self._is_own(name))
+        self._replaced = {name: file_checksum(self.folder / name) for name in staged if (self.folder / name).exists()}
         self.checksums |= {name: file_checksum(file) for name, file in staged.items()}
         self._record()
         for name in sorted(staged, key=lambda name: name == "run.json"):
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             staged[name].replace(self.folder / name)
+        self._replaced = {}
+        self._record()
         for stage in stages:
             remove(stage)
 
@@ -65,7 +70,8 @@ class OwnFiles:
 
     def _is_own(self, name: str) -> bool:
         file = self.folder / name
-        return file.is_file() and not file.is_symlink() and file_checksum(file) == self.checksums.get(name)
+        known = self.checksums.get(name), self._replaced.get(name)
+        return file.is_file() and not file.is_symlink() and file_checksum(file) in known
 
     def _keep(self, names: Iterable[str]) -> None:
         present = [name for name in names if (self.folder / name).exists() or (self.folder / name).is_symlink()]
@@ -89,7 +95,8 @@ class OwnFiles:
         return self.folder.joinpath(EXPORT, kept, *rest) if first == EXPORT else self.folder / kept / name
 
     def _record(self) -> None:
-        write_text(self.folder / _RECORD, json.dumps({"format": FORMAT, "files": self.checksums}, indent=1) + "\n")
+        record = {"format": FORMAT, "files": self.checksums} | ({"replaced": self._replaced} if self._replaced else {})
+        write_text(self.folder / _RECORD, json.dumps(record, indent=1) + "\n")
 
 
 def _is_inside(name: str) -> bool:

@@ -1,5 +1,6 @@
 """The run folder: who may write to it, and the progress from which an interrupted run goes on."""
 
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -64,15 +65,17 @@ class RunFolder:
             raise FairloopError(
                 f"{path} holds {present[0]}, which no fairloop run wrote. Choose another folder with -o."
             )
-        self._earlier = read_record(path) if present and not overwrite else None
-        if self._earlier and self._earlier.finished:
+        self._overwrite, self._earlier = overwrite, None
+        with suppress(*([FairloopError] if overwrite else [])):
+            self._earlier = read_record(path) if present else None
+        if self._earlier and self._earlier.finished and not overwrite:
             raise FairloopError(f"{path} holds a finished run. Choose another folder with -o, or add --overwrite.")
         for leftover in path.glob(f"{PARTIAL}*-.files.json"):
             remove(leftover)
 
     def begin(self, record: RunRecord) -> None:
         """Start afresh, or go on with the interrupted run if it is this same run."""
-        if self._earlier is None:
+        if self._earlier is None or (self._overwrite and not _can_go_on(self._earlier, record)):
             earlier = _written(self.files)
             self._drop_progress()
             self.files.discard_staged()
@@ -88,6 +91,8 @@ class RunFolder:
                 f"{self.path} holds an interrupted run that differs: {'; '.join(differences)}. Repeat its "
                 "command to finish it, choose another folder with -o, or add --overwrite to start again."
             )
+        else:
+            logging.getLogger("fairloop").info("Going on with the interrupted run in %s.", self.path)
 
     def finish(self, record: RunRecord) -> None:
         record.finished = True
@@ -131,7 +136,16 @@ class RunFolder:
         try:
             yield file
         except (FileNotFoundError, ValueError, EOFError, BadZipFile) as error:
-            raise FairloopError(f"{file} is missing or damaged ({error}). Add --overwrite to start again.") from None
+            self._drop_progress()
+            raise FairloopError(
+                f"{file} was missing or damaged ({error}). Repeat the command to start again."
+            ) from None
+
+
+def _can_go_on(earlier: RunRecord, now: RunRecord) -> bool:
+    """Under --overwrite. A user's own code may have changed in ways that its checksum does not show."""
+    own_code = any(name.startswith("code of ") and name != "code of policy" for name in now.identity.inputs)
+    return not (earlier.finished or own_code or _differences(earlier.identity, now.identity))
 
 
 def _written(files: OwnFiles) -> set[str]:
