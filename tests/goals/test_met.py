@@ -153,7 +153,8 @@ def test_small_segments_are_pooled_and_tiny_ones_have_no_name_or_figure(service)
     assert set(table.index) == {
         f"{surface}, {town}" for surface in ("home", "radio") for town in ("p", "q", "others")
     } | {"small segments"}
-    assert table.value.isna().tolist() == (table.index == "small segments").tolist()
+    # The smallest named one has no figure either, or the total would tell that of the tiny ones.
+    assert (table.value.isna()["small segments"], table.value.isna().sum()) == (True, 2)
     assert table.value.min() >= 0.3
 
 

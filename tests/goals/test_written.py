@@ -39,7 +39,7 @@ def test_what_is_read_of_a_goal(text, parts):
         (">=0.4", "name the group"),
         ("female>=40", "more than all of the exposure. For a percentage, write 40%"),
         ("female>=-0.1", "'-0.1' is no share"),
-        ("female>=0.4 male<=0.5", "Give each goal its own --goal"),
+        ("female>=0.4 male<=0.5", "Repeat the option for another bound"),
         ("female>=0.4 each", "`each` takes one column"),
         ("female>=0.4 on radio", "`on` takes a column"),
         ("femal>=0.4", "no labelled group 'femal' in gender, only female, male"),

@@ -126,7 +126,7 @@ def test_each_and_on_together_judge_the_segments_of_the_named_surface():
 
 def test_a_surface_cut_to_a_few_listeners_fails_the_goals():
     found = check(log(home=EVEN, radio=crowd("F1", size=3)), "goals", goal="female>=0.4").requirements
-    assert (found.met.item(), "fewer than 20 listeners" in found.cause.item()) == (False, True)
+    assert (found.met.item(), "under 20 listeners" in found.cause.item()) == (False, True)
 
 
 @pytest.mark.parametrize(

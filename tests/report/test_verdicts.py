@@ -60,7 +60,7 @@ def test_where_names_the_segment_furthest_below_its_rest_with_its_own_share():
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("small-segment", "No segment is clearly worse. Segments too small to compare hold 15 listeners by country."),
+        ("small-segment", "Segments too small to compare hold 15 listeners by country. In the smallest segments"),
         ("unknown-segment", "In country “unknown”, women get"),
         ("numeric-age", "In age “"),
     ],

@@ -55,7 +55,7 @@ def test_each_segment_equals_pandas_and_an_audit_of_it_alone_and_they_add_up(wor
             women = found.loc["none"].xs("female", level="group")
             ours = women.value["exposure"], women.low["exposure"], women.value["click_share"], women.value["click_rate"]
             assert ours == pytest.approx(exposure(own, inputs["labels"]), abs=1e-6)
-            assert set(found.listeners) == {own.user.nunique()}
+            assert found.listeners["none", "changed", "all"] == own.user.nunique()
             test = inputs["test"][inputs["test"].user.isin(own.user)]
             alone = fairloop.audit(**inputs | {"recs": own.drop(columns="country"), "test": test}, **options, by="none")
             for (strategy, metric, group), one in found.iterrows():
@@ -119,7 +119,7 @@ def test_no_segment_of_fewer_than_20_listeners_is_in_any_file(world):
     result = fairloop.audit(
         recs=log, labels=inputs["labels"], **LOG, listeners=people, by=["shelf", "town"], output="out", figures=False
     )
-    assert set(result.segments.segment) == {"usual", "big", "home", "radio", "search"}
+    assert set(result.segments.segment) == {"home", "radio", "search"}  # the total less the large ones would tell
     assert not [
         file
         for file in Path("out").glob("*.*")

@@ -18,6 +18,7 @@ from fairloop.core.given import Input
 from fairloop.core.groups import Groups
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.vocabulary import Vocabulary
+from fairloop.data.anonymity import are_listeners
 from fairloop.data.identity import whole
 from fairloop.data.near_misses import check_join
 from fairloop.data.spellings import Spellings
@@ -60,6 +61,16 @@ class Naming:
 
     def __call__(self, column: pa.Array | pa.ChunkedArray) -> np.ndarray:
         return self.codes[np.asarray(pc.index_in(column, value_set=self.values).fill_null(-1))]
+
+
+def without_ids[Named: (Naming, Dimension)](column: str, named: Named, users: Vocabulary) -> Named:
+    """Segments that would be named by listeners' ids become `others`."""
+    *values, blank = named.names
+    if not (ids := are_listeners(column, values, users)).any():
+        return named
+    renamed = [OTHERS if is_id else value for value, is_id in zip(values, ids, strict=True)] + [blank]
+    codes = {name: code for code, name in enumerate(dict.fromkeys(renamed))}
+    return replace(named, names=list(codes), codes=np.array([codes[name] for name in renamed], np.int32)[named.codes])
 
 
 def value_counts(column: pa.Array | pa.ChunkedArray) -> Counter[object]:

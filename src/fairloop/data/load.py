@@ -17,6 +17,7 @@ from fairloop.core.dataset import Dataset, JoinKey, Reading, SuppliedLists
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import UNLABELLED
 from fairloop.core.limits import MAX_GROUPS
+from fairloop.core.privacy import least_listeners
 from fairloop.core.progress import Progress, silent
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.runner import Runner
@@ -201,13 +202,15 @@ class _Loading:
             for axis, what in (1, "listeners"), (0, "items"):
                 self.counts[f"cold {what}"] = int(((history.getnnz(axis) == 0) & (held_out.getnnz(axis) > 0)).sum())
         lists: dict[str, SuppliedLists] = {}
+        listed: dict[str, int] = {}
         for stem, reader in self.readers.items():
             _refuse_listeners_as_models(reader, users)
             for recommender in reader.finish(*numbering(reader.table), history):
                 name = recommender.name if len(reader.models) > 1 and recommender.name else stem
                 name = f"{stem}/{name}" if name in lists or (name != stem and name in self.readers) else name
-                lists[name] = recommender.lists
+                lists[name], listed[name] = recommender.lists, int(recommender.listed.sum())
                 self._note_lists(name, recommender, reader.table, history)
+        _refuse_a_few_among_many(listed)
         given = inputs.labels_are_catalogue or inputs.catalogue
         sizes: dict[str, Any] = {
             "rows": self.readings[0].rows,
@@ -278,6 +281,15 @@ def _refuse_listeners_as_models(reader: ListReader, users: Vocabulary) -> None:
             f"The column {reader.table.columns['model']} of {reader.table.name} holds listeners' ids, which must "
             "not name a recommender in the results. Leave it out with --columns model="
         )
+
+
+def _refuse_a_few_among_many(listed: Mapping[str, int]) -> None:
+    for name, count in listed.items():
+        if count < least_listeners(max(listed.values())):
+            raise FairloopError(
+                f"The recommender {name} has lists for only {count} listeners, whose own figures the results would "
+                "show. Leave it out: its file, or its rows with --where."
+            )
 
 
 def _by_artist(pairs: Pairs, credits: Pairs, every: bool) -> tuple[Pairs, int]:

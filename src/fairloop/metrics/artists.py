@@ -71,7 +71,7 @@ def by_place(tally: Tally) -> Iterator[Place]:
     """Each group's share of the items at each place, as `share` takes it."""
     gauge = tally.gauge
     counts = tally.places @ gauge.shares_of_labels.T
-    for place, row in enumerate(counts):
+    for place, row in enumerate(counts[tally.reaching >= tally.least_listeners]):
         for group, count, base in zip(gauge.names[:-1], row, row[gauge.bases], strict=False):
             if base:
                 yield Place(place + 1, group, float(count / base))

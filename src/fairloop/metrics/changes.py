@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairloop.core.groups import ALL
+from fairloop.core.privacy import least_listeners
 from fairloop.metrics.definitions import METRICS
 from fairloop.metrics.kernels import add_pairs
 from fairloop.metrics.sums import LEADS, Gauge
@@ -36,7 +37,7 @@ def finite(value: np.ndarray | float) -> float | None:
 
 def pair_sums(own: Pair, other: Pair, segments: np.ndarray, count: int) -> np.ndarray:
     """A row for each segment. Rows can be added, and `paired_moments` reads them."""
-    sums = np.zeros((count, 15))
+    sums = np.zeros((count, 16))
     add_pairs(own, other, segments, sums)
     return sums
 
@@ -48,13 +49,19 @@ def paired_moments(sums: np.ndarray) -> Moments:
     return Moments.packed(sums[:4], products, sums[14])
 
 
+def paired_listeners(sums: np.ndarray) -> np.ndarray:
+    """Two rows: on how many listeners each segment's own figure rests, and on how many the other."""
+    return sums[:, 14:].T.astype(int)
+
+
 def changes(own: Fractions, none: Fractions, shown: int, worst: bool = False) -> Iterator[Change]:
     listeners = int(np.count_nonzero(none[Measure("score_loss", ALL)][1]))  # who have a list
+    least = least_listeners(listeners)
     for measure in (one for one in own if one in none and one.metric in Gauge.paired and one.group in (ALL, *LEADS)):
         after, before = own[measure], none[measure]
         moments = Moments.of([*after, *before])
         change, half = moments.estimate(difference)
-        if np.isnan(change):
+        if np.isnan(change) or min(np.count_nonzero(after[1]), np.count_nonzero(before[1])) < least:
             continue
         yield Change(
             measure.metric,
@@ -66,16 +73,18 @@ def changes(own: Fractions, none: Fractions, shown: int, worst: bool = False) ->
             low=finite(change - half),
             high=finite(change + half),
             relative=finite(moments.estimate(relative_difference)[0]),
-            worst_tenth=_worst_tenth(after, before, measure.metric) if worst else None,
+            worst_tenth=_worst_tenth(after, before, measure.metric, least) if worst else None,
             arm_size=None if measure.metric == "score_loss" else _arm_size(moments, float(change), listeners),
         )
 
 
-def _worst_tenth(after: Pair, before: Pair, metric: str) -> float | None:
+def _worst_tenth(after: Pair, before: Pair, metric: str, least: int) -> float | None:
     if metric == "exposure" or not (both := (after[1] != 0) & (before[1] != 0)).any():
         return None
     each = after[0][both].astype(float) / after[1][both] - before[0][both].astype(float) / before[1][both]
     sign, tenth = -1 if metric == "score_loss" else 1, -(-len(each) // 10)
+    if tenth < least:
+        return None
     return finite(sign * np.sort(np.partition(sign * each, tenth - 1)[:tenth]).mean())
 
 

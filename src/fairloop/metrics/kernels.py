@@ -241,7 +241,7 @@ def add_pairs(
 ) -> None:
     """Add each listener's two tops and bottoms to their segment's row of `sums`.
 
-    A row is the 4 totals, the 10 products, and the count of those whose own bottom is not 0.
+    A row is the 4 totals, the 10 products, and the counts of those whose own bottom, and whose other, is not 0.
     """
     for listener in range(len(segments)):
         at = np.uint32(segments[listener])
@@ -250,6 +250,7 @@ def add_pairs(
         _add_five(sums, at, 0, a, b, c, d, a * a)
         _add_five(sums, at, 5, b * a, b * b, c * a, c * b, c * c)
         _add_five(sums, at, 10, d * a, d * b, d * c, d * d, np.float64(b != 0))
+        sums[at, 15] += d != 0
 
 
 @partial(kernel, inline="always")

@@ -12,9 +12,10 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
 from fairloop.core.label_sample import LabelSample, added_up
 from fairloop.core.limits import LEAST_IN_SEGMENT, MAX_SEGMENTS
+from fairloop.core.privacy import publishable
 from fairloop.data.dimensions import OTHERS, UNKNOWN
 from fairloop.goals.estimate import Question
-from fairloop.metrics.changes import finite, pair_sums, paired_moments
+from fairloop.metrics.changes import finite, pair_sums, paired_listeners, paired_moments
 from fairloop.metrics.definitions import METRICS
 from fairloop.metrics.sums import LEADS, SEGMENTED
 from fairloop.metrics.tally import Kept, Measure, fractions
@@ -49,7 +50,8 @@ class Breakdown:
     segments: list[str]  # the last pools the small ones
     cells: np.ndarray  # those that are in a segment other than the last, rising
     segment_of_cell: np.ndarray  # for each of those
-    pooled: int  # the listeners of the last
+    pooled: int  # the listeners of the segments that were too small to stand alone
+    overlapping: bool = False  # whether a listener can be in several
 
     @classmethod
     def of(cls, by: str, names: Sequence[Sequence[str]], cells: np.ndarray, listeners: np.ndarray) -> Breakdown:
@@ -74,6 +76,9 @@ class Breakdown:
     ) -> Breakdown:
         """`named` is each cell's segment, and `order` has the segments as they are to be listed."""
         own = ~small & (named != OTHERS)
+        sizes = pd.Series(listeners[own]).groupby(named[own]).sum()
+        stays = publishable(np.append(sizes, listeners[~own].sum()), overlapping=False)[:-1]
+        own &= np.isin(named, sizes.index[stays])
         numbers = {
             name: number for number, name in enumerate(dict.fromkeys(filter(set(named[own]).__contains__, order)))
         }
@@ -86,12 +91,16 @@ class Breakdown:
         return np.where(own, np.append(self.segment_of_cell, 0)[places], len(self.segments) - 1).astype(np.int32)
 
     def rows(self, sums: Sums, shown: int, compared: bool, sample: LabelSample | None) -> Iterator[SegmentRow]:
-        sizes = sums[Measure("changed", ALL)][:, -1].astype(int)
-        kept = np.flatnonzero(sizes >= LEAST_IN_SEGMENT) if len(self.cells) else ()
-        for metric, group in (measure for measure in sums if measure != ENTRIES):
+        for metric, group in (measure for measure in sums if measure != ENTRIES and len(self.cells)):
+            sizes, of_none = paired_listeners(sums[Measure(metric, group)])
+            kept, against_none = (
+                np.flatnonzero(publishable(sizes, self.overlapping)),
+                publishable(of_none, self.overlapping),
+            )
             moments = paired_moments(sums[Measure(metric, group)])
             value, half = moments.of_values(slice(2)).estimate()
             change, spread = moments.estimate(difference) if compared else np.full((2, len(value)), np.nan)
+            change = np.where(against_none, change, np.nan)
             ends = np.clip(
                 [value, value - half, value + half], *(METRICS[metric].bounds if metric in METRICS else (0, 1))
             )

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix, vstack
 
+from fairloop.core.block import END, ListIndex
 from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
 from fairloop.core.label_sample import added_up
 from fairloop.core.own_code import own_code
+from fairloop.core.privacy import least_listeners
 from fairloop.exposure import exposure_by_row
 from fairloop.goals.estimate import Question
 from fairloop.metrics import kernels
@@ -106,6 +108,7 @@ class Measured:
     exported: dict[Measure, np.ndarray]  # each listener's value
     entries: csr_matrix | None  # the exposure of lists by the entries of a label sample, where segments need it
     listener_of_list: np.ndarray
+    reaching: np.ndarray  # for each of the first places, how many listeners have a list that reaches it
 
 
 def _own_metric(name: str, gauge: Gauge) -> Metric:
@@ -140,7 +143,9 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
     gauge, block, sums = listeners.gauge, listeners.block, ListSums(listeners, order)
     sample, distinct = gauge.catalogue.sample if gauge.segmented else None, block.index.distinct
     entries = sample.of_lists(sums.items[:, : gauge.shown], gauge.weights) if sample else None
-    measured = Measured({}, sums.items, distinct, {}, {}, entries, block.index.listeners)
+    measured = Measured(
+        {}, sums.items, distinct, {}, {}, entries, block.index.listeners, _reaching(sums.items, block.index)
+    )
     by_list = {}
     inputs = {"history": block.history, "held_out": block.held_out, "heard": block.heard}
     known = {
@@ -165,6 +170,15 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
         by_list["missing"] = missing = _missing_by_list(sums.items[:, : gauge.shown], gauge)
         measured.paired["missing"] = missing.mapped(block.index.by_listener)
     return measured, by_list
+
+
+def _reaching(items: np.ndarray, index: ListIndex) -> np.ndarray:
+    """Most lists fill all their places, so only the others are counted."""
+    items = items[:, :_PLACES]
+    lengths, short = np.full(len(items), items.shape[1]), items[:, -1] == END
+    lengths[short] = (items[short] != END).sum(axis=1)
+    longest = np.maximum.reduceat(lengths, np.flatnonzero(np.diff(index.listeners, prepend=-1)))
+    return np.cumsum(np.bincount(longest, minlength=_PLACES + 1)[::-1])[::-1][1:]
 
 
 def _missing_by_list(items: np.ndarray, gauge: Gauge) -> Kept:
@@ -199,6 +213,7 @@ class Tally:
         # By band of places and item, the count and the summed w.
         self._items = np.zeros((len(gauge.cutoffs), len(gauge.groups.codes), 2))
         self.places = np.zeros((min(_PLACES, gauge.cutoffs[-1]), len(gauge.groups.labels)), np.int64)
+        self.reaching = np.zeros(len(self.places), np.int64)  # for each of those, the listeners whose lists reach it
 
     def add(self, block: Measured) -> None:
         gauge, (first, last) = self.gauge, block.listeners[[0, -1]]
@@ -211,6 +226,7 @@ class Tally:
             self.paired[name].tops[:, rows], self.paired[name].bottoms[:, rows] = kept.tops, kept.bottoms
         cutoffs = np.array(gauge.cutoffs)
         kernels.count_items(block.items, cutoffs, gauge.weights, gauge.groups.label_codes, self._items, self.places)
+        self.reaching += block.reaching[: len(self.reaching)]
         if block.entries is not None:
             places = np.searchsorted(block.listeners, block.listener_of_list)
             self._entries.append((block.listeners, added_up(block.entries, places, len(block.listeners))))
@@ -236,15 +252,20 @@ class Tally:
                 cuts = enumerate(self.gauge.cutoffs if metric.has_k else [None])
                 yield (name, metric, [(cut, k, *column) for cut, k in cuts for column in _columns(metric, self.gauge)])
 
+    @property
+    def least_listeners(self) -> int:
+        """Behind any figure that is published."""
+        return least_listeners(self.reaching[0])
+
     def rows(self) -> list[Row]:
-        """Every metric that is defined for somebody."""
-        rows = []
+        """Every metric that is defined for enough listeners."""
+        rows, least = [], self.least_listeners
         for name, metric, cells in self._cells():
             value, half = self.moments[name].estimate(metric.estimator)
             bounded = [np.clip(part, *metric.bounds).tolist() for part in (value, value - half, value + half)]
             for cut, k, column, group in cells:
                 centre, low, high = (part[cut][column] + 0.0 for part in bounded)
-                if centre == centre:
+                if centre == centre and self.moments[name].listeners[cut, column] >= least:
                     rows.append(Row(name, k, group, centre, *((low, high) if low == low else ())))
         return [*rows, *self._missing(), *(() if self.gauge.only else self._item_rows()), *self._estimates(rows)]
 

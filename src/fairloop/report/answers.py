@@ -109,7 +109,7 @@ class Answers:
         """By their headings."""
         results, is_open = self.results, bool(self.range and self.range.open)
         if results.get("exposure", PROMOTED) is None:
-            text = f"No labelled artist is in anybody's top {results.shown}, so no share can be given."
+            text = f"Too few listeners have a labelled artist in their top {results.shown}, so no share can be given."
             return {"Still open": f"{text} Label those in to-label.csv."}
         sentences = {
             "Still open": self._open() if is_open else "",
@@ -191,7 +191,7 @@ class Answers:
         who = self.results.people(PROMOTED).replace("the promoted groups", "promoted artists")
         known = _LISTENERS.get((found.by, found.segment))
         if found.segment == OTHERS:
-            return f"the small segments of {found.by}"
+            return f"the smallest segments of {found.by} together"
         return known.format(who=who) if known else f"{found.by} “{found.segment}”"
 
     def _where(self) -> str:
@@ -202,8 +202,9 @@ class Answers:
             compared = findings.asked_segments(results)[1]["by"].duplicated().any()
             return " ".join(filter(None, ["No segment is clearly worse." if compared else "", too_few]))
         rows = findings.by_segment(results, findings.segment_headline(results), results.lead)
-        share = rows.set_index(["by", "segment"])["value"][found.by, found.segment]
-        text = f"In {self._named(found)}, {self.who} get {percent(share)}"
+        share = rows.set_index(["by", "segment"])["value"].get((found.by, found.segment), float("nan"))
+        text = f"{too_few} " if too_few and found.segment == OTHERS else ""
+        text += f"In {self._named(found)}, {self.who} get {percent(share)}"
         if found.metric != "exposure_gap":
             return f"{text}, {points(found.rest - found.value)} points below the rest."
         return (

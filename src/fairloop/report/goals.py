@@ -106,7 +106,7 @@ def goal_notes(outcome: Outcome) -> Iterator[str]:
     if outcome.rule and isinstance(unheld := outcome.rule.get("unheld"), float) and unheld > _NOTICEABLE:
         yield f"These lists allow only coarse steps: the unlabelled exposure moved by {percent(unheld)} of itself."
     unmet = {one.goal.group.casefold() for one in outcome.unmet}
-    for group, asked in outcome.asked.items():
+    for group, asked in (pair for pair in outcome.asked.items() if pair[0] in outcome.reached):
         reached, whose = outcome.reached[group], "" if group == PROMOTED else f" for {group}"
         if outcome.goal == "share":
             yield f"It asked for {percent(asked)} of the labelled places{whose}; exposure came to {percent(reached)}."

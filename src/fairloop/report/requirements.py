@@ -131,7 +131,11 @@ def _in_segments(results: Results, strategy: str, wanted: Requirement) -> Judged
     )
     if cause := _too_few(results, strategy):
         return miss(ALL, cause)
-    if wanted.each and _is_surface(results, wanted.each) and results.record.uncompared.get(str(by)):
+    if (
+        wanted.each
+        and _is_surface(results, wanted.each)
+        and any(_is_of(name, wanted) for name in results.record.uncompared)
+    ):
         return miss(ALL, _SMALL_SURFACE)
     found = []
     for named in _named_segments(results, wanted):

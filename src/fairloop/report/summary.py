@@ -58,7 +58,7 @@ def who_gets_exposure(results: Results) -> Iterator[str]:
     subjects, items = _subjects(results), f"{results.data.level}s"
     if results.get("exposure", PROMOTED) is None:
         yield (
-            f"No labelled artist is in anybody's top {results.shown}, so no share can be given. "
+            f"Too few listeners have a labelled artist in their top {results.shown}, so no share can be given. "
             "Add labels from to-label.csv."
         )
         return
@@ -157,7 +157,10 @@ def strategy_notes(results: Results, strategy: str) -> list[str]:
         "unmet": max((one.unmet for one in outcomes), key=len),
         "short": round(np.mean([one.short for one in outcomes])),
         "asked": {group: np.mean([one.asked[group] for one in outcomes]) for group in outcomes[0].asked},
-        "reached": {group: np.mean([one.reached[group] for one in outcomes]) for group in outcomes[0].reached},
+        "reached": {
+            group: np.mean([one.reached[group] for one in outcomes if group in one.reached])
+            for group in outcomes[0].reached
+        },
     }
     notes += goal_notes(outcome := outcomes[0].model_copy(update=means))
     if results.scenario.ramp and not outcome.ramps:

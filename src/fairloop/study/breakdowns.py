@@ -131,7 +131,7 @@ class Breakdowns:
             breakdown = Breakdown.of(
                 ",".join(names), [part.names for part in crossing.parts.values()], cells, listeners
             )
-            settled.append(ListBreakdown(crossing, breakdown))
+            settled.append(ListBreakdown(crossing, replace(breakdown, overlapping=True)))
         return settled
 
 

@@ -13,6 +13,7 @@ from fairloop.core.components import name_of
 from fairloop.core.dataset import Dataset, popularity
 from fairloop.core.options import as_tuple, flag
 from fairloop.core.settings import PATHS, RunSettings, settle
+from fairloop.data.anonymity import without_listeners_named
 from fairloop.formats.table import is_path
 from fairloop.runs.records import (
     AsRead,
@@ -129,6 +130,10 @@ def _describe_scenario(scenario: Scenario, plan: Plan) -> ScenarioRecord:
 
 def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
     base, data, aims = plan.base, plan.data, next(iter(plan.aims.values()))
+    user_columns = [reading.columns["user"] for reading in data.readings if "user" in reading.columns]
+    settings = settings.model_copy(
+        update={"where": tuple(without_listeners_named(settings.where, user_columns, data.users))}
+    )
     plain = {name: plain_setting(name, value) for name, value in settings} | {"promote": list(data.groups.promote)}
     inputs, roles = {}, Counter[str]()
     for reading in data.readings:
@@ -141,6 +146,10 @@ def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
     versions = {name: version(name) for name in ("fairloop", "numpy", "scipy", "numba", "pyarrow")}
     decisive = {name: value for name, value in plain.items() if name not in (*NO_EFFECT, *PATHS)}
     decisive["catalogue"] = data.read["catalogue"]
+    decisive["where"] = [
+        *plain["where"],
+        *(reading.used for reading in data.readings if plain["where"]),
+    ]  # some are hidden
     labels = plain["labels"][0] if len(plain["labels"]) == 1 else plain["labels"]
     return RunRecord(
         finished=False,

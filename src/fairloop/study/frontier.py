@@ -1,18 +1,18 @@
 """The trade-off: `target`, `shift` and `spread` at many strengths, from one set of lists."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from fairloop.core.groups import PROMOTED
+from fairloop.core.groups import ALL, PROMOTED
 from fairloop.exposure import exposure
 from fairloop.goals.bounds import Bounds
 from fairloop.metrics.changes import finite
 from fairloop.metrics.prices import Prices
 from fairloop.metrics.sums import Gauge, ListenerSums
-from fairloop.metrics.tally import effective
+from fairloop.metrics.tally import Row, effective
 from fairloop.moments import difference, relative_difference
 from fairloop.runs.records import FrontierPoint
 from fairloop.strategies.offered import Offered
@@ -129,3 +129,11 @@ class Swept:
             if place in self.exposure and (own := self.exposure[place][promoted]).any():
                 point = point._replace(effective_artists=effective(own, gauge.catalogue.first_artists[promoted]))
             yield point
+
+
+def publishable_points(points: Sequence[FrontierPoint], rows: Sequence[Row]) -> list[FrontierPoint]:
+    """Without the figures whose metric rests on too few listeners to be among the recommender's own `rows`."""
+    given = {row.metric for row in rows if row.group in (ALL, PROMOTED) and points and row.k == points[0].k}
+    hidden = [name for name in FrontierPoint._fields if name.startswith("ndcg") and "ndcg" not in given]
+    hidden += [] if "exposure" in given else ["exposure"]
+    return [point._replace(**dict.fromkeys(hidden)) for point in points]  # type: ignore[arg-type]

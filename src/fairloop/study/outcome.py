@@ -1,12 +1,14 @@
 """What a strategy reached, beside what was asked of it and of the run."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from fairloop.core.groups import ALL, PROMOTED
-from fairloop.core.limits import LEAST_IN_SEGMENT, LEAST_LISTENERS
+from fairloop.core.limits import LEAST_LISTENERS
+from fairloop.core.privacy import least_listeners, publishable
 from fairloop.data.dimensions import OTHERS
 from fairloop.goals.bounds import Bound, Bounds
 from fairloop.goals.judgement import ROUNDING, Evidence, Share, Verdict, worst
@@ -46,26 +48,35 @@ class Judged:
     ) -> None:
         """`evidence` is for the bounds that `bounds_to_judge` gives."""
         self._fitted, self._run, self._listeners, self._round = fitted, run, listeners, context.round
+        self._least = least_listeners(listeners)
         judged = zip(bounds_to_judge(fitted, run), evidence, strict=True)
         self._shares = {bounds.key: found.shares(context.terms(bounds)) for bounds, found in judged}
 
-    def _row(self, bounds: Bounds, bound: Bound, share: Share) -> GoalRow:
+    def _given(self, bounds: Bounds) -> np.ndarray:
+        """Flags the bounds whose figures may be published."""
+        listeners = np.array([share.listeners for share in self._shares[bounds.key]])
+        given, goals = np.ones(len(listeners), bool), np.array([bound.goal for bound in bounds.bounds])
+        for goal in np.unique(goals) if self._least > 1 else ():
+            given[goals == goal] = publishable(listeners[goals == goal], overlapping=True)
+        return given
+
+    def _row(self, bounds: Bounds, bound: Bound, share: Share, given: bool) -> GoalRow:
         goal = bounds.goals[bound.goal]
         verdict = share.verdict(bound.wanted, goal.floor, bound.leeway)
-        if share.listeners < LEAST_IN_SEGMENT <= self._listeners and (bound.where != ALL or share.listeners):
-            return GoalRow(goal.text, ALL if bound.where == ALL else TOO_FEW, goal.share, None, None, None, verdict)
-        return GoalRow(
-            goal.text, bound.where, bound.wanted, finite(share.value), finite(share.low), finite(share.high), verdict
-        )
+        if given or (bound.where == ALL and not share.listeners):
+            value, low, high = map(finite, share[:3])
+            return GoalRow(goal.text, bound.where, bound.wanted, value, low, high, verdict)
+        named = bound.where == ALL or share.listeners >= self._least
+        return GoalRow(goal.text, bound.where if named else TOO_FEW, goal.share, None, None, None, verdict)
 
     def rows(self) -> list[GoalRow]:
         """Where the run and the strategy have the same goal, it stands once. So do its small segments, by the worst."""
         rows: dict[tuple[str, str], GoalRow] = {}
         for bounds in bounds_to_judge(self._fitted, self._run):
-            for bound, share in zip(bounds.bounds, self._shares[bounds.key], strict=True):
+            for bound, share, given in zip(bounds.bounds, self._shares[bounds.key], self._given(bounds), strict=True):
                 if bound.segment == OTHERS and not share.listeners:
                     continue
-                row = self._row(bounds, bound, share)
+                row = self._row(bounds, bound, share, given)
                 first = rows.setdefault((row.goal, row.segment), row)
                 if row.segment == TOO_FEW and worst([row.verdict, first.verdict]) != first.verdict:
                     rows[row.goal, row.segment] = row
@@ -79,7 +90,7 @@ class Judged:
             shortfall = share.shortfall(run.bounds[number].wanted, run.floors[number])
             if shortfall > ROUNDING and not _is_small_pool(run, number, share):
                 # The shortfall of a few listeners would tell their share.
-                lacking += 1 / self._listeners if share.listeners < LEAST_IN_SEGMENT <= self._listeners else shortfall
+                lacking += 1 / self._listeners if share.listeners < self._least else shortfall
         return lacking
 
     def _verdict(self, bounds: Bounds | None) -> Verdict | None:
@@ -102,7 +113,7 @@ class Judged:
             tried = not fitted.check or (isinstance(fitted.rule, Offsets) and number in fitted.rule.strained)
             if tried and share.shortfall(bound.wanted, goal.floor) > ROUNDING:
                 row, rivals = (
-                    self._row(ramped, bound, share),
+                    self._row(ramped, bound, share, self._given(fitted.bounds)[number]),
                     [ramped.goals[rival].text for rival in fitted.conflicts.get(number, ())],
                 )
                 unmet.append(
@@ -120,10 +131,11 @@ class Judged:
     def _check(self) -> Check | None:
         if not (check := self._fitted.check):
             return None
-        least = LEAST_IN_SEGMENT if self._listeners >= LEAST_IN_SEGMENT else 0
-        return check.model_copy(
-            update={"exposure": {name: one for name, one in check.exposure.items() if one.listeners >= least}}
-        )
+        bounds = self._fitted.bounds
+        assert bounds
+        given = set(compress(bounds.names, self._given(bounds)))
+        shown = {name: one for name, one in check.exposure.items() if name in given and one.listeners >= self._least}
+        return check.model_copy(update={"exposure": shown})
 
     def outcome(self, total: RuleTotal, rows: Sequence[Row], longest: int) -> Outcome:
         catalogue, exposure = total.tally.gauge.catalogue, total.tally.exposure()
@@ -144,7 +156,7 @@ class Judged:
         return Outcome(
             goal=strategy.goal_metric,
             asked=asked,
-            reached={name: reached(name) for name in asked or [PROMOTED]},
+            reached={name: reached(name) for name in asked or [PROMOTED] if ("exposure", PROMOTED) in at_shown},
             changed=at_shown.get(("changed", ALL), 0.0),
             lists=int(total.tally.moments["changed"].totals[1].max()),
             short=total.short,

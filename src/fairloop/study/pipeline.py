@@ -39,7 +39,7 @@ from fairloop.study.aims import Aims
 from fairloop.study.breakdowns import ListBreakdown
 from fairloop.study.candidates import CandidateLister, pools_of
 from fairloop.study.evaluate import Job, RuleTotal, Writing, Written, evaluate
-from fairloop.study.frontier import Setting, references, sweep
+from fairloop.study.frontier import Setting, publishable_points, references, sweep
 from fairloop.study.listeners import ChoiceModel
 from fairloop.study.outcome import Fitted, Judged, bounds_to_judge
 from fairloop.study.scenario import Scenario
@@ -228,7 +228,7 @@ class Pipeline:
         organic, done = rows_of(evaluation.organic), {}
         for one, fitted, total in zip(applications, fits, evaluation.shown, strict=True):
             rows = organic if total.tally is evaluation.organic.tally else rows_of(total)
-            judged = Judged(fitted, run, total.evidence, self.context, len(self.audience.users))
+            judged = Judged(fitted, run, total.evidence, self.context, int(total.tally.reaching[0]))
             done[one] = Applied(
                 rule=fitted.rule,
                 origins=fitted.origins,
@@ -239,7 +239,7 @@ class Pipeline:
                 rows=rows,
                 organic_rows=organic,
                 listens=[Listens.joined(parts) for parts in zip(*total.listens, strict=True)],
-                frontier=evaluation.frontier if one.strategy is NONE else [],
+                frontier=publishable_points(evaluation.frontier, organic) if one.strategy is NONE else [],
                 segments=[
                     row
                     for breakdown, sums in zip(self.breakdowns, total.segments, strict=True)
