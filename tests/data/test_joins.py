@@ -201,3 +201,16 @@ def test_a_track_is_missing_while_a_guests_label_could_change_its_group():
     assert (value(result, "missing"), value(result, "exposure", "female")) == (0.25, 0.25)
     assert result.goals.verdict.tolist() == ["open", "missed"]
     assert not result.requirements.met.item()
+
+
+def test_a_name_never_overrules_a_musicbrainz_id_that_contradicts_it():
+    ours, theirs = (f"{digit * 8}-{'-'.join([digit * 4] * 3)}-{digit * 12}" for digit in "ab")
+    plays = pd.DataFrame({"user": "u", "mbid": [ours, ""], "name": ["Nova", "Ada"]})
+    labels = pd.DataFrame({"mbid": [theirs, ""], "name": ["Nova", "Ada"], "gender": ["male", "female"]})
+    assert fairloop.inspect(plays, labels=labels)["groups"]["unlabelled"] == 1
+
+
+@pytest.mark.parametrize("genders", [["", "female"], ["female", ""]])
+def test_of_an_ids_two_rows_the_labelled_one_wins(genders):
+    labels = pd.DataFrame({"item": "7", "gender": genders})
+    assert fairloop.inspect(pd.DataFrame({"user": ["u"], "item": "7"}), labels=labels)["groups"]["female"] == 1

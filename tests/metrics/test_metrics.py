@@ -269,3 +269,14 @@ def test_who_gains_and_whose_label_is_wanted():
         {"U2": 2 / log2(3) / total, "U1": 1 / total}
     )
     assert result.to_label.artist.tolist() == ["U2", "U1"]
+
+
+def test_the_worst_tenth_of_the_score_is_those_who_give_up_most():
+    lists = {f"u{n}": {"M1": 10, "F1": 9 if n % 10 else 2, "M2": 0} for n in range(300)}
+    found = audit(lists, strategy="move-first", shown=1).changes.query("metric == 'score_loss'")
+    assert (found.change.item(), found.worst_tenth.item()) == pytest.approx((0.17, 0.8))
+
+
+def test_a_groups_share_of_a_place_is_among_the_labelled_and_that_of_the_unlabelled_among_all():
+    places = audit({"a": "F1", "b": "M1", "c": "M2", "d": "U1"}).run.tables["places"].set_index("group").share
+    assert places[["female", "male", "unlabelled"]].tolist() == pytest.approx([1 / 3, 2 / 3, 1 / 4])

@@ -122,3 +122,9 @@ def test_a_policy_of_format_1_takes_its_goal_from_its_strategy(released):
     policies = [fairloop.SavedPolicy.open(file) for file in sorted(Path("policies").glob("*.json"))]
     assert [bool(policy.goal) for policy in policies] == [policy.strategy.startswith("target") for policy in policies]
     assert {"female": 0.4, "non-binary": 0.03} in [policy.goal for policy in policies]
+
+
+def test_a_goal_that_no_offsets_could_reach_is_no_miss():
+    saved = fairloop.rerank(frame({"a": {"M1": 2, "F1": 1}}), labels=LABELS, goal="female>=0.9", shown=1).policy
+    lists = {f"u{n}": {"M1": 2, "F1" if n % 2 else "M2": 1} for n in range(200)}
+    assert "applied as they are: they give 50.0%" in fairloop.rerank(frame(lists), labels=LABELS, policy=saved).summary

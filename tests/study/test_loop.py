@@ -298,3 +298,11 @@ def test_the_models_of_implicit_beat_random_and_repeat(small, model):
     ndcg = one.query("metric == 'ndcg' and k == 10 and group == 'all'").groupby("model").value.mean()
     assert ndcg[model] > 2 * ndcg["random"]
     assert one.equals(two)
+
+
+def test_upweight_rises_with_the_ramp(small):
+    ramped = fairloop.simulate(**small, strategy="upweight:9", ramp=2, rounds=1, seeds=1, frontier=False)
+    halfway = fairloop.audit(**small, model="als", strategy="upweight:5", frontier=False)
+    assert value(ramped, "exposure", "female", 10, "upweight:9") == value(
+        halfway, "exposure", "female", 10, "upweight:5"
+    )

@@ -15,7 +15,7 @@ from fairloop.core.settings import SimulateSettings
 from fairloop.models.scorers import Factors
 from fairloop.study.grid import _VARIABLE, grid
 from fairloop.study.listeners import choose_choice
-from fairloop.study.organic import organic_listens
+from fairloop.study.organic import organic_listens, true_to
 from tests.helpers import LABELS, frame, value
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -216,3 +216,10 @@ def test_what_is_left_the_mean_cost_and_the_tables(files, cli):
 def test_generated_listeners_differ_in_taste_as_real_ones_do():
     data = fairloop.generate(3000, 2000, 90_000)
     assert 0.2 < quality.spread_of_tastes(fairloop.load(data.plays_table(), labels=data.labels_table())) < 0.29
+
+
+def test_organic_listens_are_scaled_to_each_groups_share_of_the_plays():
+    data = fairloop.load(frame({"a": "F1 M1", "b": "F1 M1"}).assign(plays=[1, 3, 1, 3]), labels=LABELS)
+    taste = Factors(np.ones((2, 1), np.float32), np.array([[3], [1]], np.float32))  # which would draw 90% women
+    drawn = organic_listens(true_to(data.plays, taste, data.groups, 0, 1), 20_000, 0, 0, 1)
+    assert (drawn.items == 0).mean() == pytest.approx(0.25, abs=0.01)
