@@ -59,6 +59,11 @@ class ListIndex:
     def distinct(self) -> np.ndarray:
         return self.listeners[self._firsts]
 
+    @cached_property
+    def listener_of_list(self) -> np.ndarray:
+        """As a place in `distinct`."""
+        return np.repeat(np.arange(len(self._firsts)), np.diff(self._firsts, append=len(self.listeners)))
+
     def by_listener(self, values: np.ndarray) -> np.ndarray:
         """Add up the last axis, which is the list."""
         return values if len(self._firsts) == len(self.listeners) else np.add.reduceat(values, self._firsts, axis=-1)
@@ -119,12 +124,19 @@ class Block:
     length: int  # the first `length` candidates are the recommender's own list
     cells: np.ndarray  # each list's, among those that the goals tell apart
     pinned: np.ndarray | None = None  # as in ListBlock
-    history: csr_matrix | None = None  # the original training plays
+    played: csr_matrix | None = None  # the original training plays: a row for each listener, who may have many lists
     held_out: csr_matrix | None = None
     heard: csr_matrix | None = None  # simulated plays so far; None outside the loop
     barred: csr_matrix | None = None  # those of them that are left out of the lists
     clicks: np.ndarray | None = None  # beside the candidates
     cutoffs: np.ndarray | None = None  # how many places of each list a service has served
+
+    @cached_property
+    def history(self) -> csr_matrix | None:
+        """`played`, with a row for each list. For a listener with very many, that takes much memory."""
+        if self.played is None or len(self.index.distinct) == len(self.items):
+            return self.played
+        return self.played[self.index.listener_of_list]
 
     def unserved(self, places: int) -> np.ndarray | None:
         """Lists by the first places: whether the list was cut off before it."""

@@ -27,7 +27,7 @@ class NamedSums:
     def of(cls, terms: Terms, catalogue: Catalogue, block: Block, items: np.ndarray, weights: np.ndarray) -> NamedSums:
         """`items` are those in the shown places."""
         goals, lists, gap = terms.bounds.goals, ByList.of(terms, block, items, weights), None
-        if block.history is not None:
+        if block.played is not None:
             local_codes = dict(zip(terms.kinds.local, terms.local_codes[block.cells].T, strict=True))
             histories = [
                 Histories.of(

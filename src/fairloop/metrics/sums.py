@@ -132,9 +132,12 @@ class ListenerSums:
         kernels.add_by_column(*rows, values, gauge.groups.label_codes, gauge.members, sums[0])
         return sums
 
+    def _of_plays(self, weighted: bool) -> np.ndarray:
+        return self._by_column(self.block.played, weighted).take(self.block.index.listener_of_list, axis=-1)
+
     @cached_property
     def history(self) -> np.ndarray:
-        return self._by_column(self.block.history) * self.listed
+        return self._of_plays(weighted=False) * self.listed
 
     @cached_property
     def test(self) -> np.ndarray:
@@ -155,7 +158,7 @@ class ListenerSums:
 
     @cached_property
     def play_shares(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.shares(self._by_column(self.block.history, weighted=True) * self.listed)
+        return self.shares(self._of_plays(weighted=True) * self.listed)
 
     @cached_property
     def test_shares(self) -> tuple[np.ndarray, np.ndarray]:
@@ -181,7 +184,7 @@ class ListenerSums:
     @cached_property
     def listened(self) -> np.ndarray:
         simulated = self._by_column(self.block.heard, True) * self.gauge.plays_per_listen
-        return self._by_column(self.block.history, True) + simulated
+        return self._of_plays(weighted=True) + simulated
 
     @cached_property
     def ideal(self) -> np.ndarray:

@@ -144,10 +144,10 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
     sample, distinct = gauge.catalogue.sample if gauge.segmented else None, block.index.distinct
     entries = sample.of_lists(sums.items[:, : gauge.shown], gauge.weights) if sample else None
     measured = Measured(
-        {}, sums.items, distinct, {}, {}, entries, block.index.listeners, _reaching(sums.items, block.index)
+        {}, sums.items, distinct, {}, {}, entries, block.index.listener_of_list, _reaching(sums.items, block.index)
     )
     by_list = {}
-    inputs = {"history": block.history, "held_out": block.held_out, "heard": block.heard}
+    inputs = {"history": block.played, "held_out": block.held_out, "heard": block.heard}
     known = {
         name for name, given in (inputs | {"clicks": block.clicks if as_given else None}).items() if given is not None
     }
@@ -228,8 +228,9 @@ class Tally:
         kernels.count_items(block.items, cutoffs, gauge.weights, gauge.groups.label_codes, self._items, self.places)
         self.reaching += block.reaching[: len(self.reaching)]
         if block.entries is not None:
-            places = np.searchsorted(block.listeners, block.listener_of_list)
-            self._entries.append((block.listeners, added_up(block.entries, places, len(block.listeners))))
+            self._entries.append(
+                (block.listeners, added_up(block.entries, block.listener_of_list, len(block.listeners)))
+            )
 
     def entries_by_listener(self) -> csr_matrix | None:
         """The exposure of listeners by the entries of a label sample, where segments need it."""

@@ -35,7 +35,7 @@ class Audience:
             min(length, lists.items.shape[1]),
             cells,
             lists.pinned,
-            history=index.rows_of(self.history),
+            played=ListIndex(index.number, index.distinct).rows_of(self.history),
             held_out=index.rows_of(self.held_out),
             heard=index.rows_of(self.heard),
             barred=index.rows_of(self.barred),
