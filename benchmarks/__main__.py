@@ -54,6 +54,7 @@ SUITES = {
     "events": scale.events,
     "dumps": scale.dumps,
     "growth": scale.growth,
+    "shapes": scale.shapes,
     "studies": scale.studies,
 }
 if os.environ.get("FAIRLOOP_TEST_DATA"):

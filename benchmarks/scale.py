@@ -3,6 +3,8 @@
 import json
 import time
 
+import numpy as np
+import pandas as pd
 import pyarrow.csv
 
 import fairloop
@@ -108,3 +110,26 @@ def dumps(folder):
     table("100 million events in 5 million pairs, from a tar", "layout", "GB", "seconds", "peak GB")
     for file in files.open_dumps(folder, generated((20_000, 100_000, 5_000_000)), 100_000_000):
         show(file.name, file.stat().st_size / 1e9, *command("inspect", file, "--labels", folder / "labels.csv"))
+
+
+def shapes(folder):
+    """Inputs of one size in two shapes should take about as long, and as much memory."""
+    rng, lists = np.random.default_rng(SEED), 100_000
+    pd.DataFrame({"item": range(5000), "gender": rng.choice(["f", "m"], 5000)}).to_csv(
+        folder / "labels.csv", index=False
+    )
+    items = (rng.integers(0, 5000, (lists, 1)) + 7 * np.arange(10)).ravel() % 5000
+    log = pd.DataFrame({"request": np.repeat(range(lists), 10), "item": items})
+    table("Odd shapes", "input", "seconds", "peak GB")
+    audit = "audit", "--labels", folder / "labels.csv", "--recs", folder / "log.parquet", "--list-id", "request"
+    audit += "--overwrite", "-o", folder / "out"
+    for listeners in 10_000, 1:
+        log.assign(user=log.request % listeners).to_parquet(folder / "log.parquet")
+        plays = {"user": np.repeat(range(listeners), 1000), "item": rng.integers(0, 5000, 1000 * listeners)}
+        pd.DataFrame(plays).to_parquet(folder / "plays.parquet")
+        show(f"{lists:,} lists of {listeners:,} listeners", *command(*audit, folder / "plays.parquet"))
+    log[:50_000].assign(user=log.request).to_parquet(folder / "log.parquet")
+    for columns in 30, 300:
+        about = {f"c{number}": rng.choice(list("abc"), 5000) for number in range(columns)}
+        pd.DataFrame({"user": range(5000), **about}).to_csv(folder / "listeners.csv", index=False)
+        show(f"--listeners with {columns} columns", *command(*audit, "--listeners", folder / "listeners.csv"))

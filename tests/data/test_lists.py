@@ -9,6 +9,7 @@ import pytest
 
 import fairloop
 from fairloop import FairloopError
+from fairloop.core.block import falling
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.runner import Runner
 from fairloop.data import lists as reading
@@ -239,3 +240,7 @@ def test_parts_whose_scores_need_32_and_64_bits_share_a_block(here):
     firsts = lists[lists["rank"] == 1]
     assert firsts["item"].tolist() == ["i1"] * 2 * 8192
     assert set(firsts["model_score"]) == {199, 199 * 0.1}
+
+
+def test_a_blank_score_is_that_of_the_item_before():
+    assert falling(np.array([9, np.nan, 5, np.nan, 7])).tolist() == [9, 9, 7, 5, 5]

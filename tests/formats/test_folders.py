@@ -114,3 +114,19 @@ def test_a_formula_that_nobody_has_worked_out_is_a_message(here):
     book.save("labels.xlsx")
     with pytest.raises(FairloopError, match="row 3: the formula under gender has no value"):
         fairloop.inspect("p.csv", labels="labels.xlsx")
+
+
+@pytest.mark.parametrize("copy", ["part (1).csv", "part.csv.bak", "part.tsv"])
+def test_a_copy_of_a_part_is_refused(here, copy):
+    rows = ROWS + "u,M1\n" * 999
+    write("d/part.csv", rows)
+    write(f"d/{copy}", rows if "(1)" in copy else ROWS)
+    with pytest.raises(FairloopError, match="seems to be a copy"):
+        fairloop.load("d")
+
+
+def test_each_zip_of_a_folder_is_the_listener_that_it_is_named_for(here):
+    write("x/Spotify Account Data/StreamingHistory0.json", json.dumps([STREAM]))
+    for listener in "ann", "readme_fan":
+        shutil.make_archive(f"zips/{listener}", "zip", "x")
+    assert fairloop.load("zips").users.ids.to_pylist() == ["ann", "readme_fan"]

@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -239,3 +240,46 @@ def test_dates_that_are_not_iso_leave_the_callers_warnings_alone(here, monkeypat
 @pytest.mark.parametrize("line", ["labels plays.csv -o out.csv --ranks order", "simulate plays.csv -o out --clicks x"])
 def test_a_command_offers_no_option_for_an_input_that_it_lacks(cli, line):
     assert "Unknown option" in cli(line, fails=True)
+
+
+def test_scores_that_count_the_places_are_asked_about_in_any_order():
+    recs = pd.DataFrame({"user": np.repeat(range(20), 3), "item": ["F1", "M1", "M2"] * 20, "score": [1, 2, 3] * 20})
+    with pytest.raises(FairloopError, match="counts its places"):
+        fairloop.audit(recs=recs.sample(frac=1, random_state=0), labels=LABELS)
+    assert fairloop.audit(recs=recs[::-1], labels=LABELS, **QUICK).answers["exposure"]["value"] < 0.25
+
+
+def test_kinds_of_rows_matter_beside_a_count_and_in_any_part(here):
+    with pytest.raises(FairloopError, match="several kinds"):
+        fairloop.load(write("p.csv", "user,item,event,count\nu,F1,play,2\nu,M1,dislike,1\n"))
+    for names in "ab", "ba":
+        write(f"{names}/{names[0]}.csv", "user,item\nu,F1\n")
+        write(f"{names}/{names[1]}.csv", "user,item,ms_played\nu,M1,100\nu,M2,NA\n")
+        with pytest.raises(FairloopError, match="differ in having a ms_played column"):
+            fairloop.load(names)
+    assert pairs(fairloop.load("ab/b.csv")) == {("u", "M2"): 1}
+
+
+def test_a_listeners_age_and_a_length_of_time_are_neither_ids_nor_dates():
+    listeners = pd.DataFrame({"user": range(80), "user_age": [25, 31] * 40, "listening_time_ms": [20_260_302, 5] * 40})
+    found = fairloop.audit(
+        recs=pd.DataFrame({"user": range(80), "item": "F1"}), labels=LABELS, listeners=listeners, **QUICK
+    )
+    assert set(found.segments.segment) == {"25", "31", "5", "20260302"}
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("type", ["play", "skip", "skip"]),
+        ("event", ["", "skip", "skip"]),
+        ("event", ["play_end", "play_start", "playback_error"]),
+        ("feedback", ["1", "-1", "-1"]),
+        ("skipped", ["false", "true", "TRUE"]),
+        ("disliked", ["0", "1", "1"]),
+    ],
+)
+def test_the_first_hint_keeps_only_the_listen(here, cli, column, values):
+    pd.DataFrame({"user": "u", "item": ["F1", "M1", "M2"], column: values}).to_csv("p.csv", index=False)
+    found = json.loads(cli(f"inspect p.csv --json {hints(cli('inspect p.csv', fails=True))[0]}"))
+    assert [one["item"] for one in found["most_played"]] == ["F1"]

@@ -121,3 +121,16 @@ def test_the_order_of_the_rows_changes_neither_a_result_nor_a_refusal(tmp_path_f
         file.write_text(f"user;item;rank;{column}\n" + "".join(order))
         found.append((outcome(as_lists) if by or column == "score" else None, outcome(as_plays)))
     assert found[0] == found[1] == found[2]
+
+
+def test_rerank_takes_a_condition_on_its_lists():
+    recs = pd.DataFrame({"user": "u", "item": ["M1", "F1", "F2"], "position": [0, 1, -1]})
+    assert len(fairloop.rerank(recs, labels=LABELS, strategy="move-first", where="recs: position >= 0").lists) == 2
+
+
+@pytest.mark.parametrize(
+    ("versions", "condition"), [("8.10 8.1", "= '8.10'"), ("8.9.1 ", "is not null"), ("8.1 9", "like '8%'")]
+)
+def test_a_version_is_text(versions, condition):
+    plays = pd.DataFrame({"user": "u", "item": ["F1", "M1"], "version": versions.split(" ")})
+    assert pairs(fairloop.load(plays, where=f"plays: version {condition}")) == {("u", "F1"): 1}

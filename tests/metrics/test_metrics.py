@@ -280,3 +280,12 @@ def test_the_worst_tenth_of_the_score_is_those_who_give_up_most():
 def test_a_groups_share_of_a_place_is_among_the_labelled_and_that_of_the_unlabelled_among_all():
     places = audit({"a": "F1", "b": "M1", "c": "M2", "d": "U1"}).run.tables["places"].set_index("group").share
     assert places[["female", "male", "unlabelled"]].tolist() == pytest.approx([1 / 3, 2 / 3, 1 / 4])
+
+
+def test_the_artists_of_a_track_share_its_exposure_and_plays_order_those_without_any():
+    tracks = pd.DataFrame({"track": ["t1", "t1", "t2", "t3", "t4"], "artist": ["F1", "U1", "M1", "U2", "U3"]})
+    plays = pd.DataFrame({"user": "a", "track": ["t3", "t4"], "plays": [1, 5]})
+    inputs = {"items": tracks, "labels": LABELS.rename(columns={"item": "artist"}), "credit": "any", "shown": 1}
+    found = fairloop.audit(plays, recs=pd.DataFrame({"user": ["a", "b"], "track": ["t1", "t2"]}), **inputs, strategy=())
+    assert found.artist_exposure.set_index("artist").value[["F1", "U1", "M1"]].tolist() == [0.25, 0.25, 0.5]
+    assert found.to_label.artist.tolist() == ["U1", "U3", "U2"]

@@ -80,7 +80,7 @@ def test_one_listener_with_held_out_plays_gets_no_figure_and_a_count_is_that_of_
     listeners = pd.DataFrame({"user": users, "country": np.repeat(["SE", "DE", "FR"], 100)})
     test = pd.DataFrame({"user": [users[0], *users[100:130], *users[200:250]], "item": "F1"})
     found = fairloop.audit(recs=frame(dict.fromkeys(users, "M1 F1")), test=test, listeners=listeners, **QUICK).segments
-    counts = found.set_index(["metric", "group", "segment"]).listeners
+    counts = found.set_index(["metric", "group", "segment"]).listeners.sort_index()
     assert counts["ndcg", "all"].to_dict() == {"FR": 50}  # or the total less DE and FR would be that of SE
     assert counts["exposure", "female"].to_dict() == {"DE": 100, "FR": 100, "SE": 100}
 
@@ -154,3 +154,19 @@ def test_no_figure_and_no_total_less_its_segments_rests_on_fewer_than_20(sizes, 
     counts = people.sees_label.groupby(people.country.where(sizes >= 50, "others")).sum()
     assert (counts[shown] >= 20).all()
     assert shown.empty or not 0 < counts.drop(shown).sum() < 20
+
+
+def test_one_listeners_history_or_list_is_not_published_nor_the_id_of_one_without_a_list():
+    lists = crowd("U1 U2", size=90) | {"u0": "F1 M1"}
+    listeners = pd.DataFrame({"id": [*lists, "user-90001"], "from_whom": ["user-90001"] * 45 + ["ad"] * 46})
+    where = ["listeners: id <> 'user-5'", "listeners: from_whom is not null"]
+    found = fairloop.audit(frame({"u1": "F2 U3"}), recs=frame(lists), listeners=listeners, where=where, **QUICK)
+    assert set(found.run.tables["places"].group) == {"unlabelled"}
+    assert (found.info["data"]["plays"], found.to_label.plays.sum()) == (0, 0)
+    assert set(found.segments.query("by == 'from_whom'").segment) == {"ad", "others"}
+    assert found.info["settings"]["where"] == ["listeners: (a condition on listeners)", where[1]]
+
+
+def test_an_option_that_names_a_listener_is_refused():
+    with pytest.raises(FairloopError, match="--same names a listener"):
+        fairloop.audit(recs=frame({"user-0001": "F1"}), same="owner:user-0001=x", **QUICK)

@@ -44,7 +44,7 @@ def settled[S: Settings](kind: type[S], plays: Any, options: Mapping[str, object
         given = {name: value for name, value in options.items() if value is not None}
         settings = settle(kind, theirs | given).model_copy(update={"labels": (plays,)})
     if not isinstance(plays, Dataset):
-        _refuse_idle_conditions(settings, plays is not None)
+        _refuse_idle_conditions(settings, plays is not None or isinstance(settings, RerankSettings))
     policy = policy_of(settings)
     return plays, policy.settings_for(settings) if policy else settings
 

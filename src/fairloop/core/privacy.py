@@ -1,6 +1,9 @@
 """The one rule for what a run may publish: no figure rests on so few listeners that they could be told apart."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from fairloop.core.limits import LEAST_IN_SEGMENT
 
@@ -25,3 +28,8 @@ def publishable(listeners: np.ndarray, overlapping: bool) -> np.ndarray:
     if 0 < rest < LEAST_IN_SEGMENT and given.any():
         given[np.flatnonzero(given)[listeners[given].argmin()]] = False
     return given
+
+
+def may_give_plays(plays: Sequence[csr_matrix], listeners: int) -> bool:
+    """Whether enough of a run's listeners have any for their totals to be given. Each matrix is listeners by items."""
+    return int(np.count_nonzero(sum(matrix.getnnz(axis=1) for matrix in plays))) >= least_listeners(listeners)

@@ -63,7 +63,7 @@ class Naming:
         return self.codes[np.asarray(pc.index_in(column, value_set=self.values).fill_null(-1))]
 
 
-def without_ids[Named: (Naming, Dimension)](column: str, named: Named, users: Vocabulary) -> Named:
+def without_ids[Named: (Naming, Dimension)](column: str, named: Named, users: pa.Array) -> Named:
     """Segments that would be named by listeners' ids become `others`."""
     *values, blank = named.names
     if not (ids := are_listeners(column, values, users)).any():
@@ -71,6 +71,10 @@ def without_ids[Named: (Naming, Dimension)](column: str, named: Named, users: Vo
     renamed = [OTHERS if is_id else value for value, is_id in zip(values, ids, strict=True)] + [blank]
     codes = {name: code for code, name in enumerate(dict.fromkeys(renamed))}
     return replace(named, names=list(codes), codes=np.array([codes[name] for name in renamed], np.int32)[named.codes])
+
+
+def note_on_ids(column: str) -> str:
+    return f"The column {column} holds listeners' ids, which name no segment: they count as {OTHERS}."
 
 
 def value_counts(column: pa.Array | pa.ChunkedArray) -> Counter[object]:
@@ -177,6 +181,7 @@ def read_listeners(
     used, dimensions = np.flatnonzero(rows >= 0), {}
     if not len(used):
         raise FairloopError(f"No user of {table.name} is among the listeners.")
+    everybody = pa.concat_arrays([ids, users.ids])
     for name, field in fields.items():
         column = whole_file[field].take(used)
         naming = Naming.of(value_counts(column), calendars[field] is not None, Spellings.of(name, options.same))
@@ -187,7 +192,8 @@ def read_listeners(
             raise FairloopError(
                 f"{batches[0].where} {lines[row]}: this user has another {name} in an earlier row. Keep one."
             )
-        dimensions[name] = Dimension(naming.names, codes)
+        dimensions[name] = without_ids(name, Dimension(naming.names, codes), everybody)
+        notes += [note_on_ids(name)] if dimensions[name].names != naming.names else []
     if absent := len(users) - len(np.unique(rows[used])):
         notes.append(f"{absent:,} of {len(users):,} listeners are not in {table.name}; their segment is {UNKNOWN}.")
     unused = {"not among the listeners": len(rows) - len(used)} if len(used) < len(rows) else {}

@@ -43,6 +43,7 @@ class Gathered:
     # Without ranks: how often a row's score is above that of the row before it in its list, and below.
     rises: int = 0
     falls: int = 0
+    unlike_places: int = 0  # the lists whose scores are not just 1, 2, 3 and so on, in some order
     # With places that count from 0: the lists that fill those from 1 on, and those that have other gaps.
     from_one: int = 0
     with_gaps: int = 0
@@ -116,6 +117,7 @@ class Gatherer:
         starts = rows.starts(len(owners))
         done = Gathered(lists=int(np.count_nonzero(np.diff(starts))), items=len(rows.item))
         done.rises, done.falls = int((steps > 0).sum()), int((steps < 0).sum())
+        done.unlike_places = _unlike_places(rows.score, starts) if len(steps) else 0
         disordered = np.zeros(len(owners), bool)
         if rows.score is not None:
             disordered[rows.list[np.isnan(rows.score)]] = True
@@ -248,6 +250,14 @@ def _count_gaps(ranks: np.ndarray, starts: np.ndarray) -> tuple[int, int]:
     lengths, firsts, lasts = np.diff(starts), ranks[starts[:-1]], ranks[starts[1:] - 1]
     from_one = (firsts == 1) & (lasts == lengths)
     return int(from_one.sum()), int((~from_one & (lasts != lengths - 1)).sum())
+
+
+def _unlike_places(scores: np.ndarray | None, starts: np.ndarray) -> int:
+    """The scores fall along each list."""
+    assert scores is not None
+    starts = np.unique(starts)
+    highest, lowest = scores[starts[:-1]], scores[starts[1:] - 1]
+    return int((~np.isin(lowest, (0, 1)) | (highest - lowest != np.diff(starts) - 1)).sum())
 
 
 def _by_list(rows: _Rows, lists: int) -> _Rows:

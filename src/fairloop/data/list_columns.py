@@ -55,6 +55,7 @@ class ListColumns:
         clicks = table.also_read([_column(table, "--clicks", options.clicks)])[0] if options.clicks else None
         others = _others(table, item, [field[1:] for field in ids]) if carry else {}
         carried = dict(zip(others, table.also_carry(list(others.values())), strict=True))
+        named_as_rank = plain(table.columns.get("rank", "rank")) in USUAL_NAMES["rank"].split()
         return cls(
             tuple(ids),
             tuple(field for field in constant if field not in ids),
@@ -64,7 +65,7 @@ class ListColumns:
             carried,
             likely,
             surface,
-            named_columns(options).get("score") == "" and options.ranks == "order",
+            options.ranks == "order" and named_columns(options).get("score") == "" and not named_as_rank,
         )
 
     @property

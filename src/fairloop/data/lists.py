@@ -28,10 +28,11 @@ from fairloop.data.list_runs import RunSorter, SortedRun, load_table
 from fairloop.data.stored_lists import StoredLists
 from fairloop.formats.batch import Batch, as_text, blank, flags
 from fairloop.formats.columns import named_columns
+from fairloop.formats.sieve import may_change_a_row
 from fairloop.formats.table import Account, Table
 from fairloop.formats.text import TREC
 
-_RISES = 5  # so many scores, and none that falls, are no chance
+_RISES, _RISES_FOR_A_FALL = 5, 9  # so many scores that rise, and so few that fall, are no chance
 _TWO_BASES = (
     "Others start at 0. In place of any other --ranks: if they only count differently, add --ranks order; if something "
     "else filled the first place, add --ranks places-from-0."
@@ -183,11 +184,12 @@ class ListReader:
         """Where all lists together could be read in two ways."""
         table, score = self.table, self.table.columns.get("score")
         settled = "score" in named_columns(table.options) or TREC in table.header
-        if total.rises >= _RISES and not total.falls and not settled:
+        mostly_rise = total.rises > _RISES_FOR_A_FALL * total.falls
+        if total.rises >= _RISES and (mostly_rise or not total.unlike_places) and not settled:
+            lower, higher = shlex.quote(f"rank={score},score="), shlex.quote(f"score={score}")
             raise FairloopError(
-                f"{table.name}: the column {score} rises down every list, as a distance or a place does. If lower is "
-                f"better, add --columns {shlex.quote(f'rank={score},score=')} --ranks order; if higher is, add "
-                f"--columns {shlex.quote(f'score={score}')}."
+                f"{table.name}: the column {score} rises down every list, as a distance does, or counts its places. "
+                f"If lower is better, add --columns {lower} --ranks order; if higher is, add --columns {higher}."
             )
         if total.from_one and not total.with_gaps and table.options.ranks == "places":
             raise FairloopError(f"{table.name}: {total.from_one:,} of {total.lists:,} lists start at 1. {_TWO_BASES}")
@@ -210,6 +212,8 @@ class ListReader:
         if others:
             named = ",".join([*self.table.options.list_id, *others]) if self._columns.likely_ids else "NAME"
             several = f" If a column ({', '.join(others[:8])}) tells a listener's lists apart, add --list-id {named}."
+        if kinds := may_change_a_row(self.table.unknown, of_plays=True, counted=True):
+            several = f" If {kinds[0]} tells impressions from other rows, keep only the impressions with --where."
         item = wanted["item"][0].as_py() if "item" in wanted else ""
         by = f"={fault.detail}" in self._columns.by.values()
         cause = {

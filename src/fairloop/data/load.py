@@ -244,6 +244,9 @@ class _Loading:
                 f"{counts.heard:,} of the {counts.items:,} listed items in {where} are already in their listener's "
                 f"history.{accuracy * (len(self.pairs) > 1)}"
             )
+        if counts.rises:
+            score = table.columns["score"]
+            self.notes.append(f"The lists in {where} were sorted by {score}, taking higher for better.")
         if counts.disordered:
             self.counts[f"{name}: lists whose scores do not follow their ranks"] = counts.disordered
             self.notes.append(

@@ -1,16 +1,19 @@
 """Reading plays, maps from tracks to their artists, and catalogues."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairloop.core.dataset import Reading
 from fairloop.core.progress import Progress
 from fairloop.data.keys import ArtistKeys, Keys, Mentions
 from fairloop.data.pairs import PairCounter, Pairs, encoded
-from fairloop.formats.batch import Batch, as_text, blank, matches
+from fairloop.formats.batch import Batch, as_text, blank, flags, matches
 from fairloop.formats.columns import EACH_FILE, ITEM_KEYS
 from fairloop.formats.lookalikes import is_grade
 from fairloop.formats.table import Account, Table
@@ -57,21 +60,27 @@ class _Overlaps:
     """The files of a personal export may overlap. A listen counts as often as any one of them holds it."""
 
     def __init__(self) -> None:
-        self._listener = self._file = ""
-        self._in_earlier_files, self._in_this_file = Counter[tuple[str, ...]](), Counter[tuple[str, ...]]()
+        self._listens = defaultdict[str, dict[str, list[pa.Array]]](dict)  # by listener and file, each as one text
 
     def drop(self, batch: Batch) -> None:
-        """For batch after batch. A listener's files follow each other."""
-        if (listener := batch.columns["user"][0].as_py()) != self._listener:
-            self._in_earlier_files, self._in_this_file = Counter(), Counter()
-        elif batch.where != self._file:
-            self._in_earlier_files, self._in_this_file = self._in_earlier_files | self._in_this_file, Counter()
-        self._listener, self._file = listener, batch.where
-        columns = (batch.columns[field] for field in ("timestamp", "date", *_OF_A_LISTEN) if field in batch.columns)
-        repeated = np.zeros(len(batch), bool)
-        for row, listen in enumerate(zip(*(as_text(column).to_pylist() for column in columns), strict=True)):
-            self._in_this_file[listen] += 1
-            repeated[row] = self._in_this_file[listen] <= self._in_earlier_files[listen]
+        """For batch after batch."""
+        columns = (
+            as_text(batch.columns[field]) for field in ("timestamp", "date", *_OF_A_LISTEN) if field in batch.columns
+        )
+        listens, files = pc.binary_join_element_wise(*columns, "\n"), self._listens[batch.columns["user"][0].as_py()]
+        own, repeated = files.setdefault(batch.where, []), np.zeros(len(batch), bool)
+
+        def counts(pieces: list[pa.Array]) -> Counter[str]:
+            return Counter(
+                text for piece in pieces for text in piece.filter(pc.is_in(piece, value_set=listens)).to_pylist()
+            )
+
+        elsewhere = reduce(or_, (counts(pieces) for pieces in files.values() if pieces is not own), Counter[str]())
+        elsewhere -= counts(own) if elsewhere else Counter()
+        for row in np.flatnonzero(flags(pc.is_in(listens, value_set=pa.array(list(elsewhere), pa.string())))):
+            repeated[row] = elsewhere[listen := listens[row].as_py()] > 0
+            elsewhere[listen] -= 1
+        own.append(listens)
         batch.drop(repeated, "also in another file of the export")
 
 

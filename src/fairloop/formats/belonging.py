@@ -1,5 +1,6 @@
 """Whether the files of a folder belong together, so that each row is read once."""
 
+import filecmp
 import json
 import re
 import zipfile
@@ -19,11 +20,12 @@ _LOGS = {
     "_spark_metadata": "Spark streaming",
 }
 _SIDECAR = re.compile(
-    r"(.*[-_.])?manifest(\.\w+)?|.*\.(metadata|md5|sha1|sha256|sha512|crc|asc|sig)|(md5|sha\d+)sums(\.txt)?"
-    r"|(copying|licen[cs]e|readme|changelog)([-_.].*)?|schema_sequence|(start_|end_)?timestamp"
-    r"|thumbs\.db|desktop\.ini|~\$.*",
+    r"(.*[-_.])?manifest(\.json)?|.*-manifest\.csv|.*\.(metadata|md5|sha1|sha256|sha512|crc|asc|sig)|(md5|sha\d+)sums(\.txt)?"
+    r"|(copying|licen[cs]e|readme|changelog)(-\w+)?(\.(txt|md|rst))?|schema_sequence|(start_|end_)?timestamp"
+    r"|.*\.sql|(schema|metadata)\.json|thumbs\.db|desktop\.ini|~\$.*",
     re.IGNORECASE,
 )
+_TRIFLE = 2000  # bytes; smaller parts may be equal by being empty
 _ARCHIVE = re.compile(r"(.*?)\.(zip|tgz|tar(\.\w+)?)", re.IGNORECASE)
 _TRANSACTION = re.compile(r"-tid-(\d+)-")  # in the name of a part that Databricks wrote
 
@@ -71,7 +73,7 @@ def refuse_uncommitted(path: Path, names: Sequence[PurePath]) -> None:
 
 
 def refuse_copies(path: Path, names: Sequence[PurePath]) -> None:
-    """A compressed file or an archive beside what was unpacked from it."""
+    """A compressed file or an archive beside what was unpacked from it; a backup, or the same in another format."""
     present = set(names)
     for name in names if len(names) > 1 else ():
         unpacked = {name.with_name(bare_name(name.name))} - {name}
@@ -79,6 +81,17 @@ def refuse_copies(path: Path, names: Sequence[PurePath]) -> None:
             unpacked |= {name.parent / inside / member for inside in ("", archive[1]) for member in members}
         for copy in sorted(unpacked & present):
             raise FairloopError(f"{path / copy} is also in {path / name}, so its rows would count twice. Keep one.")
+    firsts: dict[object, PurePath] = {}
+    for name in names:
+        stem = name.stem if name.suffix[1:].isalpha() else name.name
+        twin = firsts.setdefault(name.with_name(stem), name)
+        twin = name.with_name(stem) if name.with_name(stem) in present else twin
+        same_size = firsts.setdefault((name.parent, size := (path / name).stat().st_size), name)
+        if twin == name and same_size != name and size > _TRIFLE and filecmp.cmp(path / name, path / same_size, False):
+            twin = same_size
+        if twin != name:
+            cause = f"{path / name} seems to be a copy of {path / twin}"
+            raise FairloopError(f"{cause}, so its rows would count twice. Keep one.")
 
 
 def _first_members(archive: Path) -> list[str]:

@@ -11,7 +11,7 @@ from fairloop.formats.columns import Shape, plain, words
 
 _LIKE = {
     "plays": "count cnt plays played streams listens listened scrobbles repeat repeats times freq frequency weight "
-    "rating label relevance rel score clicks interactions",
+    "rating label relevance rel score clicks click clicked interactions",
     "score": "score rating pred prediction predicted prob probability proba logit similarity sim affinity confidence "
     "weight relevance value est estimate distance dist",
     "rank": "rank rnk position pos place slot order",

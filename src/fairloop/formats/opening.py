@@ -22,6 +22,8 @@ from fairloop.formats.records import holds_listens, is_json, records
 from fairloop.formats.sheet import HeaderFinder, Rows, Sheet
 from fairloop.formats.text import Text, delimited
 
+_SPOTIFYS_FOLDERS = "spotify ", "mydata"  # at the top of an export, so that they name nobody
+
 
 def open_file(
     part: Part, finder: HeaderFinder, options: ReadOptions, report: Callable[[float], None]
@@ -87,7 +89,8 @@ def _listener(part: Part, member: Member) -> str:
     """An archive's files go by their places in it, as they would in a folder."""
     if member.listener or not (member.name and recognise(member.name)):
         return member.listener or part.listener
-    names = dict.fromkeys([part.listener, listener_of(PurePath(member.name))])
+    inside = listener_of(PurePath(member.name))
+    names = dict.fromkeys([part.listener, ALONE if inside.casefold().startswith(_SPOTIFYS_FOLDERS) else inside])
     return "/".join(name for name in names if name != ALONE) or ALONE
 
 

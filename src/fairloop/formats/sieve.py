@@ -19,15 +19,25 @@ from fairloop.formats.values import Notation, holds_dates, local_seconds, number
 
 Scan = Callable[[str], Iterator[pa.Array]]  # gives a column of the whole input, piece by piece
 _SHORTEST_STREAM = 30  # seconds; Spotify counts no shorter one
-_TICKS = dict.fromkeys(["msplayed", "playedms", "playms", "listenms"], 1000) | dict.fromkeys(
-    ["secondsplayed", "secsplayed", "playedseconds", "playseconds", "listenseconds", "secondslistened"], 1
-)
+_LENGTH = re.compile(r"(ms|secs?|seconds)(played|listened)|(play(ed)?|listen(ed)?)(time|duration)?(ms|secs?|seconds)")
 _KINDS = re.compile(r"(feedback|event|action|interaction|behaviou?r)(type|name|kind)?")
-_SKIPS = "skip", "skipped", "isskip", "isskipped", "wasskipped"
-_A_LISTEN = re.compile(r"(?i)(?<![a-z])(play|listen|stream|like|love|scrobbl|complet|finish)(?!list)")
+_PERHAPS_KINDS = "type", "kind", "page", "status"  # which they are if some value is no listen
+_SKIPS = re.compile(r"(is|was)?(skip(ped)?|disliked?)(flag)?")
+_A_LISTEN = re.compile(r"(?i)(?<![a-z])(play|listen|stream|like|love|scrobbl|complet|finish|next ?song)(?!list)")
+_NO_LISTEN = re.compile(r"(?i)skip|dislike|down\b|n.t.like|error|fail|start")
 _MOST_KINDS = 20
 # Anything else, such as 007 or a number that a float would round, stays text.
-_PLAIN_NUMBER = r"^\s*[+-]?(0|[1-9]\d{0,14})?([.,]\d+)*([eE][+-]?\d+)?\s*$"
+_PLAIN_NUMBER = r"^\s*[+-]?(0|[1-9]\d{0,14})?(,\d{3})*(\.\d{3})*([.,]\d+)?([eE][+-]?\d+)?\s*$"
+
+
+def may_change_a_row(columns: Sequence[str], of_plays: bool, counted: bool) -> list[str]:
+    """Those that may say that a row is no listen. Beside a count, a length of play is a total, and says nothing."""
+    return [
+        column
+        for column in (columns if of_plays else ())
+        if _KINDS.fullmatch(key := plain(column))
+        or (not counted and (key in _PERHAPS_KINDS or _LENGTH.fullmatch(key) or _SKIPS.fullmatch(key)))
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +49,14 @@ class _Column:
     notation: Notation
 
     @classmethod
-    def of(cls, name: str, scan: Scan, options: ReadOptions) -> _Column:
+    def of(cls, name: str, scan: Scan, options: ReadOptions, matched_as_text: bool) -> _Column:
         """Text whose every value is a number, or a date, is compared as such."""
         notation = Notation(partial(_scan_of, scan, name), options)
         if not any(map(is_text, scan(name))):
             return cls(name, "as stored", notation)
-        if all((blank(piece) | matches(as_text(piece), _PLAIN_NUMBER)).all() for piece in scan(name)):
+        if not matched_as_text and all(
+            (blank(piece) | matches(as_text(piece), _PLAIN_NUMBER)).all() for piece in scan(name)
+        ):
             return cls(name, "number", notation)
         return cls(name, "date" if holds_dates(scan(name), "") else "text", notation)
 
@@ -75,17 +87,23 @@ class Sieve:
             if unknown := [column for column in condition.columns if plain(column) not in by_key]:
                 raise condition.refusal(f"{name} has no column {unknown[0]}, only {', '.join(header[:20])}.")
         settled = {plain(column) for condition in conditions for column in condition.columns}
-        lengths = [column for column in open_to_doubt if plain(column) in _TICKS]
+        lengths = [column for column in open_to_doubt if _LENGTH.fullmatch(plain(column))]
         for column in (column for column in lengths if plain(column) not in settled):
-            test = f"coalesce({where.quoted(column, '"')} >= {_SHORTEST_STREAM * _TICKS[plain(column)]}, true)"
+            in_ms = plain(column).startswith("ms") or plain(column).endswith("ms")
+            length = f"try_cast({where.quoted(column, '"')} AS DOUBLE)"
+            test = f"coalesce({length} >= {_SHORTEST_STREAM * (1000 if in_ms else 1)}, true)"
             conditions[where.Condition.of(role, test)] = f"played for under {_SHORTEST_STREAM} seconds"
         for column in (column for column in open_to_doubt if plain(column) not in settled):
-            if _KINDS.fullmatch(plain(column)):
+            if _KINDS.fullmatch(plain(column)) or plain(column) in _PERHAPS_KINDS:
                 _ask_which_kinds(name, role, column, scan)
-            elif plain(column) in _SKIPS and not lengths:
+            elif _SKIPS.fullmatch(plain(column)) and not (lengths and "skip" in plain(column)):
                 _ask_about_skips(name, role, column, scan)
-        spellings = {column for condition in conditions for column in condition.columns}
-        return cls(conditions, {spelled: _Column.of(by_key[plain(spelled)], scan, options) for spelled in spellings})
+        columns = {}
+        for spelled in {column for condition in conditions for column in condition.columns}:
+            matching = rf"""(?i){re.escape(spelled)}"?\s*(=|<>|!=|(not\s+)?(i?like|in\s*\())\s*'"""
+            quoted = any(re.search(matching, condition.sql) for condition in conditions)
+            columns[spelled] = _Column.of(by_key[plain(spelled)], scan, options, quoted)
+        return cls(conditions, columns)
 
     @property
     def names(self) -> list[str]:
@@ -114,21 +132,28 @@ def _values(column: str, scan: Scan) -> list[str] | None:
 
 
 def _ask_which_kinds(name: str, role: str, column: str, scan: Scan) -> None:
-    if (kinds := _values(column, scan)) and len(kinds) > 1:
-        listens = [kind for kind in kinds if _A_LISTEN.search(kind)] or kinds[:1]
-        hint = where.option(role, column, f"in ({', '.join(map(where.quoted, listens))})")
-        raise FairloopError(
-            f"{name}: the column {column} holds several kinds of rows ({', '.join(kinds)}). Say which are listens: "
-            f"for {' and '.join(listens)}, add {hint}."
-        )
+    kinds = _values(column, scan) or []
+    others = [kind for kind in kinds if _NO_LISTEN.search(kind)]
+    if not (others or (len(kinds) > 1 and plain(column) not in _PERHAPS_KINDS)):
+        return
+    listens = [kind for kind in kinds if _A_LISTEN.search(kind) and kind not in others] or kinds[-1:]
+    test = _without(column, others) if listens[0] in others else f"in ({', '.join(map(where.quoted, listens))})"
+    raise FairloopError(
+        f"{name}: the column {column} holds several kinds of rows ({', '.join(kinds)}). Say which are listens. For "
+        f"example, add {where.option(role, column, test)}."
+    )
 
 
 def _ask_about_skips(name: str, role: str, column: str, scan: Scan) -> None:
     values = _values(column, scan) or []
     if skips := [value for value in values if value.casefold() in ("1", "true", "t", "yes", "y")]:
-        without = where.option(role, column, f"is distinct from {where.quoted(skips[0])}")
         with_them = where.option(role, column, "is not distinct from " + where.quoted(column, '"'))
         raise FairloopError(
-            f"{name}: the column {column} says that some rows were skipped. If those are no listens, add {without}; "
-            f"if they are, add {with_them}."
+            f"{name}: the column {column} says that some rows were skipped or disliked. If those are no listens, add "
+            f"{where.option(role, column, _without(column, skips))}; if they are, add {with_them}."
         )
+
+
+def _without(column: str, values: Sequence[str]) -> str:
+    """A test that a blank passes too."""
+    return f" and {where.quoted(column, '"')} ".join(f"is distinct from {where.quoted(value)}" for value in values)

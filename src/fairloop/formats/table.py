@@ -31,7 +31,7 @@ from fairloop.formats.layouts import HETREC_HEADER, LAYOUTS
 from fairloop.formats.opening import open_file
 from fairloop.formats.parts import Part, parts_of
 from fairloop.formats.sheet import HeaderFinder, Sheet
-from fairloop.formats.sieve import Sieve
+from fairloop.formats.sieve import Sieve, may_change_a_row
 from fairloop.formats.typed import frame
 from fairloop.formats.values import Notation, holds_dates
 from fairloop.formats.where import option
@@ -87,28 +87,27 @@ class Table:
             self.header = header.names
         self.layout = first.layout or (LAYOUTS["hetrec"] if header.own == HETREC_HEADER else None)
         if suspected := lookalikes.suspects(self.shape, self.columns, self.unknown, self._finder.named):
-            taken = lookalikes.settle(first.where, self.shape, suspected, self._scan_column)
+            taken = lookalikes.settle(first.where, self.shape, suspected, self._scan_all_rows)
             self.columns |= taken
             self.unknown = [name for name in self.unknown if name not in taken.values()]
         settled = {field: name for field, name in self.columns.items() if header.found.get(field) != OWNER}
         self._finder = replace(self._finder, named={**self._finder.named, **settled})
-        of_single_listens = self.shape.is_plays and "plays" not in self.columns
-        doubtful = self.unknown if of_single_listens else []
-        self._sieve = Sieve.of(self.name, self.shape.role, self.header, doubtful, self._scan_column, self.options)
-        self.also_read(self._sieve.names)
+        doubtful = may_change_a_row(self.unknown, self.shape.is_plays, "plays" in self.columns)
+        self._sieve = Sieve.of(self.name, self.shape.role, self.header, doubtful, self._scan_all_rows, self.options)
+        self._also(self._sieve.names, "=", needed=False)
 
     def also_read(self, names: Sequence[str]) -> list[str]:
         """Make fields of these columns of the header, and return those fields."""
-        fields = [f"={name}" for name in names]
-        self.shape = replace(self.shape, needs=(*self.shape.needs, *((field,) for field in fields)))
-        self._finder = replace(self._finder, shape=self.shape)
-        self.columns |= dict(zip(fields, names, strict=True))
-        return fields
+        return self._also(names, "=", needed=True)
 
     def also_carry(self, names: Sequence[str]) -> list[str]:
         """The same for columns that are only passed on."""
-        fields = [f"{CARRIED}{name}" for name in names]
-        self.shape = replace(self.shape, may=(*self.shape.may, *fields))
+        return self._also(names, CARRIED, needed=False)
+
+    def _also(self, names: Sequence[str], mark: str, needed: bool) -> list[str]:
+        fields, shape = [f"{mark}{name}" for name in names], self.shape
+        needs = (*shape.needs, *((field,) for field in fields))
+        self.shape = replace(shape, needs=needs) if needed else replace(shape, may=(*shape.may, *fields))
         self._finder = replace(self._finder, shape=self.shape)
         self.columns |= dict(zip(fields, names, strict=True))
         return fields
@@ -179,7 +178,7 @@ class Table:
         def finish(batch: Batch) -> None:
             self._sieve.apply(batch)
             batch.columns = {field: column for field, column in batch.columns.items() if field not in for_sieve}
-            if "user" in batch.columns and self.shape.role == "recs" and self.columns["user"] == EACH_FILE:
+            if "user" in batch.columns and sheet.header.found["user"] == OWNER and self.shape.role == "recs":
                 batch.columns["user"] = self._names_of_lists(batch)
 
         for sheet in self._sheets(part, report):
@@ -208,6 +207,9 @@ class Table:
         new = sorted(set(names) - set(self.unknown))
         for name in lookalikes.suspects(self.shape, self.columns, new, self._finder.named):
             raise self._differ(where, name)
+        for name in may_change_a_row(new, self.shape.is_plays, "plays" in self.columns):
+            if not self.named(name):
+                raise self._differ(where, name)
         for missed in self.shape.match(new, self._finder.named).keys() - self.columns.keys():
             raise self._differ(where, missed)
 
@@ -222,9 +224,9 @@ class Table:
             yield from (column[_SCANNED_FIRST:] for column in columns if len(column) > _SCANNED_FIRST)
 
     def _scan_field(self, field: str, _: Sequence[str]) -> Iterator[pa.Array]:
-        return self._scan([field])
+        return self._scan_all_rows(self.columns[field])  # a row that is left out may show how dates are written
 
-    def _scan_column(self, name: str) -> Iterator[pa.Array]:
+    def _scan_all_rows(self, name: str) -> Iterator[pa.Array]:
         """A column of the header in all rows, those that the sieve leaves out too. A part may lack it."""
         for sheet in (sheet for part in self.parts for sheet in self._sheets(part)):
             places = [place for place, own in enumerate(sheet.header.names) if plain(own) == plain(name)]

@@ -1,6 +1,5 @@
 """Formats whose values have types: Parquet, Feather, workbooks and frames. A number there is never read as text."""
 
-import fnmatch
 import re
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -9,6 +8,7 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 from uuid import UUID
+from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
@@ -286,7 +286,7 @@ def workbook(file: Path, finder: HeaderFinder) -> Sheet:
         return _plain(cells_to_arrow(values, field in NUMERIC_FIELDS), str(file))
 
     def rows(wanted: Mapping[str, int]) -> Iterator[Parse]:
-        for line, place in _formulas_without_values(file):
+        for line, place in _formulas_without_values(file, name):
             row = sheets[name][line - 1] if line <= len(sheets[name]) else ()
             if line > above and place in wanted.values() and (place >= len(row) or row[place] == ""):
                 raise FairloopError(
@@ -299,9 +299,12 @@ def workbook(file: Path, finder: HeaderFinder) -> Sheet:
     return Sheet(str(file), header, rows)
 
 
-def _formulas_without_values(file: Path) -> Iterator[tuple[int, int]]:
+def _formulas_without_values(file: Path, sheet: str) -> Iterator[tuple[int, int]]:
     """The line and the column of each, as a script leaves them in an .xlsx. The library reads them as blank."""
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as book:
-        for sheet in fnmatch.filter(book.namelist(), "xl/worksheets/*.xml"):
-            for letters, line in _NO_VALUE.findall(book.read(sheet)):
-                yield int(line), reduce(lambda place, letter: 26 * place + letter - ord("A") + 1, letters, 0) - 1
+    with suppress(zipfile.BadZipFile, KeyError, StopIteration), zipfile.ZipFile(file) as book:
+        listed = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        keys = next(one.attrib.values() for one in listed if one.get("name") == sheet)
+        links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
+        target = next(link.attrib["Target"] for link in links if link.get("Id") in keys)
+        for letters, line in _NO_VALUE.findall(book.read(f"xl/worksheets/{target.rpartition('/')[2]}")):
+            yield int(line), reduce(lambda place, letter: 26 * place + letter - ord("A") + 1, letters, 0) - 1

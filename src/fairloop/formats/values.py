@@ -17,7 +17,7 @@ _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is a thousand and more, or little over one
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # of decimals, and of thousands
 _SHORT_DATE = r"^(?P<a>\d{1,2})[-/.](?P<b>\d{1,2})[-/.](?P<year>\d{4}|\d{2})\b"
-_COMPACT_DATE = r"^((?:19|20)\d\d)(\d\d)(\d\d)$"
+_COMPACT_DATE = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)$"
 _WRITTEN_DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d|\d\d?\W\pL{3,9}\W\d\d|\pL{3,9} \d\d?, \d{4})"
 _WITH_OFFSET = r"(\d:\d\d(:\d\d([.,]\d+)?)?) ?(Z|(UTC|GMT)?[+-]\d\d(:?\d\d)?)\s*$"
 _OF_TIME = {"date", "day", "time", "timestamp", "datetime", "ts", "dt", "ds", "at"}
@@ -203,22 +203,24 @@ def seconds(batch: Batch, name: str, notation: Notation) -> tuple[np.ndarray, np
 def holds_dates(pieces: Iterable[pa.Array], name: str) -> bool:
     """Of a whole column, whatever the order of its rows.
 
-    Under a name that says so, one date is enough, and a plain number may be one. Otherwise all values must be written
-    as dates.
+    Under a name that says so, one date is enough, and a plain number may be one. Under a name such as `play_time`,
+    which may be a length, all numbers must be. Under any other, all values must be written as dates.
     """
-    named, some = bool(words(name) & _OF_TIME), False
+    said = words(name) & _OF_TIME
+    sure, some, all_fit = bool(said - {"time"}) or words(name) == {"time"}, False, True
     for piece in pieces:
         if pa.types.is_timestamp(piece.type):
             return True
         texts = pc.unique(as_text(piece))
         texts = texts.filter(pa.array(~blank(texts)))
         written = matches(texts, _WRITTEN_DATE)
-        if named and (written.any() or _proven_ticks(texts) or matches(texts, _COMPACT_DATE).any()):
+        fits = written | (matches(texts, _COMPACT_DATE) | (_ticks(_counters(texts)) > 0) if said else False)
+        if (said and written.any()) or (sure and fits.any()):
             return True
-        if not (named or written.all()):
+        some, all_fit = some or bool(fits.any()), all_fit and bool(fits.all())
+        if not (said or all_fit):
             return False
-        some |= bool(written.any())
-    return some
+    return some and all_fit
 
 
 def local_seconds(batch: Batch, name: str, notation: Notation) -> np.ndarray:

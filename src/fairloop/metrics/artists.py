@@ -73,7 +73,7 @@ def by_place(tally: Tally) -> Iterator[Place]:
     counts = tally.places @ gauge.shares_of_labels.T
     for place, row in enumerate(counts[tally.reaching >= tally.least_listeners]):
         for group, count, base in zip(gauge.names[:-1], row, row[gauge.bases], strict=False):
-            if base:
+            if base >= tally.least_listeners:
                 yield Place(place + 1, group, float(count / base))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from fairloop.core.block import Block
 from fairloop.core.dataset import Catalogue
 from fairloop.exposure import exposure
+from fairloop.goals.goal import Goal
 from fairloop.goals.judgement import ByList, Evidence
 from fairloop.goals.membership import Histories, attribute_of
 from fairloop.goals.terms import Terms
@@ -30,9 +31,7 @@ class NamedSums:
         if block.played is not None:
             local_codes = dict(zip(terms.kinds.local, terms.local_codes[block.cells].T, strict=True))
             histories = [
-                Histories.of(
-                    goal, catalogue, block.history, local_codes.get(attribute_of(goal, catalogue), block.cells)
-                ).shares()
+                _history_shares(goal, catalogue, block, local_codes.get(attribute_of(goal, catalogue)))
                 for goal in goals
             ]
             shares, known = np.transpose(histories, (1, 2, 0))
@@ -65,3 +64,12 @@ class NamedSums:
                 yield Row(
                     "effective_artists", shown, goal.group, effective(self.by_item[number], catalogue.first_artists)
                 )
+
+
+def _history_shares(goal: Goal, catalogue: Catalogue, block: Block, local_codes: np.ndarray | None) -> np.ndarray:
+    """As `Histories.shares`, for each list. It is worked out once for all of a listener's lists that are alike."""
+    assert block.played is not None
+    listeners = block.index.listener_of_list
+    codes = np.zeros_like(listeners) if local_codes is None else local_codes
+    (rows, own_codes), of_lists = np.unique([listeners, codes], axis=1, return_inverse=True)
+    return np.array(Histories.of(goal, catalogue, block.played[rows], own_codes).shares())[:, of_lists.ravel()]

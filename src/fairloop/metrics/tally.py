@@ -262,6 +262,8 @@ class Tally:
         """Every metric that is defined for enough listeners."""
         rows, least = [], self.least_listeners
         for name, metric, cells in self._cells():
+            if name == "bias_disparity" and self.moments["history_share"].listeners.max() < least:
+                continue  # with `share`, it would tell that
             value, half = self.moments[name].estimate(metric.estimator)
             bounded = [np.clip(part, *metric.bounds).tolist() for part in (value, value - half, value + half)]
             for cut, k, column, group in cells:

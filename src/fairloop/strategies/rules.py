@@ -138,11 +138,12 @@ class Calibrated(Rule):
 
     def reorder(self, lists: Reranking, length: int) -> Reordered:
         labelled = lists.labelled
-        history, groups = labelled.block.history, labelled.context.groups
+        history, groups = labelled.block.played, labelled.context.groups
         if history is None:
             raise FairloopError("calibrated needs the listeners' history. Give their plays.")
+        listeners = labelled.block.index.listener_of_list
         promoted, known = (
-            np.diff(np.append(0, np.cumsum(flags[history.indices]))[history.indptr])[:, None, None]
+            np.diff(np.append(0, np.cumsum(flags[history.indices]))[history.indptr])[listeners, None, None]
             for flags in (groups.item_promoted, groups.item_labelled)
         )
         prefixes = np.arange(1.0, min(length, labelled.codes.shape[1]) + 1)

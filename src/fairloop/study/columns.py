@@ -11,7 +11,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.limits import MAX_VALUES
 from fairloop.core.runner import Runner
 from fairloop.core.settings import ListSettings, RunSettings
-from fairloop.data.dimensions import OTHERS, Dimension, Naming, read_listeners, value_counts, without_ids
+from fairloop.data.dimensions import Dimension, Naming, note_on_ids, read_listeners, value_counts, without_ids
 from fairloop.data.load import without_listeners
 from fairloop.data.spellings import Spellings
 
@@ -34,22 +34,11 @@ class Columns:
             readings = (*data.readings, without_listeners(reading, data.users))
             data = replace(data, readings=readings).noting(notes)
         of_lists = {name: _namings(lists, settings.same, runner) for name, lists in data.lists.items() if lists.by}
-        return cls(of_listeners, of_lists)._without_ids(data)
-
-    def _without_ids(self, data: Dataset) -> tuple[Columns, Dataset]:
-        hidden = set[str]()
-
-        def each[Named: (Naming, Dimension)](columns: Mapping[str, Named]) -> dict[str, Named]:
-            safe = {name: without_ids(name, named, data.users) for name, named in columns.items()}
-            hidden.update(name for name in safe if safe[name] is not columns[name])
-            return safe
-
-        columns = Columns(each(self.of_listeners), {name: each(namings) for name, namings in self.of_lists.items()})
-        notes = (
-            f"The column {name} holds listeners' ids, which name no segment: they count as {OTHERS}."
-            for name in sorted(hidden)
-        )
-        return columns, data.noting(notes)
+        for namings in of_lists.values():
+            for name, naming in namings.items():
+                namings[name] = without_ids(name, naming, data.users.ids)
+                data = data if namings[name] is naming else data.noting([note_on_ids(name)])
+        return cls(of_listeners, of_lists), data
 
 
 def _namings(lists: SuppliedLists, same: Sequence[str], runner: Runner) -> dict[str, Naming]:

@@ -2,6 +2,7 @@
 
 import platform
 import shlex
+import zlib
 from collections import Counter
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -12,8 +13,9 @@ import numpy as np
 from fairloop.core.components import name_of
 from fairloop.core.dataset import Dataset, popularity
 from fairloop.core.options import as_tuple, flag
+from fairloop.core.privacy import may_give_plays
 from fairloop.core.settings import PATHS, RunSettings, settle
-from fairloop.data.anonymity import without_listeners_named
+from fairloop.data.anonymity import refuse_ids_in, without_listeners_named
 from fairloop.formats.table import is_path
 from fairloop.runs.records import (
     AsRead,
@@ -89,6 +91,7 @@ def _describe_data(data: Dataset, split: bool) -> DataRecord:
     groups, artists, size = data.groups, data.catalogue.artists, len(data.groups.names)
     matrices = [matrix for matrix in (data.plays, data.test) if matrix is not None]
     item_plays = sum((popularity(matrix) for matrix in matrices), start=np.zeros(len(groups.codes)))
+    item_plays *= may_give_plays(matrices, len(data.users))
     items, plays = groups.totals(np.ones(len(groups.codes))), groups.totals(item_plays)
     people = np.bincount(artists.codes, minlength=size)
     sizes = [
@@ -128,12 +131,18 @@ def _describe_scenario(scenario: Scenario, plan: Plan) -> ScenarioRecord:
     return record
 
 
+def _is_user(role: str, field: str) -> bool:
+    return field == "user" or (role, field) == ("listeners", "id")
+
+
 def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
     base, data, aims = plan.base, plan.data, next(iter(plan.aims.values()))
-    user_columns = [reading.columns["user"] for reading in data.readings if "user" in reading.columns]
-    settings = settings.model_copy(
-        update={"where": tuple(without_listeners_named(settings.where, user_columns, data.users))}
-    )
+    refuse_ids_in({"--goal": settings.goal, "--require": settings.require, "--same": settings.same}, data.users)
+    user_columns = [name for one in data.readings for field, name in one.columns.items() if _is_user(one.role, field)]
+    # Too little of a hidden condition to find whom it names, and enough to tell most others from it.
+    sign = zlib.crc32(repr(settings.where).encode(errors="replace")) % 256
+    where = tuple(without_listeners_named(settings.where, user_columns, data.users))
+    settings = settings.model_copy(update={"where": where})
     plain = {name: plain_setting(name, value) for name, value in settings} | {"promote": list(data.groups.promote)}
     inputs, roles = {}, Counter[str]()
     for reading in data.readings:
@@ -146,10 +155,7 @@ def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
     versions = {name: version(name) for name in ("fairloop", "numpy", "scipy", "numba", "pyarrow")}
     decisive = {name: value for name, value in plain.items() if name not in (*NO_EFFECT, *PATHS)}
     decisive["catalogue"] = data.read["catalogue"]
-    decisive["where"] = [
-        *plain["where"],
-        *(reading.used for reading in data.readings if plain["where"]),
-    ]  # some are hidden
+    decisive["where"] = [*where, sign, *(reading.used for reading in data.readings)] if where else []
     labels = plain["labels"][0] if len(plain["labels"]) == 1 else plain["labels"]
     return RunRecord(
         finished=False,

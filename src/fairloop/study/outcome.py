@@ -24,6 +24,7 @@ from fairloop.strategies.rules import Rule
 from fairloop.strategies.strategy import Shares, Strategy
 from fairloop.study.evaluate import RuleTotal
 
+_COARSE = 0.02  # of the exposure
 TOO_FEW = "small segments"
 # Of a rule. These have an entry for each surface or segment, however few its listeners are.
 _NOT_RECORDED = {"shape", "bounds", "multipliers", "units", "tie_spreads", "shape_sizes", "strained", "missing"}
@@ -85,12 +86,15 @@ class Judged:
     def _lacking(self) -> float:
         if not (run := self._run):
             return 0
-        lacking = 0.0
+        lacking, given = 0.0, self._given(run)
         for number, share in enumerate(self._shares[run.key]):
             shortfall = share.shortfall(run.bounds[number].wanted, run.floors[number])
             if shortfall > ROUNDING and not _is_small_pool(run, number, share):
-                # The shortfall of a few listeners would tell their share.
-                lacking += 1 / self._listeners if share.listeners < self._least else shortfall
+                # The shortfall of a few listeners would tell their share, and so would the exact one of the rest.
+                coarse = np.ceil(shortfall / _COARSE) * _COARSE if shortfall > _COARSE / 2 else 1 / self._listeners
+                lacking += (
+                    shortfall if given[number] else 1 / self._listeners if share.listeners < self._least else coarse
+                )
         return lacking
 
     def _verdict(self, bounds: Bounds | None) -> Verdict | None:

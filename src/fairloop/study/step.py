@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from fairloop.core.dataset import SuppliedLists, popularity
+from fairloop.core.privacy import may_give_plays
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.metrics import artists
@@ -156,7 +157,12 @@ class _Round:
     def _ask_for_labels(self, first: FirstRound, tally: Tally) -> None:
         plan, catalogue = self.plan, self.plan.data.catalogue
         missing = missing_exposure(tally.exposure(), catalogue)
-        first.to_label = artists.to_label(artists.artist_exposure(tally), self.popularity, catalogue)
+        plays = (
+            self.popularity
+            if self.history is not None and may_give_plays([self.history], len(plan.data.users))
+            else None
+        )
+        first.to_label = artists.to_label(artists.artist_exposure(tally), plays, catalogue)
         first.label_sample = draw(missing, catalogue, plan.sample_size, self.step.seed)
 
     def _result(self, arm: Arm, applied: Applied, choice: int | None) -> ArmResult:
