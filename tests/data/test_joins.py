@@ -214,3 +214,9 @@ def test_a_name_never_overrules_a_musicbrainz_id_that_contradicts_it():
 def test_of_an_ids_two_rows_the_labelled_one_wins(genders):
     labels = pd.DataFrame({"item": "7", "gender": genders})
     assert fairloop.inspect(pd.DataFrame({"user": ["u"], "item": "7"}), labels=labels)["groups"]["female"] == 1
+
+
+def test_a_track_that_plays_credit_to_two_artists_is_that_of_the_more_frequent():
+    plays = pd.DataFrame({"user": list("abc"), "track": "t", "artist": ["Ada", "Bo", "Bo"]})
+    labels = pd.DataFrame({"artist": ["Ada", "Bo"], "gender": ["female", "male"]})
+    assert fairloop.inspect(plays, labels=labels, level="track")["most_played"][0]["group"] == "male"

@@ -21,6 +21,7 @@ from hypothesis import strategies as st
 import fairloop
 from fairloop import FairloopError
 from fairloop.formats import text
+from fairloop.formats.spreadsheet import escaped
 from tests.helpers import LABELS, as_lists, groups_of, hint, listed, pairs, value, write
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -358,3 +359,13 @@ def test_a_table_in_any_format_and_cut_at_any_row_gives_one_result(tmp_path_fact
             lists[["user", "item", "model_score"]].values.tolist()
             == by_score[["user", "item", "plays"]].values.tolist()
         )
+
+
+def test_every_sign_that_starts_a_formula_is_escaped():
+    assert [escaped(f"{sign}SUM(A1)") for sign in "=+-@"] == [f"'{sign}SUM(A1)" for sign in "=+-@"]
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_a_stored_time_means_the_same_in_any_unit(unit):
+    plays = pd.DataFrame({"user": ["u"], "item": "F1", "timestamp": pd.to_datetime(["2026-03-02"]).as_unit(unit)})
+    assert fairloop.load(plays, split="temporal").times.tolist() == [1_772_409_600]
