@@ -10,6 +10,7 @@ from pathlib import Path
 import fairloop
 from benchmarks import (
     advice,
+    clicks,
     commands,
     features,
     goals,
@@ -43,6 +44,9 @@ SUITES = {
     "rerankers": lambda folder: rerankers.run(),
     "service": lambda folder: traffic.run(),
     "log": logs.large,
+    "clicks": clicks.forecasts,
+    "learning": clicks.learning,
+    "arms": lambda folder: clicks.online_tests(),
     "segments": logs.default_segments,
     "features": features.run,
     "page": features.page,
@@ -60,6 +64,7 @@ SUITES = {
 if os.environ.get("FAIRLOOP_TEST_DATA"):
     _REAL = Path(os.environ["FAIRLOOP_TEST_DATA"])
     SUITES["quality"] = lambda folder: quality.report(_REAL)
+    SUITES["real-clicks"] = lambda folder: clicks.real_logs(_REAL)
     SUITES["spread"] = lambda folder: promise.spread(_REAL)
     SUITES["goals"] = lambda folder: goals.run(_REAL)
     SUITES["advice"] = lambda folder: advice.run(_REAL)

@@ -48,14 +48,18 @@ def generated_log(labels, listeners, lists, seed, gap=0.0, first=0, day=None):
     )
 
 
-def write_large(folder):
+def write_large(folder, clicks=False):
     labels = generated((1000, 100_000, 10_000)).labels_table()
     pyarrow.csv.write_csv(labels, folder / "labels.csv", pyarrow.csv.WriteOptions(quoting_style="none"))
     (folder / "log").mkdir()
     for part in range(14):
         lists = 10_000_000 // 14 + (part < 10_000_000 % 14)
         log = generated_log(labels.to_pandas(), 10**6, lists, SEED + part, 0.03, part * 10**6, part // 2)
-        pyarrow.parquet.write_table(pa.table(log.drop(columns="clicked")), folder / f"log/{part}.parquet")
+        if clicks:
+            log["score"] = (np.random.default_rng(part).random(len(log)) - log["rank"]).astype(np.float32)
+        pyarrow.parquet.write_table(
+            pa.table(log if clicks else log.drop(columns="clicked")), folder / f"log/{part}.parquet"
+        )
 
 
 def large(folder):

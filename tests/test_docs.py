@@ -36,7 +36,9 @@ def inputs(small, files, cli, monkeypatch):
     recs = pd.read_csv("recs.csv")
     surfaces = {"home": recs, "radio": recs.assign(model_score=50 * recs.model_score)}
     pd.concat(surfaces, names=["surface"]).reset_index("surface").to_csv("candidates.csv", index=False)
-    generated_log(labels, 300, 900, seed=0).to_csv("log.csv", index=False)
+    (log := generated_log(labels, 300, 900, seed=0)).to_csv("log.csv", index=False)
+    arms = (log["user"] % 2).map({0: "control", 1: "new"})
+    log.assign(arm=arms, seconds=100 * log["clicked"]).to_csv("test-log.csv", index=False)
     pd.DataFrame({"user": range(300), "country": ["SE", "US"] * 150}).to_csv("listeners.csv", index=False)
 
 

@@ -31,6 +31,7 @@ FUNCTIONS = {
 # What Python may give, where that is more than the settings hold.
 _GIVEN = {
     "Texts": "OneOrMore[str]",
+    "TextsOrPaths": "OneOrMore[FilePath]",
     "Names": "OneOrMore[str]",
     "Specs": "OneOrMore[NamedSpec]",
     "LabelInputs": "OneOrMore[LabelInput]",

@@ -3,7 +3,7 @@ from math import log2
 import numpy as np
 import pytest
 
-from fairloop.core.attention import LOG_ATTENTION, Attention
+from fairloop.core.attention import LOG_ATTENTION, Curve
 from fairloop.exposure import exposure, exposure_by_row
 from tests.helpers import audit, value
 
@@ -16,7 +16,7 @@ def test_exposure_worked_by_hand():
 
 
 def test_the_attention_weighs_every_exposure_and_leaves_ndcg_its_own_discount(monkeypatch):
-    monkeypatch.setattr(Attention, "weights", lambda attention, length: np.ones(length))
+    monkeypatch.setattr(Curve, "weights", lambda attention, length: np.ones(length))
     result = audit({"a": "M1 M2 F1"}, test={"a": "F1"}, frontier=True)
     assert value(result, "exposure", "female", 3) == pytest.approx(1 / 3)
     assert result.artist_exposure.value.tolist() == pytest.approx([1 / 3] * 3)

@@ -45,7 +45,7 @@ def test_women_appear_by_themselves_with_their_share_of_all_and_its_bounds():
 def test_a_change_within_the_noise_is_called_that():
     lists, test = crowd("M1 F1"), crowd("M1", "F1", "F1", "M1", "M1")
     assert "is within the noise" in audit(lists, test=test, strategy="move-first").summary
-    assert "It costs 36.9% of accuracy" in audit(lists, test=crowd("M1"), strategy="move-first").summary
+    assert "It costs 36.9% of held-out accuracy" in audit(lists, test=crowd("M1"), strategy="move-first").summary
 
 
 def test_a_strategy_that_lowers_the_share_is_not_sold_as_a_gain():
@@ -173,5 +173,5 @@ def test_a_ramp_that_was_cut_short_says_how_far_it_got(withdrawn, small):
 def test_accuracy_that_starts_at_zero_is_measured(case):
     case("zero-baseline")
     result = fairloop.audit(recs="recs.csv", test="test.csv", labels="labels.csv", strategy="move-first", shown=1)
-    assert "Accuracy (nDCG) goes from 0 to 1." in result.summary
+    assert "Held-out accuracy (nDCG) goes from 0 to 1." in result.summary
     assert "from 0 to 0." in audit(crowd("M1 F1"), test=crowd("F2"), strategy="move-first").summary

@@ -60,6 +60,7 @@ def audit(
     goal: OneOrMore[str] | None = None,
     sampled: Input | None = None,
     listeners: Input | None = None,
+    attention: OneOrMore[FilePath] | None = None,
     max_per_artist: int | None = None,
     scores: Literal["score", "rank"] | None = None,
     model: OneOrMore[NamedSpec] | None = None,
@@ -83,6 +84,9 @@ def audit(
     frozen: bool | None = None,
     recs: OneOrMore[ListInput] | None = None,
     policy: FilePath | SavedPolicy | None = None,
+    arm: str | None = None,
+    outcome: OneOrMore[str] | None = None,
+    arm_shares: str | None = None,
 ) -> Result:
     """Measure who gets the exposure, and what each strategy would reach and cost.
 
@@ -141,6 +145,8 @@ def audit(
         sampled: A label sample that has been filled in. The exposure is then estimated for all artists, labelled or
             not, and goals go by that.
         listeners: A table of user and any columns about the listeners, for goals and breakdowns.
+        attention: The weight of each place: log, flat, decay:0.8, or the folder of an audit with `clicks`; for one
+            surface as radio=flat; or a list of them. By default log, or that of a policy.
         max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
             too.
         scores: What target and spread add their offsets to: the scores, where there are any, or the rank weights.
@@ -170,5 +176,9 @@ def audit(
         frozen: Apply the policy's offsets as they are stored, even where they miss its goal.
         recs: Lists from your own recommender; or a list of them. PLAYS is then the listeners' history.
         policy: A saved policy to compare with none, in place of the default strategies.
+        arm: Read an online test: the column of the log or of `listeners` that names the arms, and its control, as
+            variant=control.
+        outcome: A column of the log to compare between the arms, such as seconds or skipped; or a list of them.
+        arm_shares: The shares of the listeners that the arms should have got, as control=0.9,new=0.1.
     """
     return execute(AuditSettings, plays, given(AuditSettings, locals()), output, progress)

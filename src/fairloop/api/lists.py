@@ -49,6 +49,7 @@ def recommend(
     goal: OneOrMore[str] | None = None,
     sampled: Input | None = None,
     listeners: Input | None = None,
+    attention: OneOrMore[FilePath] | None = None,
     max_per_artist: int | None = None,
     scores: Literal["score", "rank"] | None = None,
     strategy: Spec | None = None,
@@ -106,6 +107,8 @@ def recommend(
         sampled: A label sample that has been filled in. The exposure is then estimated for all artists, labelled or
             not, and goals go by that.
         listeners: A table of user and any columns about the listeners, for goals and breakdowns.
+        attention: The weight of each place: log, flat, decay:0.8, or the folder of an audit with `clicks`; for one
+            surface as radio=flat; or a list of them. By default log, or that of a policy.
         max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
             too.
         scores: What target and spread add their offsets to: the scores, where there are any, or the rank weights.
@@ -172,6 +175,7 @@ def rerank(
     goal: OneOrMore[str] | None = None,
     sampled: Input | None = None,
     listeners: Input | None = None,
+    attention: OneOrMore[FilePath] | None = None,
     max_per_artist: int | None = None,
     scores: Literal["score", "rank"] | None = None,
     strategy: Spec | None = None,
@@ -223,6 +227,8 @@ def rerank(
         sampled: A label sample that has been filled in. The exposure is then estimated for all artists, labelled or
             not, and goals go by that.
         listeners: A table of user and any columns about the listeners, for goals and breakdowns.
+        attention: The weight of each place: log, flat, decay:0.8, or the folder of an audit with `clicks`; for one
+            surface as radio=flat; or a list of them. By default log, or that of a policy.
         max_per_artist: Drop an artist's further tracks from every list's candidates, before any strategy and under none
             too.
         scores: What target and spread add their offsets to: the scores, where there are any, or the rank weights.

@@ -36,7 +36,7 @@ from fairloop.study.aims import Aims, with_attributes, with_label_sample
 from fairloop.study.cluster import open_runner
 from fairloop.study.columns import Columns
 from fairloop.study.pipeline import Applied
-from fairloop.study.plan import check_fit, columns_to_read, require_labelled_items
+from fairloop.study.plan import check_fit, check_surfaces, columns_to_read, require_labelled_items
 from fairloop.study.scenario import Scenario
 from fairloop.study.serve import serve
 
@@ -69,6 +69,10 @@ def write_lists(
     progress: Progress,
 ) -> Ranked:
     require_labels(settings)
+    if isinstance(settings, RerankSettings) and settings.policy is not None and settings.attention:
+        raise FairloopError(
+            "A policy keeps the attention that it was fitted with. Leave --attention out, or fit again."
+        )
     [strategy] = scenario.strategies.values()
     own_goals = [goal.text for goal in strategy.aim.goals] if strategy.aim else []
     only_judged = [goal for goal in read_goals(settings.goal) if goal.text not in own_goals]
@@ -97,6 +101,7 @@ def write_lists(
         check_fit(scenario, data, settings.threads, remote=False)
         columns, data = Columns.of(settings, data, names, False, runner)
         aims = Aims.of(scenario.aims, scenario.aim, data, next(iter(data.lists), ""), columns, settings.same, runner)
+        check_surfaces(scenario, [aims])
         data = data.noting(aims.notes)
         unfit = _only_shown_places(strategy, data, settings.shown)
         if unfit and (settings.save_policy or settings.save_offsets):
@@ -109,7 +114,11 @@ def write_lists(
         unfit = " ".join(
             [*unmet_notes(applied.outcome), "Loosen the goal, narrow it with `on`, or offer more candidates."]
         )
-    policy = SavedPolicy.of(strategy, applied.rule, settings, data, unfit) if strategy.can_be_saved else None
+    policy = (
+        SavedPolicy.of(strategy, applied.rule, settings, scenario.listing.attention, data, unfit)
+        if strategy.can_be_saved
+        else None
+    )
     if policy and (settings.save_policy or settings.save_offsets):
         _save(policy, settings, data, f" The lists are in {output}." * bool(output))
     stages = {"shown": applied.rows, "organic": applied.organic_rows}

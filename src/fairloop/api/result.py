@@ -56,6 +56,21 @@ class Result:
         return self.run.tables["bands"]
 
     @property
+    def attention(self) -> pd.DataFrame:
+        """With `clicks`, the weight of each place on each surface, as the log shows it."""
+        return self.run.tables["attention"]
+
+    @property
+    def artist_clicks(self) -> pd.DataFrame:
+        """With a learned `attention`, each artist's expected clicks in a list, and their change under each strategy."""
+        return self.run.tables["artist-clicks"]
+
+    @property
+    def arms(self) -> pd.DataFrame:
+        """Each arm of an online test against its control."""
+        return self.run.tables["arms"]
+
+    @property
     def frontier(self) -> pd.DataFrame:
         return self.run.tables["frontier"]
 

@@ -23,6 +23,7 @@ from fairloop.study.cluster import open_runner
 from fairloop.study.describe import describe_run
 from fairloop.study.driver import Driver
 from fairloop.study.grid import grid
+from fairloop.study.log import read_log
 from fairloop.study.plan import Plan, columns_to_read
 from fairloop.study.results import write_results
 from fairloop.study.scenario import Scenario
@@ -63,7 +64,7 @@ def execute(
         reading = time.perf_counter() - started
         driver = Driver(plan.with_taste(progress), folder, runner, progress, export)
         driver.run()
-        record = write_results(driver, record)
+        record = write_results(driver, record, read_log(plan, bool(settings.reading.clicks), runner))
         record.timings |= {"reading": round(reading, 3), "total": round(time.perf_counter() - started, 3)}
         run = Run.of(record, folder.files.staged)
         record.study = conclude(run, folder) if conclude else None

@@ -124,6 +124,7 @@ def reproduce(
     goal: OneOrMore[str] | None = None,
     sampled: Input | None = None,
     listeners: Input | None = None,
+    attention: OneOrMore[FilePath] | None = None,
     max_per_artist: int | None = None,
     scores: Literal["score", "rank"] | None = None,
     model: OneOrMore[NamedSpec] | None = None,

@@ -94,7 +94,7 @@ def _notices() -> Iterator[None]:
 
 
 def show_result(result: Result) -> None:
-    from fairloop.report import glossary, overview
+    from fairloop.report import clicks, glossary, overview
     from fairloop.report.answers import Answers, headed
     from fairloop.report.page_tables import requirement_line
     from fairloop.report.requirements import judged
@@ -114,6 +114,14 @@ def show_result(result: Result) -> None:
             Console().print(_text(f"Does it last{other.under_model}?", "bold"), _text(lasts), soft_wrap=True)
     for line in overview.group_lines(results):
         say(line)
+    for line in clicks.lessons(results):
+        say(line)
+    if arms := overview.arms(results):
+        in_words = (
+            [*row[0], *(f"{text} ({small})" if small else text for text, small in row[1:])] for row in arms.rows
+        )
+        show_table([arms.header[0], "Measure", *arms.header[1:]], in_words, 2)
+        say(glossary.ARMS)
     if goals := overview.goals(answers):
         named_goals = ([*row[0], *(" ".join(filter(None, cell)) for cell in row[1:])] for row in goals.rows)
         show_table([goals.header[0], "Where", *goals.header[1:]], named_goals, 2)
@@ -132,7 +140,12 @@ def show_result(result: Result) -> None:
     for strategy in results.strategies[1:]:
         if (notes := strategy_notes(results, strategy)) and (answers.pick.verdict != "met" or strategy == "policy"):
             say(f"{strategy}: {' '.join(notes)}")
-    for note in *[glossary.ACCURACY] * bool(results.get("ndcg")), *record.data.notes, *reading_notes(record.inputs):
+    terms = {"ndcg": glossary.ACCURACY, "expected_clicks": glossary.CLICKS}
+    for note in (
+        *(terms[metric] for metric in terms if results.get(metric)),
+        *record.data.notes,
+        *reading_notes(record.inputs),
+    ):
         say(note)
     for one in judged(result.run):
         say(requirement_line(one), "" if one.met else "bold")

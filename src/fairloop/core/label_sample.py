@@ -39,8 +39,9 @@ class LabelSample:
     def of_lists(self, items: np.ndarray, weights: np.ndarray) -> csr_matrix:
         """The exposure of lists by entries. `items` are those in the shown places."""
         lists, places = np.nonzero(items >= 0)
+        weights = np.broadcast_to(weights, (len(items), weights.shape[1]))
         return csr_matrix(
-            (weights[places], (lists, self.entry_of_item[items[lists, places]])), (len(items), self.entries)
+            (weights[lists, places], (lists, self.entry_of_item[items[lists, places]])), (len(items), self.entries)
         )
 
 

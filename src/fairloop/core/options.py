@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import wraps
+from os import PathLike, fspath
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, PositiveInt, ValidationError
@@ -41,6 +42,10 @@ else:
     ]
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(as_tuple)]
+TextsOrPaths = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda given: tuple(fspath(one) if isinstance(one, PathLike) else one for one in as_tuple(given))),
+]
 Names = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
 Cutoffs = Annotated[tuple[PositiveInt, ...], BeforeValidator(split_commas)]
 Specs = Annotated[tuple[NamedSpec, ...], BeforeValidator(as_tuple)]

@@ -85,6 +85,8 @@ class CatalogueOptions(Options):
 class ReadOptions(CatalogueOptions, ListOptions, PlayOptions, TableOptions, GroupOptions, LabelOptions):
     """All that the readers go by. A command offers only the parts for the inputs that it takes."""
 
+    outcome: Texts = ()
+
 
 class FilterOptions(Options):
     min_item_users: int = Field(5, ge=0)

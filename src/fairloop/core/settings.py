@@ -21,6 +21,7 @@ from fairloop.core.options import (
     Spec,
     Specs,
     Texts,
+    TextsOrPaths,
     Varied,
     as_tuple,
     checked,
@@ -116,6 +117,9 @@ class RerankingOptions(Options):
     goals go by that."""
     listeners: Input | None = None
     """A table of user and any columns about the listeners, for goals and breakdowns."""
+    attention: TextsOrPaths = ()
+    """The weight of each place: log, flat, decay:0.8, or the folder of an audit with --clicks; for one surface as
+    radio=flat; may be repeated. By default log, or that of a policy."""
     max_per_artist: int | None = Field(None, ge=1)
     """Drop an artist's further tracks from every list's candidates, before any strategy and under none too."""
     scores: Literal["score", "rank"] = "score"
@@ -171,6 +175,13 @@ class AuditSettings(FrozenOption, ListOptions, RunSettings):
     """Lists from your own recommender; may be repeated. PLAYS is then the listeners' history."""
     policy: PolicyInput | None = None
     """A saved policy to compare with none, in place of the default strategies."""
+    arm: str | None = None
+    """Read an online test: the column of the log or of --listeners that names the arms, and its control, as
+    variant=control."""
+    outcome: Texts = ()
+    """A column of the log to compare between the arms, such as seconds or skipped; may be repeated."""
+    arm_shares: str | None = None
+    """The shares of the listeners that the arms should have got, as control=0.9,new=0.1."""
 
 
 class SimulateSettings(RunSettings):
@@ -278,6 +289,8 @@ def settle[S: Settings](kind: type[S], given: Mapping[str, Any]) -> S:
         defaults["strategy"] = ("target", "spread") if issubclass(kind, RunSettings) else "target"
         if "policy" in chosen:
             del defaults["strategy"]
+    if chosen.get("arm"):  # its lists have been shown, and there is nothing left to re-rank
+        defaults |= {"strategy": (), "frontier": False}
     return checked(kind, {**{name: defaults[name] for name in defaults if name in kind.model_fields}, **chosen})
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import SURFACE
-from fairloop.formats.columns import USUAL_NAMES, Listed, named_columns, plain
+from fairloop.formats.columns import CARRIED, USUAL_NAMES, Listed, named_columns, plain
 from fairloop.formats.table import Table
 from fairloop.formats.values import Notation
 from fairloop.formats.write import LIST_COLUMNS
@@ -56,6 +56,8 @@ class ListColumns:
         others = _others(table, item, [field[1:] for field in ids]) if carry else {}
         carried = dict(zip(others, table.also_carry(list(others.values())), strict=True))
         named_as_rank = plain(table.columns.get("rank", "rank")) in USUAL_NAMES["rank"].split()
+        outcomes = [_column(table, "--outcome", name) for name in options.outcome]
+        carried |= dict(zip(map(output_name, outcomes), table.also_read(outcomes), strict=True))
         return cls(
             tuple(ids),
             tuple(field for field in constant if field not in ids),
@@ -67,6 +69,11 @@ class ListColumns:
             surface,
             options.ranks == "order" and named_columns(options).get("score") == "" and not named_as_rank,
         )
+
+    @property
+    def outcomes(self) -> list[str]:
+        """Those of the carried fields that are read as numbers."""
+        return [field for field in self.carried.values() if not field.startswith(CARRIED)]
 
     @property
     def of_lists(self) -> tuple[str, ...]:

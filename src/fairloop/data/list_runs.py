@@ -105,6 +105,8 @@ class RunSorter:
                 batch.refuse(unsound, "score", "is not a finite number")
         if self.columns.clicks:
             values["clicks"] = clicks(batch, self.columns.clicks, self.table.notation)
+        outcomes = {field: pa.array(clicks(batch, field, self.table.notation)) for field in self.columns.outcomes}
+        batch.columns |= outcomes
         # Such rows stay until their list is whole, or they would look like gaps in its ranks.
         values["item"] = np.where(padded | masked, END, items) if padded.any() or masked.any() else items
         runs = [self._save(batch, model, rows, values, item_ids) for model, rows in _by_model(batch) if len(batch)]

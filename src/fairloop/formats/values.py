@@ -317,6 +317,6 @@ def clicks(batch: Batch, name: str, notation: Notation) -> np.ndarray:
         column = pc.if_else(pc.is_in(word, pa.array(["false", "f", "no", "n"])), "0", column)
     values = np.where(blank(column), 0, numbers(replace(batch, columns={name: column}), name, notation, whole=True))
     batch.stop_at(
-        ~((values >= 0) & (values < _MOST_PLAYS)), name, "is no count of clicks", "Give 0 or more, true or false."
+        ~((values >= 0) & (values < _MOST_PLAYS)), name, "is no count or amount", "Give 0 or more, true or false."
     )
     return values.astype(np.float32)

@@ -50,6 +50,12 @@ def artist_exposure(tally: Tally) -> np.ndarray:
     return credits.T @ (tally.exposure() / np.maximum(1, credits.getnnz(axis=1))) / (tally.exposure().sum() or 1)
 
 
+def artist_clicks(tally: Tally) -> np.ndarray:
+    """Artists by a click model's fits: the clicks that each would get in a list, shared as their exposure is."""
+    credits = tally.gauge.catalogue.credits
+    return credits.T @ (tally.expected_of_items() / np.maximum(1, credits.getnnz(axis=1))[:, None])
+
+
 def movers(after: np.ndarray, before: np.ndarray, catalogue: Catalogue) -> Iterator[Mover]:
     """The artists who gain and lose most."""
     change, artists = np.round(after - before, 12), catalogue.artists

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairloop.clicks.forecast import model_noise
 from fairloop.core.groups import ALL
 from fairloop.core.privacy import least_listeners
 from fairloop.metrics.definitions import METRICS
@@ -14,7 +15,7 @@ from fairloop.metrics.tally import Fractions, Measure
 from fairloop.moments import Moments, Z, difference, ratio, relative_difference
 
 Pair = tuple[np.ndarray, np.ndarray]
-_POWER = 0.8416212335729143  # the normal quantile of 80%
+POWER = 0.8416212335729143  # the normal quantile of 80%
 
 
 class Change(NamedTuple):
@@ -95,4 +96,18 @@ def _arm_size(moments: Moments, change: float, listeners: int) -> float | None:
     """
     variance = sum((moments.of_values(two).estimate()[1] / Z) ** 2 for two in (slice(2), slice(2, 4)))
     variance *= max(listeners, int(moments.listeners))
-    return finite(np.maximum(2, np.ceil((Z + _POWER) ** 2 * variance / change**2))) if change else None
+    return finite(np.maximum(2, np.ceil((Z + POWER) ** 2 * variance / change**2))) if change else None
+
+
+def with_model_noise(change: Change, by_fit: np.ndarray, variation: float) -> Change:
+    """A change of `expected_clicks`, from that change under each of the click model's fits.
+
+    A test would count real clicks, which differ far more among listeners than their forecasts: by that `variation`.
+    """
+    half = np.hypot(0 if change.high is None else change.high - change.change, model_noise(by_fit))
+    size = (
+        np.ceil(2 * (Z + POWER) ** 2 * variation / change.relative**2)
+        if change.relative and change.group == ALL
+        else None
+    )
+    return change._replace(low=finite(change.change - half), high=finite(change.change + half), arm_size=size)

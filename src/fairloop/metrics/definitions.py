@@ -92,6 +92,14 @@ def awrf(lists: ListSums) -> Values:
     return (1 - entropy((share + 0.5) / 2) + (entropy(share) + 1) / 2) * _flag(labelled), _flag(labelled)
 
 
+def outside_log(lists: ListSums) -> Values:
+    """A list on a surface that the log did not have is wholly outside it."""
+    places = lists.expected.outside.shape[1]
+    weights = lists.listeners.weights[:, :places] * (lists.items[:, :places] >= 0)
+    outside = lists.expected.outside | ~lists.expected.known[:, None]
+    return (weights * outside).sum(axis=1)[None, None], weights.sum(axis=1)[None, None]
+
+
 def discovered(lists: ListSums) -> Values:
     """The share of a listener's held-out items that they have heard in the simulation."""
     assert lists.listeners.found is not None
@@ -168,6 +176,21 @@ METRICS = {
         ("clicks",),
         bounds=_POSITIVE,
         own_bottoms=True,
+    ),
+    "expected_clicks": Metric(
+        lambda lists: (lists.expected_clicks, lists.listeners.listed * lists.expected.known),
+        "The clicks that a list would get in its shown places, as a model of an earlier log forecasts them.",
+        "both",
+        ("forecast",),
+        False,
+        _POSITIVE,
+    ),
+    "outside_log": Metric(
+        outside_log,
+        "The share of the attention that goes to scores or places which that log has not seen.",
+        "all",
+        ("forecast",),
+        False,
     ),
     "first_position": Metric(
         first_position, "The place of the group's first item, from 0; k + 1 if there is none.", "each", bounds=_POSITIVE

@@ -1,4 +1,7 @@
-"""One pass over the lists, gathering the sums that all metrics are made of."""
+"""One pass over the lists, gathering the sums that all metrics are made of.
+
+`scores` and `weights` have a row for each list, or one for all.
+"""
 
 from functools import partial
 
@@ -22,11 +25,15 @@ def own_scores(
     """
     for row in range(len(candidates)):
         scored, end = np.uint64(min(row, len(scores) - 1)), _end(candidates, row, length)
+        weighed = np.uint64(min(row, len(weights) - 1))
         best, start, weight, score = np.float64(scores[scored, 0]), 0, 0.0, 0.0
         for cut in range(len(cutoffs)):
             for place in range(np.uint64(start), np.uint64(min(cutoffs[cut], end))):
                 if candidates[row, place] >= 0:
-                    weight, score = weight + weights[place], score + weights[place] * (scores[scored, place] - best)
+                    weight, score = (
+                        weight + weights[weighed, place],
+                        score + weights[weighed, place] * (scores[scored, place] - best),
+                    )
             start = cutoffs[cut]
             own[row, cut, 0], own[row, cut, 1], own[row, cut, 2] = weight, score, scores[scored, max(0, end - 1)] - best
 
@@ -82,7 +89,7 @@ def scan(
         _mark(held_rows, held, row, _HELD, marks)
         _mark(heard_rows, heard, row, _HEARD, marks)
         end, scored = _end(candidates, row, min(cutoffs[-1], order.shape[1])), np.uint64(min(row, len(scores) - 1))
-        best = np.float64(scores[scored, 0])
+        best, weighed = np.float64(scores[scored, 0]), np.uint64(min(row, len(weights) - 1))
         for part in range(len(members)):
             table = np.int64(members.ctypes.data) + part * members.strides[0]
             count = weight = plays = found = gain = lead = splat_doubles(0.0)
@@ -90,7 +97,7 @@ def scan(
             for cut in range(len(cutoffs)):
                 stop, k = min(cutoffs[cut], end), cutoffs[cut]
                 for place in range(np.uint64(start), np.uint64(stop)):  # unsigned: no check for wrapping around
-                    column, w = np.uint32(order[row, place]), weights[place]
+                    column, w = np.uint32(order[row, place]), weights[weighed, place]
                     items[row, place] = candidates[row, column]
                     if items[row, place] < 0:
                         continue
@@ -186,7 +193,7 @@ def price(
     bits, lanes = _BITS.copy(), np.empty(DOUBLE_LANES)
     for row in range(len(marks)):
         scored, end = np.uint64(min(row, len(scores) - 1)), orders.shape[2]
-        best = np.float64(scores[scored, 0])
+        best, weighed = np.float64(scores[scored, 0]), np.uint64(min(row, len(weights) - 1))
         for number in range(len(orders)):
             weight, gain, score, furthest = splat_doubles(0.0), 0.0, 0.0, np.uint32(0)
             for place in range(end):
@@ -194,10 +201,15 @@ def price(
                 mark = marks[row, column]
                 if mark:
                     weight = add_times(
-                        weight, load_doubles(np.int64(bits.ctypes.data) + LINE * np.int64(mark)), weights[place]
+                        weight,
+                        load_doubles(np.int64(bits.ctypes.data) + LINE * np.int64(mark)),
+                        weights[weighed, place],
                     )
                     gain += discount[place] * (mark >> 3)
-                    score, furthest = score + weights[place] * (scores[scored, column] - best), max(furthest, column)
+                    score, furthest = (
+                        score + weights[weighed, place] * (scores[scored, column] - best),
+                        max(furthest, column),
+                    )
             store_doubles(np.int64(lanes.ctypes.data), weight)
             lanes[3] = gain
             lanes[4] = _given_up(own, row, cut, score, scores[scored, furthest] - best)
@@ -214,13 +226,23 @@ def count_items(
         first, stop = np.uint64(cutoffs[band - 1] if band else 0), np.uint64(min(cutoffs[band], items.shape[1]))
         of_items, counted = sums[band], np.uint64(len(places))
         for row in range(len(items)):
+            weighed = np.uint64(min(row, len(weights) - 1))
             for place in range(first, stop):
                 if items[row, place] >= 0:
                     item = np.uint32(items[row, place])
                     of_items[item, 0] += 1
-                    of_items[item, 1] += weights[place]
+                    of_items[item, 1] += weights[weighed, place]
                     if place < counted:
                         places[place, np.uint16(codes[item])] += 1
+
+
+@kernel
+def add_to_items(items: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    """`values` is lists by places by some axis, and `sums` items by that axis."""
+    for row in range(len(values)):
+        for place in range(values.shape[1]):
+            for last in range(values.shape[2] if items[row, place] >= 0 else 0):
+                sums[items[row, place], last] += values[row, place, last]
 
 
 @kernel

@@ -31,14 +31,14 @@ class Prices:
         count, cut = len(block.items), gauge.cutoffs.index(gauge.shown)
         stacked, sums = np.stack([*orders, as_listed[:, : gauge.shown]]), np.empty((len(orders) + 1, 5, count + 8))
         kernels.price(
-            block.scores_or_weights, listeners.own_scores, cut, marks, stacked, gauge.weights, gauge.discount, sums
+            block.scores_or_weights, listeners.own_scores, cut, marks, stacked, listeners.weights, gauge.discount, sums
         )
         sums = sums[..., :count]  # as in ListSums
         totals, ndcg = sums[:-1].sum(axis=2).T, None
         if groups.has_fractions:  # the marks take a band as a whole
             labels = np.where(block.items >= 0, groups.label_codes[block.items], np.int16(-1))
             shown = (np.take_along_axis(labels, order, 1) for order in orders)
-            by_label = np.array([exposure(own, gauge.weights, len(groups.labels)) for own in shown])
+            by_label = np.array([exposure(own, listeners.weights, len(groups.labels)) for own in shown])
             totals[2] = by_label @ groups.shares @ groups.promoted
         if block.held_out is not None:
             gains = block.index.by_listener(sums[:, 3] * listeners.ideal[cut, ALL_COLUMN])

@@ -12,17 +12,29 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fairloop.core.attention import LOG_ATTENTION, Attention, log_discount
+from fairloop.clicks.forecast import Expected, Forecaster
+from fairloop.core.attention import PlaceWeights, log_discount
 from fairloop.core.block import END, Block
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import ALL, PROMOTED, Groups
+from fairloop.exposure import exposure_by_row
 from fairloop.metrics import kernels
 from fairloop.metrics.kernels import inverse
 from fairloop.simd import DOUBLE_LANES
 
 PROMOTED_COLUMN, ALL_COLUMN, LABELLED_COLUMN = -3, -2, -1
 LEADS = "female", PROMOTED
-SEGMENTED = "exposure", "exposure_gap", "ndcg", "score_loss", "changed", "click_share", "click_rate", "missing"
+SEGMENTED = (
+    "exposure",
+    "exposure_gap",
+    "ndcg",
+    "score_loss",
+    "changed",
+    "click_share",
+    "click_rate",
+    "expected_clicks",
+    "missing",
+)
 _SEGMENTED_GROUPS = 8
 
 
@@ -38,10 +50,18 @@ class Gauge:
     plays_per_listen: int = 0
     only: tuple[str, ...] | None = None  # measure these metrics alone
     own: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    paired: tuple[str, ...] = ("ndcg", "precision", "score_loss", "discovered", "exposure")  # kept by listener
+    paired: tuple[str, ...] = (
+        "ndcg",
+        "precision",
+        "score_loss",
+        "discovered",
+        "exposure",
+        "expected_clicks",
+    )  # kept by listener
     segmented: bool = False  # also keep what segments need
     keep_listeners: bool = False  # of every metric, for --export
-    attention: Attention = LOG_ATTENTION
+    attention: PlaceWeights = field(default_factory=PlaceWeights)
+    forecaster: Forecaster | None = None  # of clicks
 
     @property
     def groups(self) -> Groups:
@@ -98,10 +118,6 @@ class Gauge:
         return np.array(self.cutoffs, float)[:, None, None]
 
     @cached_property
-    def weights(self) -> np.ndarray:
-        return self.attention.weights(self.cutoffs[-1])
-
-    @cached_property
     def discount(self) -> np.ndarray:
         """Of nDCG."""
         return log_discount(self.cutoffs[-1])
@@ -117,6 +133,7 @@ class ListenerSums:
     def __init__(self, block: Block, gauge: Gauge) -> None:
         self.block, self.gauge = block, gauge
         self.listed = (block.items[None, None, :, 0] != END).astype(float)
+        self.weights = gauge.attention.of_lists(block.cells, gauge.cutoffs[-1])
         self.remaining = self.found = None
         if block.held_out is not None:
             self.remaining = block.held_out
@@ -196,7 +213,7 @@ class ListenerSums:
     def own_scores(self) -> np.ndarray:
         block, cutoffs = self.block, np.array(self.gauge.cutoffs)
         own = np.empty((len(block.items), len(cutoffs), 3))
-        kernels.own_scores(block.items, block.scores_or_weights, block.length, cutoffs, self.gauge.weights, own)
+        kernels.own_scores(block.items, block.scores_or_weights, block.length, cutoffs, self.weights, own)
         return own
 
     @cached_property
@@ -222,7 +239,7 @@ class ListSums:
             listeners.own_scores,
             order,
             np.array(gauge.cutoffs),
-            gauge.weights,
+            listeners.weights,
             gauge.discount,
         )
 
@@ -250,6 +267,28 @@ class ListSums:
         cells = np.searchsorted(gauge.cutoffs, places, "right"), labels, lists
         by_band = np.bincount(np.ravel_multi_index(cells, shape), block.clicks[lists, places], np.prod(shape))
         return gauge.shares_of_labels @ by_band.reshape(shape).cumsum(axis=0)
+
+    @cached_property
+    def expected(self) -> Expected:
+        """In the shown places."""
+        block, gauge = self.listeners.block, self.gauge
+        assert gauge.forecaster and block.scores is not None
+        items = self.items[:, : gauge.shown]
+        return gauge.forecaster.expected(
+            items, np.take_along_axis(block.scores, self.order[:, : gauge.shown], 1), block.scores[:, 0], block.cells
+        )
+
+    @cached_property
+    def expected_clicks(self) -> np.ndarray:
+        gauge, items = self.gauge, self.items[:, : self.gauge.shown]
+        labels, lists = (
+            np.where(items >= 0, gauge.groups.label_codes[items], np.int16(-1)),
+            np.arange(len(items), dtype=np.int32),
+        )
+        by_label = exposure_by_row(
+            labels, self.expected.clicks[..., 0].astype(float), len(gauge.groups.labels), lists, len(lists)
+        )
+        return (gauge.shares_of_labels @ by_label.T)[None]
 
     @cached_property
     def hit_rate(self) -> np.ndarray:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix, vstack
 
+from fairloop.clicks.forecast import model_noise
+from fairloop.clicks.model import FOLDS
 from fairloop.core.block import END, ListIndex
 from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
@@ -103,12 +105,14 @@ class Measured:
 
     moments: dict[str, Moments]
     items: np.ndarray
+    weights: np.ndarray  # of their places
     listeners: np.ndarray
     paired: dict[str, Kept]  # by listener
     exported: dict[Measure, np.ndarray]  # each listener's value
     entries: csr_matrix | None  # the exposure of lists by the entries of a label sample, where segments need it
     listener_of_list: np.ndarray
     reaching: np.ndarray  # for each of the first places, how many listeners have a list that reaches it
+    expected: np.ndarray | None = None  # the clicks of lists by shown places by a click model's fits
 
 
 def _own_metric(name: str, gauge: Gauge) -> Metric:
@@ -142,15 +146,24 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
     """Also gives what it kept, by list. Clicks are known only for the lists `as_given`."""
     gauge, block, sums = listeners.gauge, listeners.block, ListSums(listeners, order)
     sample, distinct = gauge.catalogue.sample if gauge.segmented else None, block.index.distinct
-    entries = sample.of_lists(sums.items[:, : gauge.shown], gauge.weights) if sample else None
+    entries = sample.of_lists(sums.items[:, : gauge.shown], listeners.weights) if sample else None
     measured = Measured(
-        {}, sums.items, distinct, {}, {}, entries, block.index.listener_of_list, _reaching(sums.items, block.index)
+        {},
+        sums.items,
+        listeners.weights,
+        distinct,
+        {},
+        {},
+        entries,
+        block.index.listener_of_list,
+        _reaching(sums.items, block.index),
     )
     by_list = {}
     inputs = {"history": block.played, "held_out": block.held_out, "heard": block.heard}
     known = {
         name for name, given in (inputs | {"clicks": block.clicks if as_given else None}).items() if given is not None
     }
+    known |= {"forecast"} if gauge.forecaster and block.scores is not None else set()
     for name, metric in _metrics(gauge).items():
         if not known.issuperset(metric.needs):
             continue
@@ -159,6 +172,7 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
         measured.moments[name] = Moments.of(values)
         if name in gauge.paired or (gauge.segmented and name in SEGMENTED):
             wanted = gauge.paired_groups if metric.groups == "each" or metric.own_bottoms else (ALL,)
+            wanted = (*gauge.paired_groups, ALL) if name == "expected_clicks" else wanted
             by_list[name] = kept = _kept(metric, of_lists, gauge, wanted)
             measured.paired[name] = kept if values[0] is of_lists[0] else _kept(metric, values, gauge, wanted)
         if gauge.keep_listeners and len(values) == 2:
@@ -166,8 +180,10 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
             measured.exported.update(
                 {key: top / np.where(bottom, bottom, np.nan) for key, (top, bottom) in every.items()}
             )
+    if "expected_clicks" in measured.moments:
+        measured = replace(measured, expected=sums.expected.clicks)
     if gauge.segmented:
-        by_list["missing"] = missing = _missing_by_list(sums.items[:, : gauge.shown], gauge)
+        by_list["missing"] = missing = _missing_by_list(sums.items[:, : gauge.shown], listeners)
         measured.paired["missing"] = missing.mapped(block.index.by_listener)
     return measured, by_list
 
@@ -181,10 +197,10 @@ def _reaching(items: np.ndarray, index: ListIndex) -> np.ndarray:
     return np.cumsum(np.bincount(longest, minlength=_PLACES + 1)[::-1])[::-1][1:]
 
 
-def _missing_by_list(items: np.ndarray, gauge: Gauge) -> Kept:
+def _missing_by_list(items: np.ndarray, listeners: ListenerSums) -> Kept:
     """For segments. For all lists together, `missing` is read off the items' exposure."""
-    states, lists = gauge.missing_states.take(items), np.arange(len(items), dtype=np.int32)
-    known, missing = exposure_by_row(states, gauge.weights, 2, lists, len(lists)).T
+    states, lists = listeners.gauge.missing_states.take(items), np.arange(len(items), dtype=np.int32)
+    known, missing = exposure_by_row(states, listeners.weights, 2, lists, len(lists)).T
     return Kept([ALL], missing[None], (known + missing)[None])
 
 
@@ -213,6 +229,7 @@ class Tally:
         # By band of places and item, the count and the summed w.
         self._items = np.zeros((len(gauge.cutoffs), len(gauge.groups.codes), 2))
         self.places = np.zeros((min(_PLACES, gauge.cutoffs[-1]), len(gauge.groups.labels)), np.int64)
+        self.expected: np.ndarray | None = None  # the clicks of items by a click model's fits
         self.reaching = np.zeros(len(self.places), np.int64)  # for each of those, the listeners whose lists reach it
 
     def add(self, block: Measured) -> None:
@@ -225,7 +242,10 @@ class Tally:
                 self.paired[name] = kept.mapped(lambda values: np.zeros((len(values), self._listeners), np.float32))
             self.paired[name].tops[:, rows], self.paired[name].bottoms[:, rows] = kept.tops, kept.bottoms
         cutoffs = np.array(gauge.cutoffs)
-        kernels.count_items(block.items, cutoffs, gauge.weights, gauge.groups.label_codes, self._items, self.places)
+        kernels.count_items(block.items, cutoffs, block.weights, gauge.groups.label_codes, self._items, self.places)
+        if block.expected is not None:
+            self.expected = np.zeros((len(gauge.groups.codes), 1 + FOLDS)) if self.expected is None else self.expected
+            kernels.add_to_items(block.items, block.expected, self.expected)
         self.reaching += block.reaching[: len(self.reaching)]
         if block.entries is not None:
             self._entries.append(
@@ -238,6 +258,17 @@ class Tally:
             return None
         listeners, rows = zip(*self._entries, strict=True)
         return added_up(vstack(rows, "csr"), np.concatenate(listeners), self._listeners)
+
+    def expected_of_items(self) -> np.ndarray:
+        """Items by a click model's fits: the clicks that each would get in a list, on average."""
+        assert self.expected is not None
+        return self.expected / max(1, self.moments["expected_clicks"].totals[1].max())
+
+    def expected_by_fit(self) -> np.ndarray:
+        """The same for the columns."""
+        labels = self.gauge.groups.label_codes
+        by_label = added_up(csr_matrix(self.expected_of_items()), labels, len(self.gauge.groups.labels))
+        return self.gauge.shares_of_labels @ by_label.toarray()
 
     def counts(self, k: int) -> np.ndarray:
         """How often each item is in a top k."""
@@ -265,6 +296,8 @@ class Tally:
             if name == "bias_disparity" and self.moments["history_share"].listeners.max() < least:
                 continue  # with `share`, it would tell that
             value, half = self.moments[name].estimate(metric.estimator)
+            if name == "expected_clicks":
+                half = np.hypot(half, model_noise(self.expected_by_fit()))
             bounded = [np.clip(part, *metric.bounds).tolist() for part in (value, value - half, value + half)]
             for cut, k, column, group in cells:
                 centre, low, high = (part[cut][column] + 0.0 for part in bounded)

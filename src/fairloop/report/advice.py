@@ -6,7 +6,7 @@ from fairloop.report.glossary import explained
 from fairloop.report.picks import Labelling, Pick
 from fairloop.report.results import Results, capital, give_or_take, percent, points, signed, whole_percent
 
-COST_OF = {"ndcg": "accuracy", "score_loss": "the lists' score"}
+COST_OF = {"expected_clicks": "expected clicks", "ndcg": "held-out accuracy", "score_loss": "the lists' score"}
 
 
 def advice(results: Results, pick: Pick, labelling: Labelling | None) -> str:
@@ -105,8 +105,9 @@ def _cost(results: Results, strategy: str) -> str:
     if metric == "score_loss":
         return f"It gives up {percent(cost.value)} of {COST_OF[metric]}."
     if not cost.sign:
-        return signed(f"Its change in accuracy, {-cost.value:+.1%}{give_or_take(cost)}, is within the noise.")
-    return f"Accuracy {'falls' if cost.sign > 0 else 'rises'} {percent(abs(cost.value))}{give_or_take(cost)}."
+        return signed(f"Its change in {COST_OF[metric]}, {-cost.value:+.1%}{give_or_take(cost)}, is within the noise.")
+    verb = ("fall" if cost.sign > 0 else "rise") + "s" * (metric == "ndcg")
+    return f"{capital(COST_OF[metric])} {verb} {percent(abs(cost.value))}{give_or_take(cost)}."
 
 
 def _prices(results: Results) -> str:
@@ -115,16 +116,16 @@ def _prices(results: Results) -> str:
     parity = "parity for promoted artists" if others and results.lead != PROMOTED else "parity"
     # A label sample says nothing of the histories.
     own_share = "listeners' own share, among labelled artists," if results.sampled else "listeners' own share"
-    names, clauses, unit = {"parity": parity, "history": own_share}, [], True
+    names, clauses, unit = {"parity": parity, "history": own_share}, [], ""
     for name, price in findings.reference_prices(results).items():
         if price is None:
             clauses.append(f"{names[name]} is out of reach")
         elif not price[1].value:
             clauses.append(f"{names[name]} costs nothing")
-        elif price[0] == "ndcg" and price[1].sign <= 0:
-            clauses.append(f"{names[name]} costs no measurable accuracy")
+        elif price[0] != "score_loss" and price[1].sign <= 0:
+            clauses.append(f"{names[name]} costs no measurable {COST_OF[price[0]]}")
         else:
-            clauses.append(f"{names[name]} costs {percent(price[1].value)}{f' of {COST_OF[price[0]]}' if unit else ''}")
-            unit = False
+            of_what, unit = f" of {COST_OF[price[0]]}" * (price[0] != unit), price[0]
+            clauses.append(f"{names[name]} costs {percent(price[1].value)}{of_what}")
     caveat = _caveat(results, "")
     return capital(f"{caveat}{', ' if caveat else ''}{'; '.join(clauses)}. ") if clauses else ""

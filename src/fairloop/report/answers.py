@@ -10,7 +10,7 @@ from typing import Any
 
 from fairloop.core.groups import PROMOTED
 from fairloop.data.dimensions import OF_HISTORY, OTHERS
-from fairloop.report import findings, picks
+from fairloop.report import clicks, findings, online_test, picks
 from fairloop.report.advice import COST_OF, advice, labelling_step
 from fairloop.report.findings import Segment
 from fairloop.report.results import Estimate, Results, capital, give_or_take, percent, points, whole_percent
@@ -111,12 +111,16 @@ class Answers:
         if results.get("exposure", PROMOTED) is None:
             text = f"Too few listeners have a labelled artist in their top {results.shown}, so no share can be given."
             return {"Still open": f"{text} Label those in to-label.csv."}
-        sentences = {
-            "Still open": self._open() if is_open else "",
+        of_test, still_open = online_test.sentences(results), self._open() if is_open else ""
+        if results.only_tests:
+            return of_test | ({"Still open": still_open} if still_open else {})
+        sentences = of_test | {
+            "Still open": still_open,
             "Who is shown": self._exposure(),
             "Amplified?": self._amplified(),
             "How sure": "" if is_open else self._sure(),
             "Where": self._where(),
+            "Clicks": clicks.answer(results, self.pick.strategy),
             "What to do": advice(results, self.pick, self.labelling),
             "Who pays most": self._payer(),
             "Does it last?": self._lasts() if results.last_round and self.followed else "",
@@ -270,6 +274,8 @@ class Answers:
                 "worst_served": self.worst_served,
                 "pays_most": self.pays_most,
                 "lasting": self.lasting,
+                "clicks": clicks.as_json(results),
+                "test": results.record.test and results.record.test.model_dump() | {"arms": online_test.rows(results)},
             }
         )
 

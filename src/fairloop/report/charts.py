@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairloop.core.groups import PROMOTED
 from fairloop.report.answers import Answers
-from fairloop.report.findings import cost_of, floors_of, lead_floor
+from fairloop.report.findings import floors_of, lead_floor, offline_cost
 from fairloop.report.palette import (
     DARK,
     GREY,
@@ -40,7 +40,7 @@ from fairloop.report.vega import (
 def opening(answers: Answers) -> Iterator[Chart]:
     """The answers' figures, side by side."""
     results, strategy, possible = answers.results, answers.pick.strategy, answers.range
-    if not (own := results.get("exposure", results.lead)):
+    if results.only_tests or not (own := results.get("exposure", results.lead)):
         return
     catalogue, colour_of_lead = results.shares_of(results.members(results.lead))[0], lead_colour(results)
     bars = [("Listed at all" if results.only_listed else "The catalogue", Estimate(catalogue), PALE)]
@@ -169,7 +169,7 @@ def _swept(results: Results) -> tuple[pd.DataFrame, str]:
     table = table.assign(value=-table["ndcg_relative"] if accuracy else table["score_loss"])
     columns = ["parameter", "exposure", "effective_artists", "value"]
     rows = table.groupby(["family", "strategy"], as_index=False, sort=False)[columns].mean()
-    return rows, f"Accuracy lost (nDCG@{results.shown})" if accuracy else "Score given up"
+    return rows, f"Held-out accuracy lost (nDCG@{results.shown})" if accuracy else "Score given up"
 
 
 def trade_off(results: Results) -> Iterator[Chart]:
@@ -178,7 +178,7 @@ def trade_off(results: Results) -> Iterator[Chart]:
         return
     marks = []
     for strategy in results.strategies:
-        found = cost_of(results, strategy) if strategy != "none" else ("", Estimate(0))
+        found = offline_cost(results, strategy) if strategy != "none" else ("", Estimate(0))
         if found:
             exposure = results.value("exposure", PROMOTED, strategy, results.round)
             marks.append({"family": "", "strategy": strategy, "exposure": exposure, **vars(found[1])})

@@ -6,8 +6,10 @@ import pandas as pd
 
 from fairloop.core.files import slug
 from fairloop.data.dimensions import OF_HISTORY, is_period
+from fairloop.report import online_test
 from fairloop.report.answers import Answers
 from fairloop.report.findings import asked_segments, by_segment, costs_by_segment, segment_headline
+from fairloop.report.glossary import COST_TITLES
 from fairloop.report.palette import INK, in_turn, lead_colour, strategy_colours
 from fairloop.report.results import Results, capital
 from fairloop.report.vega import (
@@ -45,6 +47,22 @@ def recommenders(everybody: Sequence[Results]) -> Iterator[Chart]:
     yield chart("recommenders", "The recommenders side by side", caption, rows, layers, columns, height)
 
 
+def arms(results: Results) -> Iterator[Chart]:
+    """An online test's changes, each as a share of its value in the control."""
+    relative = (
+        (f"{row.arm}: {online_test.title(results, row)}", vars(online_test.change_of(row)), abs(row.control))
+        for row in online_test.rows(results)
+        if row.control
+    )
+    rows = pd.DataFrame([{"row": name, **{end: one[end] / base for end in one}} for name, one, base in relative])
+    if len(rows):
+        title = "Change against the control"
+        layers, height = dots(rows, number("value", title, "+.0~%"))
+        columns = [Column("row", "Measure"), *with_interval(title, "+.1%")]
+        caption = "As a share of the control's value. Lines are 95% intervals."
+        yield chart("arms", "What the arms changed", caption, rows, layers + reference("x", 0, ""), columns, height)
+
+
 def _ends(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     if len(rows) <= _ROWS:
         return rows, ""
@@ -78,7 +96,7 @@ def segments(answers: Answers) -> Iterator[Chart]:
     else:
         metric, rows = costs_by_segment(results, strategy)
         name, title, colour = "who-pays", f"Who pays for {strategy}", strategy_colours(results)[strategy]
-        axis = "Accuracy lost (nDCG)" if metric == "ndcg" else "Score given up"
+        axis = COST_TITLES[metric]
     rows, more = _ends(rows.assign(row=rows["by"] + ": " + rows["segment"]))
     if len(rows):
         layers, height = dots(rows, number("value", axis, ".1~%"), {"value": colour})

@@ -19,6 +19,7 @@ from fairloop.runs.records import GoalRow
 HALF = 0.5  # the goal to judge missing labels by, where the run has none
 PARITY = "target:0.5"  # among the default strategies
 TOO_MUCH_MISSING = 1 / 3  # of the exposure; beyond it, labelling comes first
+MOSTLY_OUTSIDE = 0.5  # of the attention, on scores or places that a click model has not seen
 _FALSE_ALARMS = 0.04  # for each of the two searches among the segments
 
 
@@ -94,10 +95,26 @@ def is_sample_blank(results: Results) -> bool:
     return BLANK_SAMPLE in results.data.notes
 
 
+def goes_by_clicks(results: Results) -> bool:
+    """Whether a click model knows enough of the recommender's own lists for costs to be given in clicks."""
+    return results.value("expected_clicks") > 0 and results.value("outside_log") <= MOSTLY_OUTSIDE
+
+
+def part_lost(results: Results, metric: str, strategy: str) -> Estimate | None:
+    change = results.change(metric, ALL, strategy, results.round, relative=True)
+    return change and Estimate(-change.value, -change.high, -change.low)
+
+
 def cost_of(results: Results, strategy: str) -> tuple[str, Estimate] | None:
+    """The part of the expected clicks that is lost; without a forecast, as `offline_cost`."""
+    lost = part_lost(results, "expected_clicks", strategy) if goes_by_clicks(results) else None
+    return ("expected_clicks", lost) if lost else offline_cost(results, strategy)
+
+
+def offline_cost(results: Results, strategy: str) -> tuple[str, Estimate] | None:
     """The part of the accuracy that is lost; where that was not measured, of the lists' score."""
-    if change := results.change("ndcg", ALL, strategy, results.round, relative=True):
-        return "ndcg", Estimate(-change.value, -change.high, -change.low)
+    if lost := part_lost(results, "ndcg", strategy):
+        return "ndcg", lost
     loss = results.get("score_loss", ALL, strategy, results.round)
     return ("score_loss", loss) if loss and not results.outcomes(strategy, results.round)[0].trains else None
 
@@ -134,12 +151,13 @@ def surfaces_by_side(results: Results) -> tuple[list[str], list[str]]:
 
 def costs_by_segment(results: Results, strategy: str) -> tuple[str, pd.DataFrame]:
     """The metric, and its cost where the strategies are compared, as `value`, `low` and `high`."""
-    rows = by_segment(results, "ndcg", ALL, strategy, results.round)
+    metric = "expected_clicks" if goes_by_clicks(results) else "ndcg"
+    rows = by_segment(results, metric, ALL, strategy, results.round)
     rows = rows[rows["value"] > rows["change"]]
     if rows.empty:
         return "score_loss", by_segment(results, "score_loss", ALL, strategy, results.round)
     none = rows["change"] - rows["value"]
-    return "ndcg", rows.assign(
+    return metric, rows.assign(
         value=rows["change"] / none, low=rows["change_high"] / none, high=rows["change_low"] / none
     )
 

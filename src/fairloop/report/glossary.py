@@ -8,6 +8,12 @@ from fairloop.report.results import Results
 EXPOSURE = "Exposure is the attention that a list gives an artist: the higher the place, the more it counts."
 HISTORY = "A history counts each item once, however often it was played."
 ACCURACY = "Accuracy is nDCG: how high a listener's held-out favourites are listed."
+CLICKS = "Clicks are a forecast, by a model of an earlier log."
+ARMS = (
+    "Intervals are at 95%, over listeners. Smallest visible: the least true change that a test of this size finds "
+    "four times in five."
+)
+COST_TITLES = {"expected_clicks": "Clicks lost", "ndcg": "Accuracy lost", "score_loss": "Score given up"}
 VERDICTS = (
     "Shares are among labelled artists, or for all where a label sample estimates them. A goal is met if it holds "
     "within a point whatever the missing labels are, missed if it fails whatever they are, and otherwise open."

@@ -21,7 +21,7 @@ from fairloop.study.describe import option_words
 _NAMED = 10
 _IN_PAGE = 500  # rows of to-label.csv
 _READING = "items level credit attribute promote mixed same columns header encoding decimal where list_id surface ranks"
-_RERANKING = "goal shown seed max_per_artist scores"
+_RERANKING = "goal attention shown seed max_per_artist scores"
 
 
 class Download(NamedTuple):
@@ -69,6 +69,8 @@ def apply_command(answers: Answers) -> str | None:
     words += ["--policy", settings["policy"]] if strategy == "policy" else ["--strategy", results.spec_of(strategy)]
     defaults = dict(RerankSettings()) | {"promote": PROMOTED_GENDERS}
     for name in f"{_READING} {_RERANKING}".split():
+        if name == "attention" and strategy == "policy":
+            continue
         if (value := settings.get(name)) and (tuple(value) if isinstance(value, list) else value) != defaults[name]:
             words += option_words(name, value)
     words += ["--sampled", settings["sampled"]] if settings.get("sampled") else []

@@ -7,9 +7,10 @@ import numpy as np
 
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.data.grouping import belongs
+from fairloop.report import online_test
 from fairloop.report.answers import Answers
-from fairloop.report.findings import cost_of, goal_rows, lasting
-from fairloop.report.glossary import explained
+from fairloop.report.findings import cost_of, goal_rows, goes_by_clicks, lasting
+from fairloop.report.glossary import COST_TITLES, explained
 from fairloop.report.goals import by_shortfall
 from fairloop.report.lasting import gains_left, mean_costs
 from fairloop.report.results import Estimate, Results, capital, over_seeds, percent, signed
@@ -48,6 +49,8 @@ def _in_points(estimate: Estimate | None) -> Cell:
 
 def group_lines(results: Results) -> Iterator[str]:
     """A line for each promoted group, and one on mixed bands."""
+    if results.only_tests:
+        yield "Outside the test's own table, all figures pool its arms."
     for name in results.settings.promote:
         members = [group for group in results.groups if belongs(group, name, results.data.attribute)]
         if not any(results.groups[group].items for group in members):
@@ -78,7 +81,7 @@ def goals(answers: Answers) -> Grid | None:
     """Each goal in the segments that lack most, now and under the pick. None where the answers have said it all."""
     results, pick = answers.results, answers.pick.strategy
     now, after = goal_rows(results, "none"), goal_rows(results, pick) if pick else []
-    if len(now) <= 1 and all(goal.is_plain_floor for goal in results.record.goals):
+    if results.only_tests or (len(now) <= 1 and all(goal.is_plain_floor for goal in results.record.goals)):
         return None
     picked, rows = {(row.goal, row.segment): row for row in after}, []
 
@@ -100,13 +103,13 @@ def goals(answers: Answers) -> Grid | None:
 
 def strategies(answers: Answers) -> Grid:
     results, rows = answers.results, []
-    accuracy = results.get("ndcg") is not None
+    unit = "expected_clicks" if goes_by_clicks(results) else "ndcg" if results.get("ndcg") else "score_loss"
     for strategy in results.strategies:
         cost, outcome = cost_of(results, strategy), results.outcomes(strategy, results.round)[0]
-        cost = cost if cost and strategy != "none" and (cost[0] == "ndcg") == accuracy else None
+        cost = cost if cost and strategy != "none" and cost[0] == unit else None
         sizes = (
             results.of_change("arm_size", metric, strategy, group)
-            for metric, group in (("exposure", results.lead), ("ndcg", ALL))
+            for metric, group in (("exposure", results.lead), ("ndcg" if unit == "score_loss" else unit, ALL))
         )
         rows.append(
             [
@@ -120,17 +123,37 @@ def strategies(answers: Answers) -> Grid:
                 *(Cell(f"{float(f'{size:.2g}'):,.0f}" if size == size else "") for size in sizes),
             ]
         )
-    cost_title = "Accuracy lost" if accuracy else "Score given up"
     header = (
         "Strategy",
         "Exposure",
-        cost_title,
+        COST_TITLES[unit],
         "Effective artists",
         "Lists changed",
         "Test size: gain",
         "Test size: cost",
     )
     return Grid.of(header, rows)
+
+
+def arms(results: Results) -> Grid | None:
+    """An online test: a row for each arm and measure."""
+    rows = []
+    for row in online_test.rows(results):
+        is_share = row.metric.startswith("exposure")
+        level = ".1%" if is_share else ",.3f" if abs(row.control) < 100 else ",.0f"
+        scale, step = (100, "+.1f") if is_share else (1, f"+{level}")
+        what = f"{online_test.title(results, row)}{'; changes in points' if is_share else ''}"
+        rows.append(
+            [
+                Cell(row.arm, what),
+                Cell(format(row.control, level)),
+                Cell(format(row.value, level)),
+                cell(Estimate(scale * row.change, scale * row.low, scale * row.high), step),
+                Cell() if is_share else cell(Estimate(row.relative), "+.1%"),
+                cell(Estimate(scale * row.smallest), step.lstrip("+")),
+            ]
+        )
+    return Grid.of(("Arm", "Control", "This arm", "Change", "Relative", "Smallest visible"), rows) if rows else None
 
 
 def recommenders(everybody: Sequence[Results]) -> Grid:

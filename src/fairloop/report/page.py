@@ -10,7 +10,7 @@ import jinja2
 
 from fairloop.core.files import slug, write_text
 from fairloop.core.progress import Progress, silent
-from fairloop.report import charts, comparing, figures, glossary, next_steps, overview, page_tables
+from fairloop.report import charts, clicks, comparing, figures, glossary, next_steps, overview, page_tables
 from fairloop.report.answers import Answers
 from fairloop.report.requirements import judged
 from fairloop.report.results import Results, by_model, percent
@@ -33,7 +33,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters |= {"count": "{:,}".format, "percent": percent, "around": _around}
     environment.globals |= {"glossary": glossary, "overview": overview, "tables": page_tables, "next_steps": next_steps}
-    environment.globals |= {"summary": summary, "strategy_notes": strategy_notes}
+    environment.globals |= {"summary": summary, "strategy_notes": strategy_notes, "clicks": clicks}
     return environment
 
 
@@ -49,8 +49,13 @@ class _Recommender:
         self.worlds = list(comparing.worlds(self.answers))
         self.rounds = list(loop_charts(results)) if results.last_round else []
         self.closer = [*charts.by_place(results), charts.concentration(results)]
+        is_first = results.model == results.record.models[0]
+        self.curves = list(clicks.curves(results)) if is_first else []
+        self.arms = list(comparing.arms(results)) if is_first else []
         self.charts = [
             *self.opening,
+            *self.curves,
+            *self.arms,
             *self.groups,
             *self.prices,
             *self.segments,
@@ -77,7 +82,8 @@ def notebook_html(run: Run) -> str:
     """Charts go in as pictures, so that they show offline and in a saved notebook."""
     everybody = by_model(run)
     answers = Answers(everybody[0])
-    shown = chain(charts.opening(answers), charts.trade_off(everybody[0]), comparing.worlds(answers))
+    first = everybody[0]
+    shown = chain(charts.opening(answers), clicks.curves(first), charts.trade_off(first), comparing.worlds(answers))
     pictures = [(chart, b64encode(figures.svg(chart, run.record.generated).encode()).decode()) for chart in shown]
     return (
         _templates()

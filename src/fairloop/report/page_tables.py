@@ -54,6 +54,9 @@ def comparison(results: Results) -> list[Line]:
             yield line("Exposure of the promoted groups", "exposure", PROMOTED, ".1%")
         yield line(f"Share of {who}", "share", results.lead, ".1%")
         yield line(f"First position of {who}, in the top {deep}", "first_position", results.lead, ".2f", k=deep)
+        yield line("Expected clicks", "expected_clicks", ALL, ".4f")
+        yield line(f"Expected clicks, {who}", "expected_clicks", results.lead, ".4f")
+        yield line("Outside the log", "outside_log", ALL, ".1%")
         yield line(f"nDCG@{k}", "ndcg", ALL, ".4f")
         paired = [
             cell(results.change("ndcg", ALL, s, results.round, relative=True), "+.1%") for s in results.strategies
@@ -149,10 +152,13 @@ def data(record: RunRecord) -> tuple[Grid, Grid]:
 
 def assumptions(record: RunRecord) -> Iterator[str]:
     s, data = record.settings, record.data
-    yield (
-        f"Exposure weighs place r, from 0, by 1 / log2(r + 2), in the top {s.shown}. It stands in for attention, "
-        "which was not observed."
-    )
+    if record.attention == "log":
+        yield (
+            f"Exposure weighs place r, from 0, by 1 / log2(r + 2), in the top {s.shown}. It stands in for attention, "
+            "which was not observed."
+        )
+    else:
+        yield f"Exposure weighs the places of the top {s.shown} by this attention: {record.attention}."
     yield (
         f"The labels are taken as given, and none is guessed. Promoted: {', '.join(s.promote)}. "
         f"{_UNLABELLED if record.format > 2 else 'Unlabelled items keep their places under every re-ranker.'}"

@@ -93,6 +93,11 @@ class Results:
         return found
 
     @property
+    def only_tests(self) -> bool:
+        """Whether the run only reads an online test. All its figures but the arms' then pool those."""
+        return bool(dict(self.settings).get("arm")) and len(self.strategies) == 1
+
+    @property
     def under_model(self) -> str:
         """Ends a title, where the run has several."""
         return f" under {self.model}" if len(self.record.models) > 1 else ""

@@ -20,7 +20,7 @@ from fairloop.runs.records import Identity, Record, RunRecord
 from fairloop.runs.run import TABLES, read_record
 
 SECOND_RUN = "second-run"  # of a study that has two data sets
-_RESULTS = (*(f"{name}.csv" for name in TABLES), "lasting.csv", "costs.csv", "report.html", "run.json")
+_RESULTS = (*(f"{name}.csv" for name in TABLES), "lasting.csv", "costs.csv", "clicks.json", "report.html", "run.json")
 _PLACES = (*_RESULTS, "figures", EXPORT, "progress", SECOND_RUN)
 _PROGRESS = re.compile(rf"({re.escape(PARTIAL)}\w+-)?((tuned-)?[\d-]+\.(json|npz)|(listens|factors|artists)-\w+\.npz)")
 _LOCK = ".lock"

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+from fairloop.clicks.learning import Lesson
 from fairloop.core.dataset import Reading
 from fairloop.goals.goal import Goal
 from fairloop.goals.judgement import Verdict
@@ -273,6 +274,22 @@ class Comparison(Record):
     rows: list[list[str]]
 
 
+class Clicks(Record):
+    """What a log's clicks say, of the group that the report follows."""
+
+    lessons: list[Lesson]
+    exposure: tuple[float, float] | None = None  # among labelled artists: by the run's attention, and by the learned
+    appeal: tuple[float, float, float] | None = None  # its clicks at equal places over the other labelled's; low; high
+
+
+class OnlineTest(Record):
+    control: str
+    listeners: dict[str, int]  # by arm
+    left_out: dict[str, int]  # by reason
+    goals: dict[str, dict[str, Verdict]]  # by arm, and by each of the run's goals
+    split_chance: float | None = None  # of a split at least so far from --arm-shares
+
+
 class RunRecord(Record):
     format: int = FORMAT
     finished: bool
@@ -297,3 +314,6 @@ class RunRecord(Record):
     rows: dict[str, int] = {}  # of each table
     timings: dict[str, float] = {}
     study: Comparison | None = None
+    attention: str = "log"
+    clicks: Clicks | None = None
+    test: OnlineTest | None = None

@@ -34,6 +34,9 @@ TABLES = {
     ),
     "artists": "model strategy seed artist name group none value change part",
     "artist-exposure": "model strategy seed artist name group none value",
+    "artist-clicks": "model strategy seed artist name group none value change low high",
+    "attention": "surface rank weight low high",
+    "arms": "arm metric group control value change low high relative smallest",
     "bands": "model strategy seed rule group exposure",
     "places": "model strategy seed place group share",
     "concentration": "model strategy seed group items exposure",
@@ -58,8 +61,10 @@ _TEXTS = {
     "goal",
     "verdict",
     "rule",
+    "surface",
+    "arm",
 }
-_WHOLE = {"seed", "round", "place", "listeners"}
+_WHOLE = {"seed", "round", "place", "listeners", "rank"}
 
 
 def read_record(folder: Path) -> RunRecord:

@@ -37,7 +37,7 @@ def with_scenarios(record: RunRecord) -> RunRecord:
 
 def lacks_table(record: RunRecord, name: str) -> bool:
     return (record.format == 1 and name not in _TABLES_OF_FORMAT_1) or (
-        record.format < 3 and name in ("goals", "bands")
+        record.format < 3 and name in ("goals", "bands", "artist-clicks", "attention", "arms")
     )
 
 

@@ -68,7 +68,9 @@ class SavedPolicy(Options):
     _unfit: str = PrivateAttr("")  # why it must not be saved
 
     @classmethod
-    def of(cls, strategy: Strategy, rule: Rule, settings: ListSettings, data: Dataset, unfit: str) -> SavedPolicy:
+    def of(
+        cls, strategy: Strategy, rule: Rule, settings: ListSettings, attention: Attention, data: Dataset, unfit: str
+    ) -> SavedPolicy:
         lists = next(iter(data.lists.values()), None)
         policy = cls(
             strategy=strategy.name,
@@ -78,6 +80,7 @@ class SavedPolicy(Options):
             mixed=settings.mixed,
             same=settings.same,
             shown=strategy.shown or settings.shown,
+            attention=attention,
             keys=data.catalogue.keys,
             through_map=data.catalogue.through_map,
             mapped=data.catalogue.mapped,
@@ -126,7 +129,7 @@ class SavedPolicy(Options):
 
         def fit(fitting: Fitting) -> Rule:
             rule.check_scores(fitting.offered.lists.scored)
-            found, refitted = check(rule, fitting.offered.as_for(self.shown, rule.seed, rule.by_score))
+            found, refitted = check(rule, fitting.offered.as_for(self.shown, rule.seed, self.attention, rule.by_score))
             fitting.checks.append(found.model_copy(update={"refitted": found.missed and not frozen}))
             return refitted if refitted and not frozen else rule
 

@@ -55,7 +55,9 @@ class ServedLists:
         """As the lists were served."""
         context, shown = self.context, self.context.shown
         block = Block(ListIndex(0, np.arange(len(self))), [], self.served, None, shown, self.cells)
-        by_list = ByList.of(context.terms(bounds), block, self.served, context.attention.weights(shown))
+        by_list = ByList.of(
+            context.terms(bounds), block, self.served, context.place_weights.of_lists(self.cells, shown)
+        )
         return Evidence.of(by_list, len(bounds.bounds)).shares(context.terms(bounds))
 
     def offered(self, by_score: bool) -> Offered:

@@ -137,13 +137,16 @@ def _lost_their_labels(stored: Refittable, lists: ServedLists) -> np.ndarray:
 
     An older policy does not know how much had. For it, most lists must show no labelled item.
     """
-    terms, weights = lists.context.terms(stored.bounds), lists.context.attention.weights(lists.served.shape[1])
+    terms, weights = (
+        lists.context.terms(stored.bounds),
+        lists.context.place_weights.of_lists(lists.cells, lists.served.shape[1]),
+    )
     kinds, real = terms.kinds_of(lists.served, lists.cells), lists.served != END
     bounds = terms.bound_of_scope[terms.scope_of_cell[lists.cells]].T  # goals by lists
     covered = bounds != NO_BOUND
     if not (isinstance(stored, Offsets) and stored.missing):
         with_labels = (terms.kinds.labelled[:, kinds] * real).any(axis=2)
         return 2 * (covered & with_labels).sum(axis=1) < covered.sum(axis=1)
-    now = (covered * (((1 - terms.kinds.missing[:, kinds]) * real) @ weights)).sum(axis=1)
-    as_fitted = (covered * (1 - np.take(stored.missing, bounds)) * (real @ weights)).sum(axis=1)
+    now = (covered * ((1 - terms.kinds.missing[:, kinds]) * real * weights).sum(axis=2)).sum(axis=1)
+    as_fitted = (covered * (1 - np.take(stored.missing, bounds)) * (real * weights).sum(axis=1)).sum(axis=1)
     return (now < 2 / 3 * as_fitted) & (covered.sum(axis=1) >= LEAST_LISTENERS)

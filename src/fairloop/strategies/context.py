@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fairloop.core.attention import LOG_ATTENTION, Attention
+from fairloop.core.attention import LOG_ATTENTION, Attention, PlaceWeights
 from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import Groups
@@ -46,6 +46,10 @@ class Context(KnowsItems):
     def of_cells[T](self, key: Hashable, work_out: Callable[[], T]) -> T:
         """For what also depends on the cells."""
         return remembered(self._of_cells, key, work_out)
+
+    @cached_property
+    def place_weights(self) -> PlaceWeights:
+        return PlaceWeights(self.attention, self.cells)
 
     @property
     def item_codes(self) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
+from fairloop.core.attention import Attention
 from fairloop.core.block import END, Block, ListIndex
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
@@ -120,11 +121,13 @@ class Offered:
     def once[T](self, key: Hashable, work_out: Callable[[], T]) -> T:
         return remembered(self._known, key, work_out)
 
-    def as_for(self, shown: int, seed: int, by_score: bool) -> Offered:
+    def as_for(self, shown: int, seed: int, attention: Attention, by_score: bool) -> Offered:
         """The same lists, as a policy sees them."""
-        if (shown, seed, by_score) == (self.context.shown, self.context.seed, self.by_score):
+        context = self.context
+        if (shown, seed, attention, by_score) == (context.shown, context.seed, context.attention, self.by_score):
             return self
-        return Offered(self.lists, replace(self.context, shown=shown, seed=seed), by_score, self.runner, self.progress)
+        context = replace(context, shown=shown, seed=seed, attention=attention)
+        return Offered(self.lists, context, by_score, self.runner, self.progress)
 
     def map[T](self, function: Callable[[Reranking], T]) -> list[T]:
         """Read the lists, and apply a function to each block. It may be sent to a cluster."""

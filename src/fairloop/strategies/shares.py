@@ -22,4 +22,6 @@ def _by_list(rule: Rule, bounds: Bounds, lists: Reranking) -> ByList:
     items = np.take_along_axis(lists.block.items, rule.reorder(lists, context.shown).order, 1)
     if (unserved := lists.block.unserved(items.shape[1])) is not None:
         items[unserved] = END
-    return ByList.of(context.terms(bounds), lists.block, items, context.attention.weights(items.shape[1]))
+    return ByList.of(
+        context.terms(bounds), lists.block, items, context.place_weights.of_lists(lists.block.cells, items.shape[1])
+    )

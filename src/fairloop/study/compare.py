@@ -6,7 +6,7 @@ import numpy as np
 
 from fairloop.core.threads import workers
 from fairloop.metrics.artists import movers
-from fairloop.metrics.changes import Change, changes
+from fairloop.metrics.changes import Change, changes, with_model_noise
 from fairloop.metrics.tally import fractions
 from fairloop.runs.records import BASE, Arm, Stage
 from fairloop.strategies.strategy import NONE
@@ -34,7 +34,7 @@ def compare(results: Mapping[Arm, ArmResult], plan: Plan, seed: int, round: int)
         strategies, first = list(plan.base.strategies), plan.recommenders(plan.base)[0]
         for earlier in strategies[1 : strategies.index(arm.strategy)]:
             record.pairs[earlier] = _against(result, results[arm._replace(strategy=earlier)])
-        if arm.model != first:
+        if arm.model != first and arm.model not in plan.arm_listeners:
             record.comparisons[first] = _against(result, results[arm._replace(model=first)])
         if record.first and result.artist_exposure is not None and none.artist_exposure is not None:
             record.first.artists = list(movers(result.artist_exposure, none.artist_exposure, plan.data.catalogue))
@@ -53,7 +53,14 @@ def _against(own: ArmResult, other: ArmResult, worst: bool = False) -> dict[Stag
     """Lists that are measured at different cut-offs do not compare."""
     if (shown := own.record.outcome.shown) != other.record.outcome.shown:
         return {}
+
+    def widened(change: Change) -> Change:
+        if change.metric != "expected_clicks" or not (own.clicks and other.clicks):
+            return change
+        by_fit = own.clicks.of_groups[change.group] - other.clicks.of_groups[change.group]
+        return with_model_noise(change, by_fit, own.clicks.variation)
+
     return {
-        stage: list(changes(fractions(kept), fractions(other.paired[stage]), shown, worst))
+        stage: list(map(widened, changes(fractions(kept), fractions(other.paired[stage]), shown, worst)))
         for stage, kept in own.paired.items()
     }

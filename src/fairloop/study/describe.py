@@ -42,6 +42,8 @@ _REPEATED = (
     "metric",
     "recs",
     "header",
+    "attention",
+    "outcome",
     "where",
     "promote",
     "by",
@@ -66,8 +68,8 @@ def plain_setting(name: str, value: object) -> Any:
 
 def command_line(plays: object, settings: RunSettings) -> str:
     """The command that repeats a run, without its -o."""
-    defaults = settle(type(settings), {"protocol": settings.protocol, "goal": settings.goal})
-    defaults = defaults.model_copy(update={"protocol": None, "goal": ()})
+    defaults = settle(type(settings), {name: dict(settings).get(name) for name in ("protocol", "goal", "arm")})
+    defaults = defaults.model_copy(update={"protocol": None, "goal": (), "arm": None})
     words = ["fairloop", settings.command, *([] if plays is None else [plain_setting("plays", plays)])]
     for name, value in settings:
         given_to_tune = settings.tune and name in settings.model_fields_set - defaults.model_fields_set
@@ -154,6 +156,7 @@ def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
         inputs |= {f"code of {name}": Content(name=name, checksum=code) for name, code in scenario.checksums().items()}
     versions = {name: version(name) for name in ("fairloop", "numpy", "scipy", "numba", "pyarrow")}
     decisive = {name: value for name, value in plain.items() if name not in (*NO_EFFECT, *PATHS)}
+    decisive["attention"] = zlib.crc32(repr((base.listing.attention, base.clicks)).encode())
     decisive["catalogue"] = data.read["catalogue"]
     decisive["where"] = [*where, sign, *(reading.used for reading in data.readings)] if where else []
     labels = plain["labels"][0] if len(plain["labels"]) == 1 else plain["labels"]
@@ -168,6 +171,7 @@ def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
         strategies=list(base.strategies),
         goals=list(aims.goals_of(aims.run)) if aims.run else [],
         scenarios=[_describe_scenario(scenario, plan) for scenario in plan.scenarios.values()],
+        attention=base.listing.attention.name,
         uncompared=dict(plan.breakdowns.uncompared),
         own_metrics=[metric.name for metric in base.measuring.metrics],
         inputs=list(data.readings),

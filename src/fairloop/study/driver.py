@@ -6,6 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import chain
 
+import numpy as np
+
+from fairloop.clicks.forecast import model_noise
 from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.models.registry import Model
@@ -141,7 +144,7 @@ class Driver:
         compare(results, self.plan, seed, round)
         if round == 0:
             base = [results[arm].artist_exposure for arm in self.plan.arms(0) if arm.scenario == BASE]
-            self.folder.save_arrays(f"artists-{seed}", {"exposure": base})
+            self.folder.save_arrays(f"artists-{seed}", {"exposure": base, **_artists_clicks(results, self.plan)})
         seconds = sum((step.seconds for step in steps), Counter[str]())
         arms = [results[arm].record for arm in self.plan.arms(round)]
         self.folder.save(f"{seed}-{round}", RoundRecord(arms=arms, seconds=dict(seconds)))
@@ -173,3 +176,13 @@ class Driver:
             sides = {f"{key}/users": users for key, (users, _) in result.factors.items()}
             sides |= {f"{key}/items": items for key, (_, items) in result.factors.items()}
             self.folder.save_arrays(f"factors-{digest}", sides)
+
+
+def _artists_clicks(results: Mapping[Arm, ArmResult], plan: Plan) -> dict[str, np.ndarray]:
+    """By the place of each loop that has a forecast: the artists' clicks under `none`, under it, and the noise."""
+    stored = {}
+    for number, arm in enumerate(arm for arm in plan.arms(0) if arm.scenario == BASE):
+        if (own := results[arm].clicks) and (none := results[arm._replace(strategy=NONE.name)].clicks):
+            noise = model_noise(own.of_artists - none.of_artists)
+            stored[f"clicks-{number}"] = np.array([none.of_artists[:, 0], own.of_artists[:, 0], noise])
+    return stored

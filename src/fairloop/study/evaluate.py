@@ -117,7 +117,7 @@ def _block(job: Job, number: int) -> tuple[_RuleBlock, list[_RuleBlock], Swept |
             result = _RuleBlock(measured, short, named=_named(job, block, measured))
         for bounds in job.judged_by[place] if job.judged_by else ():
             by_goal = ByList.of(
-                job.context.terms(bounds), block, result.measured.items[:, : gauge.shown], gauge.weights
+                job.context.terms(bounds), block, result.measured.items[:, : gauge.shown], listeners.weights
             )
             result.evidence.append(Evidence.of(by_goal, len(bounds.bounds)))
         for choice in job.choices[place] if job.choices else ():
@@ -140,7 +140,7 @@ def _named(job: Job, block: Block, measured: Measured) -> NamedSums | None:
     if job.named is None:
         return None
     gauge, terms = job.gauge, job.context.terms(job.named)
-    return NamedSums.of(terms, gauge.catalogue, block, measured.items[:, : gauge.shown], gauge.weights)
+    return NamedSums.of(terms, gauge.catalogue, block, measured.items[:, : gauge.shown], measured.weights)
 
 
 def _encoded(job: Job, lists: ListBlock, order: np.ndarray) -> Encoded:

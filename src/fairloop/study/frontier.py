@@ -106,7 +106,7 @@ class Swept:
         for place, setting in enumerate(rules):
             if setting.family in ("spread", "breadth"):
                 items = np.take_along_axis(lists.block.items, orders[place], 1)
-                by_item[place] = exposure(items, gauge.weights, len(gauge.groups.codes))
+                by_item[place] = exposure(items, listeners.weights, len(gauge.groups.codes))
         return cls(Prices.of(listeners, orders, as_listed), by_item)
 
     def __add__(self, other: Swept) -> Swept:

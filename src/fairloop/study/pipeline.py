@@ -202,7 +202,9 @@ class Pipeline:
     ) -> dict[Application, Applied]:
         applications, longest = list(steps), source.longest
         cutoffs = tuple(sorted({min(k, longest) for k in self.gauge.cutoffs}))
-        gauge = replace(self.gauge, cutoffs=cutoffs, shown=min(self.gauge.shown, longest))
+        gauge = replace(
+            self.gauge, cutoffs=cutoffs, shown=min(self.gauge.shown, longest), attention=self.context.place_weights
+        )
         files = [files for one in applications for files in one.files]
         writing = (
             Writing(format_of(files[0].lists), min(self.length or longest, longest), bool(files[0].organic))

@@ -1,6 +1,6 @@
 """Everything that a run needs, checked before any long work starts."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -9,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from fairloop.clicks.forecast import Forecaster
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
+from fairloop.core.groups import SURFACE
+from fairloop.core.names import folded
 from fairloop.core.options import flag
 from fairloop.core.progress import Progress
 from fairloop.core.read_options import FilterOptions, SplitOptions
 from fairloop.core.runner import Runner
-from fairloop.core.settings import ListSettings, RunSettings
+from fairloop.core.settings import AuditSettings, ListSettings, RunSettings
 from fairloop.core.streams import stream
 from fairloop.data.dimensions import OF_HISTORY
 from fairloop.data.prepare import filtered, split
@@ -28,6 +31,7 @@ from fairloop.strategies.hashes import KnownHashes
 from fairloop.study.aims import Aims, wanted_columns, with_attributes, with_label_sample
 from fairloop.study.breakdowns import Breakdowns, column_names, required_by
 from fairloop.study.columns import Columns
+from fairloop.study.design import Design, arm_column
 from fairloop.study.memory import check_memory
 from fairloop.study.organic import true_to
 from fairloop.study.scenario import Scenario
@@ -52,11 +56,19 @@ def check_fit(scenario: Scenario, data: Dataset, threads: int | None, remote: bo
         check_memory(scenario, data.plays, threads)
 
 
+def check_surfaces(scenario: Scenario, aims: Iterable[Aims]) -> None:
+    surfaces = {cell[SURFACE] for own in aims for cell in own.cells.values if SURFACE in cell}
+    for name in (name for name in scenario.named_surfaces if folded(name) not in map(folded, surfaces)):
+        known = f"only {', '.join(sorted(surfaces)[:20])}" if surfaces else "nor any other"
+        raise FairloopError(f"--attention {name}=...: no list is on that surface, {known}.")
+
+
 def columns_to_read(settings: RunSettings | ListSettings, scenarios: Sequence[Scenario]) -> list[str]:
     """Of the lists and of --listeners."""
     by, required = (column_names(settings), required_by(settings)) if isinstance(settings, RunSettings) else ([], [])
     for_goals = wanted_columns([aim for scenario in scenarios for aim in scenario.aims], settings.attribute[0])
-    further = {plain(name): name for name in chain(*required, for_goals) if name not in OF_HISTORY}
+    arm = [arm_column(settings)] if isinstance(settings, AuditSettings) and settings.arm else []
+    further = {plain(name): name for name in chain(*required, for_goals, arm) if name not in OF_HISTORY}
     return [*by, *(name for key, name in further.items() if key not in map(plain, by))]
 
 
@@ -78,6 +90,8 @@ class Plan:
     breakdowns: Breakdowns
     aims: Mapping[str, Aims]  # by recommender
     sample_size: int  # of the label sample to draw
+    design: Design | None = None  # of an online test
+    forecasters: Mapping[str, Forecaster] = field(default_factory=dict)  # by supplied recommender
     taste: Factors | None = None
     organic: Factors | None = None  # the taste that organic listens are drawn from
     _splits: dict[int, Split] = field(default_factory=dict)
@@ -104,8 +118,10 @@ class Plan:
                 models, Aims.of(aims, scenarios[0].aim, data, models[0], columns, settings.same, runner)
             )
         data = data.noting(note for own in settled.values() for note in own.notes)
+        check_surfaces(scenarios[0], settled.values())
+        forecasters, notes = _forecasters(scenarios, data, settled)
         return cls(
-            data,
+            data.noting(notes),
             {scenario.name: scenario for scenario in scenarios},
             range(settings.seed, settings.seed + settings.seeds),
             SplitOptions(split=settings.split, test_share=settings.test_share) if splits else None,
@@ -113,11 +129,18 @@ class Plan:
             breakdowns,
             settled,
             settings.label_sample,
+            Design.of(settings, data, columns) if isinstance(settings, AuditSettings) else None,
+            forecasters,
         )
 
     @cached_property
     def hashes(self) -> KnownHashes:
         return KnownHashes(self.data.users.ids)
+
+    @property
+    def arm_listeners(self) -> Mapping[str, np.ndarray]:
+        """Where each supplied recommender has listeners of its own: for each, flags for those whom no other has."""
+        return self.design.own_listeners if self.design else {}
 
     @property
     def base(self) -> Scenario:
@@ -171,6 +194,25 @@ class Plan:
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_splits": {}, "organic": None}
+
+
+def _forecasters(
+    scenarios: Sequence[Scenario], data: Dataset, aims: Mapping[str, Aims]
+) -> tuple[dict[str, Forecaster], list[str]]:
+    """Also gives notes on the lists that get none. A model of ours has other scores than any log."""
+    if (model := scenarios[0].clicks) is None:
+        return {}, []
+    places = max(strategy.shown or one.listing.shown for one in scenarios for strategy in one.strategies.values())
+    able = {
+        name: Forecaster(model, data.catalogue, aims[name].cells.values, places)
+        for name, lists in data.lists.items()
+        if lists.scored
+    }
+    able = {name: forecaster for name, forecaster in able.items() if forecaster.knows_any}
+    needs = "that needs scores in them and in the log, on the same surfaces"
+    return able, [
+        f"No clicks are forecast for the lists of {name}: {needs}." for name in data.lists if name not in able
+    ]
 
 
 def trainings(plan: Plan, round: int) -> int:

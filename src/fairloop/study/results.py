@@ -8,13 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairloop.clicks.model import FILE
 from fairloop.core.dataset import Catalogue
+from fairloop.core.files import write_text
 from fairloop.data.genders import NOT_FOUND
 from fairloop.formats.write import write_table
 from fairloop.runs.records import BASE, Arm, ArmOutcome, ArmRound, LeftOut, RunRecord
 from fairloop.runs.run import TABLES, TO_FILL_IN, schema_of
 from fairloop.strategies.strategy import NONE
 from fairloop.study.driver import Driver
+from fairloop.study.log import OfLog
 
 
 class _Tables:
@@ -83,6 +86,31 @@ def _every_artist(driver: Driver) -> Iterator[pa.Table]:
             yield pa.table([*key, *about, *values], TABLES["artist-exposure"].split())
 
 
+def _artists_clicks(driver: Driver) -> Iterator[pa.Table]:
+    """Of those whom a strategy, or the recommender, shows."""
+    plan, columns = driver.plan, TABLES["artist-clicks"].split()
+    artists = plan.data.catalogue.artists
+    yield schema_of(columns).empty_table()
+    for seed in plan.seeds:
+        stored = driver.folder.arrays(f"artists-{seed}")
+        for number, arm in enumerate(arm for arm in plan.arms(0) if arm.scenario == BASE):
+            if arm.strategy != NONE.name and f"clicks-{number}" in stored:
+                shown = np.flatnonzero(stored[f"clicks-{number}"][:2].any(axis=0))
+                none, value, noise = stored[f"clicks-{number}"][:, shown]
+                key = [pa.repeat(part, len(shown)) for part in (arm.model, arm.strategy, seed)]
+                about = [*artists.about(shown)[:2], pa.array(plan.data.groups.names).take(artists.codes[shown])]
+                yield pa.table(
+                    [*key, *about, none, value, value - none, value - none - noise, value - none + noise], columns
+                )
+
+
+def _of_rows(rows: Sequence[tuple[object, ...]], columns: list[str]) -> pa.Table:
+    """NaN is left blank."""
+    schema = schema_of(columns)
+    values = ([row[place] for row in rows] for place in range(len(columns)))
+    return pa.table([pa.array(*own, from_pandas=True) for own in zip(values, schema.types, strict=True)], schema=schema)
+
+
 def _with_answers(table: pa.Table, catalogue: Catalogue, only_certain: bool) -> pa.Table:
     """With a column for each attribute, which holds what a filled sample has said, or that nothing was found.
 
@@ -102,7 +130,7 @@ def _with_answers(table: pa.Table, catalogue: Catalogue, only_certain: bool) -> 
     return table
 
 
-def _write_tables(driver: Driver, tables: _Tables, order: Mapping[Arm, int]) -> dict[str, int]:
+def _write_tables(driver: Driver, tables: _Tables, order: Mapping[Arm, int], of_log: OfLog) -> dict[str, int]:
     """Returns each one's count of rows."""
     whole = {name: tables.table(name, order) for name in TABLES}
     whole["metrics"] = (
@@ -111,11 +139,15 @@ def _write_tables(driver: Driver, tables: _Tables, order: Mapping[Arm, int]) -> 
     for name in TO_FILL_IN:
         whole[name] = _with_answers(whole[name], driver.plan.data.catalogue, only_certain=name == "to-label")
     pieces: dict[str, Iterable[pa.Table]] = {name: [table] for name, table in whole.items()}
-    pieces["artist-exposure"] = _every_artist(driver)
+    pieces |= {"artist-exposure": _every_artist(driver), "artist-clicks": _artists_clicks(driver)}
+    for name, rows in ("attention", of_log.weights), ("arms", of_log.arms):
+        pieces[name] = [_of_rows(rows, TABLES[name].split())]
+    if of_log.model:
+        write_text(driver.folder.files.staged / FILE, of_log.model.model_dump_json() + "\n")
     return {name: write_table(driver.folder.files.staged / f"{name}.csv", own) for name, own in pieces.items()}
 
 
-def write_results(driver: Driver, record: RunRecord) -> RunRecord:
+def write_results(driver: Driver, record: RunRecord, of_log: OfLog) -> RunRecord:
     plan, tables = driver.plan, _Tables()
     outcomes, left_out, seconds = [], [], Counter[str]()
     for seed in plan.seeds:
@@ -133,13 +165,14 @@ def write_results(driver: Driver, record: RunRecord) -> RunRecord:
                         LeftOut(model=model, strategy=strategy, seed=seed, round=0, listeners=one.first.left_out)
                     )
     order = {arm: place for place, arm in enumerate(plan.arms(0))}
-    counts = _write_tables(driver, tables, order)
+    counts = _write_tables(driver, tables, order, of_log)
     outcomes.sort(key=lambda one: (order[Arm(one.scenario, one.model, one.strategy)], one.seed))
     tuned = {}
-    for (scenario, model, seed), picked in driver.tuned.items():
+    for (scenario, name, seed), picked in driver.tuned.items():
         if scenario == BASE:
-            tuned[f"{seed} {model}" if str(seed) in tuned else str(seed)] = picked
+            tuned[f"{seed} {name}" if str(seed) in tuned else str(seed)] = picked
     timings = {name: float(f"{value:.4g}") for name, value in seconds.items()}
     return record.model_copy(
         update={"outcomes": outcomes, "left_out": left_out, "tuned": tuned, "rows": counts, "timings": timings}
+        | {"clicks": of_log.clicks, "test": of_log.test}
     )

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
+from fairloop.clicks.choosing import choose_attention
+from fairloop.clicks.model import ClickModel
+from fairloop.core.attention import LOG_ATTENTION, Attention
 from fairloop.core.components import Component, parse, parse_all
 from fairloop.core.errors import FairloopError
 from fairloop.core.settings import (
@@ -32,6 +35,7 @@ class Listing:
     shown: int
     max_per_artist: int | None = None
     by_rank: bool = False
+    attention: Attention = LOG_ATTENTION
     depth: int = 0
     exclude: str = "heard"
 
@@ -95,6 +99,8 @@ class Scenario:
     loop: Loop | None = None
     goals: Aim | None = None  # of --goal
     strategies_chosen: bool = True  # or else they are the defaults, whose numbers are nobody's goal
+    clicks: ClickModel | None = None  # of --attention
+    named_surfaces: tuple[str, ...] = ()  # likewise
 
     @classmethod
     def of_run(cls, settings: RunSettings, has_plays: bool, name: str = BASE) -> Scenario:
@@ -111,17 +117,24 @@ class Scenario:
         if supplied and (training := [one.name for one in strategies.values() if one.trains]):
             raise FairloopError(f"{training[0]} changes training, so it cannot act on lists given by --recs.")
         measuring = Measuring(settings.k, _metrics(settings), settings.frontier)
-        scenario = cls(
-            name, strategies, _listing(settings), measuring, goals=goals, strategies_chosen=chosen
-        )._training(models, settings, settings.shown)
+        scenario = cls(name, strategies, _listing(settings), measuring, goals=goals, strategies_chosen=chosen)
+        scenario = scenario._attending(settings)._training(models, settings, settings.shown)
         return scenario._looping(settings) if isinstance(settings, SimulateSettings) else scenario
 
     @classmethod
     def of_lists(cls, settings: ListSettings, strategy: Strategy, goals: Aim | None) -> Scenario:
-        scenario = cls(BASE, {strategy.name: strategy}, _listing(settings), goals=goals)
+        scenario = cls(BASE, {strategy.name: strategy}, _listing(settings), goals=goals)._attending(settings)
         if not isinstance(settings, RecommendSettings):
             return scenario
         return scenario._training([parse(settings.model)], settings, max(settings.n, settings.shown))
+
+    def _attending(self, settings: RunSettings | ListSettings) -> Scenario:
+        chosen, policy = choose_attention(settings.attention), dict(settings).get("policy")
+        attention = (
+            SavedPolicy.open(policy).attention if policy is not None and not settings.attention else chosen.attention
+        )
+        listing = replace(self.listing, attention=attention)
+        return replace(self, listing=listing, clicks=chosen.clicks, named_surfaces=chosen.named)
 
     def _training(self, specs: list[Component], settings: TrainingOptions, shown: int) -> Scenario:
         models = {spec.name: choose_model(spec, settings) for spec in specs}

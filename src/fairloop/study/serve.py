@@ -42,7 +42,13 @@ def serve(
         [recommender] = data.lists.values()
     plays = None if data.plays is None else popularity(data.plays)
     context = Context(
-        data.catalogue, shown, seed, popularity=plays, hashes=KnownHashes(data.users.ids), cells=aims.cells.values
+        data.catalogue,
+        shown,
+        seed,
+        popularity=plays,
+        hashes=KnownHashes(data.users.ids),
+        attention=scenario.listing.attention,
+        cells=aims.cells.values,
     )
     gauge = Gauge(data.catalogue, (shown,), shown, only=_MEASURED, paired=())
     pipeline = Pipeline(scenario, Audience(data.users, data.plays), aims, context, gauge, runner, progress, settings.n)

@@ -7,6 +7,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -44,6 +45,14 @@ class Step:
     export: Export | None = None
 
 
+class ExpectedClicks(NamedTuple):
+    """Under each of a click model's fits."""
+
+    of_groups: Mapping[str, np.ndarray]
+    of_artists: np.ndarray
+    variation: float  # as in the model
+
+
 @dataclass(frozen=True, eq=False)
 class ArmResult:
     """One loop's round. The driver compares it with the others, and stores the record."""
@@ -55,6 +64,7 @@ class ArmResult:
     listens: Listens | None  # None in the last round
     factors: FactorPairs
     digest: str  # of the state that it leaves
+    clicks: ExpectedClicks | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +96,9 @@ class _Round:
             self.recent = self.heard if remembered == step.round else step.state.heard(history.shape, remembered)
             plays = history + self.recent * float(scenario.loop.learning.plays_per_listen)
         self.history, self.held_out = history, None if held_out is None else step.state.still_held_out(held_out)
+        if self.held_out is not None and first.model in plan.arm_listeners:
+            self.held_out = csr_matrix(self.held_out.multiply(plan.arm_listeners[first.model][:, None]))
+            self.held_out.eliminate_zeros()
         self.popularity = None if plays is None else popularity(plays)
         self.recommender: SuppliedLists | Trainer
         if first.model in data.lists:
@@ -137,6 +150,7 @@ class _Round:
             own={metric.name: metric.fresh() for metric in scenario.measuring.metrics},
             segmented=segmented,
             keep_listeners=bool(step.export),
+            forecaster=plan.forecasters.get(arms[0].model),
         )
         barred = {"heard": self.heard, "recent": self.recent}.get(scenario.listing.exclude)
         audience = Audience(plan.data.users, self.history, self.held_out, self.heard, barred)
@@ -147,6 +161,7 @@ class _Round:
             step.round,
             self.popularity,
             hashes=plan.hashes,
+            attention=scenario.listing.attention,
             cells=aims.cells.values,
         )
         breakdowns = plan.breakdowns.of_lists.get(arms[0].model, ()) if segmented else ()
@@ -193,7 +208,7 @@ class _Round:
         paired = {stage: tally.paired for stage, tally in tallies.items()}
         entries = {stage: tally.entries_by_listener() for stage, tally in tallies.items()}
         if choice is None:
-            return ArmResult(record, paired, entries, exposure, None, {}, "")
+            return ArmResult(record, paired, entries, exposure, None, {}, "", _expected_clicks(applied.shown))
         loop, listens = self.plan.scenarios[arm.scenario].loop, applied.listens[choice]
         factors = applied.factors if loop and loop.learning.warm else {}
         # Factors that a strategy's strength shaped are another state, whatever was heard.
@@ -201,3 +216,10 @@ class _Round:
         shaped = (sorted(factors), strength if factors and applied.outcome.trains else None)
         digest = hashlib.sha256(repr((self.step.key, shaped)).encode() + b"".join(part.tobytes() for part in listens))
         return ArmResult(record, paired, entries, exposure, listens, factors, digest.hexdigest()[:32])
+
+
+def _expected_clicks(tally: Tally) -> ExpectedClicks | None:
+    if tally.expected is None or tally.gauge.forecaster is None:
+        return None
+    of_groups = dict(zip(tally.gauge.names, tally.expected_by_fit(), strict=False))
+    return ExpectedClicks(of_groups, artists.artist_clicks(tally), tally.gauge.forecaster.variation)

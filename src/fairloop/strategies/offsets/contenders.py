@@ -69,7 +69,7 @@ class Contenders(NamedTuple):
 
     def placed(self, offsets: np.ndarray, row_of_list: np.ndarray, weights: np.ndarray | None = None) -> Placed:
         """`offsets` is rows by kinds. Of equal candidates, the earlier comes first. Only `totals` needs weights."""
-        weights = np.zeros(self.stays.shape[1]) if weights is None else weights
+        weights = np.zeros((1, self.stays.shape[1])) if weights is None else weights
         placed = Placed(np.empty(self.stays.shape, np.int32), self.given_kinds.copy(), np.empty(len(self.stays)))
         _merge(self.values, self.columns, self.starts, self.stays, offsets, row_of_list, weights, *placed)
         return placed
@@ -151,11 +151,11 @@ def _merge(
         for place in range(stays.shape[1]):
             for one in range(lists):
                 row = np.uint64(first) + one
-                own = np.uint32(row_of_list[row])
+                own, weight = np.uint32(row_of_list[row]), weights[min(row, np.uint64(len(weights) - 1)), place]
                 if stays[row, place]:
                     staying = placed_kinds[row, place]
                     placed_columns[row, place] = place
-                    totals[row] += weights[place] * offsets[own, np.uint16(max(0, staying))] * (staying >= 0)
+                    totals[row] += weight * offsets[own, np.uint16(max(0, staying))] * (staying >= 0)
                     continue
                 best, value, tied = 0, head_values[one, 0], False
                 for kind in range(1, count):
@@ -171,6 +171,6 @@ def _merge(
                 chosen = np.uint32(best)
                 head = heads[one, chosen]
                 placed_columns[row, place], placed_kinds[row, place] = columns[row, head], chosen
-                totals[row] += weights[place] * value
+                totals[row] += weight * value
                 heads[one, chosen] = following = np.uint32(head + np.uint32(1))
                 head_values[one, chosen] = values[row, following] + offsets[own, chosen]

@@ -123,5 +123,7 @@ def _artists_exposure(rule: Offsets, lists: Reranking) -> np.ndarray:
     context = lists.context
     items = np.take_along_axis(lists.block.items, rule.reorder(lists, context.shown).order, 1)
     return exposure(
-        _artists_of(items, lists), context.attention.weights(items.shape[1]), len(context.catalogue.artists.ids)
+        _artists_of(items, lists),
+        context.place_weights.of_lists(lists.block.cells, items.shape[1]),
+        len(context.catalogue.artists.ids),
     )

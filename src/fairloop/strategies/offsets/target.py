@@ -160,12 +160,16 @@ class _Search:
     ) -> None:
         self._offered, self._rule, self._parts, self._missing = offered, rule, parts, missing
         self._layout = layout = layout_of(rule.bounds, offered.context)
-        self._weights = offered.context.attention.weights(offered.shown)
+        self._weights = [offered.context.place_weights.of_lists(part.cells, offered.shown) for part in parts]
+        self._heaviest = np.max([weights.max(axis=0) for weights in self._weights], axis=0)  # of each place
         self._scopes = [layout.terms.scope_of_cell[part.cells] for part in parts]
         self._units = np.array(rule.units)[layout.surfaces]  # of each multiplier
         self._scope_units = np.array(rule.units)[layout.terms.surface_of_scope]
         as_given = reduce(
-            np.add, map(self._by_kind, (part.contenders.given_kinds for part in parts), self._scopes, strict=True)
+            np.add,
+            map(
+                self._by_kind, (part.contenders.given_kinds for part in parts), self._scopes, self._weights, strict=True
+            ),
         )
         self._missing_shares = tuple(layout.missing_shares(as_given).round(4).tolist())
         self._held = layout.sums(as_given) * layout.is_hold
@@ -196,7 +200,7 @@ class _Search:
         share jumps from 38% to 45%, over a goal of 40%. Then each listener's multipliers are lowered by a seeded
         amount, so that the lists turn one by one. The spread of those amounts is widened until it lands.
         """
-        whole_list = self._weights.sum() if self._may_tie and not self._rule.tie_spreads else np.inf
+        whole_list = self._heaviest.sum() if self._may_tie and not self._rule.tie_spreads else np.inf
         alike = attempt = self._attempt(self._rule, first_step, give_up_at=whole_list)
         spread_out = list[_Attempt]()
         while self._may_tie and self._jumps(attempt) and len(spread_out) < _TIE_ATTEMPTS:
@@ -212,7 +216,7 @@ class _Search:
 
     def _jumps(self, attempt: _Attempt) -> bool:
         """Among few lists, a single one that turns can miss a window by as much as its first place weighs."""
-        return bool((attempt.outside > np.where(self.lists < _MANY, self._weights[0], 0)).any())
+        return bool((attempt.outside > np.where(self.lists < _MANY, self._heaviest.max(), 0)).any())
 
     def _tie_spreads(self, attempt: _Attempt) -> np.ndarray:
         """For the holds and the binding goals of each surface that has one: a small part of its largest multiplier, or
@@ -233,9 +237,10 @@ class _Search:
             _Block(
                 part.contenders,
                 scopes,
+                weights,
                 rule.tie_offsets(scopes, partial(self._offered.hashes, TIES, part.listeners), context),
             )
-            for part, scopes in zip(self._parts, self._scopes, strict=True)
+            for part, scopes, weights in zip(self._parts, self._scopes, self._weights, strict=True)
         ]
         highest = self._span * _BEYOND * np.where(layout.is_hold, 2 * len(rule.bounds.goals), 1)
         room = np.append(
@@ -276,20 +281,21 @@ class _Search:
 
     def _sums(self, offsets: np.ndarray, block: _Block) -> np.ndarray:
         """For each scope, the exposure of each kind, and then the lists' totals."""
-        placed = block.contenders.placed(*with_ties(offsets, block.scopes, block.ties), self._weights)
+        placed = block.contenders.placed(*with_ties(offsets, block.scopes, block.ties), block.weights)
         # Totals count from those of the first trial, or an outlier among the scores would round all else away.
         block.first_totals = placed.totals if block.first_totals is None else block.first_totals
         totals = np.bincount(block.scopes, placed.totals - block.first_totals, len(offsets))
-        return np.column_stack([self._by_kind(placed.kinds, block.scopes), totals])
+        return np.column_stack([self._by_kind(placed.kinds, block.scopes, block.weights), totals])
 
-    def _by_kind(self, kinds: np.ndarray, scopes: np.ndarray) -> np.ndarray:
+    def _by_kind(self, kinds: np.ndarray, scopes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The exposure of scopes by kinds."""
-        return exposure_by_row(kinds, self._weights, self._layout.terms.kinds.count, scopes, len(self._scope_units))
+        return exposure_by_row(kinds, weights, self._layout.terms.kinds.count, scopes, len(self._scope_units))
 
 
 @dataclass
 class _Block:
     contenders: Contenders
     scopes: np.ndarray
+    weights: np.ndarray
     ties: np.ndarray | None
     first_totals: np.ndarray | None = None

@@ -1,0 +1,85 @@
+"""The clicks that a model expects for some lists."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy.special import stdtrit
+
+from fairloop.clicks.model import FOLDS, ClickModel, Forecast
+from fairloop.clicks.rates import line, standing
+from fairloop.core.attention import Curve
+from fairloop.core.dataset import Catalogue
+from fairloop.core.groups import SURFACE
+from fairloop.core.names import folded
+
+
+class Expected(NamedTuple):
+    clicks: np.ndarray  # lists by places by fits: that on all listeners, and then the folds'
+    outside: np.ndarray  # lists by places: whether the log has seen no such score, or no such place
+    known: np.ndarray  # for each list, whether the model knows its surface
+
+
+def model_noise(by_fit: np.ndarray) -> np.ndarray:
+    """Half the width of the 95% interval of a figure, from its values under the fits, which are the last axis."""
+    return stdtrit(FOLDS - 1, 0.975) * by_fit[..., 1:].std(axis=-1, ddof=1) / np.sqrt(FOLDS)
+
+
+class _Surface:
+    def __init__(self, forecast: Forecast, catalogue: Catalogue, places: int) -> None:
+        self.knots, self.heights, self.levels = map(np.array, (forecast.knots, forecast.heights, forecast.levels))
+        self.seen = len(forecast.weights[0])  # places
+        curves = (Curve(curve="learned", learned=np.exp(row).tolist()) for row in forecast.weights)
+        self.weights = np.log([curve.weights(places) for curve in curves]).T  # places by fits
+        unknown = (0.0,) * (1 + FOLDS)
+        self.groups, self.tilts = (
+            np.array([terms.get(name, unknown) for name in catalogue.groups.names])
+            for terms in (forecast.groups, forecast.tilts)
+        )
+        self.terms = np.array([*forecast.items.values(), unknown])
+        self.rows = np.full(len(catalogue.items), len(forecast.items), np.int32)  # of each item, among the terms
+        found = catalogue.items.index(pa.array(list(forecast.items), pa.string()))
+        self.rows[found[found >= 0]] = np.flatnonzero(found >= 0)
+
+
+class Forecaster:
+    """A model, for one catalogue and the cells of one recommender's lists."""
+
+    def __init__(
+        self, model: ClickModel, catalogue: Catalogue, cells: Sequence[Mapping[str, str]], places: int
+    ) -> None:
+        able = {folded(one.name or ""): one.forecast for one in model.surfaces if one.forecast}
+        self.variation, self._codes = model.variation, catalogue.groups.codes
+        self._surfaces = [_Surface(forecast, catalogue, places) for forecast in able.values()]
+        numbers = {name: number for number, name in enumerate(able)}
+
+        def surface_of(cell: Mapping[str, str]) -> int:
+            """Where one side names no surface, the model must have just one."""
+            unnamed = SURFACE not in cell or "" in numbers
+            return (
+                (0 if len(model.surfaces) == len(able) == 1 else -1)
+                if unnamed
+                else numbers.get(folded(cell[SURFACE]), -1)
+            )
+
+        self._surface_of_cell = np.array([surface_of(cell) for cell in cells])
+
+    @property
+    def knows_any(self) -> bool:
+        return bool((self._surface_of_cell >= 0).any())
+
+    def expected(self, items: np.ndarray, scores: np.ndarray, best: np.ndarray, cells: np.ndarray) -> Expected:
+        """`items` and `scores` are lists by places. `best` is the highest score among each list's candidates."""
+        surfaces, places = self._surface_of_cell[cells], items.shape[1]
+        clicks, outside = np.zeros((*items.shape, 1 + FOLDS), np.float32), np.zeros(items.shape, bool)
+        for number in np.unique(surfaces[surfaces >= 0]).tolist():
+            surface, rows = self._surfaces[number], surfaces == number
+            own, shown, codes = scores[rows], items[rows], self._codes[items[rows].clip(0)]
+            terms = line(own, surface.knots, surface.heights) + surface.weights[:places]
+            terms += line(best[rows], surface.knots, surface.levels)[:, None]
+            terms += surface.terms[surface.rows[shown.clip(0)]] + surface.groups[codes]
+            terms += surface.tilts[codes] * standing(own, surface.knots)[..., None]
+            clicks[rows] = np.exp(terms) * (shown >= 0)[..., None]
+            outside[rows] = (own < surface.knots[0]) | (own > surface.knots[-1]) | (np.arange(places) >= surface.seen)
+        return Expected(clicks, outside, surfaces >= 0)

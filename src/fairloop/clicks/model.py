@@ -1,0 +1,92 @@
+"""What an audit has learned from a log's clicks, as it is stored. It holds no listener's id."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field, PositiveFloat, ValidationError, model_validator
+
+from fairloop.core.attention import Attention, Curve
+from fairloop.core.errors import FairloopError, check_format
+from fairloop.core.options import Options
+
+FORMAT = 1
+FILE = "clicks.json"
+FOLDS = 8  # of the listeners; how their fits differ is the model's own noise
+Fits = tuple[tuple[float, ...], ...]  # a row for the fit on all listeners, and then one for each fold
+
+
+class Forecast(Options):
+    """As `rates` describes it. All terms are logarithms."""
+
+    weights: Fits
+    knots: tuple[float, ...] = Field(min_length=1)
+    heights: Fits
+    levels: Fits
+    groups: dict[str, tuple[float, ...]]
+    tilts: dict[str, tuple[float, ...]]
+    items: dict[str, tuple[float, ...]]
+    """Only those that were shown to enough listeners."""
+
+    @model_validator(mode="after")
+    def _has_every_fit(self) -> Forecast:
+        by_fit = self.weights, self.heights, self.levels, *self.groups.values(), *self.tilts.values()
+        alike = len({len(row) for row in self.weights}) == 1 and all(
+            len(row) == len(self.knots) for row in self.heights + self.levels
+        )
+        if not alike or any(len(terms) != 1 + FOLDS for terms in (*by_fit, *self.items.values())):
+            raise ValueError(f"it needs {1 + FOLDS} fits of one size")
+        return self
+
+
+class LearnedSurface(Options):
+    name: str | None
+    weights: tuple[PositiveFloat, ...] = Field(min_length=1)
+    clicks: PositiveFloat
+    attention: PositiveFloat
+    """The sum of the weights of all its rows."""
+    forecast: Forecast | None = None
+    """None where the log has no scores."""
+
+
+class ClickModel(Options):
+    format: int = FORMAT
+    surfaces: tuple[LearnedSurface, ...] = Field(min_length=1)
+    variation: float = Field(ge=0)
+    """The variance of a listener's clicks in the log, over their squared mean."""
+
+    @classmethod
+    def open(cls, folder: Path) -> ClickModel:
+        file = folder / FILE
+        try:
+            stored = json.loads(file.read_bytes())
+            check_format(file, stored.get("format") if isinstance(stored, dict) else None, FORMAT)
+            return cls(**stored)
+        except FileNotFoundError:
+            raise FairloopError(f"{folder} has no {FILE}: no audit with --clicks has learned a curve there.") from None
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise FairloopError(f"{file} is damaged: {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
+        except (json.JSONDecodeError, UnicodeError) as error:
+            raise FairloopError(f"{file} is damaged: {error}.") from None
+
+    @property
+    def attention(self) -> Attention:
+        """Surfaces are pooled by their clicks: a place weighs more where a unit of attention brings more of them.
+
+        Any other surface gets the mean of the curves, by those clicks.
+        """
+        clicks = np.array([surface.clicks for surface in self.surfaces])
+        usual = clicks.sum() / sum(surface.attention for surface in self.surfaces)
+        curves = [Curve(curve="learned", learned=surface.weights) for surface in self.surfaces]
+        longest = max(len(surface.weights) for surface in self.surfaces)
+        mean = np.average([curve.weights(longest) for curve in curves], axis=0, weights=clicks)
+        scaled = (
+            (
+                one.name,
+                Curve(curve="learned", learned=np.multiply(one.weights, one.clicks / one.attention / usual).tolist()),
+            )
+            for one in self.surfaces
+            if one.name is not None
+        )
+        return Attention(curve="learned", learned=mean.tolist(), surfaces=tuple(scaled))

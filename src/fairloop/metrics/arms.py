@@ -1,0 +1,46 @@
+"""Setting the arms of an online test against its control. Their listeners differ, so nothing is paired."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fairloop.metrics.changes import POWER
+from fairloop.moments import Moments, Z
+
+
+class ArmRow(NamedTuple):
+    arm: str
+    metric: str
+    group: str
+    control: float
+    value: float
+    change: float
+    low: float  # like those below, NaN where there is none
+    high: float
+    relative: float
+    smallest: float  # the least change that the test could have seen, with a power of 80%
+
+
+class InArm(NamedTuple):
+    value: float
+    variance: float  # of that value
+    listeners: int
+
+    @classmethod
+    def of(cls, tops: np.ndarray, bottoms: np.ndarray) -> InArm:
+        """The ratio of two totals over the listeners. With ones below, it is a mean."""
+        moments = Moments.of([tops, bottoms])
+        value, half = Moments.packed(moments.totals, moments.products, np.array(len(tops))).estimate()
+        return cls(float(value), float(half / Z) ** 2, len(tops))
+
+
+def against(arm: str, metric: str, group: str, own: InArm, control: InArm) -> ArmRow:
+    """By Welch's interval."""
+    change, variance = own.value - control.value, own.variance + control.variance
+    with np.errstate(all="ignore"):
+        freedom = np.float64(variance) ** 2 / sum(one.variance**2 / (one.listeners - 1) for one in (own, control))
+        error, quantile = np.sqrt(variance), stdtrit(freedom, 0.975) if variance else 0
+    half, relative = quantile * error, change / control.value if control.value else np.nan
+    ends, smallest = (change - half, change + half), (quantile + POWER) * error
+    return ArmRow(arm, metric, group, control.value, own.value, change, *ends, relative, smallest)
