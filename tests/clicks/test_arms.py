@@ -70,7 +70,7 @@ def test_the_answers_say_what_was_shown_and_what_could_not_be(cli, here):
     answers, [clicks] = found["answers"], [row for row in found["test"]["arms"] if row["metric"] == "clicks"]
     assert list(answers) == ["The test", "Exposure in new", "Outcomes in new"]
     assert answers["Exposure in new"].endswith("The goal female>=0.45 is met there.")
-    assert found["test"]["goals"]["old"] == {"female>=0.45": "missed"}
+    assert [row["verdict"] for row in found["test"]["goals"]["old"]] == ["missed"]
     assert f"the test could have seen {clicks['smallest'] / clicks['control']:.1%}" in answers["Outcomes in new"]
     assert "Smallest visible" in cli(f"{line} -o again")
     assert "The online test" in Path("out/report.html").read_text()
@@ -87,7 +87,7 @@ def test_listeners_in_two_arms_or_in_none_are_left_out_and_counted():
     both = log[log.user < 7].assign(request=lambda rows: rows.request + 10**6, variant="old")
     log = pd.concat([log.assign(variant=log.variant.where(log.user >= 7, "new").where(log.user < 595, "")), both])
     result = fairloop.audit(recs=log, **OPTIONS)
-    assert result.answers["test"]["left_out"] == {"in several arms": 7, "in no arm": 5}
+    assert result.answers["test"]["left_out"] == {"in several arms": 7, "with lists in no arm": 5}
     assert result.arms.equals(fairloop.audit(recs=log[log.user.between(7, 594)], **OPTIONS).arms)
 
 
@@ -131,3 +131,27 @@ def test_each_arms_accuracy_is_that_of_its_own_listeners(case, cli):
 def test_a_test_that_cannot_be_read(options, message):
     with pytest.raises(FairloopError, match=message):
         fairloop.audit(recs=log_of(100), **OPTIONS | options)
+
+
+def test_a_small_recommender_within_a_large_one_is_paired_and_all_logs_of_a_test_count():
+    log = log_of()
+    both = pd.concat([log.assign(model="home"), log[log.user < 25].assign(model="radio")])
+    assert len(fairloop.audit(recs=both, strategy=(), **OPTIONS | {"arm": None}).comparisons)
+    [clicks] = fairloop.audit(recs=both, **OPTIONS).arms.query("metric == 'clicks'").value
+    assert clicks == pytest.approx(both[both.variant == "new"].groupby("user").clicked.sum().mean())
+
+
+def test_outcomes_may_be_negative_missing_or_written_with_a_comma(here):
+    log = log_of().assign(stars=lambda rows: (rows.seconds - 50).round(1).where(rows.clicked))
+    log.to_csv("log.csv", sep=";", decimal=",", na_rep="NA", index=False)
+    [stars] = fairloop.audit(recs="log.csv", outcome="stars", **OPTIONS).arms.query("metric == 'stars'").value
+    assert stars == pytest.approx(log[log.variant == "new"].groupby("user").stars.sum().mean())
+
+
+def test_a_miss_within_the_noise_is_open_and_an_arm_without_clicks_is_no_finding():
+    log = log_of(clicks=0)
+    share = fairloop.audit(recs=log, **OPTIONS).arms.value[0]
+    for more, verdict in (0.005, "open"), (0.1, "missed"):
+        answers = fairloop.audit(recs=log, goal=f"female>={share + more:.3f}", **OPTIONS).answers["answers"]
+        assert f"is {verdict} there: it is {share:.1%}" in answers["Exposure in new"]
+    assert answers["Outcomes in new"] == "Clicks: none at all in this arm. Check the logging."

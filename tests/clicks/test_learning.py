@@ -5,11 +5,13 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fairloop
 from benchmarks.clicks import CURVES, World, audit_log, misplaced, musiclab, open_bandit, parity_labels
 from fairloop import FairloopError
+from tests.helpers import value
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +70,7 @@ def test_the_answers_tell_of_a_group_that_is_clicked_less_and_of_a_curve_that_mo
     log["clicked"] = world.rng.random(len(log)) < 0.5 * attention * np.where(woman, factor, 1)
     answers = audit_log(log, labels=world.labels).answers
     assert words in answers["answers"]["Clicks"]
-    assert "By the attention that they show, women get" in answers["answers"]["Clicks"]
+    assert "By the attention that the clicks show, women get" in answers["answers"]["Clicks"]
     assert answers["clicks"]["at_equal_places"]["value"] == pytest.approx(factor, abs=0.08)
     labelled = (world.labels.gender != "mixed").to_numpy()[log.item]
     assert answers["clicks"]["exposure"]["as_learned"] == pytest.approx(attention @ woman / (attention @ labelled), 0.1)
@@ -107,3 +109,28 @@ def test_eighty_real_clicks_give_wide_intervals(real):
     curve = audit_log(log, ranks="places", **parity_labels(log.item.unique())).attention[1:]
     assert len(curve) == 2
     assert (curve.high / curve.low > 2.5).all()
+
+
+def test_a_log_whose_order_is_not_that_of_its_scores_is_learned_from_the_scores_as_given(here):
+    world = World(CURVES["steep"], size=(1500, 500))
+    log = world.requests(12_000, 10)
+    shuffled = (
+        log.assign(key=world.rng.random(len(log))).sort_values(["request", "key"]).assign(rank=log["rank"].values)
+    )
+    result = audit_log(world.clicked(shuffled.drop(columns="key")), labels=world.labels, output=Path("log"))
+    assert misplaced(result.attention.weight.to_numpy(), world.curve) < 0.02
+    forecast = audit_log(world.clicked(log), labels=world.labels, attention=Path("log"))
+    assert value(forecast, "expected_clicks") == pytest.approx(world.expected(log), rel=0.03)
+    with pytest.raises(FairloopError, match="which this run would replace"):
+        audit_log(world.clicked(log), labels=world.labels, attention="./log", output="log", overwrite=True)
+
+
+def test_a_surface_without_a_curve_says_nothing_of_equal_places_and_gets_no_forecast(here):
+    world = World(CURVES["flat"], size=(1000, 300))
+    log, women = world.requests(8000, 10), world.labels.item[world.labels.gender == "female"].to_numpy()
+    fixed = log.assign(surface="editorial", item=women[log["rank"]], clicked=world.rng.random(len(log)) < 0.6)
+    log = pd.concat([log.assign(surface="home", clicked=world.rng.random(len(log)) < 0.1), fixed])
+    answers = audit_log(log, labels=world.labels, output="out").answers
+    assert answers["clicks"]["at_equal_places"]["value"] == pytest.approx(1, abs=0.1)
+    notes = audit_log(log, labels=world.labels, attention="out").run.record.data.notes
+    assert any("leave out its lists on editorial" in note for note in notes)

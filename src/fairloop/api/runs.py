@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fairloop.api.inputs import dataset_of, inputs_of, require_labels, settled
 from fairloop.api.result import Result
+from fairloop.clicks.choosing import folders_named
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
 from fairloop.core.files import output_path, scratch
@@ -51,6 +52,8 @@ def execute(
     with ExitStack() as stack:
         # Without an output, a cluster's workers still need a folder that they can see.
         path = output_path(output) if output else stack.enter_context(scratch(Path() if settings.remote else None))
+        if path.resolve() in folders_named(settings.attention):
+            raise FairloopError(f"--attention reads {path}, which this run would replace. Choose another with -o.")
         stack.enter_context(locked(path))
         folder = RunFolder(path, settings.overwrite, inputs_of(plays, settings))
         runner = stack.enter_context(open_runner(settings.scheduler, settings.threads, path / EXPORT))

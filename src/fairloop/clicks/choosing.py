@@ -16,9 +16,17 @@ class Chosen(NamedTuple):
     named: tuple[str, ...] = ()  # the surfaces that were given a curve by name
 
 
-def choose_attention(entries: Sequence[str]) -> Chosen:
+def _by_surface(entries: Sequence[str]) -> list[tuple[str, str]]:
     """Each entry is a curve, or SURFACE=CURVE."""
-    pairs = [("", entry) if Path(entry).expanduser().is_dir() else entry.rpartition("=")[::2] for entry in entries]
+    return [("", entry) if Path(entry).expanduser().is_dir() else entry.rpartition("=")[::2] for entry in entries]
+
+
+def folders_named(entries: Sequence[str]) -> list[Path]:
+    return [Path(text).expanduser().resolve() for _, text in _by_surface(entries) if text not in ("log", "flat")]
+
+
+def choose_attention(entries: Sequence[str]) -> Chosen:
+    pairs = _by_surface(entries)
     if len({folded(surface) for surface, _ in pairs}) < len(pairs):
         raise FairloopError("--attention gives two curves for the same lists. Keep one.")
     attention, clicks = next((_attention(text) for surface, text in pairs if not surface), (LOG_ATTENTION, None))

@@ -13,6 +13,7 @@ from fairloop.core.attention import Curve
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import SURFACE
 from fairloop.core.names import folded
+from fairloop.core.streams import stream
 
 
 class Expected(NamedTuple):
@@ -26,6 +27,16 @@ def model_noise(by_fit: np.ndarray) -> np.ndarray:
     return stdtrit(FOLDS - 1, 0.975) * by_fit[..., 1:].std(axis=-1, ddof=1) / np.sqrt(FOLDS)
 
 
+def _scatter() -> np.ndarray:
+    """Rows of values under the fits that are 0 for the first, and have a standard error of 1."""
+    draws = stream(0, "scatter").standard_normal((4099, FOLDS))
+    draws -= draws.mean(axis=1, keepdims=True)
+    return np.pad(draws * np.sqrt(FOLDS) / draws.std(axis=1, ddof=1, keepdims=True), ((0, 0), (1, 0)))
+
+
+_SCATTER = _scatter()
+
+
 class _Surface:
     def __init__(self, forecast: Forecast, catalogue: Catalogue, places: int) -> None:
         self.knots, self.heights, self.levels = map(np.array, (forecast.knots, forecast.heights, forecast.levels))
@@ -37,10 +48,15 @@ class _Surface:
             np.array([terms.get(name, unknown) for name in catalogue.groups.names])
             for terms in (forecast.groups, forecast.tilts)
         )
-        self.terms = np.array([*forecast.items.values(), unknown])
-        self.rows = np.full(len(catalogue.items), len(forecast.items), np.int32)  # of each item, among the terms
+        self.factors, self.errors = np.ones((2, len(catalogue.items)), np.float32)
+        self.errors *= forecast.usual_error
         found = catalogue.items.index(pa.array(list(forecast.items), pa.string()))
-        self.rows[found[found >= 0]] = np.flatnonzero(found >= 0)
+        known = np.array(list(forecast.items.values())).reshape(-1, 2)[found >= 0]
+        self.factors[found[found >= 0]], self.errors[found[found >= 0]] = known.T
+
+    def of_items(self, items: np.ndarray) -> np.ndarray:
+        """Their factors under each fit. The folds have none of their own, and are set apart by the items' errors."""
+        return self.factors[items, None] * (1 + self.errors[items, None] * _SCATTER[items % len(_SCATTER)])
 
 
 class Forecaster:
@@ -64,6 +80,7 @@ class Forecaster:
             )
 
         self._surface_of_cell = np.array([surface_of(cell) for cell in cells])
+        self.unknown = sorted({cell.get(SURFACE, "") for cell in cells if surface_of(cell) < 0})  # surfaces
 
     @property
     def knows_any(self) -> bool:
@@ -78,8 +95,7 @@ class Forecaster:
             own, shown, codes = scores[rows], items[rows], self._codes[items[rows].clip(0)]
             terms = line(own, surface.knots, surface.heights) + surface.weights[:places]
             terms += line(best[rows], surface.knots, surface.levels)[:, None]
-            terms += surface.terms[surface.rows[shown.clip(0)]] + surface.groups[codes]
-            terms += surface.tilts[codes] * standing(own, surface.knots)[..., None]
-            clicks[rows] = np.exp(terms) * (shown >= 0)[..., None]
+            terms += surface.groups[codes] + surface.tilts[codes] * standing(own, surface.knots)[..., None]
+            clicks[rows] = np.exp(terms) * surface.of_items(shown.clip(0)) * (shown >= 0)[..., None]
             outside[rows] = (own < surface.knots[0]) | (own > surface.knots[-1]) | (np.arange(places) >= surface.seen)
         return Expected(clicks, outside, surfaces >= 0)

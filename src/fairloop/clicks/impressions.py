@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fairloop.core.block import ListBlock
+from fairloop.core.block import ListBlock, items_scores
 
 MOST_ROWS = 3_000_000  # which give a curve to within a hundredth
 MOST_PLACES = 100
@@ -29,8 +29,9 @@ class Impressions:
         """`surfaces` has each list's."""
         assert lists.clicks is not None
         rows, places = np.nonzero(lists.items[:, :MOST_PLACES] >= 0)
-        scores = np.full(lists.items.shape, np.nan) if lists.scores is None else lists.scores
-        numbers = scores[rows, places], scores[rows, 0], lists.clicks[rows, places]
+        scores = np.full(lists.items.shape, np.nan) if (own := items_scores(lists)) is None else own
+        best = (scores if lists.scores is None else lists.scores)[rows, 0]
+        numbers = scores[rows, places], best, lists.clicks[rows, places]
         shown = lists.items[rows, places], *(values.astype(float) for values in numbers)
         return cls(lists.index.listeners[rows], surfaces[rows], places, *shown)
 

@@ -1,6 +1,8 @@
 """From a log's impressions to a model of its clicks, and to what a report says of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from fairloop.core.limits import LEAST_IN_SEGMENT
 from fairloop.core.streams import stream
 from fairloop.core.threads import in_order
 
+_LEAST_FOR_FOLDS = FOLDS * LEAST_IN_SEGMENT  # listeners
 _MOST_ITEMS = 50_000  # of a surface, with factors of their own
 
 
@@ -49,9 +52,7 @@ def learn(
     learned, weights, lessons = [], [], []
     for number in np.unique(rows.surfaces).tolist():
         own, name = rows[rows.surfaces == number], surfaces[number]
-        places = int(
-            (listeners_by(own.places, own.listeners, own.places.max() + 1) >= LEAST_IN_SEGMENT).cumprod().sum()
-        )
+        places = _places_shown(own, LEAST_IN_SEGMENT)
         own = own[own.places < places]
         fitted = fit_curve(own, places) if places > 1 else None
         if fitted is None or not fitted.is_of_use:
@@ -61,14 +62,13 @@ def learn(
         lessons.append(Lesson(name or ALL, fitted.basis))
         columns = np.round([fitted.weights, *fitted.ends], 6).tolist()
         weights += [Weight(name or ALL, rank, *row) for rank, row in enumerate(zip(*columns, strict=True), 1)]
-        scored = not np.isnan(own.scores).any()
         learned.append(
             LearnedSurface(
                 name=name,
                 weights=np.maximum(columns[0], 1e-6).tolist(),
-                clicks=own.clicks.sum(),
+                clicks=float(f"{own.clicks.sum():.3g}"),
                 attention=round(float(fitted.weights[own.places].sum()), 3),
-                forecast=_forecast(own, fitted, catalogue, seed, threads) if scored else None,
+                forecast=_forecast(own, fitted, catalogue, seed, threads),
             )
         )
     by_listener = np.bincount(numbered(rows.listeners), rows.clicks)
@@ -84,29 +84,47 @@ def _why_not(rows: Impressions, fitted: Fitted | None) -> str:
     return "too few of its clicks are on items that change places"
 
 
-def _forecast(rows: Impressions, fitted: Fitted, catalogue: Catalogue, seed: int, threads: int | None) -> Forecast:
-    knots, groups, listeners = knots_of(rows.scores), catalogue.groups, numbered(rows.listeners)
-    audience = listeners_by(rows.items, listeners, len(groups.codes))
+def _places_shown(rows: Impressions, least: int) -> int:
+    """How many of the first places were each shown to so many listeners."""
+    return int((listeners_by(rows.places, rows.listeners, rows.places.max() + 1) >= least).cumprod().sum())
+
+
+def _forecast(
+    rows: Impressions, fitted: Fitted, catalogue: Catalogue, seed: int, threads: int | None
+) -> Forecast | None:
+    """A place or a group is only fitted where each fold has enough listeners for it, on average."""
+    if (places := _places_shown(rows, _LEAST_FOR_FOLDS)) < 2 or np.isnan(rows.scores).any():
+        return None
+    rows, groups = rows[rows.places < places], catalogue.groups
+    knots, listeners = knots_of(rows.scores), numbered(rows.listeners)
+    items, numbers = np.unique(rows.items, return_inverse=True)
+    rows, codes = replace(rows, items=numbers), groups.codes[items].astype(int)
+    audience = listeners_by(numbers, listeners, len(items))
     named = np.sort(np.argsort(-audience, kind="stable")[: min(_MOST_ITEMS, (audience >= LEAST_IN_SEGMENT).sum())])
-    own = np.isin(np.arange(len(audience)), named)
-    folds = stream(seed, "folds").permutation(listeners.max() + 1)[listeners] % FOLDS
+    large = listeners_by(codes[numbers], listeners, len(groups.names)) >= _LEAST_FOR_FOLDS
+    group_numbers, names = (np.cumsum(large) * large)[codes], list(compress(groups.names, large))
+    weights, folds = fitted.weights[:places], stream(seed, "folds").permutation(listeners.max() + 1)[listeners] % FOLDS
+    whole, factors = fit_rates(rows, weights, knots, group_numbers, np.isin(np.arange(len(items)), named))
 
-    def fit(fold: int | None) -> tuple[np.ndarray, ...]:
-        some = rows if fold is None else rows[folds == fold]
-        weights = fitted.weights if fold is None else fit_curve(some, len(fitted.weights), fitted.basis).weights
-        return np.log(weights), *fit_rates(some, weights, knots, groups.codes.astype(int), own)
+    def fit(fold: int) -> tuple[np.ndarray, ...]:
+        some = rows[folds == fold]
+        own = fit_curve(some, places, fitted.basis).weights
+        return np.log(own), *fit_rates(some, own, knots, group_numbers, factors)[0]
 
-    fits = list(in_order(fit, [None, *range(FOLDS)], threads))
-    rounded = (np.round(np.array(terms), 4) + 0.0 for terms in zip(*fits, strict=True))
-    weights, heights, levels, of_groups, tilts, of_items = rounded
+    fits = [(np.log(weights), *whole), *in_order(fit, range(FOLDS), threads)]
+    curves, heights, levels, terms, tilts = (np.round(np.array(own), 4) + 0.0 for own in zip(*fits, strict=True))
+    ids, of_items = catalogue.items.ids.take(items[named]).to_pylist(), np.round(factors, 4)[:, named].T.tolist()
     return Forecast(
-        weights=weights.tolist(),
+        weights=curves.tolist(),
         knots=knots.tolist(),
         heights=heights.tolist(),
         levels=levels.tolist(),
-        groups=dict(zip(groups.names, of_groups.T.tolist(), strict=False)),
-        tilts=dict(zip(groups.names, tilts.T.tolist(), strict=False)),
-        items=dict(zip(catalogue.items.ids.take(named).to_pylist(), of_items[:, named].T.tolist(), strict=True)),
+        groups=dict(zip(names, terms.T[1:].tolist(), strict=True)),
+        tilts=dict(zip(names, tilts.T[1:].tolist(), strict=True)),
+        items=dict(zip(ids, of_items, strict=True)),
+        usual_error=round(float(np.sqrt(np.mean((factors.values[named] - 1) ** 2 + factors.errors[named] ** 2))), 4)
+        if len(named)
+        else 0,
     )
 
 

@@ -17,7 +17,7 @@ Fits = tuple[tuple[float, ...], ...]  # a row for the fit on all listeners, and 
 
 
 class Forecast(Options):
-    """As `rates` describes it. All terms are logarithms."""
+    """As `rates` describes it. All terms but the items' are logarithms."""
 
     weights: Fits
     knots: tuple[float, ...] = Field(min_length=1)
@@ -25,8 +25,10 @@ class Forecast(Options):
     levels: Fits
     groups: dict[str, tuple[float, ...]]
     tilts: dict[str, tuple[float, ...]]
-    items: dict[str, tuple[float, ...]]
-    """Only those that were shown to enough listeners."""
+    items: dict[str, tuple[float, float]]
+    """The factor and its relative error, of those that were shown to enough listeners."""
+    usual_error: float = Field(ge=0)
+    """Of any other item, whose factor is taken as 1."""
 
     @model_validator(mode="after")
     def _has_every_fit(self) -> Forecast:
@@ -34,7 +36,7 @@ class Forecast(Options):
         alike = len({len(row) for row in self.weights}) == 1 and all(
             len(row) == len(self.knots) for row in self.heights + self.levels
         )
-        if not alike or any(len(terms) != 1 + FOLDS for terms in (*by_fit, *self.items.values())):
+        if not alike or any(len(terms) != 1 + FOLDS for terms in by_fit):
             raise ValueError(f"it needs {1 + FOLDS} fits of one size")
         return self
 

@@ -30,7 +30,11 @@ class Rates(NamedTuple):
     levels: np.ndarray  # the same for the line in a list's best score
     groups: np.ndarray  # at a standing of 0
     tilts: np.ndarray  # of each group, for a unit of standing
-    items: np.ndarray  # logarithms too; 0 for one that has no factor
+
+
+class ItemFactors(NamedTuple):
+    values: np.ndarray  # 1 for an item that has none
+    errors: np.ndarray  # as shares of those
 
 
 def knots_of(scores: np.ndarray) -> np.ndarray:
@@ -62,18 +66,25 @@ def _between(scores: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndar
     return left, np.clip((scores - knots[left]) / (knots[left + 1] - knots[left]), 0, 1)
 
 
-def fit_rates(rows: Impressions, weights: np.ndarray, knots: np.ndarray, groups: np.ndarray, own: np.ndarray) -> Rates:
-    """`groups` has each item's, from 0, and `own` flags the items that may have a factor."""
-    count, every = groups.max() + 1, np.arange(len(rows))
+def fit_rates(
+    rows: Impressions, weights: np.ndarray, knots: np.ndarray, groups: np.ndarray, items: np.ndarray | ItemFactors
+) -> tuple[Rates, ItemFactors]:
+    """`groups` has each item's, from 1; those of group 0 get no term.
+
+    `items` has their factors, or flags those that are to get one.
+    """
+    count, every, codes = groups.max() + 1, np.arange(len(rows)), groups[rows.items]
     of_groups = [
-        csr_matrix((values, (every, groups[rows.items])), (len(rows), count))
+        csr_matrix((values * (codes > 0), (every, codes)), (len(rows), count))
         for values in (np.ones(len(rows)), standing(rows.scores, knots))
     ]
     design = hstack([_on_knots(rows.scores, knots), *of_groups], "csr")
     penalty = _penalty(len(knots), design.shape[1])
     penalty[-count:, -count:] = _TILT_PRIOR * np.eye(count)
     attention, listeners = weights[rows.places], numbered(rows.listeners)
-    terms, of_items, totals = np.zeros(design.shape[1]), np.ones(len(groups)), np.bincount(listeners, rows.clicks)
+    terms, totals = np.zeros(design.shape[1]), np.bincount(listeners, rows.clicks)
+    factors = items if isinstance(items, ItemFactors) else ItemFactors(np.ones(len(groups)), np.zeros(len(groups)))
+    of_items = factors.values[rows.items]
 
     def shared_out(rates: np.ndarray) -> np.ndarray:
         """Each listener's clicks, over their rows."""
@@ -81,16 +92,17 @@ def fit_rates(rows: Impressions, weights: np.ndarray, knots: np.ndarray, groups:
 
     usual = attention
     for _ in range(_ROUNDS):
-        expected = shared_out(usual * of_items[rows.items])
+        expected = shared_out(usual * of_items)
         by_listener = sums_by(design, listeners, expected)
         among = by_listener.T @ by_listener.multiply(1 / np.where(totals, totals, 1)[:, None])
         information = (design.T @ design.multiply(expected[:, None]) - among).toarray() + penalty
         terms += np.clip(np.linalg.solve(information, design.T @ (rows.clicks - expected) - penalty @ terms), -1, 1)
         usual = attention * np.exp(design @ terms)
-        without_own = shared_out(usual * of_items[rows.items]) / of_items[rows.items]
-        of_items = np.where(own, _shrunk(rows.items, rows.clicks, without_own, len(groups)), 1)
-    levels = _levels(rows, usual * of_items[rows.items], knots)
-    return Rates(terms[: len(knots)], levels, terms[len(knots) : -count], terms[-count:], np.log(of_items))
+        if not isinstance(items, ItemFactors):
+            factors = _shrunk(rows, shared_out(usual * of_items) / of_items, items)
+            of_items = factors.values[rows.items]
+    levels = _levels(rows, usual * of_items, knots)
+    return Rates(terms[: len(knots)], levels, terms[len(knots) : -count], terms[-count:]), factors
 
 
 def _levels(rows: Impressions, rates: np.ndarray, knots: np.ndarray) -> np.ndarray:
@@ -118,12 +130,15 @@ def _penalty(knots: int, width: int) -> np.ndarray:
     return steps.T @ steps + np.diag(np.where(np.arange(width) < knots, 1e-6, 1))
 
 
-def _shrunk(keys: np.ndarray, clicks: np.ndarray, expected: np.ndarray, count: int) -> np.ndarray:
-    """Each key's clicks over those expected, drawn towards 1 by as much as makes those clicks likeliest."""
-    found, usual = np.bincount(keys, clicks, count), np.bincount(keys, expected, count)
+def _shrunk(rows: Impressions, expected: np.ndarray, own: np.ndarray) -> ItemFactors:
+    """Each item's clicks over those expected, drawn towards 1 by as much as makes those clicks likeliest.
+
+    Only the `own` get a factor.
+    """
+    found, usual = (np.bincount(rows.items, values, len(own)) for values in (rows.clicks, expected))
     seen = np.flatnonzero(usual)[:: 1 + np.count_nonzero(usual) // 20_000]
     priors = _PRIORS[:, None]
     likelihood = gammaln(found[seen] + priors) - gammaln(priors) + priors * np.log(priors)
     likelihood -= (found[seen] + priors) * np.log(usual[seen] + priors)
     prior = _PRIORS[likelihood.sum(axis=1).argmax()]
-    return (found + prior) / (usual + prior)
+    return ItemFactors(np.where(own, (found + prior) / (usual + prior), 1), (own * found + prior) ** -0.5)

@@ -108,6 +108,13 @@ class ListBlock:
         return ListBlock(self.index, picked(self.items, order, END), scores, given, clicks, carried, pinned)
 
 
+def items_scores(lists: ListBlock | Block) -> np.ndarray | None:
+    """Each item's own score, wherever it stands. One without takes that of its place."""
+    if lists.scores is None or lists.given_scores is None or lists.given_scores is lists.scores:
+        return lists.scores
+    return np.where(np.isnan(lists.given_scores), lists.scores, lists.given_scores)
+
+
 def picked(values: np.ndarray, order: np.ndarray, padding: int) -> np.ndarray:
     """The columns that `order` gives for each row, until it says END."""
     return np.where(order == END, values.dtype.type(padding), np.take_along_axis(values, order, 1))
@@ -130,6 +137,7 @@ class Block:
     barred: csr_matrix | None = None  # those of them that are left out of the lists
     clicks: np.ndarray | None = None  # beside the candidates
     cutoffs: np.ndarray | None = None  # how many places of each list a service has served
+    given_scores: np.ndarray | None = None  # as in ListBlock
 
     @cached_property
     def history(self) -> csr_matrix | None:

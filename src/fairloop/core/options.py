@@ -1,10 +1,10 @@
 """How an option is declared: once, for the command line, the TOML file and Python."""
 
 import inspect
+import os
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import wraps
-from os import PathLike, fspath
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, PositiveInt, ValidationError
@@ -42,9 +42,14 @@ else:
     ]
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(as_tuple)]
+# A relative path starts with ./, so that it is not taken for a word.
 TextsOrPaths = Annotated[
     tuple[str, ...],
-    BeforeValidator(lambda given: tuple(fspath(one) if isinstance(one, PathLike) else one for one in as_tuple(given))),
+    BeforeValidator(
+        lambda given: tuple(
+            os.path.join(os.curdir, one) if isinstance(one, os.PathLike) else one for one in as_tuple(given)
+        )
+    ),
 ]
 Names = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
 Cutoffs = Annotated[tuple[PositiveInt, ...], BeforeValidator(split_commas)]

@@ -19,7 +19,7 @@ from fairloop.data.pairs import encoded
 from fairloop.formats.batch import Batch, as_text, blank, flags
 from fairloop.formats.parts import Part
 from fairloop.formats.table import Account, Table
-from fairloop.formats.values import clicks, days, numbers, ranks
+from fairloop.formats.values import amounts, clicks, days, numbers, ranks
 
 DAY = "day"  # before a field, for its dates as days
 _MOST = 1e150  # of a score, so that sums of their squares stay finite
@@ -105,8 +105,8 @@ class RunSorter:
                 batch.refuse(unsound, "score", "is not a finite number")
         if self.columns.clicks:
             values["clicks"] = clicks(batch, self.columns.clicks, self.table.notation)
-        outcomes = {field: pa.array(clicks(batch, field, self.table.notation)) for field in self.columns.outcomes}
-        batch.columns |= outcomes
+        for name in self.columns.outcomes:
+            batch.columns[name] = pa.array(amounts(batch, name, self.table.notation_of(name)))
         # Such rows stay until their list is whole, or they would look like gaps in its ranks.
         values["item"] = np.where(padded | masked, END, items) if padded.any() or masked.any() else items
         runs = [self._save(batch, model, rows, values, item_ids) for model, rows in _by_model(batch) if len(batch)]

@@ -71,7 +71,7 @@ class Table:
         self.name = str(source) if self.path else name or f"the {shape.role} table"
         self._frame = None if self.path else source
         self.parts, self._other_files = parts_of(self.path, shape.is_plays) if self.path else ([Part(Path())], 0)
-        self.notation = Notation(self._scan, self.options)
+        self.notation, self._notations = Notation(self._scan, self.options), dict[str, Notation]()
         given = for_input(shape.role, options.header, ("plays", "test"))
         self._finder = HeaderFinder(shape, named_columns(options), given)
         self._sieve = Sieve({}, {})
@@ -124,9 +124,11 @@ class Table:
             pieces = chain([start.columns[field]] if start and field in start.columns else [], self._scan([field]))
             return holds_dates(pieces, self.columns[field])
 
-        return {
-            field: Notation(partial(self._scan_field, field), self.options) for field in fields if holds_them(field)
-        }
+        return {field: self.notation_of(field) for field in fields if holds_them(field)}
+
+    def notation_of(self, field: str) -> Notation:
+        """For a further column, which goes by its own values alone."""
+        return self._notations.setdefault(field, Notation(partial(self._scan_field, field), self.options))
 
     def _hint(self, field: str, test: str) -> str:
         column = self.columns.get(field, EACH_FILE)

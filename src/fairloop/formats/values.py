@@ -25,6 +25,8 @@ _CLOCK = r"^\d{1,2}:\d\d"
 _COUNTER = r"^\s*\d+([.,]\d+)?([eE]\+?\d+)?\s*$"
 _UNIX = 6e8, 4.2e9  # the years 1989 to 2103, in seconds
 _UNITS = {1e0: "seconds", 1e3: "milliseconds", 1e6: "microseconds", 1e9: "nanoseconds"}
+_ADVICE = "Give {}, true or false, or leave it blank."
+_MOST_AMOUNT = 1e100  # whose square is still finite
 _MOST_PLAYS = 1e12
 
 
@@ -310,13 +312,22 @@ def _dates(batch: Batch, name: str, column: pa.Array, notation: Notation) -> np.
 
 def clicks(batch: Batch, name: str, notation: Notation) -> np.ndarray:
     """Counts, or true and false; a blank is none."""
+    values = _flags_or_numbers(batch, name, notation)
+    batch.stop_at(~((values >= 0) & (values < _MOST_PLAYS)), name, "is no count of clicks", _ADVICE.format("0 or more"))
+    return values.astype(np.float32)
+
+
+def amounts(batch: Batch, name: str, notation: Notation) -> np.ndarray:
+    """The same for any numbers."""
+    values = _flags_or_numbers(batch, name, notation)
+    batch.stop_at(~(np.abs(values) < _MOST_AMOUNT), name, "is no amount", _ADVICE.format("a number"))
+    return values
+
+
+def _flags_or_numbers(batch: Batch, name: str, notation: Notation) -> np.ndarray:
     column = batch.columns[name]
     if is_text(column) and not pc.all(pc.ascii_is_decimal(column)).as_py():
         word = pc.utf8_lower(pc.utf8_trim_whitespace(column))
         column = pc.if_else(pc.is_in(word, pa.array(["true", "t", "yes", "y"])), "1", column)
-        column = pc.if_else(pc.is_in(word, pa.array(["false", "f", "no", "n"])), "0", column)
-    values = np.where(blank(column), 0, numbers(replace(batch, columns={name: column}), name, notation, whole=True))
-    batch.stop_at(
-        ~((values >= 0) & (values < _MOST_PLAYS)), name, "is no count or amount", "Give 0 or more, true or false."
-    )
-    return values.astype(np.float32)
+        column = pc.if_else(pc.is_in(word, pa.array(["false", "f", "no", "n", "na", "null"])), "0", column)
+    return np.where(blank(column), 0, numbers(replace(batch, columns={name: column}), name, notation, whole=True))

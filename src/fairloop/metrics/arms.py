@@ -41,6 +41,6 @@ def against(arm: str, metric: str, group: str, own: InArm, control: InArm) -> Ar
     with np.errstate(all="ignore"):
         freedom = np.float64(variance) ** 2 / sum(one.variance**2 / (one.listeners - 1) for one in (own, control))
         error, quantile = np.sqrt(variance), stdtrit(freedom, 0.975) if variance else 0
-    half, relative = quantile * error, change / control.value if control.value else np.nan
+    half, relative = quantile * error, change / abs(control.value) if control.value else np.nan
     ends, smallest = (change - half, change + half), (quantile + POWER) * error
     return ArmRow(arm, metric, group, control.value, own.value, change, *ends, relative, smallest)

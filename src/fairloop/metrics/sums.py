@@ -14,7 +14,7 @@ from scipy.sparse import csr_matrix
 
 from fairloop.clicks.forecast import Expected, Forecaster
 from fairloop.core.attention import PlaceWeights, log_discount
-from fairloop.core.block import END, Block
+from fairloop.core.block import END, Block, items_scores
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import ALL, PROMOTED, Groups
 from fairloop.exposure import exposure_by_row
@@ -272,11 +272,10 @@ class ListSums:
     def expected(self) -> Expected:
         """In the shown places."""
         block, gauge = self.listeners.block, self.gauge
-        assert gauge.forecaster and block.scores is not None
-        items = self.items[:, : gauge.shown]
-        return gauge.forecaster.expected(
-            items, np.take_along_axis(block.scores, self.order[:, : gauge.shown], 1), block.scores[:, 0], block.cells
-        )
+        own = items_scores(block)
+        assert gauge.forecaster and block.scores is not None and own is not None
+        scores = np.take_along_axis(own, self.order[:, : gauge.shown], 1)
+        return gauge.forecaster.expected(self.items[:, : gauge.shown], scores, block.scores[:, 0], block.cells)
 
     @cached_property
     def expected_clicks(self) -> np.ndarray:

@@ -275,7 +275,7 @@ class Answers:
                 "pays_most": self.pays_most,
                 "lasting": self.lasting,
                 "clicks": clicks.as_json(results),
-                "test": results.record.test and results.record.test.model_dump() | {"arms": online_test.rows(results)},
+                "test": online_test.as_json(results),
             }
         )
 

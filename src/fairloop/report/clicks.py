@@ -38,13 +38,14 @@ def _of_log(results: Results) -> Iterator[str]:
         yield f"No curve of attention for {where}{more}: {first.why_not}."
     if clicks.exposure and abs(clicks.exposure[1] - clicks.exposure[0]) > _MOVED:
         among = ", among labelled artists" * (results.missing > 0)
-        yield f"By the attention that they show, {who} get {percent(clicks.exposure[1])}{among}."
+        yield f"By the attention that the clicks show, {who} get {percent(clicks.exposure[1])}{among}."
     if clicks.appeal:
-        ratio, low, high = clicks.appeal
+        _, low, high = clicks.appeal
+        span = f"{low:.2f} to {high:.2f} times as often"
         if low <= 1 <= high:
-            yield f"At equal places, {who} are not clearly clicked more or less ({low:.2f} to {high:.2f} times)."
+            yield f"At equal places, {who} are not clearly clicked more or less: {span}."
         else:
-            yield f"At equal places, {who} are clicked {'less' if high < 1 else 'more'}: {ratio:.2f} times as often."
+            yield f"At equal places, {who} are clicked {'less' if high < 1 else 'more'} than others: {span}."
 
 
 def _of_forecast(results: Results, strategy: str) -> Iterator[str]:
@@ -55,7 +56,7 @@ def _of_forecast(results: Results, strategy: str) -> Iterator[str]:
         unseen = whole_percent(results.value("outside_log"))
         yield f"No cost in clicks: {unseen} of the attention goes to scores, places or surfaces that the log lacked."
     elif outside > _OUTSIDE:
-        yield f"The forecast extrapolates: {whole_percent(outside)} of the attention lies outside the log."
+        yield f"Treat the cost with care: {whole_percent(outside)} of the attention lies outside what the log had."
 
 
 def lessons(results: Results) -> Iterator[str]:

@@ -157,9 +157,12 @@ def costs_by_segment(results: Results, strategy: str) -> tuple[str, pd.DataFrame
     if rows.empty:
         return "score_loss", by_segment(results, "score_loss", ALL, strategy, results.round)
     none = rows["change"] - rows["value"]
-    return metric, rows.assign(
-        value=rows["change"] / none, low=rows["change_high"] / none, high=rows["change_low"] / none
-    )
+    value, half = rows["change"] / none, (rows["change_low"] - rows["change"]) / none
+    if metric == "expected_clicks" and (whole := part_lost(results, metric, strategy)):
+        # The tables' segments lack the model's noise. Each surface has a model of its own, from its part of the log.
+        models = rows.groupby("by")["by"].transform("size").where(rows["by"].str.lower().str.contains(SURFACE), 1)
+        half = np.hypot(half, (whole.high - whole.value) * np.sqrt(models))
+    return metric, rows.assign(value=value, low=value - half, high=value + half)
 
 
 def _standing_out(rows: pd.DataFrame, metric: str, direction: int) -> Segment | None:

@@ -58,7 +58,7 @@ def apply_command(answers: Answers) -> str | None:
     """Only for a strategy that the advice stands by, or that the user named in a run without a goal."""
     results, verdict, strategy = answers.results, answers.pick.verdict, answers.followed
     named = verdict == "no goal" and results.settings.strategy != list(DEFAULT_STRATEGIES)
-    if strategy is None or not (named or verdict in ("take", "near", "closest")):
+    if strategy is None or results.only_tests or not (named or verdict in ("take", "near", "closest")):
         return None
     outcome, settings = results.outcomes(strategy, results.round)[0], dict(results.settings)
     if not (outcome.changed or outcome.trains):

@@ -1,13 +1,16 @@
 """What an online test showed, in words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from fairloop.core.groups import ALL
-from fairloop.goals.judgement import Verdict
+from fairloop.goals.judgement import worst
 from fairloop.metrics.arms import ArmRow
 from fairloop.report.results import Estimate, Results, capital, give_or_take, percent, points, signed
+from fairloop.runs.records import GoalRow
 
 UNLIKELY_SPLIT = 0.001
+_UNEVEN = 1.25  # times as many listeners in one arm as in another
 _ARMS = 3  # in the answers; the table has all
 
 
@@ -42,6 +45,8 @@ def sentences(results: Results) -> dict[str, str]:
         )
     left_out = " and ".join(f"{count:,} {reason}" for reason, count in test.left_out.items())
     said["The test"] = f"Listeners: {sizes}.{f' Left out: {left_out}.' if left_out else ''}"
+    if test.split_chance is None and max(test.listeners.values()) > _UNEVEN * min(test.listeners.values()):
+        said["The test"] += " Was that split planned? --arm-shares checks it."
     others = list(test.listeners)[1:]
     if len(others) > 1:
         said["The test"] += " The intervals do not allow for there being several arms."
@@ -50,8 +55,8 @@ def sentences(results: Results) -> dict[str, str]:
     for arm in others[:_ARMS]:
         own = {row.metric: row for row in found if row.arm == arm and row.group != ALL}
         if exposure := own.get(results.headline, own.get("exposure")):
-            said[f"Exposure in {arm}"] = (
-                f"{_exposure(results, exposure, own['exposure'])} {_goals(test.goals[arm])}".strip()
+            said[f"Exposure in {arm}"] = " ".join(
+                [_exposure(results, exposure, own["exposure"]), *_goals(test.goals[arm])]
             )
         if outcomes := [_outcome(row) for row in found if row.arm == arm and row.group == ALL]:
             said[f"Outcomes in {arm}"] = " ".join(outcomes)
@@ -61,38 +66,51 @@ def sentences(results: Results) -> dict[str, str]:
 
 
 def _exposure(results: Results, row: ArmRow, among_labelled: ArmRow) -> str:
-    """Whether the arms differ goes by the labelled, where the sample's error does not enter."""
-    change, who = change_of(among_labelled), results.people(results.lead)
-    text = f"{who} get {percent(row.value)}, against {percent(row.control)} in the control"
+    """Where the label sample cannot tell the arms apart, the labelled artists alone may."""
+    text = f"{results.people(results.lead)} get {percent(row.value)}, against {percent(row.control)} in the control"
     text = capital(f"{results.among}, {text}" if results.missing > 0 else text)
-    which = " among labelled artists" * (row is not among_labelled)
-    if change.sign:
-        text += f": {points(change.value, '+')} points{give_or_take(change)}{which}."
-    elif among_labelled.smallest:
-        text += f". Inconclusive: the test could have seen {points(among_labelled.smallest)} points{which}."
-    else:
-        text += "."
+    if (change := change_of(row)).sign:
+        return f"{text}: {points(change.value, '+')} points{give_or_take(change)}."
+    text += f". Inconclusive: the test could have seen {points(row.smallest)} points." if row.smallest else "."
+    if (change := change_of(among_labelled)).sign:
+        text += f" Among labelled artists alone, the change is {points(change.value, '+')}{give_or_take(change)}."
     return text
 
 
-def _goals(verdicts: Mapping[str, Verdict]) -> str:
-    by_verdict = {one: [goal for goal in verdicts if verdicts[goal] == one] for one in ("missed", "open", "met")}
-    if len(verdicts) == 1:
-        return "The goal {} is {} there.".format(*next(iter(verdicts.items())))
-    return " ".join(f"{capital(verdict)}: {'; '.join(goals)}." for verdict, goals in by_verdict.items() if goals)
+def _goals(rows: Sequence[GoalRow]) -> Iterator[str]:
+    """Each goal by its worst segment."""
+    for goal in dict.fromkeys(row.goal for row in rows):
+        own = [row for row in rows if row.goal == goal]
+        verdict = worst(row.verdict for row in own)
+        row = max((row for row in own if row.verdict == verdict), key=_distance)
+        if verdict == "met" or row.value is None or row.low is None or row.high is None:
+            yield f"The goal {goal} is {verdict} there."
+            continue
+        where = "it is" if row.segment == ALL else f"{row.segment} has"
+        share = percent(row.value) + give_or_take(Estimate(row.value, row.low, row.high))
+        yield f"The goal {goal} is {verdict} there: {where} {share}."
+
+
+def _distance(row: GoalRow) -> float:
+    return abs((row.value or 0) - (row.wanted or 0))
 
 
 def _outcome(row: ArmRow) -> str:
     """It says what rose or fell, since only the reader knows which is better."""
     change, name = change_of(row), capital(row.metric)
+    if bool(row.value) != bool(row.control):
+        return f"{name}: none at all in {'the control' if row.value else 'this arm'}. Check the logging."
     if not row.smallest:
         return f"{name}: {row.value:.3g} for every listener, against {row.control:.3g}."
-    if not row.control:  # of which no change is a share
+    if row.control > 0:
+        relative = Estimate(*(end / row.control for end in (change.value, change.low, change.high)))
+        size, smallest = signed(f"{relative.value:+.1%}{give_or_take(relative)}"), percent(row.smallest / row.control)
+    else:  # of which no change is a share
         size, smallest = signed(f"{row.change:+.3g}"), f"{row.smallest:.3g}"
-    else:
-        relative = Estimate(*(end / abs(row.control) for end in (change.value, change.low, change.high)))
-        size = signed(f"{relative.value:+.1%}{give_or_take(relative)}")
-        smallest = percent(row.smallest / abs(row.control))
     if change.sign:
         return f"{name}: {'higher' if change.sign > 0 else 'lower'}, {size}."
     return f"{name}: inconclusive, {size}; the test could have seen {smallest}."
+
+
+def as_json(results: Results) -> dict[str, Any] | None:
+    return dict(test) | {"arms": rows(results)} if (test := results.record.test) else None

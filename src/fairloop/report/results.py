@@ -94,8 +94,8 @@ class Results:
 
     @property
     def only_tests(self) -> bool:
-        """Whether the run only reads an online test. All its figures but the arms' then pool those."""
-        return bool(dict(self.settings).get("arm")) and len(self.strategies) == 1
+        """Whether the answers are only those of an online test. All the other figures pool its arms."""
+        return bool(dict(self.settings).get("arm"))
 
     @property
     def under_model(self) -> str:

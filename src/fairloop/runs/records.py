@@ -286,7 +286,7 @@ class OnlineTest(Record):
     control: str
     listeners: dict[str, int]  # by arm
     left_out: dict[str, int]  # by reason
-    goals: dict[str, dict[str, Verdict]]  # by arm, and by each of the run's goals
+    goals: dict[str, list[GoalRow]]  # by arm
     split_chance: float | None = None  # of a split at least so far from --arm-shares
 
 

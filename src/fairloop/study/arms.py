@@ -17,13 +17,13 @@ from fairloop.core.runner import Runner
 from fairloop.exposure import exposure_by_row
 from fairloop.goals.bounds import NO_BOUND
 from fairloop.goals.estimate import Question
-from fairloop.goals.judgement import ByList, Evidence, Verdict, worst
+from fairloop.goals.judgement import ByList, Evidence
 from fairloop.goals.kinds import Kinds
 from fairloop.goals.terms import Terms
 from fairloop.metrics.arms import ArmRow, InArm, against
 from fairloop.metrics.sums import LEADS
 from fairloop.moments import Z
-from fairloop.runs.records import OnlineTest
+from fairloop.runs.records import GoalRow, OnlineTest
 from fairloop.study.design import NO_ARM, SEVERAL, Design
 from fairloop.study.plan import Plan
 from fairloop.study.sources import Audience
@@ -43,8 +43,8 @@ class _Totals(NamedTuple):
 
 def read_test(plan: Plan, design: Design, runner: Runner) -> tuple[OnlineTest, list[ArmRow]]:
     exposure, outcomes, entries = dict[str, np.ndarray](), dict[str, np.ndarray](), None
-    verdicts: dict[str, dict[str, Verdict]] = {name: {} for name in design.names}
-    for log in design.logs:
+    judged: dict[str, list[GoalRow]] = {name: [] for name in design.names}
+    for log in plan.data.lists:
         terms, evidence = _terms(plan, log), list[Evidence]()
         shared = runner.share((plan, log, terms))
         for block in runner.map(_totals, ((shared, number) for number in range(plan.data.lists[log].blocks))):
@@ -53,9 +53,9 @@ def read_test(plan: Plan, design: Design, runner: Runner) -> tuple[OnlineTest, l
                     so_far.setdefault(name, np.zeros(len(plan.data.users)))[block.listeners] += values
             entries = block.entries if entries is None else entries + block.entries
             evidence = list(map(add, evidence, block.evidence, strict=True)) if evidence else block.evidence
-        for of_arm, found in zip(verdicts.values(), evidence, strict=False):
+        for of_arm, found in zip(judged.values(), evidence, strict=False):
             assert terms
-            _judge(terms, found, of_arm)
+            of_arm += _judged(terms, found)
     members = [design.arms == number for number in range(len(design.names))]
     figures = dict(_figures(plan, members, exposure, outcomes, entries))
     rows = [
@@ -65,12 +65,15 @@ def read_test(plan: Plan, design: Design, runner: Runner) -> tuple[OnlineTest, l
         if np.isfinite(of_arms[number].value + of_arms[0].value)
     ]
     sizes = np.array([flags.sum() for flags in members])
-    left_out = {"in several arms": (design.arms == SEVERAL).sum(), "in no arm": (design.arms == NO_ARM).sum()}
+    left_out = {
+        "in several arms": (design.arms == SEVERAL).sum(),
+        "with lists in no arm": (design.arms == NO_ARM).sum(),
+    }
     test = OnlineTest(
         control=design.names[0],
         listeners=dict(zip(design.names, sizes.tolist(), strict=True)),
         left_out={reason: int(number) for reason, number in left_out.items() if number},
-        goals=verdicts,
+        goals=judged,
     )
     if design.shares is not None:
         planned = design.shares * sizes.sum()
@@ -86,13 +89,14 @@ def _terms(plan: Plan, log: str) -> Terms | None:
     return Terms(bounds, Kinds.of(bounds.goals, catalogue), aims.cells.values)
 
 
-def _judge(terms: Terms, evidence: Evidence, verdicts: dict[str, Verdict]) -> None:
-    """Each goal by its worst segment, of those in which the arm has enough listeners."""
+def _judged(terms: Terms, evidence: Evidence) -> Iterator[GoalRow]:
+    """The bounds for which an arm has enough listeners. Those are a sample, so a miss within their noise is open."""
     for bound, share in zip(terms.bounds.bounds, evidence.shares(terms), strict=True):
         if share.listeners >= LEAST_IN_SEGMENT:
             goal = terms.bounds.goals[bound.goal]
             verdict = share.verdict(bound.wanted, goal.floor, bound.leeway)
-            verdicts[goal.text] = worst([verdict, verdicts.get(goal.text, verdict)])
+            verdict = "open" if verdict == "missed" and share.low <= bound.wanted <= share.high else verdict
+            yield GoalRow(goal.text, bound.where, bound.wanted, share.value, share.low, share.high, verdict)
 
 
 def _figures(

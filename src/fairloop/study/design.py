@@ -16,7 +16,7 @@ from fairloop.formats.columns import column_key
 from fairloop.study.columns import Columns
 
 NO_LIST, NO_ARM, SEVERAL = -1, -2, -3  # in place of a listener's arm
-_MOST_SHARED = 0.05  # of the listeners, for recommenders to count as arms
+_MOST_SHARED = 0.05  # of each one's listeners, for recommenders to count as arms
 
 
 def arm_column(settings: AuditSettings) -> str:
@@ -30,7 +30,6 @@ def arm_column(settings: AuditSettings) -> str:
 class Design:
     names: list[str]  # of the arms, the control first
     arms: np.ndarray  # each listener's
-    logs: list[str]  # the recommenders whose lists were shown in it
     own_listeners: Mapping[str, np.ndarray]  # as `Plan.arm_listeners`
     shares: np.ndarray | None  # of the listeners, that the arms should have got
 
@@ -39,18 +38,18 @@ class Design:
         """Recommenders whose listeners do not overlap are arms, whether or not --arm says so."""
         listed = {name: _listed(lists, len(data.users)) for name, lists in data.lists.items() if len(data.lists) > 1}
         counts = np.sum(list(listed.values()), axis=0)
-        apart = bool(listed) and (counts > 1).sum() <= _MOST_SHARED * (counts > 0).sum()
+        apart = bool(listed) and all((counts[own] > 1).sum() <= _MOST_SHARED * own.sum() for own in listed.values())
         if not (settings.arm or apart):
             if settings.outcome or settings.arm_shares:
                 raise FairloopError("--outcome and --arm-shares are for an online test. Name its arms with --arm.")
             return None
         if not data.lists:
             raise FairloopError("--arm needs the log of the test. Give it with --recs.")
-        logs = list(data.lists) if apart else list(data.lists)[:1]
-        names, arms = _assigned(settings, data, columns, logs)
-        names, arms = _with_control_first(settings, names, arms)
-        own = {name: flags | (counts == 0) for name, flags in listed.items()} if apart else {}
-        return cls(names, arms, logs, own, _shares(settings.arm_shares, names) if settings.arm_shares else None)
+        if settings.clicks and "clicks" in settings.outcome and column_key(settings.clicks) != "clicks":
+            raise FairloopError(f"--outcome clicks would have the name of --clicks {settings.clicks}. Rename it.")
+        names, arms = _with_control_first(settings, *_assigned(settings, data, columns))
+        shares = _shares(settings.arm_shares, names) if settings.arm_shares else None
+        return cls(names, arms, listed if apart else {}, shares)
 
 
 def _listed(lists: SuppliedLists, listeners: int) -> np.ndarray:
@@ -60,13 +59,11 @@ def _listed(lists: SuppliedLists, listeners: int) -> np.ndarray:
     return flags
 
 
-def _assigned(
-    settings: AuditSettings, data: Dataset, columns: Columns, logs: list[str]
-) -> tuple[list[str], np.ndarray]:
+def _assigned(settings: AuditSettings, data: Dataset, columns: Columns) -> tuple[list[str], np.ndarray]:
     """The arms' names, as they come, and each listener's arm."""
     names: dict[str, str] = {}  # by their keys
     lowest, highest = np.full(len(data.users), np.iinfo(np.int32).max), np.full(len(data.users), NO_ARM - 1)
-    for log in logs:
+    for log in data.lists:
         name, named = _column(settings, columns, log) if settings.arm else ("", None)
         values = named.names if named else [log]
         for value in (value for value in values if value not in (UNKNOWN, OTHERS)):
@@ -78,7 +75,9 @@ def _assigned(
             arms, listeners = numbers[_codes(name, named, index)][index.listed], index.listeners[index.listed]
             np.minimum.at(lowest, listeners, arms)
             np.maximum.at(highest, listeners, arms)
-    return list(names.values()), np.where(highest < NO_ARM, NO_LIST, np.where(lowest == highest, highest, SEVERAL))
+    return list(names.values()), np.select(
+        [highest < NO_ARM, lowest == NO_ARM, lowest < highest], [NO_LIST, NO_ARM, SEVERAL], highest
+    )
 
 
 def _column(settings: AuditSettings, columns: Columns, log: str) -> tuple[str, Naming | Dimension]:
@@ -101,9 +100,10 @@ def _with_control_first(settings: AuditSettings, names: list[str], arms: np.ndar
         raise FairloopError(f"--arm {settings.arm}: there is no such arm, only {', '.join(names[:20]) or 'blanks'}.")
     sizes = np.bincount(arms[arms >= 0], minlength=len(names))
     if settings.arm and (len(names) < 2 or sizes.min() < LEAST_IN_SEGMENT):
+        smallest = names[sizes.argmin()]
         raise FairloopError(
             f"--arm {settings.arm}: a test needs two arms or more, each with {LEAST_IN_SEGMENT} listeners who are in "
-            f"no other. The smallest of these {len(names)} has {sizes.min()}, and {(arms == SEVERAL).sum():,} "
+            f"no other. Of these {len(names)}, {smallest} has {sizes.min()}, and {(arms == SEVERAL).sum():,} "
             "listeners are in several. Leave a stray arm out with --where."
         )
     order = sorted(range(len(names)), key=lambda number: keys[number] != wanted)
@@ -117,7 +117,7 @@ def _shares(written: str, names: list[str]) -> np.ndarray:
         shares = np.array([given.pop(value_key(name)) for name in names])
     except KeyError, ValueError:
         given, shares = {}, np.zeros(1)
-    if given or not (np.isfinite(shares) & (shares > 0)).all():
+    if given or not ((shares > 0).all() and np.isclose(shares.sum(), [1, 100], rtol=0.02).any()):
         example = ",".join(f"{name}={1 / len(names):.2g}" for name in names)
-        raise FairloopError(f"--arm-shares {written}: give each arm a share above 0, as in {example}.")
+        raise FairloopError(f"--arm-shares {written}: give each arm a share, adding up to 1, as in {example}.")
     return shares / shares.sum()

@@ -144,7 +144,7 @@ class Driver:
         compare(results, self.plan, seed, round)
         if round == 0:
             base = [results[arm].artist_exposure for arm in self.plan.arms(0) if arm.scenario == BASE]
-            self.folder.save_arrays(f"artists-{seed}", {"exposure": base, **_artists_clicks(results, self.plan)})
+            self.folder.save_arrays(f"artists-{seed}", {"exposure": base, **_clicks_to_store(results, self.plan)})
         seconds = sum((step.seconds for step in steps), Counter[str]())
         arms = [results[arm].record for arm in self.plan.arms(round)]
         self.folder.save(f"{seed}-{round}", RoundRecord(arms=arms, seconds=dict(seconds)))
@@ -178,7 +178,7 @@ class Driver:
             self.folder.save_arrays(f"factors-{digest}", sides)
 
 
-def _artists_clicks(results: Mapping[Arm, ArmResult], plan: Plan) -> dict[str, np.ndarray]:
+def _clicks_to_store(results: Mapping[Arm, ArmResult], plan: Plan) -> dict[str, np.ndarray]:
     """By the place of each loop that has a forecast: the artists' clicks under `none`, under it, and the noise."""
     stored = {}
     for number, arm in enumerate(arm for arm in plan.arms(0) if arm.scenario == BASE):

@@ -47,7 +47,8 @@ def _with_clicks(plan: Plan) -> OfLog:
         as_run, as_learned = (
             weights_of_rows(rows, PlaceWeights(one, cells)) for one in (plan.base.listing.attention, model.attention)
         )
-        _compare(clicks, rows, as_run, as_learned, plan.data.groups)
+        with_curve = np.isin(rows.surfaces, [surfaces.index(surface.name) for surface in model.surfaces])
+        _compare(clicks, rows, as_run, as_learned, with_curve, plan.data.groups)
     return OfLog(clicks, model, weights)
 
 
@@ -64,13 +65,21 @@ def _sampled(plan: Plan, surfaces: list[str | None]) -> Iterator[Impressions]:
             return
 
 
-def _compare(clicks: Clicks, rows: Impressions, as_run: np.ndarray, as_learned: np.ndarray, groups: Groups) -> None:
+def _compare(
+    clicks: Clicks,
+    rows: Impressions,
+    as_run: np.ndarray,
+    as_learned: np.ndarray,
+    with_curve: np.ndarray,
+    groups: Groups,
+) -> None:
+    """The two weights of each row. Only on a surface `with_curve` can it be said which places are equal."""
     by_name, listeners = groups.labelled_groups(), numbered(rows.listeners)
     women_lead = groups.attribute == "gender" and "female" in by_name and (by_name["female"] & groups.promoted).any()
     inside = groups.item_shares(by_name["female" if women_lead else PROMOTED])[rows.items]
     labelled = groups.item_shares(groups.labelled)[rows.items]
     totals = [
-        np.bincount(listeners, part * values)
+        np.bincount(listeners, part * values * with_curve)
         for part in (inside, labelled - inside)
         for values in (rows.clicks, as_learned)
     ]

@@ -139,7 +139,7 @@ class Plan:
 
     @property
     def arm_listeners(self) -> Mapping[str, np.ndarray]:
-        """Where each supplied recommender has listeners of its own: for each, flags for those whom no other has."""
+        """Where each supplied recommender has listeners of its own: for each, flags for those."""
         return self.design.own_listeners if self.design else {}
 
     @property
@@ -208,11 +208,17 @@ def _forecasters(
         for name, lists in data.lists.items()
         if lists.scored
     }
-    able = {name: forecaster for name, forecaster in able.items() if forecaster.knows_any}
-    needs = "that needs scores in them and in the log, on the same surfaces"
-    return able, [
-        f"No clicks are forecast for the lists of {name}: {needs}." for name in data.lists if name not in able
-    ]
+    notes = []
+    for name in data.lists:
+        if name not in able or not any(surface.forecast for surface in model.surfaces):
+            whose = "the log had no scores, or too few listeners" if name in able else "they have no scores"
+            notes.append(f"No clicks are forecast for the lists of {name}: {whose}.")
+        elif able[name].unknown == [""]:
+            notes.append(f"No clicks are forecast for the lists of {name}: unlike the log, they name no surface.")
+        elif able[name].unknown:
+            surfaces = ", ".join(able[name].unknown[:5]) + ", …" * (len(able[name].unknown) > 5)
+            notes.append(f"The clicks of {name} leave out its lists on {surfaces}: the log gave no forecast for those.")
+    return {name: forecaster for name, forecaster in able.items() if forecaster.knows_any}, notes
 
 
 def trainings(plan: Plan, round: int) -> int:

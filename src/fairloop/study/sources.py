@@ -40,6 +40,7 @@ class Audience:
             heard=index.rows_of(self.heard),
             barred=index.rows_of(self.barred),
             clicks=lists.clicks,
+            given_scores=lists.given_scores,
         )
 
 

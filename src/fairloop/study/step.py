@@ -221,5 +221,7 @@ class _Round:
 def _expected_clicks(tally: Tally) -> ExpectedClicks | None:
     if tally.expected is None or tally.gauge.forecaster is None:
         return None
+    if tally.moments["expected_clicks"].listeners.max() < tally.least_listeners:
+        return None
     of_groups = dict(zip(tally.gauge.names, tally.expected_by_fit(), strict=False))
     return ExpectedClicks(of_groups, artists.artist_clicks(tally), tally.gauge.forecaster.variation)
