@@ -17,7 +17,7 @@ _HOMES = {
     "core.groups": "Groups",
     "data.generated_service": "GeneratedService Surface generate_service",
     "data.generator": "generate",
-    "metrics.tally": "ShownLists",
+    "metrics.own": "ShownLists",
     "models.als": "ALS",
     "models.scorers": "Factors Scorer",
     "report.paper_table": "Table",
@@ -77,7 +77,7 @@ if TYPE_CHECKING:
     from fairloop.core.groups import Groups
     from fairloop.data.generated_service import GeneratedService, Surface, generate_service
     from fairloop.data.generator import generate
-    from fairloop.metrics.tally import ShownLists
+    from fairloop.metrics.own import ShownLists
     from fairloop.models.als import ALS
     from fairloop.models.scorers import Factors, Scorer
     from fairloop.report.paper_table import Table

@@ -7,7 +7,7 @@ import pytest
 import fairloop
 from fairloop import FairloopError
 from fairloop.core.components import parse
-from fairloop.metrics.tally import ShownLists
+from fairloop.metrics.own import ShownLists
 from fairloop.models.scorers import Factors
 from fairloop.study.listeners import choose_choice
 from tests.helpers import LABELS, as_lists, frame, value

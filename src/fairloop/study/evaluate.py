@@ -16,9 +16,10 @@ from fairloop.formats.write import Encoded, encode, list_table
 from fairloop.goals.bounds import Bounds
 from fairloop.goals.judgement import ByList, Evidence
 from fairloop.metrics.named import NamedSums
+from fairloop.metrics.own import ShownLists
 from fairloop.metrics.segments import Sums
 from fairloop.metrics.sums import Gauge, ListenerSums
-from fairloop.metrics.tally import Measured, ShownLists, Tally, measure
+from fairloop.metrics.tally import Measured, Tally, measure
 from fairloop.runs.records import FrontierPoint
 from fairloop.strategies.context import Context
 from fairloop.strategies.reranking import Reranking

@@ -11,7 +11,7 @@ import numpy as np
 from fairloop.core.components import Component
 from fairloop.core.errors import FairloopError
 from fairloop.core.own_code import own_code
-from fairloop.metrics.tally import ShownLists
+from fairloop.metrics.own import ShownLists
 from fairloop.models.scorers import Factors
 
 
