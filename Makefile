@@ -5,12 +5,15 @@ KERNELS := tests/models/test_als.py tests/models/test_topk.py tests/metrics/test
 	tests/strategies/test_rerankers.py tests/strategies/test_queues.py tests/strategies/test_target.py \
 	-k "not no_folder and not without_avx512"  # these two start a Python of their own
 
-.PHONY: demo test lint aarch64 wheel bench signatures
+.PHONY: demo test test-all lint aarch64 wheel bench signatures
 
 demo: .venv/.installed
 	$(BIN)/fairloop demo -o out/demo --overwrite
 
 test: .venv/.installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
+test-all: wheel
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.installed-dev

@@ -43,7 +43,12 @@ def inputs(small, files, cli, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.stem in ("simulating", "scale")))
+        for page in PAGES
+        if EXAMPLE.search(page.read_text())
+    ],
 )
 def test_the_examples_on_a_page_run(page, inputs, cli, capsys):
     examples = EXAMPLE.findall(page.read_text())

@@ -20,6 +20,7 @@ def python(code, **variables):
 
 
 @pytest.mark.parametrize("setting", [{"NUMBA_ENABLE_AVX": "0"}, {"NUMBA_CPU_NAME": "nocona"}])
+@pytest.mark.slow
 def test_lists_are_right_where_numba_is_held_below_the_processor(setting):
     assert python(TOP, **setting) == "True\n"
 

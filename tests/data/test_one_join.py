@@ -43,6 +43,7 @@ IDS = {
     st.lists(st.permutations(range(5)), min_size=2, max_size=6),
     st.sampled_from([0.6, 0.7]),
 )
+@pytest.mark.slow
 def test_rerank_a_service_and_the_sql_give_the_same_lists_for_every_kind_of_id(kind, user_of, orders, goal):
     column, id_of = IDS[kind]
     ids = [id_of(row) for row in ARTISTS.itertuples()]

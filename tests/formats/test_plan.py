@@ -338,6 +338,7 @@ SAVE = {
 
 @settings(max_examples=12)
 @given(ROWS, st.lists(st.integers(0, 11), max_size=3), st.integers(0, 10))
+@pytest.mark.slow
 def test_a_table_in_any_format_and_cut_at_any_row_gives_one_result(tmp_path_factory, monkeypatch, rows, cuts, proof):
     monkeypatch.setattr(text, "PIECE", 30)
     rows.insert(proof, ("z", "F1", 0.25, 13))  # the one row that must settle the decimal mark and the date order

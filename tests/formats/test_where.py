@@ -99,6 +99,7 @@ def outcome(function):
 
 @settings(max_examples=30)
 @given(st.data(), st.sampled_from(list(CELLS)))
+@pytest.mark.slow
 def test_the_order_of_the_rows_changes_neither_a_result_nor_a_refusal(tmp_path_factory, data, column):
     kinds = data.draw(st.lists(st.sampled_from(CELLS[column]), min_size=2, max_size=3))
     rows = [

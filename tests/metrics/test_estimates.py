@@ -140,12 +140,14 @@ def test_the_sample_comes_back_from_a_spreadsheet(cli):
 
 
 @pytest.mark.parametrize("blank", [0, 0.2])
+@pytest.mark.slow
 def test_on_real_data_it_is_unbiased_and_holds_the_truth(real, blank):
     found = sampling.trials(quality.real_sets(real)["lfm1b"], blank)
     assert (found.bias.abs() < 0.005).all(), found
     assert (found.holds >= 0.92).all(), found
 
 
+@pytest.mark.slow
 def test_on_real_data_few_rows_are_new_after_a_change_and_the_old_sample_still_holds_the_truth(real):
     found = sampling.from_week_to_week(*advice.real_cases(real)["lfm1b"][:2], seed=0)
     assert (found.most_new.drop("half of the missing exposure labelled") <= 50).all(), found

@@ -89,6 +89,7 @@ def test_who_pays_is_named_only_where_somebody_pays_more():
     )
 
 
+@pytest.mark.slow
 def test_a_planted_gap_is_found_and_none_is_seldom_invented(small):
     def named(seed, gap):
         log = logs.generated_log(small["labels"], 500, 2500, seed, gap)
@@ -100,6 +101,7 @@ def test_a_planted_gap_is_found_and_none_is_seldom_invented(small):
     assert sum(named(seed, 0) is not None for seed in range(20)) <= 2
 
 
+@pytest.mark.slow
 def test_among_real_listeners_a_planted_gap_is_found_and_shuffled_columns_seldom_name_one(real):
     planted, shuffled = logs.among_real_listeners(real, 20)
     assert (planted["by"], planted["segment"]) == ("country", "US")

@@ -48,7 +48,7 @@ def tables(folder):
     return {file.name: file.read_bytes() for file in Path(folder).glob("*.csv")}
 
 
-@pytest.mark.parametrize(("how", "seed"), [(signal.SIGKILL, 0), (signal.SIGINT, 2)])
+@pytest.mark.parametrize(("how", "seed"), [(signal.SIGKILL, 0), pytest.param(signal.SIGINT, 2, marks=pytest.mark.slow)])
 def test_a_killed_run_goes_on_to_the_same_bytes(files, cli, how, seed):
     cli(f"simulate {files} {LOOP} -o whole")
     chance = random.Random(seed)
@@ -76,6 +76,7 @@ def test_a_killed_run_goes_on_to_the_same_bytes(files, cli, how, seed):
     assert sorted(file.name for file in Path("out").iterdir()) == sorted(file.name for file in Path("whole").iterdir())
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_a_message_and_the_run_goes_on(files, cli):
     cli(f"simulate {files} {LOOP} -o whole")
     for size in 30_000, 500_000:
@@ -89,6 +90,7 @@ def test_a_full_disk_is_a_message_and_the_run_goes_on(files, cli):
     assert tables("out") == tables("whole")
 
 
+@pytest.mark.slow
 def test_a_second_writer_other_settings_and_changed_inputs_are_refused(files, cli):
     process = launch(f"simulate {files} --rounds 900 -o out")
     wait_for_records(process, 1)

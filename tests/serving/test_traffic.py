@@ -245,6 +245,7 @@ def test_eight_threads_lose_no_count_while_it_fits(policy, traffic):
     assert status["refits"] > 0
 
 
+@pytest.mark.slow
 def test_five_days_with_a_crawler_a_fallback_a_new_model_and_a_new_surface():
     misses = month(days=5, hourly=200, window=2000)[0].abs()
     assert misses["default"].max() <= 0.02 < misses["frozen"].max()

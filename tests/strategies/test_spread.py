@@ -20,6 +20,7 @@ def exposure(lists, letters="FN", shown=3):
 
 
 @given(some_lists(), st.sampled_from([0.3, 0.5, 0.8, 1]), st.sampled_from([0.1, 0.3, 1]))
+@pytest.mark.slow
 def test_it_keeps_the_candidates_and_reaches_what_target_reaches(lists, goal, strength):
     spread, target = (rerank(lists, name, shown=3) for name in (f"spread:{goal}:{strength}", f"target:{goal}"))
     for user, items in lists.items():

@@ -37,6 +37,7 @@ def killing(client, task):
     return progress
 
 
+@pytest.mark.slow
 def test_a_simulation_equals_the_one_machine_run_though_a_worker_dies(client, small):
     Path("own.py").write_text("def noisy(c): return c.scores + c.rng.random(c.scores.shape)")
     options = {**small, "strategy": ["target:0.5", "div1", "own.py:noisy"], "rounds": 3, "seeds": 2}
@@ -68,12 +69,14 @@ def test_bad_input_on_a_worker_is_the_same_message(client, small):
         fairloop.audit(recs="recs.csv", labels=small["labels"], scheduler=client.scheduler.address)
 
 
+@pytest.mark.slow
 def test_a_local_cluster_starts_by_itself(files, cli):
     for folder, more in ("here", ""), ("there", "--scheduler local"):
         cli(f"simulate {files} --rounds 1 --seeds 2 --no-figures {more} -o {folder}")
     assert Path("here/metrics.csv").read_bytes() == Path("there/metrics.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_script_without_a_main_guard_runs_once(files):
     Path("script.py").write_text(
         "import fairloop\n"

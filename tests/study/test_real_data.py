@@ -27,6 +27,7 @@ def test_the_loop_matches_the_authors_code(real):
 
 
 @pytest.mark.parametrize(("name", "most"), [("hetrec", 0.7), ("tracks", 0.45)])
+@pytest.mark.slow
 def test_the_default_als_beats_the_papers_and_target_costs_less_than_shift(real, name, most):
     inputs = quality.real_sets(real)[name]
     assert quality.gain_over_papers_als(inputs) >= 1.3
@@ -34,6 +35,7 @@ def test_the_default_als_beats_the_papers_and_target_costs_less_than_shift(real,
     assert target <= most * shift
 
 
+@pytest.mark.slow
 def test_half_the_exposure_is_still_more_accurate_than_the_papers_model(real):
     assert quality.gain_over_papers_als(quality.real_sets(real)["tracks"], "target:0.5", labelled_only=True) >= 1.8
 
@@ -62,11 +64,13 @@ def test_the_findings_of_2023_hold_on_the_reference_split(real):
 
 
 @pytest.mark.parametrize(("name", "women", "loss"), [("tracks", 2.3, 1), ("hetrec", 1.4, 1), ("lfm1b", 2.1, 3.5)])
+@pytest.mark.slow
 def test_spread_reaches_more_women_for_little_more_and_keeps_the_men(real, name, women, loss):
     found = promise.breadth(quality.real_sets(real)[name], promise.GOALS[name], labelled_only=True)
     assert (found[0] >= women, found[1] <= loss, found[2] >= 0.97) == (True, True, True), found
 
 
+@pytest.mark.slow
 def test_holding_the_unlabelled_total_costs_less_than_keeping_their_places_did(real):
     """The parts of the score and of the nDCG that 0.2.0 lost, over the same five seeds."""
     formerly = {"tracks": (0.0142, 0.0112), "lfm1b": (0.01274, 0.0109), "hetrec": (0.01105, 0.0148)}
