@@ -130,3 +130,11 @@ def test_each_zip_of_a_folder_is_the_listener_that_it_is_named_for(here):
     for listener in "ann", "readme_fan":
         shutil.make_archive(f"zips/{listener}", "zip", "x")
     assert fairloop.load("zips").users.ids.to_pylist() == ["ann", "readme_fan"]
+
+
+def test_parts_without_rows_are_no_copies_of_each_other(here):
+    rows = pd.DataFrame({"user": ["a"], "item": ["F1"], "plays": [2]})
+    Path("parts").mkdir()
+    for number, part in enumerate([rows, rows[:0], rows[:0]]):
+        part.to_parquet(f"parts/part-{number}.parquet")
+    assert fairloop.load("parts").plays.sum() == 2

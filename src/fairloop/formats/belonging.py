@@ -8,6 +8,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from fairloop.core.errors import FairloopError
 from fairloop.formats.containers import DAMAGED, decompressed, is_hidden, is_tar, tar_files
 from fairloop.formats.layouts import bare_name
@@ -88,10 +91,17 @@ def refuse_copies(path: Path, names: Sequence[PurePath]) -> None:
         twin = name.with_name(stem) if name.with_name(stem) in present else twin
         same_size = firsts.setdefault((name.parent, size := (path / name).stat().st_size), name)
         if twin == name and same_size != name and size > _TRIFLE and filecmp.cmp(path / name, path / same_size, False):
-            twin = same_size
+            twin = name if _is_empty_parquet(path / name) else same_size
         if twin != name:
             cause = f"{path / name} seems to be a copy of {path / twin}"
             raise FairloopError(f"{cause}, so its rows would count twice. Keep one.")
+
+
+def _is_empty_parquet(file: Path) -> bool:
+    """Spark writes the same bytes for every part that has no rows."""
+    with suppress(pa.ArrowException, OSError):
+        return not pq.read_metadata(file).num_rows
+    return False
 
 
 def _first_members(archive: Path) -> list[str]:
