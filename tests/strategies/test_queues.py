@@ -29,7 +29,7 @@ def test_a_merge_is_a_stable_sort_by_value_and_offset_around_what_stays(count, o
     offsets, rows, weights = (
         rng.integers(0, 4, (3, count)) * 1.0,
         rng.integers(0, 3, LISTS, np.int32),
-        rng.random(LENGTH),
+        rng.random((LISTS, LENGTH)),
     )
     placed = Contenders.of(kinds, values, count, LENGTH, offered, pinned).placed(offsets, rows, weights)
     for row in range(LISTS):
@@ -42,7 +42,7 @@ def test_a_merge_is_a_stable_sort_by_value_and_offset_around_what_stays(count, o
         order[moves[:LENGTH]] = best[: moves[:LENGTH].sum()]
         assert placed.columns[row].tolist() == order.tolist()
         assert placed.kinds[row].tolist() == kinds[row, order].tolist()
-        assert placed.totals[row] == pytest.approx(weights @ (values[row] * moves + lifts)[order])
+        assert placed.totals[row] == pytest.approx(weights[row] @ (values[row] * moves + lifts)[order])
 
 
 @pytest.mark.parametrize("seed", range(3))
