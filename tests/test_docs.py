@@ -45,7 +45,7 @@ def inputs(small, files, cli, monkeypatch):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.stem in ("simulating", "scale")))
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.stem in ("simulating", "scale", "auditing")))
         for page in PAGES
         if EXAMPLE.search(page.read_text())
     ],

@@ -85,6 +85,7 @@ def test_a_tilde_is_the_home_folder(cli, monkeypatch, here):
 
 
 @pytest.mark.parametrize("how", [signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.slow
 def test_temporary_files_go_with_the_process_or_with_the_next_run(here, how):
     write("slow.py", "import pathlib, time\ndef wait(c):\n    pathlib.Path('waiting').touch()\n    time.sleep(2)")
     os.mkdir("tmp")

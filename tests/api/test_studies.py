@@ -31,6 +31,7 @@ def data(here):
         ("bauer2023", "--rounds 1", 33),
     ],
 )
+@pytest.mark.slow
 def test_every_study_fills_every_row_and_shows_no_difference_on_other_data(data, cli, study, more, rows):
     assert "not the paper's data" in cli(f"reproduce {study} --data data {QUICK} {more} -o out")
     table, result = pd.read_csv("out/comparison.csv"), fairloop.open_run("out")

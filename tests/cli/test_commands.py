@@ -120,6 +120,7 @@ def test_python_names_an_unknown_option(small):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+@pytest.mark.slow
 def test_a_pipe_that_is_not_utf_8_does_not_fail_a_finished_run(files, encoding):
     Path("plays.csv").rename("再生.csv")
     with open("再生.csv", "a") as plays:

@@ -31,6 +31,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_a_condition_means_the_same_in_every_format(here, form):
     source = FORMS[form]()
     for condition, kept in {

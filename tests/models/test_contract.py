@@ -61,6 +61,7 @@ def test_its_memory_grows_with_the_catalogue_and_its_grid_is_valid(spec):
         assert [dict(model.with_options({name: one}).options)[name] for one in values] == list(values)
 
 
+@pytest.mark.slow
 def test_it_runs_the_loop_with_every_kind_of_strategy(spec, small):
     strategies = ["target:0.6", "upweight:3", "combined"]
     result = fairloop.simulate(**small, model=spec, strategy=strategies, rounds=1, seeds=1, frontier=False)

@@ -200,6 +200,7 @@ def test_no_file_holds_a_listeners_id_without_export(loop):
     assert not any(b"secret-" in file.read_bytes() for file in files)
 
 
+@pytest.mark.slow
 def test_the_report_is_drawn_again_from_the_folder_alone(loop, cli, here):
     shutil.copytree(loop.folder, "copy", ignore=shutil.ignore_patterns("report.html", "figures"))
     cli("report copy")

@@ -48,7 +48,8 @@ def tables(folder):
     return {file.name: file.read_bytes() for file in Path(folder).glob("*.csv")}
 
 
-@pytest.mark.parametrize(("how", "seed"), [(signal.SIGKILL, 0), pytest.param(signal.SIGINT, 2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("how", "seed"), [(signal.SIGKILL, 0), (signal.SIGINT, 2)])
+@pytest.mark.slow
 def test_a_killed_run_goes_on_to_the_same_bytes(files, cli, how, seed):
     cli(f"simulate {files} {LOOP} -o whole")
     chance = random.Random(seed)

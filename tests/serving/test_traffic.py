@@ -144,6 +144,7 @@ def test_it_is_judged_and_corrected_on_the_places_that_are_served(traffic):
 
 
 @pytest.mark.parametrize(("tilt", "scale"), [(0.52, 1), (0.9, 1), (0.4, 1.6), (0.4, 0.01)])
+@pytest.mark.slow
 def test_after_a_real_change_it_is_within_two_points_in_two_windows(policy, frozen, traffic, tilt, scale):
     serve(policy, traffic.requests(1000))
     traffic.tilt, traffic.scale = tilt, scale
@@ -252,6 +253,7 @@ def test_five_days_with_a_crawler_a_fallback_a_new_model_and_a_new_surface():
     assert (misses["default"] - misses["frozen"]).max() <= 0.01
 
 
+@pytest.mark.slow
 def test_the_example_serves_two_surfaces_and_goals_from_two_processes(policy, frozen, traffic):
     requests = [
         *traffic.requests(130),

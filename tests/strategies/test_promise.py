@@ -31,6 +31,7 @@ def saved(request, world):
 
 
 @pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.slow
 def test_a_batch_and_a_service_find_their_way_back_to_the_goal(world, saved, change):
     labels, lists = world[0], CHANGES[change](*world[1:])
     held, frozen = (fairloop.rerank(lists, labels=labels, policy=saved, frozen=how) for how in (False, True))

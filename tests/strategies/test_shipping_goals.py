@@ -61,6 +61,7 @@ def by_table(recs, offsets):
     st.sampled_from(["target", "spread"]),
     st.booleans(),
 )
+@pytest.mark.slow
 def test_all_four_give_the_same_lists(service, goals, strategy, alike):
     recs, listeners = service.candidates.query("user < 260"), service.listeners.rename(columns={"user": "user_id"})
     recs = recs.assign(score=recs.score.groupby(recs["rank"]).transform("first").round(1)) if alike else recs

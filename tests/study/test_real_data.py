@@ -20,6 +20,7 @@ def test_metrics_and_shift_match_the_authors_code(real, cli, here):
     assert both.value_y.tolist() == pytest.approx(both.value_x.tolist(), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_the_loop_matches_the_authors_code(real):
     figures = quality.loop_against_reference(real, "shift:7", 2)
     assert len(figures) == 42

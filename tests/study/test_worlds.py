@@ -141,6 +141,7 @@ OTHER_VALUES = {
 
 
 @pytest.mark.parametrize("option", _VARIABLE)
+@pytest.mark.slow
 def test_every_option_that_can_vary_gives_what_its_own_run_gives(small, option):
     tracks = pd.DataFrame({"track": range(200), "artist": [number // 2 for number in range(200)]})
     options = small | QUICK | {"items": tracks, "rounds": 2, "worlds": False, "sample_users": 100}
