@@ -116,15 +116,19 @@ def online_tests(trials=200, seed=SEED):
         given = {"labels": world.labels, "list_id": "request", "attention": folder, "goal": "female>=0.5", "n": 10}
         new = fairloop.rerank(offered, **given).lists.astype({"user": int, "item": int, "request": int})
     old, new = offered[offered["rank"] <= 10], new.sort_values(["request", "rank"])
+    # Each listener's clicks, in twenty replays of the same lists.
     by_listener = [
-        pd.Series(world.chances(lists).sum(axis=1)).groupby(lists["user"].to_numpy()[::10]).sum()
+        np.concatenate([world.clicked(lists).groupby("user")["clicked"].sum() for _ in range(20)])
         for lists in (old, new)
     ]
-    table(f"{trials} generated tests; the true cost is {true:.1%}", "difference", "listeners an arm", "found %")
+    title = (
+        f"{trials} generated tests; the true cost is {true:.1%}, and its forecast {result.answers['cost']['value']:.1%}"
+    )
+    table(title, "difference", "listeners an arm", "found %")
     for name, other in ("none", by_listener[0]), ("the true one", by_listener[1]):
         found = 0
         for _ in range(trials):
-            totals = [world.rng.poisson(world.rng.choice(arm, size)) for arm in (by_listener[0], other)]
+            totals = [world.rng.choice(arm, size) for arm in (by_listener[0], other)]
             log = pd.DataFrame({"user": range(2 * size), "item": 0, "clicks": np.concatenate(totals)})
             log = log.assign(rank=1, arm=np.repeat(["control", "new"], size))
             arms = fairloop.audit(recs=log, labels=world.labels, clicks="clicks", arm="arm=control").arms
