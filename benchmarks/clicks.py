@@ -1,5 +1,6 @@
 """Curves, forecasts and online tests, against generated listeners whose clicks are known; and on two real logs."""
 
+import json
 import tempfile
 
 import numpy as np
@@ -182,6 +183,8 @@ def learning(folder):
     write_large(folder, clicks=True)
     line = "audit", "--recs", folder / "log", "--labels", folder / "labels.csv", "--list-id", "request"
     line += "--surface", "surface", "--by", "date", "--strategy", "none", "--no-frontier"
-    table("100 million generated rows with scores, by surface and date", "run", "seconds", "peak GB")
-    for name, more in ("without clicks", ()), ("with clicks, and learning", ("--clicks", "clicked")):
-        show(name, *command(*line, *more, "-o", folder / name))
+    table("100 million generated rows with scores, by surface and date", "seconds", "of them learning", "peak GB")
+    seconds, peak = command(*line, "--clicks", "clicked", "-o", folder / "out")
+    if not (folder / "out/clicks.json").exists():
+        raise RuntimeError("Nothing was learned.")
+    show(seconds, json.loads((folder / "out/run.json").read_text())["timings"]["learning"], peak)

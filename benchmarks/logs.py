@@ -56,7 +56,7 @@ def write_large(folder, clicks=False):
         lists = 10_000_000 // 14 + (part < 10_000_000 % 14)
         log = generated_log(labels.to_pandas(), 10**6, lists, SEED + part, 0.03, part * 10**6, part // 2)
         if clicks:
-            log["score"] = (np.random.default_rng(part).random(len(log)) - log["rank"]).astype(np.float32)
+            log["score"] = -np.sort(np.random.default_rng(part).standard_normal((lists, 10), np.float32)).ravel()
         pyarrow.parquet.write_table(
             pa.table(log if clicks else log.drop(columns="clicked")), folder / f"log/{part}.parquet"
         )

@@ -67,7 +67,11 @@ def execute(
         reading = time.perf_counter() - started
         driver = Driver(plan.with_taste(progress), folder, runner, progress, export)
         driver.run()
-        record = write_results(driver, record, read_log(plan, bool(settings.reading.clicks), runner))
+        measured = time.perf_counter()
+        of_log = read_log(plan, bool(settings.reading.clicks), runner)
+        learning = time.perf_counter() - measured
+        record = write_results(driver, record, of_log)
+        record.timings |= {"learning": round(learning, 3)} if of_log.clicks else {}
         record.timings |= {"reading": round(reading, 3), "total": round(time.perf_counter() - started, 3)}
         run = Run.of(record, folder.files.staged)
         record.study = conclude(run, folder) if conclude else None

@@ -58,7 +58,8 @@ def numbered(keys: np.ndarray) -> np.ndarray:
 
 def listeners_by(keys: np.ndarray, listeners: np.ndarray, count: int) -> np.ndarray:
     """How many different listeners have a row with each of so many keys."""
-    return np.bincount(np.unique(listeners.astype(np.int64) * count + keys) % count, minlength=count)
+    pairs = np.sort(listeners.astype(np.int64) * count + keys)  # several times as fast as np.unique's hashing
+    return np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] % count, minlength=count)
 
 
 def sums_by(design: csr_matrix, keys: np.ndarray, values: np.ndarray) -> csr_matrix:
