@@ -119,7 +119,7 @@ def _prices(results: Results) -> str:
     names, clauses, unit = {"parity": parity, "history": own_share}, [], ""
     for name, price in findings.reference_prices(results).items():
         if price is None:
-            clauses.append(f"{names[name]} is out of reach")
+            clauses.append(f"{names[name]} is out of reach{' by reordering' * holds_no_candidates(results)}")
         elif not price[1].value:
             clauses.append(f"{names[name]} costs nothing")
         elif price[0] != "score_loss" and price[1].sign <= 0:

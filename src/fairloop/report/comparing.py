@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from fairloop.core.files import slug
+from fairloop.core.groups import ALL
 from fairloop.data.dimensions import OF_HISTORY, is_period
 from fairloop.report import online_test
 from fairloop.report.answers import Answers
@@ -48,19 +49,19 @@ def recommenders(everybody: Sequence[Results]) -> Iterator[Chart]:
 
 
 def arms(results: Results) -> Iterator[Chart]:
-    """An online test's changes, each as a share of its value in the control."""
+    """An online test's outcomes, each as a share of the control's. The exposure's change would dwarf them."""
     relative = (
         (f"{row.arm}: {online_test.title(results, row)}", vars(online_test.change_of(row)), abs(row.control))
         for row in online_test.rows(results)
-        if row.control
+        if row.control and row.group == ALL
     )
     rows = pd.DataFrame([{"row": name, **{end: one[end] / base for end in one}} for name, one, base in relative])
     if len(rows):
         title = "Change against the control"
-        layers, height = dots(rows, number("value", title, "+.0~%"))
+        layers, height = dots(rows, number("value", title, "+.1~%"))
         columns = [Column("row", "Measure"), *with_interval(title, "+.1%")]
         caption = "As a share of the control's value. Lines are 95% intervals."
-        yield chart("arms", "What the arms changed", caption, rows, layers + reference("x", 0, ""), columns, height)
+        yield chart("arms", "The outcomes of the test", caption, rows, layers + reference("x", 0, ""), columns, height)
 
 
 def _ends(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:

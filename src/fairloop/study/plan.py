@@ -120,6 +120,7 @@ class Plan:
         data = data.noting(note for own in settled.values() for note in own.notes)
         check_surfaces(scenarios[0], settled.values())
         forecasters, notes = _forecasters(scenarios, data, settled)
+        notes = [] if dict(settings).get("arm") else notes  # a test has real clicks
         return cls(
             data.noting(notes),
             {scenario.name: scenario for scenario in scenarios},
