@@ -70,6 +70,7 @@ def test_the_examples_on_a_page_run(page, inputs, cli, capsys):
     sorted({*(ROOT / "examples").glob("*.py")} - {ROOT / "examples/service.py"}),
     ids=lambda script: script.name,
 )
+@pytest.mark.slow
 def test_an_example_is_short_and_runs(script, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", [script.name])
     runpy.run_path(str(script), run_name="__main__")

@@ -36,6 +36,7 @@ def test_inspect_shows_what_was_read(here, cli):
     assert r"[red]\x1b[2J" in cli("inspect p.csv --labels l.csv")
 
 
+@pytest.mark.slow
 def test_an_audit_runs_three_models_and_the_default_strategies(files, cli, small):
     assert "target:0.5" in cli(f"audit {files} --no-figures -o out")
     assert (

@@ -72,6 +72,7 @@ def test_factors_that_round_badly_still_give_the_best_items():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the kernel is for x86")
+@pytest.mark.slow
 def test_the_kernel_for_processors_without_avx512_gives_the_same_lists():
     code = (
         "import numpy as np; from fairloop.models import scorers; "

@@ -150,6 +150,7 @@ def test_the_real_sets_get_short_answers_that_ask_for_labels(real, name):
     assert (is_short(result), result.answers["pick"]["verdict"]) == (True, "label first")
 
 
+@pytest.mark.slow
 def test_the_terminal_json_the_notebook_and_the_page_give_the_same_answers(files, cli):
     printed = cli(f"audit {files} --no-figures -o out")
     as_json = json.loads(cli(f"audit {files} --no-figures --json --overwrite -o out"))

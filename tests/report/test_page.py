@@ -86,6 +86,7 @@ def test_the_answers_and_their_chart_are_on_the_first_screen_and_the_navigation_
 
 
 @pytest.mark.parametrize("width", [320, 390, 1280])
+@pytest.mark.slow
 def test_every_chart_draws_and_nothing_is_cut_off(browser, loop, hostile, width):
     for result in loop, hostile:
         page = opened(browser, result, width, unfolded=True)

@@ -121,6 +121,7 @@ def test_a_recommender_with_a_few_listeners_beside_one_with_many_is_refused():
 
 @settings(max_examples=15)
 @given(st.lists(st.sampled_from([1, 4, 19, 20, 55]), min_size=3, max_size=5), st.integers(0, 999))
+@pytest.mark.slow
 def test_no_figure_and_no_total_less_its_segments_rests_on_fewer_than_20(sizes, seed):
     """Who is behind each figure is worked out from the inputs alone."""
     rng, countries = np.random.default_rng(seed), np.repeat([f"c{n}" for n in range(len(sizes))], sizes)

@@ -76,6 +76,7 @@ def test_round_0_is_the_audit_and_a_strategy_does_not_depend_on_its_company(smal
     assert not np.array_equal(*(among[(among.seed == seed) & (among.metric == "ndcg")].value for seed in (0, 1)))
 
 
+@pytest.mark.slow
 def test_threads_and_row_order_change_no_byte():
     data = fairloop.generate(4500, 300, 50_000)
     plays, options = (

@@ -84,6 +84,7 @@ def test_holding_the_unlabelled_total_costs_less_than_keeping_their_places_did(r
     assert ndcgs.mean() <= 0.75
 
 
+@pytest.mark.slow
 def test_one_policy_holds_parity_local_artists_and_a_ceiling_on_the_real_tracks(real):
     result = goals.audited(goals.with_countries(real), goals.TOGETHER, seeds=1)
     rows = result.goals.query("strategy != 'none'")
