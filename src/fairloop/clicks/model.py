@@ -1,14 +1,13 @@
 """What an audit has learned from a log's clicks, as it is stored. It holds no listener's id."""
 
-import json
 from pathlib import Path
 
 import numpy as np
-from pydantic import Field, PositiveFloat, ValidationError, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from fairloop.core.attention import Attention, Curve
-from fairloop.core.errors import FairloopError, check_format
 from fairloop.core.options import Options
+from fairloop.core.stored import read_stored
 
 FORMAT = 1
 FILE = "clicks.json"
@@ -59,18 +58,8 @@ class ClickModel(Options):
 
     @classmethod
     def open(cls, folder: Path) -> ClickModel:
-        file = folder / FILE
-        try:
-            stored = json.loads(file.read_bytes())
-            check_format(file, stored.get("format") if isinstance(stored, dict) else None, FORMAT)
-            return cls(**stored)
-        except FileNotFoundError:
-            raise FairloopError(f"{folder} has no {FILE}: no audit with --clicks has learned a curve there.") from None
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise FairloopError(f"{file} is damaged: {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
-        except (json.JSONDecodeError, UnicodeError) as error:
-            raise FairloopError(f"{file} is damaged: {error}.") from None
+        if_missing = f"{folder} has no {FILE}: no audit with --clicks has learned a curve there."
+        return read_stored(folder / FILE, FORMAT, cls.model_validate, if_missing)
 
     @property
     def attention(self) -> Attention:

@@ -1,6 +1,5 @@
 """A run folder's results, read back."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -10,9 +9,9 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from pydantic import ValidationError
 
-from fairloop.core.errors import FairloopError, check_format
+from fairloop.core.errors import FairloopError
+from fairloop.core.stored import read_stored
 from fairloop.formats.spreadsheet import unescaped
 from fairloop.runs import upgrade
 from fairloop.runs.records import FORMAT, RunRecord
@@ -68,18 +67,12 @@ _WHOLE = {"seed", "round", "place", "listeners", "rank"}
 
 
 def read_record(folder: Path) -> RunRecord:
-    file = folder / "run.json"
-    try:
-        stored = json.loads(file.read_bytes())
-        check_format(file, stored.get("format") if isinstance(stored, dict) else None, FORMAT)
-        record = RunRecord.model_validate(upgrade.with_wanted_shares(stored))
-    except FileNotFoundError:
-        raise FairloopError(f"{folder} is not a run folder: it has no run.json.") from None
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise FairloopError(f"{file} is damaged: {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
-    except (json.JSONDecodeError, UnicodeError) as error:
-        raise FairloopError(f"{file} is damaged: {error}.") from None
+    record = read_stored(
+        folder / "run.json",
+        FORMAT,
+        lambda stored: RunRecord.model_validate(upgrade.with_wanted_shares(stored)),
+        f"{folder} is not a run folder: it has no run.json.",
+    )
     return upgrade.with_scenarios(record)
 
 
