@@ -177,8 +177,8 @@ def simulate(
         frontier: Sweep target and shift at round 0, to show the price of each level of exposure. Default: True.
         figures: Write each chart as PDF, SVG and PNG, beside the page. Default: True.
         rounds: Rounds of listening and retraining after round 0. Default: 20.
-        choice: How listeners choose: cascade, all, random, biased, taste, wary or file.py:name, with :key=value.
-            Default: cascade.
+        choice: How listeners choose: attention, cascade, all, random, biased, taste, wary or file.py:name, with
+            :key=value. Default: attention.
         plays_per_listen: The plays that one simulated listen adds. Default: 10.
         retrain: Train from scratch each round, or continue from the last round's factors. Default: cold.
         ramp: Bring a strategy to its full strength over this many rounds.

@@ -192,8 +192,8 @@ class SimulateSettings(RunSettings):
     """How many seeds to run, counting up from --seed."""
     rounds: int = Field(20, ge=0, le=MAX_ROUNDS)
     """Rounds of listening and retraining after round 0."""
-    choice: Spec = "cascade"
-    """How listeners choose: cascade, all, random, biased, taste, wary or file.py:name, with :key=value."""
+    choice: Spec = "attention"
+    """How listeners choose: attention, cascade, all, random, biased, taste, wary or file.py:name, with :key=value."""
     plays_per_listen: int = Field(10, ge=1, le=10**6)
     """The plays that one simulated listen adds."""
     retrain: Literal["cold", "warm"] = "cold"

@@ -26,6 +26,7 @@ class ShownLists(KnowsItems):
     heard: csr_matrix | None = None  # the simulated listens so far
     popularity: np.ndarray | None = None
     round: int = 0
+    attention: np.ndarray | None = None  # the weight of each place: a row for each list, or one for all
 
     @classmethod
     def of(cls, listeners: ListenerSums, order: np.ndarray) -> ShownLists:
@@ -42,6 +43,7 @@ class ShownLists(KnowsItems):
             heard=block.heard,
             popularity=gauge.popularity,
             round=gauge.round,
+            attention=listeners.weights[:, : order.shape[1]].copy(),
         )
 
     @property

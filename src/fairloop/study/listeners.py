@@ -25,6 +25,12 @@ def _from_the_top(
     return present & (plays < chance)
 
 
+def attention(shown: ShownLists, rng: np.random.Generator, *, play: float = 0.5) -> np.ndarray:
+    """Listeners attend to each place as the exposure assumes they do."""
+    assert shown.attention is not None
+    return _from_the_top(shown, rng, play * shown.attention, 0)
+
+
 def cascade(shown: ShownLists, rng: np.random.Generator, *, play: float = 0.5, leave: float = 0.3) -> np.ndarray:
     return _from_the_top(shown, rng, play, leave)
 
@@ -68,6 +74,7 @@ def wary(
 
 
 _CHOICES: dict[str, Callable[..., np.ndarray]] = {
+    "attention": attention,
     "cascade": cascade,
     "all": everything,
     "random": at_random,
