@@ -9,7 +9,7 @@ import pytest
 import fairloop
 from fairloop.report import findings
 from fairloop.report.results import by_model
-from tests.helpers import LABELS, audit, frame
+from tests.helpers import LABELS, audit, frame, value
 from tests.report.test_answers import crowd, said
 
 QUICK = {"labels": LABELS, "strategy": (), "frontier": False}
@@ -75,14 +75,14 @@ def test_small_unknown_and_numeric_segments_are_not_passed_over(case, name, word
         assert set(ranges.listeners) == {60}
 
 
-def test_under_a_ramp_who_pays_is_told_at_full_strength_like_the_cost(small):
+def test_under_a_ramp_who_pays_is_told_at_full_strength(small):
     labels = small["labels"].replace({"gender": {"": "band"}})
     options = {"goal": "female>=0.8", "strategy": "target", "rounds": 3, "ramp": 3, "seeds": 1, "frontier": False}
     result = fairloop.simulate(**small | {"labels": labels}, **options)
     metric, rows = findings.costs_by_segment(by_model(result.run)[0], "target")
     rows = rows[rows.by == "activity"]
-    whole = -rows.change @ rows.listeners / ((-rows.change / rows.value) @ rows.listeners)
-    assert (metric, whole) == ("ndcg", pytest.approx(result.answers["cost"]["value"], rel=0.02))
+    at_full_strength = value(result, "score_loss", k=10, strategy="target", round=2)
+    assert (metric, np.average(rows.value, weights=rows.listeners)) == ("score_loss", pytest.approx(at_full_strength))
 
 
 def test_arm_size_gives_its_power_where_most_listeners_see_no_labelled_artist():

@@ -101,7 +101,9 @@ def goes_by_clicks(results: Results) -> bool:
 
 
 def part_lost(results: Results, metric: str, strategy: str) -> Estimate | None:
-    change = results.change(metric, ALL, strategy, results.round, relative=True)
+    """Under a ramp the strategies are priced in a later round, and so on common candidates where the run has those."""
+    on_common = results.change(metric, ALL, strategy, results.round, "common", relative=True)
+    change = on_common or results.change(metric, ALL, strategy, results.round, relative=True)
     return change and Estimate(-change.value, -change.high, -change.low)
 
 
@@ -150,11 +152,14 @@ def surfaces_by_side(results: Results) -> tuple[list[str], list[str]]:
 
 
 def costs_by_segment(results: Results, strategy: str) -> tuple[str, pd.DataFrame]:
-    """The metric, and its cost where the strategies are compared, as `value`, `low` and `high`."""
+    """The metric, and its cost where the strategies are compared, as `value`, `low` and `high`.
+
+    After round 0 the segments' accuracy also tells who has used up their hits, so there it goes by the score.
+    """
     metric = "expected_clicks" if goes_by_clicks(results) else "ndcg"
     rows = by_segment(results, metric, ALL, strategy, results.round)
     rows = rows[rows["value"] > rows["change"]]
-    if rows.empty:
+    if rows.empty or results.round:
         return "score_loss", by_segment(results, "score_loss", ALL, strategy, results.round)
     none = rows["change"] - rows["value"]
     value, half = rows["change"] / none, (rows["change_low"] - rows["change"]) / none

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fairloop.formats.write import write_table
-from fairloop.report.results import Results, in_every_scenario, over_seeds
+from fairloop.report.results import Estimate, Results, in_every_scenario, over_seeds
 from fairloop.runs.run import Run
 
 
@@ -23,6 +23,9 @@ class Left(NamedTuple):
     low: float
     high: float
     left: float  # as a part of the gain in the last round in which it acted
+    learned: float  # the gain on common candidates
+    learned_low: float
+    learned_high: float
 
 
 class Cost(NamedTuple):
@@ -38,6 +41,11 @@ class Cost(NamedTuple):
     high: float
 
 
+def learned(results: Results, strategy: str, round: int) -> Estimate | None:
+    """The exposure that the strategy's model gives the lead group beyond that of `none`, on common candidates."""
+    return results.change("exposure", results.lead, strategy, round, "learned")
+
+
 def gains_left(results: Results) -> Iterator[Left]:
     for strategy in results.strategies[1:]:
         full = results.change("exposure", results.lead, strategy, results.last_applied)
@@ -45,18 +53,25 @@ def gains_left(results: Results) -> Iterator[Left]:
             if gain := results.change("exposure", results.lead, strategy, round):
                 left = gain.value / full.value if full and full.sign > 0 else np.nan
                 key = results.scenario.name, results.model, strategy, round, results.lead
-                yield Left(*key, gain.value, gain.low, gain.high, left)
+                kept = learned(results, strategy, round) or Estimate(np.nan)
+                yield Left(*key, gain.value, gain.low, gain.high, left, kept.value, kept.low, kept.high)
 
 
 def mean_costs(results: Results) -> Iterator[Cost]:
-    """The loss in a metric's mean over the rounds, as Ferraro et al. (2021) report it. Its interval is over seeds."""
-    for metric in "ndcg", "precision":
+    """The loss in a metric's mean over the rounds in which a strategy acted.
+
+    `discovered` counts what a round's lists led to, and so is read a round later. nDCG and precision are as Ferraro et
+    al. (2021) report them, with an interval over the seeds. Where heard items are left out, those two flatter a
+    strategy, since `none` uses up its hits sooner.
+    """
+    for metric, delay in ("ndcg", 0), ("precision", 0), ("discovered", 1):
         rows = results.rows(metric, table="changes")
-        rows = rows[(rows["stage"] == "shown") & (rows["round"] <= results.last_applied)]
+        rows = rows[(rows["stage"] == "shown") & rows["round"].between(delay, results.last_applied + delay)]
         for strategy, own in rows.groupby("strategy", sort=False):
-            none, value = own.groupby("seed")[["none", "value"]].mean().to_numpy().T
+            none, value, low, high = own.groupby("seed")[["none", "value", "low", "high"]].mean().to_numpy().T
             if none.all():
-                cost = over_seeds((none - value) / none.mean(), *np.full((2, 1), np.nan))
+                ends = (-high, -low) if metric == "discovered" else np.full((2, len(none)), np.nan)
+                cost = over_seeds(*np.array([none - value, *ends]) / none.mean())
                 key = results.scenario.name, results.model, str(strategy), metric, own["round"].nunique()
                 yield Cost(*key, none.mean(), value.mean(), cost.value, cost.low, cost.high)
 

@@ -10,7 +10,7 @@ from fairloop.core.groups import ALL, PROMOTED
 from fairloop.data.grouping import is_gendered
 from fairloop.report.answers import amplification
 from fairloop.report.clicks import forecast_of
-from fairloop.report.findings import label_range
+from fairloop.report.findings import label_range, part_lost
 from fairloop.report.goals import goal_notes
 from fairloop.report.results import Estimate, Results, capital, percent, signed
 
@@ -132,11 +132,11 @@ def _cost(results: Results, strategy: str) -> str:
 def _offline_cost(results: Results, strategy: str) -> str:
     if results.value("ndcg", ALL, "none", results.round) == 0:  # of which no change is a share
         return f"Held-out accuracy (nDCG) goes from 0 to {results.value('ndcg', ALL, strategy, results.round):.3g}."
-    if ndcg := results.change("ndcg", ALL, strategy, results.round, relative=True):
+    if ndcg := part_lost(results, "ndcg", strategy):
         if not ndcg.sign:
-            return signed(f"Its change in held-out accuracy (nDCG {ndcg.value:+.1%}) is within the noise.")
+            return signed(f"Its change in held-out accuracy (nDCG {-ndcg.value:+.1%}) is within the noise.")
         ends = sorted(abs(end) for end in (ndcg.low, ndcg.high))
-        verb = "costs" if ndcg.sign < 0 else "gains"
+        verb = "costs" if ndcg.sign > 0 else "gains"
         return (
             f"It {verb} {percent(abs(ndcg.value))} of held-out accuracy (nDCG; "
             f"95% interval {percent(ends[0])} to {percent(ends[1])})."

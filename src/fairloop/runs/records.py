@@ -18,7 +18,9 @@ from fairloop.strategies.offsets.promise import Check
 
 FORMAT = 3
 BASE = "base"  # the scenario of the run's own settings
-Stage = Literal["shown", "organic"]
+# Which lists are measured: as shown, or the model's own before re-ranking. The last two are the same pair on common
+# candidates, where a strategy's loop and that of `none` both leave out what was heard in either.
+Stage = Literal["shown", "organic", "common", "learned"]
 
 
 class Record(BaseModel):
@@ -238,17 +240,21 @@ class ScenarioRecord(Record):
 
     @property
     def last_applied(self) -> int:
-        """The last round in which the strategies act."""
-        return self.rounds if self.stop_after is None else min(self.stop_after, self.rounds)
+        return last_applied_round(self.rounds, self.stop_after)
 
     @property
     def compared(self) -> int:
         return compared_round(self.rounds, self.ramp, self.stop_after)
 
 
+def last_applied_round(rounds: int, stop_after: int | None) -> int:
+    """The last round in which the strategies act."""
+    return rounds if stop_after is None else min(stop_after, rounds)
+
+
 def compared_round(rounds: int, ramp: int | None, stop_after: int | None) -> int:
     """The round in which the strategies are compared: where they first have their full strength, or else last act."""
-    return min((ramp or 1) - 1, rounds, rounds if stop_after is None else stop_after)
+    return min((ramp or 1) - 1, last_applied_round(rounds, stop_after))
 
 
 class Content(Record):

@@ -28,7 +28,7 @@ def compare(results: Mapping[Arm, ArmResult], plan: Plan, seed: int, round: int)
         result, none = results[arm], results[arm._replace(strategy=NONE.name)]
         record = result.record
         if result is not none:
-            record.changes = _against(result, none, worst=True)
+            record.changes = _against(result, none, worst=True) | _on_common_candidates(result, none)
         if arm.scenario != BASE:
             return
         strategies, first = list(plan.base.strategies), plan.recommenders(plan.base)[0]
@@ -47,6 +47,14 @@ def compare(results: Mapping[Arm, ArmResult], plan: Plan, seed: int, round: int)
 
     with workers(plan.threads) as pool:
         pool.run(add_to, results)
+
+
+def _on_common_candidates(own: ArmResult, none: ArmResult) -> dict[Stage, list[Change]]:
+    theirs, shown = none.on_common.get(own.record.arm, {}), own.record.outcome.shown
+    return {
+        stage: list(changes(fractions(kept), fractions(theirs[stage]), shown))
+        for stage, kept in own.on_common.get(none.record.arm, {}).items()
+    }
 
 
 def _against(own: ArmResult, other: ArmResult, worst: bool = False) -> dict[Stage, list[Change]]:

@@ -3,8 +3,11 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, partial
-from itertools import chain
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +22,20 @@ from fairloop.study.compare import compare
 from fairloop.study.export import Export
 from fairloop.study.organic import organic_listens
 from fairloop.study.plan import Plan, trainings
-from fairloop.study.state import Listens, LoopState
+from fairloop.study.state import FactorPairs, Listens, LoopState
 from fairloop.study.step import ArmResult, Step, StepResult, take_step, training_key
 from fairloop.study.tune import tune
+
+_LISTENS_KEPT = 20_000_000  # in memory, roughly; each round would otherwise read all earlier ones again
+
+
+class _Start(NamedTuple):
+    """Where the loops of one seed stand before a round."""
+
+    seed: int
+    round: int
+    last: Mapping[Arm, ArmRound]  # the round before
+    sharing: Mapping[str, Sequence[Arm]]  # the loops that share a step, by its key
 
 
 class Driver:
@@ -29,43 +43,61 @@ class Driver:
         self.plan, self.folder, self.runner, self.progress = plan, folder, runner, progress
         self.export = Export(folder.files.staged_export.resolve(), export) if export else None
         self.tuned: dict[tuple[str, str, int], Tuned] = {}  # by scenario, model and seed
+        rounds_kept = _LISTENS_KEPT // (len(plan.data.users) * plan.base.listing.shown)
+        self._listens = lru_cache(rounds_kept)(self._read_listens)
 
     def record(self, seed: int, round: int) -> RoundRecord:
         return self.folder.record(f"{seed}-{round}", RoundRecord)
 
     def run(self) -> None:
-        plan, runner = self.plan, self.runner
+        """Take every round that the folder does not hold yet. Each needs the one before it, of the same seed."""
+        plan = self.plan
         self._tune()
         if self.export:
             self.export.write_inputs(plan)
-        left = {round: [seed for seed in plan.seeds if not self.folder.has(f"{seed}-{round}")] for round in plan.rounds}
-        self._announce([round for round, seeds in left.items() for _ in seeds])
-        task = "simulating" if plan.base.loop else "auditing"
-        total, finished = sum(len(seeds) * len(plan.arms(round)) for round, seeds in left.items()), 0
-        shared = runner.share(plan) if plan.base.models else None
-        watched = silent if runner.distributed else self.progress
-        for round in filter(left.get, plan.rounds):
-            self.progress(task, finished, total)
-            last = {seed: self._last(seed, round) for seed in left[round]}
-            groups = {seed: self._groups(seed, round, last[seed]) for seed in last}
-
-            def steps(seed: int, supplied: bool, round: int = round) -> Iterator[Step]:
-                for key, arms in groups[seed].items():  # noqa: B023 (used within its round)
-                    if (arms[0].model in plan.data.lists) == supplied:
-                        yield self._step(arms, seed, round, key, last[seed])  # noqa: B023
-
-            # A model's step stays on one worker; supplied lists spread their blocks over them all.
-            trained = runner.map_heavy(
-                take_step, ((shared, step, None, watched) for seed in last for step in steps(seed, False))
-            )
-            for seed in last:
-                results: list[StepResult] = []
-                here = (take_step(plan, step, runner, self.progress) for step in steps(seed, True))
-                for _, result in zip(groups[seed], chain(here, trained), strict=False):
-                    results.append(result)
+        to_do = [
+            (seed, round) for round in plan.rounds for seed in plan.seeds if not self.folder.has(f"{seed}-{round}")
+        ]
+        self._announce([round for _, round in to_do])
+        task, total = "simulating" if plan.base.loop else "auditing", sum(len(plan.arms(round)) for _, round in to_do)
+        finished = 0
+        self.progress(task, finished, total)
+        shared_plan = self.runner.share(plan) if plan.base.models else None
+        for round, of_round in groupby(to_do, key=itemgetter(1)):
+            starts = [self._start_of(seed, round) for seed, _ in of_round]
+            results = self._take_steps(starts, shared_plan)
+            for start in starts:
+                of_seed = []
+                for result in islice(results, len(start.sharing)):
+                    of_seed.append(result)
                     finished += len(result.arms)
                     self.progress(task, finished, total)
-                self._save(seed, round, results, last[seed])
+                self._save(start.seed, round, of_seed, start.last)
+
+    def _start_of(self, seed: int, round: int) -> _Start:
+        last = self._last(seed, round)
+        return _Start(seed, round, last, self._sharing_a_step(seed, round, last))
+
+    def _take_steps(self, starts: Sequence[_Start], shared_plan: object) -> Iterator[StepResult]:
+        """The results of one round, seed after seed. The steps of all seeds are handed out at once, for a cluster.
+
+        A model's step stays on one worker. That of supplied lists is taken here, and spreads its blocks over them all.
+        """
+        supplied, runner = self.plan.data.lists, self.runner
+        progress = silent if runner.distributed else self.progress
+        of_models = (
+            (shared_plan, self._step(start, key), None, progress)
+            for start in starts
+            for key, arms in start.sharing.items()
+            if arms[0].model not in supplied
+        )
+        trained = runner.map_heavy(take_step, of_models)
+        for start in starts:
+            for key, arms in start.sharing.items():
+                if arms[0].model in supplied:
+                    yield take_step(self.plan, self._step(start, key), runner, self.progress)
+                else:
+                    yield next(trained)
 
     def _announce(self, rounds: Sequence[int]) -> None:
         if self.plan.base.loop:
@@ -105,8 +137,8 @@ class Driver:
             for one in arms
         }
 
-    def _groups(self, seed: int, round: int, last: Mapping[Arm, ArmRound]) -> dict[str, list[Arm]]:
-        """The loops that share a step, by its key."""
+    def _sharing_a_step(self, seed: int, round: int, last: Mapping[Arm, ArmRound]) -> dict[str, list[Arm]]:
+        """Until a strategy changes what anybody plays, its loop equals that of `none`, and one step serves both."""
         groups = defaultdict(list)
         for arm in self.plan.arms(round):
             scenario = self.plan.scenarios[arm.scenario]
@@ -115,23 +147,29 @@ class Driver:
             groups[training_key(scenario, model, seed, round, last.get(arm))].append(arm)
         return groups
 
-    def _step(self, arms: Sequence[Arm], seed: int, round: int, key: str, last: Mapping[Arm, ArmRound]) -> Step:
+    def _step(self, start: _Start, key: str) -> Step:
+        seed, round, last, arms = start.seed, start.round, start.last, start.sharing[key]
         tuned = self._tuned(arms[0], seed)
         if round == 0:
             return Step(arms, seed, round, key, tuned, export=self.export)
-        heard, loop = last[arms[0]].heard, self.plan.scenarios[arms[0].scenario].loop
-        stored = self.folder.arrays(f"factors-{heard[-1]}") if loop and loop.learning.warm else {}
-        factors = {
-            name[:-6]: (values, stored[f"{name[:-6]}/items"])
-            for name, values in stored.items()
-            if name.endswith("/users")
-        }
-        listens, organic = (
-            [Listens(**self.folder.arrays(f"listens-{digest}")) for digest in digests]
-            for digests in (heard, last[arms[0]].organic)
-        )
-        state = LoopState(listens, organic, factors)
-        return Step(arms, seed, round, key, tuned, state, {arm: last[arm].origins for arm in arms}, self.export)
+        state = self._state(last[arms[0]])
+        if (loop := self.plan.scenarios[arms[0].scenario].loop) and loop.learning.warm:
+            state = replace(state, factors=self._factors(state.digest))
+        origins = {arm: last[arm].origins for arm in arms}
+        others = {other: self._state(last[other]) for arm in arms for other in self.plan.rivals(arm, round)}
+        return Step(arms, seed, round, key, tuned, state, origins, self.export, others)
+
+    def _state(self, last: ArmRound) -> LoopState:
+        listens, organic = list(map(self._listens, last.heard)), list(map(self._listens, last.organic))
+        return LoopState(listens, organic, digest=last.heard[-1])
+
+    def _read_listens(self, digest: str) -> Listens:
+        return Listens(**self.folder.arrays(f"listens-{digest}"))
+
+    def _factors(self, digest: str) -> FactorPairs:
+        stored = self.folder.arrays(f"factors-{digest}")
+        fits = {name.partition("/")[0] for name in stored}
+        return {fit: (stored[f"{fit}/users"], stored[f"{fit}/items"]) for fit in sorted(fits)}
 
     def _save(self, seed: int, round: int, steps: Sequence[StepResult], last: Mapping[Arm, ArmRound]) -> None:
         """The record is written last, so a round that has one has its arrays too."""

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from fairloop.core.dataset import SuppliedLists
 from fairloop.core.errors import FairloopError
@@ -48,6 +49,7 @@ from fairloop.study.state import FactorPairs, Listens
 from fairloop.study.trainer import Trainer
 
 _PROMOTED = Goal.floor_of(PROMOTED, 0)  # which the frontier raises
+_MAIN_METRICS = "exposure", "ndcg", "score_loss", "changed"
 
 
 class ListFiles(NamedTuple):
@@ -81,6 +83,7 @@ class Applied:
     frontier: list[FrontierPoint]
     segments: list[SegmentRow]  # by the columns of the lists
     factors: FactorPairs = field(default_factory=dict)
+    trained: Trained | None = None  # None for supplied lists
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,22 +104,36 @@ class Pipeline:
     ) -> dict[Application, Applied]:
         """The re-rankers share one source of lists; a strategy that trains has its own."""
         steps = {one: one.strategy.start() for one in applications}
-        cap = ArtistCap.of(self.context.catalogue, self.scenario.listing.max_per_artist)
         if not isinstance(recommender, Trainer):
-            return self._list(SuppliedSource(self.audience, recommender, self.aims.cells, cap), steps)
+            return self._list(SuppliedSource(self.audience, recommender, self.aims.cells, self._cap), steps)
         rerankers = [one for one in applications if not one.strategy.trains]
         done: dict[Application, Applied] = {}
         for some in filter(None, [rerankers, *([one] for one in applications if one.strategy.trains)]):
             with self._timed("training"):
                 trained, factors = recommender.train(some[0].strategy.name, steps[some[0]], float(some[0].strength))
-            source = self._model_source(trained, some, cap)
+            source = self._model_source(trained, some)
             listed = self._list(source, {one: steps[one] for one in some}, recommender.model.entry.baseline)
-            done |= {one: replace(applied, factors=factors) for one, applied in listed.items()}
+            done |= {one: replace(applied, factors=factors, trained=trained) for one, applied in listed.items()}
         return done
 
-    def _model_source(
-        self, trained: Trained, applications: Sequence[Application], cap: ArtistCap | None
-    ) -> ModelSource:
+    def list_again(self, trained: Trained, application: Application, barred: csr_matrix) -> Applied:
+        """List with the same model, but leave out the history and `barred`. Only the main metrics are measured."""
+        listing, strategy = self.scenario.listing, application.strategy
+        depth = listing.depth if strategy.reranks or strategy.trains else listing.shown
+        again = replace(
+            self,
+            scenario=replace(self.scenario, listing=replace(listing, exclude="heard", depth=depth)),
+            audience=replace(self.audience, heard=None, barred=barred),
+            gauge=Gauge(self.gauge.catalogue, (listing.shown,), listing.shown, only=_MAIN_METRICS),
+            breakdowns=(),
+        )
+        return again._list(again._model_source(trained, [application]), {application: strategy.start()})[application]
+
+    @cached_property
+    def _cap(self) -> ArtistCap | None:
+        return ArtistCap.of(self.context.catalogue, self.scenario.listing.max_per_artist)
+
+    def _model_source(self, trained: Trained, applications: Sequence[Application]) -> ModelSource:
         """It offers the candidates that these strategies, and any frontier, may bring in."""
         context, listing, strategies = self.context, self.scenario.listing, [one.strategy for one in applications]
         goals = [self.aims.goals_of(strategy.aim) for strategy in strategies if strategy.aim]
@@ -125,7 +142,7 @@ class Pipeline:
         kinds = [context.kinds(some) for some in goals]
         pools = pools_of(context.groups, [name for strategy in strategies for name in strategy.lifts], kinds)
         local = list(dict.fromkeys(attribute for some in kinds for attribute in some.local))
-        lister = CandidateLister(trained, pools, listing.depth, cap, local, context.cells)
+        lister = CandidateLister(trained, pools, listing.depth, self._cap, local, context.cells)
         twice = bool(goals) or any(one.strength < 1 and not one.origins for one in applications)
         return ModelSource(
             self.audience, lister, min(listing.depth, len(pools)), listing.exclude, twice, self.aims.cells

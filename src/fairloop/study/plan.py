@@ -28,6 +28,7 @@ from fairloop.models.scorers import Factors
 from fairloop.runs.records import BASE, Arm
 from fairloop.strategies.cap import ArtistCap
 from fairloop.strategies.hashes import KnownHashes
+from fairloop.strategies.strategy import NONE
 from fairloop.study.aims import Aims, wanted_columns, with_attributes, with_label_sample
 from fairloop.study.breakdowns import Breakdowns, column_names, required_by
 from fairloop.study.columns import Columns
@@ -158,6 +159,14 @@ class Plan:
             for model in self.recommenders(scenario)
             for strategy in scenario.strategies
         ]
+
+    def rivals(self, arm: Arm, round: int) -> list[Arm]:
+        """The loops that this one is compared with on common candidates: `none`, or for `none` each of the others."""
+        scenario = self.scenarios[arm.scenario]
+        if not scenario.compares_on_common_candidates(round):
+            return []
+        names = list(scenario.strategies)[1:] if arm.strategy == NONE.name else [NONE.name]
+        return [arm._replace(strategy=name) for name in names]
 
     def is_segmented(self, arm: Arm, round: int) -> bool:
         base = self.base

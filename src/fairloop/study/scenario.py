@@ -19,7 +19,7 @@ from fairloop.core.settings import (
 )
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
 from fairloop.models.registry import Model, choose_model
-from fairloop.runs.records import BASE, compared_round
+from fairloop.runs.records import BASE, compared_round, last_applied_round
 from fairloop.serving.policy import SavedPolicy
 from fairloop.strategies.registry import choose_strategies
 from fairloop.strategies.strategy import NONE, Aim, Strategy
@@ -172,6 +172,12 @@ class Scenario:
         """The round in which the strategies are compared."""
         loop = self.loop
         return compared_round(loop.rounds, loop.ramp, loop.stop_after) if loop else 0
+
+    def compares_on_common_candidates(self, round: int) -> bool:
+        """From the strategies' last round on, and in the one where they are priced. Round 0 has nothing to leave out."""
+        if not (self.loop and round):
+            return False
+        return round == self.compared or round >= last_applied_round(self.loop.rounds, self.loop.stop_after)
 
     def applied(self, strategy: str, round: int) -> tuple[Strategy, Fraction]:
         """The strategy that acts in a round, and its strength."""

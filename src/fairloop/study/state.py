@@ -30,11 +30,15 @@ class LoopState:
     listens: Sequence[Listens] = ()  # from the lists, by round
     organic: Sequence[Listens] = ()  # from elsewhere, by round; empty where there are none
     factors: FactorPairs = field(default_factory=dict)  # to continue from
+    digest: str = ""  # equal for two loops whose listeners have heard the same
 
     def heard(self, shape: tuple[int, int], rounds: int | None = None) -> csr_matrix:
         """How often each listener has heard each item in the simulation, or in its last so many rounds."""
         first = 0 if rounds is None else len(self.listens) - rounds
         return _counted([*self.listens[first:], *self.organic[first:]], shape)
+
+    def heard_from_lists(self, shape: tuple[int, int]) -> csr_matrix:
+        return _counted(self.listens, shape)
 
     def still_held_out(self, held_out: csr_matrix) -> csr_matrix:
         """The taste model has seen the held-out plays, so one that it led to says nothing of a recommender."""

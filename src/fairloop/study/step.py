@@ -6,7 +6,7 @@ A step is a pure function of its state. Its loops share the training, and where 
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +20,11 @@ from fairloop.metrics import artists
 from fairloop.metrics.bands import under_each_rule
 from fairloop.metrics.sampling import draw, missing_exposure
 from fairloop.metrics.sums import Gauge
-from fairloop.metrics.tally import Kept, Tally
+from fairloop.metrics.tally import Tally
 from fairloop.models.registry import Model
 from fairloop.runs.records import Arm, ArmRound, FirstRound, Stage
 from fairloop.strategies.context import Context
+from fairloop.study.common import CommonCandidates, Paired
 from fairloop.study.export import Export
 from fairloop.study.pipeline import Application, Applied, Pipeline
 from fairloop.study.plan import Plan
@@ -43,6 +44,7 @@ class Step:
     state: LoopState = field(default_factory=LoopState)
     origins: Mapping[Arm, Mapping[str, float]] = field(default_factory=dict)
     export: Export | None = None
+    others: Mapping[Arm, LoopState] = field(default_factory=dict)  # the loops that these are compared with
 
 
 class ExpectedClicks(NamedTuple):
@@ -58,13 +60,14 @@ class ArmResult:
     """One loop's round. The driver compares it with the others, and stores the record."""
 
     record: ArmRound
-    paired: Mapping[Stage, Mapping[str, Kept]]
+    paired: Paired
     entries: Mapping[Stage, csr_matrix | None]  # as `Tally.entries_by_listener` gives them
     artist_exposure: np.ndarray | None  # in round 0
     listens: Listens | None  # None in the last round
     factors: FactorPairs
     digest: str  # of the state that it leaves
     clicks: ExpectedClicks | None = None
+    on_common: Mapping[Arm, Paired] = field(default_factory=dict)  # by the loop that the candidates are shared with
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,8 +135,18 @@ class _Round:
                 application.choices.append(scenario.loop.listening.choice.start(self.plan.taste))
             if self.step.export:
                 application.files.append(self.step.export.list_files(self.plan, arm, self.step.seed, self.step.round))
-        done = self._pipeline(arms).run(self.recommender, list(applications.values()))
-        return [self._result(arm, done[application], choice) for arm, (application, choice) in places.items()]
+        pipeline = self._pipeline(arms)
+        done = pipeline.run(self.recommender, list(applications.values()))
+        common = CommonCandidates(pipeline)
+        results = []
+        for arm, (application, choice) in places.items():
+            is_priced = self.step.round == self.plan.scenarios[arm.scenario].compared
+            on_common = {
+                rival: common.measure(application, done[application], self.step.others[rival], is_priced)
+                for rival in self.plan.rivals(arm, self.step.round)
+            }
+            results.append(replace(self._result(arm, done[application], choice), on_common=on_common))
+        return results
 
     def _pipeline(self, arms: Sequence[Arm]) -> Pipeline:
         plan, step = self.plan, self.step
