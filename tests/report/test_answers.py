@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -106,32 +105,6 @@ def test_among_real_listeners_a_planted_gap_is_found_and_shuffled_columns_seldom
     planted, shuffled = logs.among_real_listeners(real, 20)
     assert (planted["by"], planted["segment"]) == ("country", "US")
     assert shuffled <= 2
-
-
-@pytest.fixture(scope="module")
-def withdrawn(small):
-    return fairloop.simulate(**small, strategy="target:0.6", rounds=2, stop_after=1, seeds=1, frontier=False)
-
-
-@pytest.mark.parametrize(
-    ("gains", "repeated", "words"),
-    [
-        ([0.12, 0.08, 0.05], 0, "It lasts in all 3 worlds. After withdrawal it ends at +5.0 to +12.0 points"),
-        ([0.12, 0.08, 0.05], 0.9, "Only as repetition"),
-        ([0.12, 0.08, 0.005], 0, "A gain in all 3 worlds, uncertain in 1."),
-        ([0.12, 0.08, -0.005], 0, "It depends on the world: a gain in 2, uncertain in 1."),
-        ([0.12, 0.08, -0.08], 0, "a gain in 2, a loss in 1."),
-        ([-0.02, -0.03, -0.08], 0, "No, it becomes a loss in all 3 worlds"),
-        ([0.005, 0, -0.005], 0, "Inconclusive in all 3 worlds"),
-    ],
-)
-def test_a_gain_lasts_only_if_every_world_agrees(withdrawn, gains, repeated, words):
-    tables = {name: table.copy() for name, table in withdrawn.run.tables.items()}
-    for name, own in ("changes", gains[:1]), ("scenario-changes", gains):
-        last = tables[name].eval("metric == 'exposure' and group == 'female' and stage == 'shown' and round == 2")
-        tables[name].loc[last, ["change", "low", "high"]] = [[gain, gain - 0.01, gain + 0.01] for gain in own]
-    tables["metrics"].loc[tables["metrics"].metric == "repeated", "value"] = repeated
-    assert words in said(fairloop.Result(replace(withdrawn.run, tables=tables)))["Does it last?"]
 
 
 @pytest.mark.parametrize(("every", "goal"), [(3, ()), (3, "female>=0.4"), (1.25, "female>=0.4")])

@@ -77,23 +77,6 @@ def test_lists_without_any_labelled_item_give_no_share(tmp_path):
     assert "nan" not in result.summary
 
 
-def test_repetition_is_not_called_a_lasting_effect(small):
-    options = {
-        **small,
-        "factors": 48,
-        "strategy": "target:0.9",
-        "seeds": 1,
-        "rounds": 6,
-        "choice": "all",
-        "exclude": "history",
-        "frontier": False,
-    }
-    summary = fairloop.simulate(**options, stop_after=4, worlds=False).summary
-    assert "this is repetition" in summary
-    assert "outlasted" not in summary
-    assert "cannot tell whether an effect would last" in fairloop.simulate(**options | {"rounds": 1}).summary
-
-
 def test_a_gap_within_the_noise_is_inconclusive():
     assert "Inconclusive: women get 0.0 points" in audit(crowd("F1", "M1"), crowd("F5 M5")).summary
 
@@ -144,23 +127,6 @@ def withdrawn(small):
     return fairloop.simulate(
         **small, strategy="target:0.6", rounds=3, ramp=8, stop_after=2, worlds=False, frontier=False
     )
-
-
-@pytest.mark.parametrize(
-    ("seeds", "words"),
-    [
-        ([0.17, -0.01, 0.12], "9.3 points more than with no strategy (95% interval -13.7 to +32.4). Whether an effect"),
-        ([-0.2, 0.01, -0.02], "7.0 points less than with no strategy (95% interval -35.2 to +21.2). Whether an effect"),
-        ([0.17, 0.16, 0.18], "outlasted it"),
-    ],
-)
-def test_seeds_that_disagree_are_inconclusive_not_without_effect(withdrawn, seeds, words):
-    changes = withdrawn.changes
-    last = changes.eval("metric == 'exposure' and group == 'female' and stage == 'shown' and round == 3")
-    changes.loc[last, ["change", "low", "high"]] = [[change, change - 0.01, change + 0.01] for change in seeds]
-    summary = withdrawn.summary.replace("\N{MINUS SIGN}", "-")
-    assert words in summary
-    assert ("lasts is inconclusive" in summary) == ("Whether" in words)
 
 
 def test_a_ramp_that_was_cut_short_says_how_far_it_got(withdrawn, small):

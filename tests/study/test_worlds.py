@@ -159,6 +159,13 @@ def test_every_option_that_can_vary_gives_what_its_own_run_gives(small, option):
         ({"stop_after": 3}, ["organic=0.5", "organic=0.5 memory=3"]),
         ({"stop_after": 3, "worlds": False}, []),
         ({"stop_after": 3, "memory": 2}, []),
+        ({"stop_after": 3, "vary": "memory=2"}, ["memory=2"]),
+        ({"stop_after": 3, "vary": "choice=all"}, ["choice=all", "organic=0.5 memory=3"]),
+        (
+            {"stop_after": 3, "vary": "model=pop"},
+            ["model=pop", "organic=0.5 memory=3", "model=pop organic=0.5 memory=3"],
+        ),
+        ({"vary": "stop-after=3"}, ["stop-after=3", "stop-after=3 organic=0.5 memory=3"]),
         ({"stop_after": 3, "protocol": "chiir2021"}, []),
         ({"vary": ["Organic=0,0.50", "memory=all,3"]}, ["memory=3", "organic=0.5", "organic=0.5 memory=3"]),
         ({"vary": "choice=cascade:play=0.4,leave=0.2,all"}, ["choice=cascade:play=0.4,leave=0.2", "choice=all"]),
@@ -181,7 +188,7 @@ def test_what_cannot_vary_is_refused(small, vary, message):
 def test_what_is_left_the_mean_cost_and_the_tables(files, cli):
     Path("run.toml").write_text("[vary]\norganic = [0.5]\n")
     cli(
-        f"simulate {files} --config run.toml --strategy target:0.6 --rounds 2 --stop-after 1 --seeds 2 "
+        f"simulate {files} --config run.toml --strategy target:0.6 --rounds 2 --stop-after 1 --seeds 2 --no-worlds "
         "--no-figures -o out"
     )
     result = fairloop.open_run("out")

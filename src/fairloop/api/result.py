@@ -110,12 +110,12 @@ class Result:
 
     @cached_property
     def lasting(self) -> pd.DataFrame:
-        """Each strategy's gain in every round after its withdrawal, and the part of it that is left."""
+        """For every round after a strategy's withdrawal: what the model has `learned`, and the `gain` as shown."""
         return lasting(self.run)
 
     @cached_property
     def costs(self) -> pd.DataFrame:
-        """Each strategy's loss of accuracy, over the rounds in which it acted."""
+        """Each strategy's loss of discoveries and of accuracy, over the rounds in which it acted."""
         return costs(self.run)
 
     def table(
@@ -175,7 +175,10 @@ class Result:
         record, everybody = self.run.record, by_model(self.run)
         lines = ["Generated data."] * record.generated
         lines += [f"The answers are for {everybody[0].model}."] if len(everybody) > 1 else []
-        lines += [f"{headed(heading)} {text}" for heading, text in Answers(everybody[0]).sentences.items()]
+        answers = Answers(everybody[0])
+        lines += [f"{headed(heading)} {text}" for heading, text in answers.sentences.items()]
+        if answers.lasting and answers.lasting.command:
+            lines.append(f"This would tell: {answers.lasting.command}")
         lines += [*group_lines(everybody[0]), *record.data.notes, *reading_notes(record.inputs)]
         for results in everybody:
             lines.append(f"\nRecommender: {results.model}")

@@ -15,8 +15,8 @@ from fairloop.study.describe import option_words, plain_setting
 
 _DEMO = {
     "strategy": ("shift:7", "target:0.5", "spread:0.5"),
-    "rounds": 6,
-    "stop_after": 3,
+    "rounds": 7,
+    "stop_after": 2,
     "factors": 32,
     "epochs": 6,
     "regularization": 20,
@@ -185,7 +185,7 @@ def simulate(
         stop_after: Withdraw the strategies after this round.
         organic: The share of new listens that come not from the lists, but from the listeners' own taste. Default: 0.0.
         memory: Train on the real plays and the simulated ones of this many rounds; by default of all.
-        worlds: With `stop_after`, also run organic=0.5 with and without memory=3, unless you choose worlds yourself.
+        worlds: With `stop_after`, also run organic=0.5 with and without memory=3, unless you set those yourself.
             Default: True.
     """
     return execute(SimulateSettings, plays, given(SimulateSettings, locals()), output, progress)

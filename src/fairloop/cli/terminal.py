@@ -112,6 +112,8 @@ def show_result(result: Result) -> None:
     for other in everybody[1:]:
         if lasts := Answers(other).sentences.get("Does it last?") if other.last_round else None:
             Console().print(_text(f"Does it last{other.under_model}?", "bold"), _text(lasts), soft_wrap=True)
+    if answers.lasting and answers.lasting.command:
+        say(f"This would tell: {answers.lasting.command}")
     for line in overview.group_lines(results):
         say(line)
     for line in clicks.lessons(results):

@@ -207,7 +207,7 @@ class SimulateSettings(RunSettings):
     memory: int | None = Field(None, ge=0)
     """Train on the real plays and the simulated ones of this many rounds; by default of all."""
     worlds: bool = True
-    """With --stop-after, also run organic=0.5 with and without memory=3, unless you choose worlds yourself."""
+    """With --stop-after, also run organic=0.5 with and without memory=3, unless you set those yourself."""
 
 
 class ListSettings(RerankingOptions, WritingOptions, PlayOptions, GroupOptions, Settings):

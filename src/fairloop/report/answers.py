@@ -3,14 +3,13 @@
 Together they hold at most 150 words and 10 percentages, so each sentence is short, and details are left to the rest.
 """
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from fairloop.core.groups import PROMOTED
 from fairloop.data.dimensions import OF_HISTORY, OTHERS
-from fairloop.report import clicks, findings, online_test, picks
+from fairloop.report import clicks, findings, online_test, picks, withdrawal
 from fairloop.report.advice import COST_OF, advice, labelling_step
 from fairloop.report.findings import Segment
 from fairloop.report.results import Estimate, Results, capital, give_or_take, percent, points, whole_percent
@@ -97,8 +96,8 @@ class Answers:
         return findings.pays_most(self.results, self.pick.strategy) if self.pick.strategy else None
 
     @cached_property
-    def lasting(self) -> findings.Lasting | None:
-        return findings.lasting(self.results, self.followed) if self.followed else None
+    def lasting(self) -> withdrawal.Lasting | None:
+        return withdrawal.lasting(self.results, self.followed) if self.followed else None
 
     @property
     def who(self) -> str:
@@ -123,7 +122,7 @@ class Answers:
             "Clicks": clicks.answer(results, self.pick.strategy),
             "What to do": advice(results, self.pick, self.labelling),
             "Who pays most": self._payer(),
-            "Does it last?": self._lasts() if results.last_round and self.followed else "",
+            "Does it last?": self._lasts(),
         }
         return {heading: text for heading, text in sentences.items() if text}
 
@@ -226,23 +225,9 @@ class Answers:
         return "No segment clearly pays more."
 
     def _lasts(self) -> str:
-        if not self.lasting:
-            return "Untested: --stop-after withdraws the strategy."
-        verdict, gains = self.lasting
-        values, signs = [gain.value for gain in gains.values()], [gain.sign for gain in gains.values()]
-        left = " to ".join(dict.fromkeys(points(value, "+") for value in (min(values), max(values))))
-        worlds = "in the one world tried" if len(gains) == 1 else f"in all {len(gains)} worlds"
-        words = {
-            "lasts": f"It lasts {worlds}",
-            "repeats": "Only as repetition",
-            "reverses": f"No, it becomes a loss {worlds}",
-            "inconclusive": f"Inconclusive {worlds}",
-            "uncertain": f"A gain {worlds}, uncertain in {signs.count(0)}",
-            "depends": f"It depends on the world: {_in_worlds(gains.values())}",
-        }[verdict]
-        whose = "" if self.pick.strategy else f" of {self.followed}"
-        seeds = ", on one seed" * (self.results.settings.seeds == 1)
-        return f"{words}. After withdrawal{whose} it ends at {left} points{seeds}."
+        if not (self.results.last_round and self.followed):
+            return ""
+        return withdrawal.answer(self.results, self.followed, named=bool(self.pick.strategy))
 
     def as_json(self) -> dict[str, Any]:
         """The sentences, and the figures behind them."""
@@ -278,16 +263,6 @@ class Answers:
                 "test": online_test.as_json(results),
             }
         )
-
-
-def _in_worlds(gains: Collection[Estimate]) -> str:
-    signs = [gain.sign for gain in gains]
-    counts = (
-        f"{what} in {signs.count(sign)}"
-        for sign, what in ((1, "a gain"), (-1, "a loss"), (0, "uncertain"))
-        if sign in signs
-    )
-    return ", ".join(counts)
 
 
 def _plain(value: Any) -> Any:

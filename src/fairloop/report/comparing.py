@@ -11,7 +11,7 @@ from fairloop.report import online_test
 from fairloop.report.answers import Answers
 from fairloop.report.findings import asked_segments, by_segment, costs_by_segment, segment_headline
 from fairloop.report.glossary import COST_TITLES
-from fairloop.report.palette import INK, in_turn, lead_colour, strategy_colours
+from fairloop.report.palette import INK, lead_colour, strategy_colours, world_colours
 from fairloop.report.results import Results, capital
 from fairloop.report.vega import (
     Chart,
@@ -130,36 +130,51 @@ def _trend(results: Results, by: str, name: str) -> Iterator[Chart]:
 
 
 def worlds(answers: Answers) -> Iterator[Chart]:
-    """For an audit, each scenario's exposure; for a loop, the strategy's gain in each, round by round."""
+    """For an audit, each scenario's exposure. For a loop, what the model learned in each, and what was shown."""
     results, strategy = answers.results, answers.followed
     if not (results.last_round and strategy):
         yield from _scenarios(results)
         return
+    if len(results.worlds) == 1 and results.last_applied == results.last_round:
+        return
+    about = "Exposure, against no strategy in the same world"
+    yield from _gains(
+        answers,
+        "learned",
+        "worlds",
+        f"What the model keeps of {strategy}",
+        f"{about}, where both models choose among what nobody in either loop has heard.",
+    )
+    yield from _gains(answers, "shown", "worlds-shown", f"What listeners see of {strategy}", f"{about}.")
+
+
+def _gains(answers: Answers, stage: str, name: str, title: str, caption: str) -> Iterator[Chart]:
+    results, strategy = answers.results, answers.followed
+    assert strategy
     worlds = [world for world in results.worlds if strategy in world.strategies][:_WORLDS]
     gains = (
-        (world.scenario.name, round, world.change("exposure", world.lead, strategy, round))
+        (world.scenario.name, round, world.change("exposure", world.lead, strategy, round, stage))
         for world in worlds
         for round in range(world.last_round + 1)
     )
-    rows = pd.DataFrame([{"world": name, "round": round, **vars(gain)} for name, round, gain in gains if gain])
-    if rows.empty or (len(worlds) == 1 and results.last_applied == results.last_round):
+    rows = pd.DataFrame([{"world": world, "round": round, **vars(gain)} for world, round, gain in gains if gain])
+    if rows.empty or rows["round"].nunique() < 2:
         return
     rows[["value", "low", "high"]] *= 100
-    colour = keyed("world", in_turn([world.scenario.name for world in worlds]))
     place = {
         "x": whole_numbers("round", "Round"),
         "y": number("value", f"Points gained by {answers.who}", "+.0f"),
-        "color": colour,
+        "color": keyed("world", world_colours([world.scenario.name for world in worlds])),
     }
     band = place | {"y": place["y"] | {"field": "low"}, "y2": {"field": "high"}}
     layers = [*lines(place), layer("area", band, opacity=0.12), *reference("y", 0, "")]
-    layers += (
-        reference("x", results.last_applied + 0.5, "withdrawn") if results.last_applied < results.last_round else []
-    )
-    caption = "Exposure, against no strategy in the same world. Bands are 95% intervals."
-    caption += f" The first {_WORLDS} of {len(results.worlds)}." * (len(results.worlds) > _WORLDS)
+    if results.last_applied < results.last_round:
+        layers += reference("x", results.last_applied + 0.5, "withdrawn")
+    caption += " Bands are 95% intervals."
+    if len(results.worlds) > _WORLDS:
+        caption += f" The first {_WORLDS} of {len(results.worlds)}."
     columns = [Column("world", "World"), Column("round", "Round", "d"), *with_interval("Points gained", "+.1f")]
-    yield chart("worlds", f"What is left of {strategy}{results.under_model}", caption, rows, layers, columns, 240)
+    yield chart(name, title + results.under_model, caption, rows, layers, columns, 240)
 
 
 def _scenarios(results: Results) -> Iterator[Chart]:

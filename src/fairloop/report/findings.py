@@ -1,6 +1,6 @@
 """What a run shows, by stated rules. `answers` puts it into words."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,11 +38,6 @@ class Segment(NamedTuple):
     metric: str
     value: float
     rest: float  # the mean of that breakdown's other segments
-
-
-class Lasting(NamedTuple):
-    verdict: Literal["lasts", "uncertain", "reverses", "depends", "inconclusive", "repeats"]
-    gains: dict[str, Estimate]  # by scenario, in its last round
 
 
 def floors_of(results: Results) -> dict[str, float]:
@@ -211,18 +206,3 @@ def worst_served(results: Results) -> Segment | None:
 def pays_most(results: Results, strategy: str) -> Segment | None:
     metric, rows = costs_by_segment(results, strategy)
     return _standing_out(rows, metric, 1)
-
-
-def lasting(results: Results, strategy: str) -> Lasting | None:
-    """It lasts only if every world agrees. None where no world withdrew it."""
-    worlds = [one for one in results.worlds if one.last_applied < one.last_round and strategy in one.strategies]
-    changes = {one.scenario.name: one.change("exposure", one.lead, strategy, one.last_round) for one in worlds}
-    if not (gains := {name: gain for name, gain in changes.items() if gain}):
-        return None
-    signs = {gain.sign for gain in gains.values()}
-    if signs == {1}:
-        repeats = any(one.value("repeated", ALL, strategy, one.last_round) > 0.5 for one in worlds)
-        return Lasting("repeats" if repeats else "lasts", gains)
-    if signs == {0, 1} and all(gain.value > 0 for gain in gains.values()):
-        return Lasting("uncertain", gains)
-    return Lasting("inconclusive" if signs == {0} else "reverses" if signs == {-1} else "depends", gains)

@@ -9,10 +9,10 @@ from fairloop.core.groups import ALL, PROMOTED
 from fairloop.data.grouping import belongs
 from fairloop.report import online_test
 from fairloop.report.answers import Answers
-from fairloop.report.findings import cost_of, goal_rows, goes_by_clicks, lasting
+from fairloop.report.findings import cost_of, goal_rows, goes_by_clicks
 from fairloop.report.glossary import COST_TITLES, explained
 from fairloop.report.goals import by_shortfall
-from fairloop.report.lasting import gains_left, mean_costs
+from fairloop.report.lasting import learned, mean_costs
 from fairloop.report.results import Estimate, Results, capital, over_seeds, percent, signed
 from fairloop.runs.records import GoalRow
 
@@ -181,17 +181,24 @@ def recommenders(everybody: Sequence[Results]) -> Grid:
 
 
 def worlds(results: Results) -> Grid:
-    """For each strategy and world: its mean cost while it acted, and what is left in the last round."""
+    """For each strategy and world: its cost while it acted, and what is left in the last round."""
     rows = []
     for world in results.worlds:
         costs = {
-            one.strategy: Estimate(one.cost, one.low, one.high) for one in mean_costs(world) if one.metric == "ndcg"
+            cost.strategy: Estimate(cost.cost, cost.low, cost.high)
+            for cost in mean_costs(world)
+            if cost.metric == "discovered"
         }
-        left = {one.strategy: Estimate(one.left) for one in gains_left(world)}
         for strategy in world.strategies[1:]:
-            found = lasting(results, strategy)
-            gain = _in_points(found.gains.get(world.scenario.name) if found else None)
-            name = Cell(strategy, world.scenario.name if len(results.worlds) > 1 else "")
-            rows.append([name, cell(costs.get(strategy), ".1%"), gain, cell(left.get(strategy), ".0%")])
+            was_withdrawn = world.last_applied < world.last_round
+            shown = world.change("exposure", world.lead, strategy, world.last_round) if was_withdrawn else None
+            rows.append(
+                [
+                    Cell(strategy, world.scenario.name if len(results.worlds) > 1 else ""),
+                    cell(costs.get(strategy), ".1%"),
+                    _in_points(learned(world, strategy, world.last_round)),
+                    _in_points(shown),
+                ]
+            )
     rows.sort(key=lambda row: (*results.strategies, row[0].text).index(row[0].text))
-    return Grid.of(("Strategy", "Mean accuracy lost", "Points at the end", "Part of the gain left"), rows)
+    return Grid.of(("Strategy", "Discoveries lost", "Points learned", "Points shown after withdrawal"), rows)

@@ -12,6 +12,7 @@ REST = "all other groups"
 _GROUPS = ("#762a83", "#e69f00", "#009e73", "#8c510a", "#f0e442", "#004d40")
 _GENDERS = dict(zip(("female", "male", "non-binary", "other", "mixed"), _GROUPS, strict=False))
 _STRATEGIES = ("#d55e00", "#44aa99", "#661100", "#ccbb44", "#117733", "#a98fd0", "#b8b8b8")
+_WORLDS = ("#08306b", "#56b4e9", "#cc79a7", "#0072b2", "#ee3377", "#8fa3ad")
 _SHAPES = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "triangle-right", "triangle-left")
 
 
@@ -39,6 +40,11 @@ def strategy_colours(results: Results) -> dict[str, str]:
 def in_turn(names: Sequence[str]) -> dict[str, str]:
     """The first is what the others are compared with."""
     return {names[0]: INK} | dict(zip(names[1:], cycle(_STRATEGIES)))
+
+
+def world_colours(names: Sequence[str]) -> dict[str, str]:
+    """Also for models and surfaces. None of these is the colour of a strategy or a group."""
+    return dict(zip(names, cycle(_WORLDS)))
 
 
 def lead_colour(results: Results) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from fairloop.core.dataset import Reading
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.data.grouping import is_gendered
+from fairloop.report import withdrawal
 from fairloop.report.answers import amplification
 from fairloop.report.clicks import forecast_of
 from fairloop.report.findings import label_range, part_lost
@@ -25,11 +26,6 @@ def reading_notes(readings: Iterable[Reading]) -> Iterator[str]:
             yield f"Columns of {name} not used: {', '.join(unused[:12])}{more}."
         if others := reading.other_files:
             yield f"{others:,} other files in {name} were not read."
-
-
-def _points(change: Estimate) -> str:
-    more = "more" if change.value >= 0 else "less"
-    return f"{abs(100 * change.value):.1f} points {more} than with no strategy{_interval(change)}"
 
 
 def _interval(change: Estimate) -> str:
@@ -208,62 +204,14 @@ def _exposure(results: Results, groups: list[str], *where: Any) -> str:
     return percent(exposure) + (f" ({percent(of_all)} of all exposure)" if abs(of_all - exposure) > 1e-9 else "")
 
 
-def lasting_effect(results: Results, strategy: str) -> str:
-    who, applied, last = results.people(results.lead), results.last_applied, results.last_round
-
-    def against_none(change: Estimate, round: int) -> str:
-        return f"{_exposure(results, [results.lead], strategy, round, 'organic')}, {_points(change)}"
-
-    def repetition(round: int) -> str:
-        if not (repeated := results.value("repeated", ALL, strategy, round, "organic")) > 0.5:
-            return ""
-        return f" But {percent(repeated)} of their items were heard before: this is repetition, not a change of taste."
-
-    during = results.change("exposure", results.lead, strategy, applied, "organic")
-    if results.outcomes(strategy, 0)[0].only_trains:
-        text = f"{strategy} changes training itself, so the model has no lists of its own to compare while it is on."
-    elif during is None:
-        text = f"{strategy} has no later round to compare while it is on."
-    elif not during.sign:
-        text = (
-            f"Whether {strategy} has moved the model's own lists by round {applied} is inconclusive: they give "
-            f"{who} {against_none(during, applied)}."
-        )
-    else:
-        text = f"By round {applied} of {strategy}, the model's own lists give {who} {against_none(during, applied)}."
-        text += repetition(applied)
-    if applied == last or not (after := results.change("exposure", results.lead, strategy, last)):
-        return text
-    text += f" It was withdrawn after round {applied}. By round {last},"
-    if not after.sign:
-        return f"{text} {who} get {against_none(after, last)}. Whether an effect lasts is inconclusive."
-    verdict = (
-        " That is a measurable loss."
-        if after.sign < 0
-        else repetition(last) or " So in this world some of the effect outlasted it."
-    )
-    return f"{text} {who} get {against_none(after, last)}.{verdict}"
-
-
 def loop_effects(results: Results) -> Iterator[str]:
     first, last = (results.get("exposure", results.lead, "none", round) for round in (0, results.last_round))
     if first and last:
         noise = "" if last.low > first.high or last.high < first.low else ", which is within the noise"
         course = f"from {percent(first.value)} to {_exposure(results, [results.lead], 'none', results.last_round)}"
         yield f"With no strategy, {results.people(results.lead)} go {course} by round {results.last_round}{noise}."
-    yield from (lasting_effect(results, strategy) for strategy in results.strategies[1:])
-    changes = (
-        results.change("exposure", results.lead, s, results.last_round, "organic") for s in results.strategies[1:]
-    )
-    if results.settings.exclude == "heard" and any(change and change.sign < 0 for change in changes):
-        yield (
-            "Heard items are not listed again, so a strategy can use up a group's best matches and "
-            "leave it weaker ones."
-        )
-    if results.last_applied == results.last_round and len(results.strategies) > 1:
-        yield (
-            "No strategy was withdrawn, so this run cannot tell whether an effect would last. --stop-after shows that."
-        )
+    for strategy in results.strategies[1:]:
+        yield f"{strategy}: {withdrawal.answer(results, strategy, named=True)}"
     if results.settings.seeds == 1:
         yield "With one seed, the noise of training is unknown, and it can be several times these intervals."
 

@@ -1,7 +1,7 @@
 """The scenarios of a run: its own, and those of --vary or of a withdrawal test."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
 from math import prod
 
@@ -13,7 +13,8 @@ from fairloop.core.options import as_tuple, checked, flag
 from fairloop.core.settings import RunSettings, SimulateSettings
 from fairloop.runs.records import BASE
 
-_WORLDS = {"organic": 0.5}, {"organic": 0.5, "memory": 3}
+FORGETFUL_MEMORY = 3  # rounds
+_ORGANIC = 0.5
 _OF_THE_LOOP = "rounds choice plays_per_listen retrain ramp stop_after organic memory"
 _OF_THE_LISTS = "model strategy metric k shown depth exclude tune max_per_artist scores"
 _VARIABLE = (*_OF_THE_LOOP.split(), *_OF_THE_LISTS.split(), *ALSOptions.model_fields)
@@ -69,7 +70,7 @@ def grid(settings: RunSettings) -> dict[str, RunSettings]:
     choices = [[{}, *({name: value} for value in values)] for name, values in asked.items()]
     changes = [{name: value for one in some for name, value in one.items()} for some in product(*choices)]
     scenarios = {BASE: settings}
-    for change in [*changes, *(_WORLDS if _tests_withdrawal(settings) else ())]:
+    for change in [*changes, *_worlds_to_add(settings, changes)]:
         unset = {name: None for name, value in change.items() if _is_unset(settings, name, value)}
         varied = checked(type(settings), {name: own[name] for name in settings.model_fields_set} | dict(change) | unset)
         values = {name: value for name, value in varied if name in change and value != own[name]}
@@ -90,13 +91,22 @@ def _is_unset(settings: RunSettings, name: str, value: object) -> bool:
     return type(settings).model_fields[name].default is None and str(value).lower() in _UNSET
 
 
-def _tests_withdrawal(settings: RunSettings) -> bool:
-    """Whether a gain lasts depends on how people listen and what the model forgets, so one world is no answer."""
-    if (
-        not isinstance(settings, SimulateSettings)
-        or settings.stop_after is None
-        or settings.stop_after >= settings.rounds
-    ):
-        return False
-    chosen = settings.vary or settings.protocol or settings.model_fields_set & {"organic", "memory"}
-    return settings.worlds and not chosen
+def _worlds_to_add(settings: RunSettings, changes: Sequence[Mapping[str, object]]) -> list[dict[str, object]]:
+    """Whether a gain lasts depends on how people listen and what the model forgets, so one world is no answer.
+
+    `changes` are those of --vary. Each model and strategy among them gets a verdict, and so a world that forgets.
+    """
+    if not isinstance(settings, SimulateSettings) or not settings.worlds or settings.protocol:
+        return []
+    if "memory" in settings.model_fields_set or any("memory" in change for change in changes):
+        return []
+    withdrawn = settings.stop_after is not None and settings.stop_after < settings.rounds
+    if "organic" in settings.model_fields_set:
+        return []
+    forgetful: dict[str, object] = {"organic": _ORGANIC, "memory": FORGETFUL_MEMORY}
+    if not settings.vary:
+        return [{"organic": _ORGANIC}, forgetful] if withdrawn else []
+    judged = [change for change in changes if change.keys() <= {"model", "strategy"}] if withdrawn else []
+    if not withdrawn:
+        judged = [change for change in changes if change.keys() == {"stop_after"}]
+    return [{**change, **forgetful} for change in judged]

@@ -174,7 +174,7 @@ class Scenario:
         return compared_round(loop.rounds, loop.ramp, loop.stop_after) if loop else 0
 
     def compares_on_common_candidates(self, round: int) -> bool:
-        """From the strategies' last round on, and in the one where they are priced. Round 0 has nothing to leave out."""
+        """From the strategies' last round on, and where they are priced. Round 0 has nothing to leave out."""
         if not (self.loop and round):
             return False
         return round == self.compared or round >= last_applied_round(self.loop.rounds, self.loop.stop_after)

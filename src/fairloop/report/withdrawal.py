@@ -1,0 +1,181 @@
+"""Whether a gain lasts once its strategy is withdrawn: the verdict, its words, and the run that would give one."""
+
+import shlex
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from fairloop.core.groups import ALL
+from fairloop.report.lasting import learned
+from fairloop.report.results import Estimate, Results, points
+from fairloop.study.grid import FORGETFUL_MEMORY
+
+BEYOND_MEMORY = 2  # rounds in which a model has forgotten all that was heard under the strategy
+LEAST_SEEDS = 2
+# The part of what was learned that must be left. Two rounds past its memory a model has only begun to let go, so a
+# world that forgets has the higher bar.
+_KEPT, _KEPT_IF_FORGETFUL = 0.5, 0.8
+_NOTICEABLE = 0.02  # between what was learned and what is shown
+
+Fate = Literal["kept", "lost", "unclear"]
+Verdict = Literal[
+    "not measured", "nothing learned", "too early", "lasts", "uncertain", "depends", "fades", "reverses", "inconclusive"
+]
+
+
+class Lasting(NamedTuple):
+    """Each mapping is by world, in its last round."""
+
+    verdict: Verdict
+    gains: dict[str, Estimate]  # in the lists as shown
+    learned: dict[str, Estimate]
+    fates: dict[str, Fate]
+    command: str | None  # that would tell, where it is too early
+
+
+def lasting(results: Results, strategy: str) -> Lasting | None:
+    """None where no world withdrew the strategy."""
+    worlds = _withdrawing(results, strategy)
+    changes = {
+        world.scenario.name: world.change("exposure", world.lead, strategy, world.last_round) for world in worlds
+    }
+    if not (gains := {name: gain for name, gain in changes.items() if gain}):
+        return None
+    ends, fates = dict[str, Estimate](), dict[str, Fate]()
+    for world in worlds:
+        first, last = (learned(world, strategy, round) for round in (world.last_applied + 1, world.last_round))
+        if first and last:
+            ends[world.scenario.name], fates[world.scenario.name] = last, _fate(first, last, _forgets(world))
+    if not ends:
+        return Lasting("not measured", gains, ends, fates, None)
+    if _has_learned_nothing(worlds, strategy):
+        return Lasting("nothing learned", gains, ends, fates, None)
+    verdict = _verdict(set(fates.values()), ends.values())
+    long_enough = [world.last_round >= _rounds_needed(world) for world in worlds if _forgets(world)]
+    if results.settings.seeds < LEAST_SEEDS or not any(long_enough) or (verdict == "lasts" and not all(long_enough)):
+        return Lasting("too early", gains, ends, fates, _command_that_would_tell(results, worlds))
+    return Lasting(verdict, gains, ends, fates, None)
+
+
+def _withdrawing(results: Results, strategy: str) -> list[Results]:
+    return [world for world in results.worlds if world.last_applied < world.last_round and strategy in world.strategies]
+
+
+def _forgets(world: Results) -> bool:
+    return world.scenario.memory is not None
+
+
+def _rounds_needed(world: Results) -> int:
+    """A world that never forgets stands for the forgetful one that would be added to it."""
+    memory = world.scenario.memory
+    return world.last_applied + (FORGETFUL_MEMORY if memory is None else memory) + BEYOND_MEMORY
+
+
+def _has_learned_nothing(worlds: Sequence[Results], strategy: str) -> bool:
+    """Whether no listener's share differed in any round, which more rounds or seeds are not needed to tell."""
+    estimates = (
+        learned(world, strategy, round)
+        for world in worlds
+        for round in range(world.last_applied + 1, world.last_round + 1)
+    )
+    return all(estimate == Estimate(0, 0, 0) for estimate in estimates)
+
+
+def _fate(first: Estimate, last: Estimate, forgets: bool) -> Fate:
+    """From what was learned just after the withdrawal, and at the end."""
+    bar = (_KEPT_IF_FORGETFUL if forgets else _KEPT) * first.value
+    if last.sign > 0 and last.value >= bar:
+        return "kept"
+    if last.high <= 0 or (first.sign > 0 and last.high < bar):
+        return "lost"
+    return "unclear"
+
+
+def _verdict(fates: set[Fate], ends: Iterable[Estimate]) -> Verdict:
+    if all(end.sign < 0 for end in ends):
+        return "reverses"
+    if "lost" in fates:
+        return "depends" if "kept" in fates else "fades"
+    if "kept" in fates:
+        return "uncertain" if "unclear" in fates else "lasts"
+    return "inconclusive"
+
+
+def _lacking(results: Results, worlds: Sequence[Results]) -> dict[str, int]:
+    """The options that a verdict needs, where the run falls short of them."""
+    forgetful = [world for world in worlds if _forgets(world)]
+    rounds, lacking = max(map(_rounds_needed, forgetful or worlds)), {}
+    if rounds > min(world.last_round for world in forgetful or worlds):
+        lacking["rounds"] = rounds
+    if results.settings.seeds < LEAST_SEEDS:
+        lacking["seeds"] = LEAST_SEEDS
+    if not forgetful:
+        lacking["memory"] = FORGETFUL_MEMORY
+    return lacking
+
+
+def _command_that_would_tell(results: Results, worlds: Sequence[Results]) -> str:
+    words = shlex.split(results.record.command_line)
+    for name, value in _lacking(results, worlds).items():
+        if name == "memory":
+            words += ["--vary", f"memory={value}"]
+        elif f"--{name}" in words:
+            words[words.index(f"--{name}") + 1] = str(value)
+        else:
+            words += [f"--{name}", str(value)]
+    return shlex.join([*words, "-o", "out/longer"])
+
+
+def answer(results: Results, strategy: str, named: bool) -> str:
+    """To "Does it last?". Unless the strategy has been `named` before, the answer names it."""
+    if not (found := lasting(results, strategy)):
+        return "Untested: the strategy was never withdrawn."
+    after = "After withdrawal" if named else f"After {strategy}"
+    if found.verdict == "not measured":
+        return (
+            f"This run did not measure what the model learned. {after}, lists differ by {_span(found.gains.values())}."
+        )
+    worlds = _withdrawing(results, strategy)
+    sentences = [_in_words(found, results, worlds)]
+    if found.verdict != "nothing learned":
+        sentences.append(f"{after} the model keeps {_span(found.learned.values())}.")
+    return " ".join([*sentences, *_as_shown(found, worlds, strategy)])
+
+
+def _in_words(found: Lasting, results: Results, worlds: Sequence[Results]) -> str:
+    fates = list(found.fates.values())
+    everywhere = "in the one world tried" if len(fates) == 1 else f"in all {len(fates)} worlds"
+    if found.verdict == "too early":
+        words = {"rounds": "{} rounds", "seeds": "{} seeds", "memory": "a model that forgets"}
+        needs = [words[name].format(value) for name, value in _lacking(results, worlds).items()]
+        return f"Too early to tell: it takes {' and '.join(needs)}."
+    if found.verdict == "depends" and all(
+        found.fates.get(world.scenario.name) == ("lost" if _forgets(world) else "kept") for world in worlds
+    ):
+        return "Only if the model never forgets."
+    kinds: dict[Fate, str] = {"kept": "lasts", "lost": "fades", "unclear": "is uncertain"}
+    counted = ", ".join(f"{verb} in {fates.count(fate)}" for fate, verb in kinds.items() if fate in fates)
+    return {
+        "nothing learned": "No: the model learned nothing from it.",
+        "lasts": f"It lasts {everywhere}.",
+        "reverses": f"No, it becomes a loss {everywhere}.",
+        "inconclusive": f"Inconclusive {everywhere}.",
+        "fades": f"Of {len(fates)} worlds, it {counted}." if "unclear" in fates else f"No, it fades {everywhere}.",
+    }.get(found.verdict, f"Of {len(fates)} worlds, it {counted}.")
+
+
+def _as_shown(found: Lasting, worlds: Sequence[Results], strategy: str) -> list[str]:
+    """A sentence where what listeners are shown differs from what was learned."""
+    apart = [found.gains[name].value - kept.value for name, kept in found.learned.items()]
+    if abs(furthest := max(apart, key=abs)) < _NOTICEABLE:
+        return []
+    why = ""
+    if any(world.value("repeated", ALL, strategy, world.last_round) > 0.5 for world in worlds):
+        why = ", mostly repeats"
+    elif furthest < 0 and worlds[0].settings.exclude in ("heard", "recent"):
+        why = ", as good matches are used up"
+    return [f"Listeners see {_span(found.gains.values(), '')}{why}."]
+
+
+def _span(estimates: Collection[Estimate], unit: str = " points") -> str:
+    values = [estimate.value for estimate in estimates]
+    return " to ".join(dict.fromkeys(points(value, "+") for value in (min(values), max(values)))) + unit
