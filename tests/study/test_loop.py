@@ -136,22 +136,18 @@ def test_a_warm_start_changes_later_rounds_only(small):
         assert same == [True, False]
 
 
-def test_div_lists_one_half_each_and_combined_weighs_their_scores(small):
-    result = fairloop.audit(
-        **small,
-        model="als",
-        strategy=["div1", "div2", "combined:0.25"],
-        depth=200,
-        export=True,
-        output="out",
-        figures=False,
-    )
-    one, two, both = (exported(f"als.{name}.lists") for name in ("div1", "div2", "combined-0-25"))
+def test_div_lists_one_half_each_and_combined_merges_the_lists_of_their_loops(small):
+    options = {"depth": 30, "exclude": "history", "export": True, "output": "out", "figures": False}
+    result = fairloop.simulate(**small, **QUICK, **options, strategy="combined:0.25", rounds=2)
+    one, two, both = (exported(f"als.{name}.lists", round=2) for name in ("div1", "div2", "combined-0-25"))
     men = [set(lists[lists.group == "male"]["item"]) for lists in (one, two, both)]
-    assert (men[0] & men[1], men[0] | men[1]) == (set(), men[2])
-    assert abs(len(men[0]) - len(men[1])) <= 1
-    one, two, both = (lists.set_index(["user", "item"]).model_score for lists in (one, two, both))
-    np.testing.assert_allclose((0.25 * one).add(0.75 * two, fill_value=0)[both.index], both, atol=1e-5)
+    assert not men[0] & men[1]
+    scores = pd.concat([lists.set_index(["user", "item"]).model_score for lists in (one, two)], axis=1, keys=[1, 2])
+    scores = scores.fillna(scores.groupby("user").transform("min"))
+    expected = (0.25 * scores[1] + 0.75 * scores[2]).sort_values(ascending=False).groupby("user").head(30)
+    both = both.set_index(["user", "item"]).model_score
+    np.testing.assert_allclose(expected[both.index], both, atol=1e-5)
+    assert len(both) == len(expected)
     assert (
         value(result, "ndcg", k=10, strategy="div1")
         == value(result, "ndcg", k=10, strategy="div1", stage="organic")

@@ -1,6 +1,5 @@
 """What a model is to the rest of fairloop, and the scorers that fitted models share."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -71,25 +70,6 @@ class Factors:
 
         list(in_order(fill, block_ranges(shape[0]), self.threads))
         return top
-
-
-@dataclass(frozen=True, eq=False)
-class _Blend:
-    parts: Sequence[tuple[Scorer, np.ndarray]]
-
-    def scores(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return np.sum([scorer.scores(users, items) * weights[items] for scorer, weights in self.parts], 0)
-
-
-def blend(parts: Sequence[tuple[Scorer, np.ndarray]]) -> Scorer:
-    """The sum of several scorers, each with a weight for every item."""
-    factored = [(scorer, weights) for scorer, weights in parts if isinstance(scorer, Factors)]
-    if len(factored) < len(parts):
-        return _Blend(parts)
-    return Factors(
-        np.hstack([scorer.user_factors for scorer, _ in factored]),
-        np.hstack([scorer.item_factors * weights[:, None].astype(np.float32) for scorer, weights in factored]),
-    )
 
 
 def make_lister(scorer: Scorer, pools: np.ndarray, depth: int) -> Lister | OneOrder:

@@ -44,7 +44,9 @@ _STRATEGIES = {
     "div2": Explained(
         "training without half the others", "Trains and lists without the second half of the other artists."
     ),
-    "combined": Explained("two models combined", "Adds up two models, each trained without half of the other artists."),
+    "combined": Explained(
+        "two models combined", "Merges the lists of two models, each trained without half of the other artists."
+    ),
 }
 
 

@@ -9,6 +9,7 @@ from scipy.sparse import csr_matrix
 from fairloop.core.block import END, Lists, picked
 from fairloop.core.dataset import Catalogue
 from fairloop.core.errors import FairloopError
+from fairloop.models.merged import MergedLister
 from fairloop.models.topk import Lister, OneOrder, Rows
 from fairloop.strategies.kernels import drop_further_tracks
 
@@ -41,7 +42,7 @@ class ArtistCap:
 class CappedLister:
     """Lists ever deeper, until each pool has its `depth` items after the cap, or has no more."""
 
-    def __init__(self, lister: Lister | OneOrder, pools: np.ndarray, depth: int, cap: ArtistCap) -> None:
+    def __init__(self, lister: Lister | OneOrder | MergedLister, pools: np.ndarray, depth: int, cap: ArtistCap) -> None:
         self._lister, self._pools, self._depth, self._cap = lister, np.append(pools, -1), depth, cap
         self._numbers = np.unique(pools[pools >= 0])
         self._width = max(1, min(depth * len(self._numbers), int((pools >= 0).sum())))
@@ -66,7 +67,7 @@ class CappedLister:
         kept = np.zeros(order.shape, bool)
         for pool in self._numbers:
             so_far = np.cumsum(after == pool, axis=1)
-            if ((so_far[:, -1] < self._depth) & ((before == pool).sum(axis=1) == depth)).any():
+            if ((so_far[:, -1] < self._depth) & ((before == pool).sum(axis=1) >= depth)).any():
                 return None
             kept |= (after == pool) & (so_far <= self._depth)
         firsts = np.argsort(~kept, axis=1, kind="stable")[:, : self._width]

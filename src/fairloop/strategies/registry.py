@@ -15,7 +15,7 @@ from fairloop.strategies.offsets.spread import STRENGTH, fit_spread
 from fairloop.strategies.own import own_strategy
 from fairloop.strategies.rules import Balanced, Calibrated, Minimums, Quota, Rule, Shift
 from fairloop.strategies.strategy import NONE, Aim, Fitting, Shares, Steps, Strategy, applying
-from fairloop.strategies.training import Trained, Training, combined, divided, upweighted
+from fairloop.strategies.training import Merged, Trained, Training, combined, divided, upweighted
 
 
 def _number(text: str, spec: Component, most: int | None = 1) -> Fraction:
@@ -44,7 +44,9 @@ def _with_shares(spec: Component, shares: Shares, fit: Callable[[Fitting], Rule]
     return Strategy(spec.name, partial(Steps, fit=fit), reranks=True, lifts=tuple(shares), shares=shares, ramps=True)
 
 
-def _training(spec: Component, train: Callable[[Training], Trained], *fits: str, ramps: bool = False) -> Strategy:
+def _training(
+    spec: Component, train: Callable[[Training], Trained | Merged], *fits: str, ramps: bool = False
+) -> Strategy:
     return Strategy(spec.name, partial(Steps, train), trains=True, ramps=ramps, fits=fits)
 
 
@@ -83,7 +85,8 @@ def _fair(spec: Component) -> Strategy:
 
 
 def _combined(spec: Component) -> Strategy:
-    return _training(spec, partial(combined, weight=float(_number(spec.text or "0.5", spec))), "div1", "div2")
+    halves, weight = ("div1", "div2"), float(_number(spec.text or "0.5", spec))
+    return replace(_training(spec, partial(combined, weight=weight), *halves), follows=halves)
 
 
 def _upweight(spec: Component) -> Strategy:
@@ -129,6 +132,7 @@ def _then(first: Strategy, second: Strategy, name: str) -> Strategy:
         start=lambda: Steps(first.start().train, second.start().fit),
         trains=True,
         fits=first.fits,
+        follows=first.follows,
         ramps=first.ramps or second.ramps,
         checksum=first.checksum + second.checksum,
     )

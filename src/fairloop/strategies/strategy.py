@@ -15,7 +15,7 @@ from fairloop.strategies.context import Context, classes_of
 from fairloop.strategies.offered import Offered
 from fairloop.strategies.offsets.promise import Check
 from fairloop.strategies.rules import Keep, Rule
-from fairloop.strategies.training import Trained, Training
+from fairloop.strategies.training import Merged, Trained, Training
 
 Shares = Mapping[str, Fraction]
 
@@ -35,7 +35,7 @@ class Fitting:
 class Steps:
     """A strategy at work in one round: it may change the training, and then it may re-rank."""
 
-    train: Callable[[Training], Trained] | None = None
+    train: Callable[[Training], Trained | Merged] | None = None
     fit: Callable[[Fitting], Rule] = lambda fitting: Keep()
 
 
@@ -67,6 +67,7 @@ class Strategy:
     checksum: str = ""  # of a user's code, or of a policy
     own: bool = False
     fits: tuple[str, ...] = ()  # the names of the trainings that it shares with others
+    follows: tuple[str, ...] = ()  # the strategies on whose loops it trains, in place of its own
     spread: float = 0  # its S
     shown: int | None = None  # the cut-off of a policy's goal
 

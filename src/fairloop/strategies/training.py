@@ -1,6 +1,7 @@
 """Strategies that change what the model is trained on."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.sparse import csr_matrix
 from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.streams import stream
 from fairloop.core.vocabulary import Vocabulary
-from fairloop.models.scorers import Scorer, blend
+from fairloop.models.scorers import Scorer
 
 
 class Fitter(Protocol):
@@ -29,6 +30,7 @@ class Training(KnowsItems):
     strength: float  # under --ramp, from near 0 to 1
     rng: np.random.Generator
     fit: Fitter
+    plays_of_loops: Mapping[str, csr_matrix] = field(default_factory=dict)  # of the strategies that this one follows
 
     @property
     def user_ids(self) -> np.ndarray:
@@ -39,6 +41,13 @@ class Training(KnowsItems):
 class Trained:
     scorer: Scorer
     listable: np.ndarray | None = None  # a flag an item; None is all
+
+
+@dataclass(frozen=True, eq=False)
+class Merged:
+    """Several models, each with a weight, whose lists are merged."""
+
+    parts: Sequence[tuple[Trained, float]]
 
 
 def upweighted(training: Training, weight: float) -> Trained:
@@ -54,14 +63,13 @@ def divided(training: Training, half: int) -> Trained:
     others = stream(training.seed, "halves").permutation(np.flatnonzero(groups.item_labelled & ~groups.item_promoted))
     kept = np.ones(len(groups.codes), bool)
     kept[others[1 - half :: 2]] = False
-    plays = training.plays.copy()
+    name = f"div{half + 1}"
+    plays = training.plays_of_loops.get(name, training.plays).copy()
     plays.data *= kept[plays.indices]
     plays.eliminate_zeros()
-    return Trained(training.fit(plays, f"div{half + 1}"), kept)
+    return Trained(training.fit(plays, name), kept)
 
 
-def combined(training: Training, weight: float) -> Trained:
-    """A weighted sum of both halves' scores, where an item that a half lacks scores 0 in it."""
-    first, second = divided(training, 0), divided(training, 1)
-    assert first.listable is not None and second.listable is not None
-    return Trained(blend([(first.scorer, weight * first.listable), (second.scorer, (1 - weight) * second.listable)]))
+def combined(training: Training, weight: float) -> Merged:
+    """The lists of `div1` and `div2`, merged. In a loop each goes on learning from its own listeners."""
+    return Merged([(divided(training, 0), weight), (divided(training, 1), 1 - weight)])

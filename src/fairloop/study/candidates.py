@@ -10,12 +10,13 @@ from fairloop.core.groups import Attribute, Groups
 from fairloop.goals.cells import Cell
 from fairloop.goals.kinds import Kinds, local_codes
 from fairloop.goals.membership import members
+from fairloop.models.merged import MergedLister
 from fairloop.models.scorers import make_lister
 from fairloop.models.topk import Lister, OneOrder
 from fairloop.strategies.cap import ArtistCap, CappedLister
-from fairloop.strategies.training import Trained
+from fairloop.strategies.training import Merged, Trained
 
-AnyLister = Lister | OneOrder | CappedLister
+AnyLister = Lister | OneOrder | MergedLister | CappedLister
 
 
 def pools_of(groups: Groups, lifts: Iterable[str], kinds: Iterable[Kinds]) -> np.ndarray:
@@ -30,32 +31,44 @@ def pools_of(groups: Groups, lifts: Iterable[str], kinds: Iterable[Kinds]) -> np
     return pools
 
 
+def _lister_of(trained: Trained, pools: np.ndarray, depth: int) -> Lister | OneOrder:
+    return make_lister(
+        trained.scorer, pools if trained.listable is None else np.where(trained.listable, pools, -1), depth
+    )
+
+
 class CandidateLister:
     """Lists the best `depth` items of each pool; and for a local goal, as many of those that are the listener's own."""
 
     def __init__(
         self,
-        trained: Trained,
+        trained: Trained | Merged,
         pools: np.ndarray,
         depth: int,
         cap: ArtistCap | None = None,
         local: Sequence[Attribute] = (),
         cells: Sequence[Cell] = (),
     ) -> None:
-        pools = pools if trained.listable is None else np.where(trained.listable, pools, -1)
-        self._scorer, self._depth, self._cap = trained.scorer, depth, cap
+        self._trained, self._depth, self._cap = trained, depth, cap
         self._of_all = self._lister(pools)
         self.widest = min(depth * (pools.max() + 1) * (1 + len(local)), len(pools))
         self._local: list[tuple[np.ndarray, dict[int, AnyLister]]] = []  # each cell's value, and each value's lister
         for attribute in local:
             codes = local_codes(attribute, cells)
-            values = np.intersect1d(codes, attribute.codes[pools >= 0]).tolist()
+            values = np.intersect1d(codes, attribute.codes).tolist()
             self._local.append(
                 (codes, {code: self._lister(np.where(attribute.codes == code, pools, -1)) for code in values})
             )
 
     def _lister(self, pools: np.ndarray) -> AnyLister:
-        lister = make_lister(self._scorer, pools, self._depth)
+        lister: Lister | OneOrder | MergedLister
+        if isinstance(self._trained, Merged):
+            parts = [
+                (_lister_of(part, np.minimum(pools, 0), self._depth), weight) for part, weight in self._trained.parts
+            ]
+            lister = MergedLister(parts)
+        else:
+            lister = _lister_of(self._trained, pools, self._depth)
         return CappedLister(lister, pools, self._depth, self._cap) if self._cap else lister
 
     def top(self, rows: range, exclude: csr_matrix, cells: np.ndarray) -> Lists:

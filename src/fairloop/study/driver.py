@@ -144,7 +144,8 @@ class Driver:
             scenario = self.plan.scenarios[arm.scenario]
             own = scenario.models.get(arm.model)
             model = own.with_options(self._tuned(arm, seed)) if own else arm.model
-            groups[training_key(scenario, model, seed, round, last.get(arm))].append(arm)
+            pasts = [last[loop] for loop in (arm, *self.plan.followed(arm, round))] if round else []
+            groups[training_key(scenario, model, seed, round, pasts)].append(arm)
         return groups
 
     def _step(self, start: _Start, key: str) -> Step:
@@ -156,7 +157,8 @@ class Driver:
         if (loop := self.plan.scenarios[arms[0].scenario].loop) and loop.learning.warm:
             state = replace(state, factors=self._factors(state.digest))
         origins = {arm: last[arm].origins for arm in arms}
-        others = {other: self._state(last[other]) for arm in arms for other in self.plan.rivals(arm, round)}
+        needed = [other for arm in arms for other in (*self.plan.rivals(arm, round), *self.plan.followed(arm, round))]
+        others = {other: self._state(last[other]) for other in needed}
         return Step(arms, seed, round, key, tuned, state, origins, self.export, others)
 
     def _state(self, last: ArmRound) -> LoopState:

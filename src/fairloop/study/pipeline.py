@@ -35,7 +35,7 @@ from fairloop.strategies.offsets.target import conflicts
 from fairloop.strategies.ramp import ramp_origins, ramped_shares
 from fairloop.strategies.rules import Rule
 from fairloop.strategies.strategy import NONE, Aim, Fitting, Steps, Strategy
-from fairloop.strategies.training import Trained
+from fairloop.strategies.training import Merged, Trained
 from fairloop.study.aims import Aims
 from fairloop.study.breakdowns import ListBreakdown
 from fairloop.study.candidates import CandidateLister, pools_of
@@ -83,7 +83,7 @@ class Applied:
     frontier: list[FrontierPoint]
     segments: list[SegmentRow]  # by the columns of the lists
     factors: FactorPairs = field(default_factory=dict)
-    trained: Trained | None = None  # None for supplied lists
+    trained: Trained | Merged | None = None  # None for supplied lists
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,7 @@ class Pipeline:
             done |= {one: replace(applied, factors=factors, trained=trained) for one, applied in listed.items()}
         return done
 
-    def list_again(self, trained: Trained, application: Application, barred: csr_matrix) -> Applied:
+    def list_again(self, trained: Trained | Merged, application: Application, barred: csr_matrix) -> Applied:
         """List with the same model, but leave out the history and `barred`. Only the main metrics are measured."""
         listing, strategy = self.scenario.listing, application.strategy
         depth = listing.depth if strategy.reranks or strategy.trains else listing.shown
@@ -133,7 +133,7 @@ class Pipeline:
     def _cap(self) -> ArtistCap | None:
         return ArtistCap.of(self.context.catalogue, self.scenario.listing.max_per_artist)
 
-    def _model_source(self, trained: Trained, applications: Sequence[Application]) -> ModelSource:
+    def _model_source(self, trained: Trained | Merged, applications: Sequence[Application]) -> ModelSource:
         """It offers the candidates that these strategies, and any frontier, may bring in."""
         context, listing, strategies = self.context, self.scenario.listing, [one.strategy for one in applications]
         goals = [self.aims.goals_of(strategy.aim) for strategy in strategies if strategy.aim]

@@ -168,6 +168,11 @@ class Plan:
         names = list(scenario.strategies)[1:] if arm.strategy == NONE.name else [NONE.name]
         return [arm._replace(strategy=name) for name in names]
 
+    def followed(self, arm: Arm, round: int) -> list[Arm]:
+        """The loops whose plays this one's strategy trains on."""
+        strategy, _ = self.scenarios[arm.scenario].applied(arm.strategy, round)
+        return [arm._replace(strategy=name) for name in strategy.follows] if round else []
+
     def is_segmented(self, arm: Arm, round: int) -> bool:
         base = self.base
         return bool(self.breakdowns) and arm.scenario == BASE and round in (0, base.compared, base.rounds[-1])

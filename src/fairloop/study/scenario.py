@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
+from scipy.sparse import csr_matrix
+
 from fairloop.clicks.choosing import choose_attention
 from fairloop.clicks.model import ClickModel
 from fairloop.core.attention import LOG_ATTENTION, Attention
@@ -66,6 +68,10 @@ class Learning:
     def remembered(self, round: int) -> int:
         """How many of the earlier rounds the model of this one trains on."""
         return round if self.memory is None else min(round, self.memory)
+
+    def training_plays(self, history: csr_matrix, remembered: csr_matrix) -> csr_matrix:
+        """The real plays, and the simulated listens that the model remembers."""
+        return history + remembered * float(self.plays_per_listen)
 
     def in_round(self, round: int) -> Learning:
         """Equal for two memories that both still hold every earlier round."""
@@ -151,7 +157,10 @@ class Scenario:
             raise FairloopError(f"--retrain warm continues from factors, as with --model als; {cold[0]} cannot.")
         listening = Listening(choose_choice(parse(settings.choice)), settings.organic)
         learning = Learning(settings.plays_per_listen, warm, settings.memory)
-        return replace(self, loop=Loop(settings.rounds, listening, learning, settings.ramp, settings.stop_after))
+        loop = Loop(settings.rounds, listening, learning, settings.ramp, settings.stop_after)
+        followed = [name for strategy in self.strategies.values() for name in strategy.follows]
+        lacking = choose_strategies(dict.fromkeys(name for name in followed if name not in self.strategies))
+        return replace(self, loop=loop, strategies={**self.strategies, **lacking})
 
     @property
     def aims(self) -> list[Aim]:

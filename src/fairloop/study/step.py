@@ -44,7 +44,7 @@ class Step:
     state: LoopState = field(default_factory=LoopState)
     origins: Mapping[Arm, Mapping[str, float]] = field(default_factory=dict)
     export: Export | None = None
-    others: Mapping[Arm, LoopState] = field(default_factory=dict)  # the loops that these are compared with
+    others: Mapping[Arm, LoopState] = field(default_factory=dict)  # the loops that these follow, or are compared with
 
 
 class ExpectedClicks(NamedTuple):
@@ -76,11 +76,15 @@ class StepResult:
     seconds: Counter[str]
 
 
-def training_key(scenario: Scenario, model: Model | str, seed: int, round: int, last: ArmRound | None) -> str:
-    """Equal for the loops that can share a step. `model` is the name of supplied lists, or has its tuned options."""
+def training_key(scenario: Scenario, model: Model | str, seed: int, round: int, pasts: Sequence[ArmRound]) -> str:
+    """Equal for the loops that can share a step.
+
+    `model` is the name of supplied lists, or has its tuned options. `pasts` is the last round of the loop itself, and
+    of any that it follows.
+    """
     loop = scenario.loop
     trained = model if isinstance(model, str) else (model.name, dict(model.options))
-    since = (loop.learning.in_round(round), last.heard[-1], last.organic) if loop and last else ()
+    since = [(loop.learning.in_round(round), last.heard[-1], last.organic) for last in pasts] if loop else []
     return hashlib.sha256(repr((trained, seed, round, since)).encode()).hexdigest()
 
 
@@ -94,10 +98,16 @@ class _Round:
         data, first = plan.data, step.arms[0]
         scenario, (history, held_out, _) = plan.scenarios[first.scenario], plan.split(step.seed)
         plays, self.heard, self.recent = history, None, None
+        plays_of_loops = {}
         if scenario.loop and history is not None:
-            self.heard, remembered = step.state.heard(history.shape), scenario.loop.learning.remembered(step.round)
+            learning = scenario.loop.learning
+            self.heard, remembered = step.state.heard(history.shape), learning.remembered(step.round)
             self.recent = self.heard if remembered == step.round else step.state.heard(history.shape, remembered)
-            plays = history + self.recent * float(scenario.loop.learning.plays_per_listen)
+            plays = learning.training_plays(history, self.recent)
+            for arm in plan.followed(first, step.round):
+                plays_of_loops[arm.strategy] = learning.training_plays(
+                    history, step.others[arm].heard(history.shape, remembered)
+                )
         self.history, self.held_out = history, None if held_out is None else step.state.still_held_out(held_out)
         if self.held_out is not None and first.model in plan.arm_listeners:
             self.held_out = csr_matrix(self.held_out.multiply(plan.arm_listeners[first.model][:, None]))
@@ -109,7 +119,15 @@ class _Round:
         else:
             model, start = scenario.models[first.model].with_options(step.tuned), step.state.factors
             self.recommender = Trainer(
-                model, data, plays, step.seed, step.round, start=start, threads=plan.threads, progress=progress
+                model,
+                data,
+                plays,
+                step.seed,
+                step.round,
+                start=start,
+                threads=plan.threads,
+                progress=progress,
+                plays_of_loops=plays_of_loops,
             )
         self.seconds: Counter[str] = Counter()
 

@@ -1,6 +1,7 @@
 """Training for the strategies of one step."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from fairloop.core.streams import stream
 from fairloop.models.registry import Model
 from fairloop.models.scorers import Factors, Fit, Scorer
 from fairloop.strategies.strategy import Steps
-from fairloop.strategies.training import Trained, Training
+from fairloop.strategies.training import Merged, Trained, Training
 from fairloop.study.state import FactorPairs
 
 
@@ -30,13 +31,15 @@ class Trainer:
         start: FactorPairs,
         threads: int | None,
         progress: Progress,
+        plays_of_loops: Mapping[str, csr_matrix] | None = None,
     ) -> None:
         own_seed = int(stream(seed, "model", round).integers(1 << 62))
         self._fit = Fit(plays, own_seed, seed, threads=threads, progress=progress, data=data)
         self.model, self._data, self._round, self._start = model, data, round, start
+        self._plays_of_loops = plays_of_loops or {}
         self._fits: dict[tuple[str, float], Scorer] = {}
 
-    def train(self, strategy: str, steps: Steps, strength: float) -> tuple[Trained, FactorPairs]:
+    def train(self, strategy: str, steps: Steps, strength: float) -> tuple[Trained | Merged, FactorPairs]:
         """Also gives the factors that a warm start would need."""
         used: dict[str, Scorer] = {}
 
@@ -55,7 +58,17 @@ class Trainer:
         if steps.train:
             rng = stream(seed, "training", self._round)
             trained = steps.train(
-                Training(plays.copy(), data.catalogue, data.users, seed, self._round, strength, rng, fit)
+                Training(
+                    plays.copy(),
+                    data.catalogue,
+                    data.users,
+                    seed,
+                    self._round,
+                    strength,
+                    rng,
+                    fit,
+                    self._plays_of_loops,
+                )
             )
         else:
             trained = Trained(fit(plays, "all plays"))
