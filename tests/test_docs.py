@@ -26,6 +26,8 @@ def inputs(small, files, cli, monkeypatch):
     plays[plays.index % 5 > 0].to_csv("plays.csv", index=False)
     plays[plays.index % 5 == 0].to_csv("test.csv", index=False)
     plays.rename(columns={"item": "track"}).to_csv("track-plays.csv", index=False)
+    days = pd.to_timedelta(plays.index * 7 % 500, "D")
+    plays.assign(date=pd.Timestamp("2025-01-01") + days).to_csv("history.csv", index=False)
     labels.to_csv("labels.csv", index=False)
     labels.rename(columns={"item": "artist"}).to_csv("artists.csv", index=False)
     labels.assign(track=labels["item"], artist=labels["item"] // 2)[["track", "artist"]].to_csv(

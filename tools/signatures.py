@@ -19,7 +19,7 @@ FUNCTIONS = {
     "api/audit.py": {"audit": (settings.AuditSettings, ())},
     "api/simulate.py": {
         "simulate": (settings.SimulateSettings, ()),
-        "demo": (settings.SimulateSettings, {*ReadOptions.model_fields, "test"} - {"promote", "threads"}),
+        "demo": (settings.SimulateSettings, {*ReadOptions.model_fields, "test", "split_at"} - {"promote", "threads"}),
     },
     "api/studies.py": {"reproduce": (settings.SimulateSettings, ())},
     "api/lists.py": {"recommend": (settings.RecommendSettings, ()), "rerank": (settings.RerankSettings, ())},
@@ -37,6 +37,8 @@ _GIVEN = {
     "LabelInputs": "OneOrMore[LabelInput]",
     "ListInputs": "OneOrMore[ListInput]",
     "Varied": "OneOrMore[Variation]",
+    "Organic": 'float | Literal["replay"]',
+    "date": "date | str",
     "Cutoffs": "OneOrMore[int] | str",
     "PolicyInput": "FilePath | SavedPolicy",
 }

@@ -1,5 +1,6 @@
 """`audit`."""
 
+from datetime import date
 from typing import Literal
 
 from fairloop.api.result import Result
@@ -39,6 +40,7 @@ def audit(
     catalogue: Input | None = None,
     split: Literal["random", "temporal"] | None = None,
     test_share: float | None = None,
+    split_at: date | str | None = None,
     test: Input | None = None,
     min_item_users: int | None = None,
     min_user_items: int | None = None,
@@ -121,6 +123,8 @@ def audit(
         catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         split: Hold out a random part of each listener's items, or those they found last. Default: random.
         test_share: The share of each listener's items to hold out. Default: 0.2.
+        split_at: Train on the plays before this day, such as 2024-07-01, and hold out what listeners found from then
+            on.
         test: Held-out plays. PLAYS is then the training set as it stands: no filter, no split.
         min_item_users: Keep the items with at least this many listeners. Default: 5.
         min_user_items: Then keep the listeners with at least this many of those items. Default: 5.

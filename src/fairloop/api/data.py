@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from datetime import date
 from typing import Any, Literal
 
 import numpy as np
@@ -44,6 +45,7 @@ def load(
     catalogue: Input | None = None,
     split: Literal["random", "temporal"] | None = None,
     test_share: float | None = None,
+    split_at: date | str | None = None,
     test: Input | None = None,
 ) -> Dataset:
     """Read and join plays and labels once, to give to several calls of `audit`, `simulate` or `recommend`.
@@ -77,6 +79,8 @@ def load(
         catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         split: Hold out a random part of each listener's items, or those they found last. Default: random.
         test_share: The share of each listener's items to hold out. Default: 0.2.
+        split_at: Train on the plays before this day, such as 2024-07-01, and hold out what listeners found from then
+            on.
         test: Held-out plays. PLAYS is then the training set as it stands: no filter, no split.
     """
     return _loaded(plays, given(LoadSettings, locals()), progress)
@@ -84,7 +88,14 @@ def load(
 
 def _loaded(plays: Input, options: Mapping[str, object], progress: Progress) -> Dataset:
     plays, settings = settled(LoadSettings, plays, options)
-    data = loading.load(settings.reading, plays, settings.test, timed=settings.split == "temporal", progress=progress)
+    data = loading.load(
+        settings.reading,
+        plays,
+        settings.test,
+        timed=settings.split == "temporal",
+        split_at=settings.split_at,
+        progress=progress,
+    )
     kept = {name: value for name, value in settings if name in settings.model_fields_set - {"config", "threads"}}
     return replace(
         data,
@@ -120,6 +131,7 @@ def inspect(
     catalogue: Input | None = None,
     split: Literal["random", "temporal"] | None = None,
     test_share: float | None = None,
+    split_at: date | str | None = None,
     test: Input | None = None,
 ) -> dict[str, Any]:
     """What was read and joined, before any filter.

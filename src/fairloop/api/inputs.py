@@ -6,7 +6,7 @@ from typing import Any
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
 from fairloop.core.given import Input
-from fairloop.core.options import as_tuple
+from fairloop.core.options import as_tuple, flag
 from fairloop.core.progress import Progress
 from fairloop.core.read_options import ReadOptions
 from fairloop.core.runner import Runner
@@ -93,11 +93,18 @@ def dataset_of(
 ) -> Dataset:
     """Read the inputs, unless `plays` is what `fairloop.load` returned. `by` may name columns of the lists."""
     test, timed = (settings.test, settings.split == "temporal") if isinstance(settings, RunSettings) else (None, False)
+    split_at = settings.split_at if isinstance(settings, RunSettings) else None
+    if split_at and (others := settings.model_fields_set & {"split", "test_share", "test"}):
+        raise FairloopError(f"--split-at holds out all later plays, so {flag(min(others))} cannot apply. Keep one.")
     recs = settings.recs if isinstance(settings, AuditSettings) else ()
     policy = policy_of(settings)
     if isinstance(data := plays, Dataset):
         if timed and data.times is None and data.test is None:
             raise FairloopError('A temporal split needs times: give split="temporal" to fairloop.load too.')
+        if split_at != data.options.get("split_at") and split_at:
+            raise FairloopError(
+                f'The plays are added up as they are read: give split_at="{split_at}" to fairloop.load.'
+            )
     else:
         timed, repeats = timed and test is None and not recs, settings.exclude == "none"
         keys = policy.keys if policy else ()
@@ -107,6 +114,7 @@ def dataset_of(
             test,
             recs,
             timed=timed,
+            split_at=None if recs else split_at,
             repeats=repeats,
             by=by,
             keys=keys,

@@ -1,6 +1,7 @@
 """`simulate` and `demo`."""
 
 import shlex
+from datetime import date
 from typing import Literal
 
 from fairloop.api.result import Result
@@ -50,6 +51,7 @@ def simulate(
     catalogue: Input | None = None,
     split: Literal["random", "temporal"] | None = None,
     test_share: float | None = None,
+    split_at: date | str | None = None,
     test: Input | None = None,
     min_item_users: int | None = None,
     min_user_items: int | None = None,
@@ -94,7 +96,7 @@ def simulate(
     retrain: Literal["cold", "warm"] | None = None,
     ramp: int | None = None,
     stop_after: int | None = None,
-    organic: float | None = None,
+    organic: float | Literal["replay"] | None = None,
     memory: int | None = None,
     worlds: bool | None = None,
 ) -> Result:
@@ -128,6 +130,8 @@ def simulate(
         catalogue: All the items that could have been listed: a table of them, or `labels` for those of the label file.
         split: Hold out a random part of each listener's items, or those they found last. Default: random.
         test_share: The share of each listener's items to hold out. Default: 0.2.
+        split_at: Train on the plays before this day, such as 2024-07-01, and hold out what listeners found from then
+            on.
         test: Held-out plays. PLAYS is then the training set as it stands: no filter, no split.
         min_item_users: Keep the items with at least this many listeners. Default: 5.
         min_user_items: Then keep the listeners with at least this many of those items. Default: 5.
@@ -183,7 +187,8 @@ def simulate(
         retrain: Train from scratch each round, or continue from the last round's factors. Default: cold.
         ramp: Bring a strategy to its full strength over this many rounds.
         stop_after: Withdraw the strategies after this round.
-        organic: The share of new listens that come not from the lists, but from the listeners' own taste. Default: 0.0.
+        organic: The share of new listens that come not from the lists, but from the listeners' own taste; or replay,
+            for the real plays after `split_at`. Default: 0.0.
         memory: Train on the real plays and the simulated ones of this many rounds; by default of all.
         worlds: With `stop_after`, also run organic=0.5 with and without memory=3, unless you set those yourself.
             Default: True.
@@ -245,7 +250,7 @@ def demo(
     retrain: Literal["cold", "warm"] | None = None,
     ramp: int | None = None,
     stop_after: int | None = None,
-    organic: float | None = None,
+    organic: float | Literal["replay"] | None = None,
     memory: int | None = None,
     worlds: bool | None = None,
 ) -> Result:

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
@@ -103,6 +104,7 @@ def reproduce(
     catalogue: Input | None = None,
     split: Literal["random", "temporal"] | None = None,
     test_share: float | None = None,
+    split_at: date | str | None = None,
     test: Input | None = None,
     min_item_users: int | None = None,
     min_user_items: int | None = None,
@@ -147,7 +149,7 @@ def reproduce(
     retrain: Literal["cold", "warm"] | None = None,
     ramp: int | None = None,
     stop_after: int | None = None,
-    organic: float | None = None,
+    organic: float | Literal["replay"] | None = None,
     memory: int | None = None,
     worlds: bool | None = None,
 ) -> Result:

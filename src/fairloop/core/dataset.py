@@ -11,6 +11,7 @@ from pydantic import Field
 from scipy.sparse import csr_matrix
 
 from fairloop.core.block import ListBlock, ListIndex
+from fairloop.core.events import Events, Replay
 from fairloop.core.groups import Attribute, Groups
 from fairloop.core.label_sample import LabelSample
 from fairloop.core.options import Options
@@ -203,6 +204,8 @@ class Dataset:
     read: Mapping[str, Any] = field(default_factory=dict)  # sizes before any filter; the label file's groups
     options: Mapping[str, Any] = field(default_factory=dict)  # as given to `load`, but for the inputs
     further_labels: FurtherLabels | None = None
+    events: Events | None = None  # for --split-at: all plays, of which those before that day are added up by pair
+    replay: Replay | None = None  # once they are split
 
     @property
     def groups(self) -> Groups:

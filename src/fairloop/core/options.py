@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, PositiveInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, PositiveInt, ValidationError
 
 from fairloop.core.errors import FairloopError
 
@@ -51,6 +51,7 @@ TextsOrPaths = Annotated[
         )
     ),
 ]
+Organic = Annotated[float, Field(ge=0, le=0.95)] | Literal["replay"]
 Names = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
 Cutoffs = Annotated[tuple[PositiveInt, ...], BeforeValidator(split_commas)]
 Specs = Annotated[tuple[NamedSpec, ...], BeforeValidator(as_tuple)]

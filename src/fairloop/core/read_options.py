@@ -1,5 +1,6 @@
 """The options that say how inputs are read, filtered and split."""
 
+from datetime import date
 from typing import Literal
 
 from pydantic import Field
@@ -104,3 +105,5 @@ class SplitOptions(Options):
     """Hold out a random part of each listener's items, or those they found last."""
     test_share: float = Field(0.2, ge=0, lt=1)
     """The share of each listener's items to hold out."""
+    split_at: date | None = None
+    """Train on the plays before this day, such as 2024-07-01, and hold out what listeners found from then on."""

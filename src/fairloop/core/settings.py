@@ -17,6 +17,7 @@ from fairloop.core.options import (
     LabelInputs,
     ListInputs,
     Options,
+    Organic,
     PolicyInput,
     Spec,
     Specs,
@@ -202,8 +203,9 @@ class SimulateSettings(RunSettings):
     """Bring a strategy to its full strength over this many rounds."""
     stop_after: int | None = Field(None, ge=0)
     """Withdraw the strategies after this round."""
-    organic: float = Field(0.0, ge=0, le=0.95)
-    """The share of new listens that come not from the lists, but from the listeners' own taste."""
+    organic: Organic = 0.0
+    """The share of new listens that come not from the lists, but from the listeners' own taste; or replay, for the
+    real plays after --split-at."""
     memory: int | None = Field(None, ge=0)
     """Train on the real plays and the simulated ones of this many rounds; by default of all."""
     worlds: bool = True

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from scipy.sparse import csr_matrix
 from fairloop.core.block import PADDING_IDS
 from fairloop.core.dataset import Dataset, JoinKey, Reading, SuppliedLists
 from fairloop.core.errors import FairloopError
+from fairloop.core.events import Events, seconds_at
 from fairloop.core.groups import UNLABELLED
 from fairloop.core.limits import MAX_GROUPS
 from fairloop.core.privacy import least_listeners
@@ -63,6 +65,7 @@ def load(
     recs: Sequence[Any] = (),
     *,
     timed: bool = False,
+    split_at: date | None = None,
     repeats: bool = False,
     by: Sequence[str] = (),
     carry: bool = False,
@@ -72,16 +75,18 @@ def load(
 ) -> Dataset:
     """Read and join.
 
-    `timed` reads the timestamps; `repeats` lets a held-out pair be in the plays too; `keys` are those of a policy.
+    `timed` reads the timestamps, and `split_at` keeps each one from that day on.
+    `repeats` lets a held-out pair be in the plays too. `keys` are those of a policy.
     `by` may name columns of the lists, to keep; `carry` keeps them all, to write them out again.
     """
     inputs = Inputs(options, plays, test, list_names(recs))
-    if timed and inputs.played[0].columns.keys().isdisjoint(("timestamp", "date")):
+    if (timed or split_at) and inputs.played[0].columns.keys().isdisjoint(("timestamp", "date")):
         raise FairloopError(
-            f"--split temporal needs times, and {inputs.played[0].name} has no timestamp column. "
-            "Name it with --columns timestamp=NAME, or use --split random."
+            f"{'--split-at' if split_at else '--split temporal'} needs times, and {inputs.played[0].name} has no "
+            "timestamp column. Name it with --columns timestamp=NAME, or use --split random."
         )
-    loading = partial(_Loading, timed=timed, by=by, carry=carry, keys=keys, progress=progress)
+    timed, apart_from = timed or split_at is not None, seconds_at(split_at) if split_at else None
+    loading = partial(_Loading, timed=timed, apart_from=apart_from, by=by, carry=carry, keys=keys, progress=progress)
     runner = runner or Runner(options.threads)
     try:
         return loading(inputs, runner=runner).dataset(repeats)
@@ -100,6 +105,7 @@ class _Loading:
         self,
         inputs: Inputs,
         timed: bool,
+        apart_from: float | None,
         by: Sequence[str],
         carry: bool,
         keys: Sequence[JoinKey],
@@ -116,7 +122,7 @@ class _Loading:
         self.readers: dict[str, ListReader] = {}
         mentions = Mentions()
         for table in inputs.played:
-            plays = read_plays(table, inputs.keys[table], timed and table.shape.role == "plays", progress)
+            plays = read_plays(table, inputs.keys[table], timed and table.shape.role == "plays", progress, apart_from)
             self.pairs[table], self.users[table], self.items[table] = plays.pairs, plays.pairs.left, plays.pairs.right
             self.readings.append(plays.reading)
             mentions.add(plays.mentions)
@@ -195,6 +201,10 @@ class _Loading:
             table.shape.role: replace(pairs, left=user_ids[table], right=item_ids[table]).renumbered(users, items)
             for table, pairs in self.pairs.items()
         }
+        events = None
+        if (dated := numbered.get("plays")) and dated.times is not None and dated.apart_from is not None:
+            events = Events(dated.rows, dated.columns, dated.counts.astype(float), dated.times)
+            numbered["plays"] = replace(dated, apart_from=None).distinct()
         history, held_out = (numbered[role].matrix() if role in numbered else None for role in ("plays", "test"))
         if history is not None and held_out is not None:
             if not repeats and (both := history.multiply(held_out)).nnz:
@@ -229,7 +239,7 @@ class _Loading:
         readings = tuple(without_listeners(reading, users) for reading in (*self.readings, *labeller.readings))
         notes = (*self.notes, *labeller.notes)
         data = Dataset(users, catalogue, history, times, held_out, lists, readings, self.counts, notes, sizes)
-        return replace(data, further_labels=labeller.other_columns())
+        return replace(data, further_labels=labeller.other_columns(), events=events)
 
     def _note_lists(self, name: str, recommender: Recommender, table: Table, history: csr_matrix | None) -> None:
         counts, listed = recommender.counts, recommender.listed
@@ -302,7 +312,7 @@ def _by_artist(pairs: Pairs, credits: Pairs, every: bool) -> tuple[Pairs, int]:
     each = matrix[tracks.index(pairs.right)[pairs.columns]].tocoo()
     heard, rows = np.unique(pairs.rows[each.row], return_inverse=True)
     times = None if pairs.times is None else pairs.times[each.row]
-    summed = Pairs(pairs.left.take(heard), artists.ids, rows, each.col, pairs.counts[each.row], times)
+    summed = Pairs(pairs.left.take(heard), artists.ids, rows, each.col, pairs.counts[each.row], times, pairs.apart_from)
     return summed.distinct(), len(pairs.rows) - len(np.unique(each.row))
 
 

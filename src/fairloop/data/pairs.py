@@ -1,7 +1,7 @@
 """Counting rows by a pair of ids, in memory that follows the distinct pairs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -64,7 +64,8 @@ def _united(sides: Sequence[Side]) -> Side:
 class Pairs:
     """Pair n is (left[rows[n]], right[columns[n]]), with the sum of its counts and its least time.
 
-    Until a PairCounter has totalled them, `left` and `right` may be None, as in Side.
+    Rows from the time `apart_from` on are added up only where their times are equal too, so such a pair may stand
+    several times. Until a PairCounter has totalled them, `left` and `right` may be None, as in Side.
     """
 
     left: pa.Array
@@ -73,14 +74,22 @@ class Pairs:
     columns: np.ndarray
     counts: np.ndarray  # int64, or float64 where some are fractions
     times: np.ndarray | None
+    apart_from: float | None = None
 
     @classmethod
-    def of(cls, left: pa.Array, right: pa.Array, counts: pa.Array | None, times: pa.Array | None) -> Pairs:
+    def of(
+        cls,
+        left: pa.Array,
+        right: pa.Array,
+        counts: pa.Array | None,
+        times: pa.Array | None,
+        apart_from: float | None = None,
+    ) -> Pairs:
         (lefts, rows), (rights, columns) = _side(left), _side(right)
         amounts = np.ones(len(rows), np.int64) if counts is None else np.asarray(counts)
         if counts is not None and (amounts == np.floor(amounts)).all():
             amounts = amounts.astype(np.int64)
-        pairs = cls(lefts, rights, rows, columns, amounts, None if times is None else np.asarray(times))
+        pairs = cls(lefts, rights, rows, columns, amounts, None if times is None else np.asarray(times), apart_from)
         return pairs.distinct() if counts is None else pairs  # rows with counts seldom repeat
 
     def distinct(self) -> Pairs:
@@ -101,9 +110,12 @@ class Pairs:
             counts = keys & ((1 << count_bits) - 1)
             keys >>= count_bits
         else:
-            order = np.argsort(keys)
+            order = np.argsort(keys) if times is None or self.apart_from is None else np.lexsort((times, keys))
             keys, counts, times = keys[order], self.counts[order], None if times is None else times[order]
-        ends = np.flatnonzero(np.append(keys[1:] != keys[:-1], True))
+        differs = keys[1:] != keys[:-1]
+        if times is not None and self.apart_from is not None:
+            differs |= (times[1:] >= self.apart_from) & (times[1:] != times[:-1])
+        ends = np.flatnonzero(np.append(differs, True))
         if len(ends) < len(keys):
             if counts.dtype == np.int64:  # a running sum is the faster, but would round fractions
                 counts = np.diff(np.cumsum(counts, out=counts)[ends], prepend=0)
@@ -113,11 +125,11 @@ class Pairs:
             times = None if times is None else np.minimum.reduceat(times, np.append(0, ends[:-1] + 1))
         columns = keys.astype(np.int32) & np.int32((1 << column_bits) - 1)
         keys >>= column_bits
-        return Pairs(self.left, self.right, keys.astype(np.int32), columns, counts, times)
+        return replace(self, rows=keys.astype(np.int32), columns=columns, counts=counts, times=times)
 
     def renumbered(self, left: Vocabulary, right: Vocabulary) -> Pairs:
         rows, columns = left.index(self.left)[self.rows], right.index(self.right)[self.columns]
-        return Pairs(left.ids, right.ids, rows, columns, self.counts, self.times).distinct()
+        return replace(self, left=left.ids, right=right.ids, rows=rows, columns=columns).distinct()
 
     def matrix(self) -> csr_matrix:
         indptr = np.searchsorted(self.rows, np.arange(len(self.left) + 1, dtype=np.int32))
@@ -144,10 +156,10 @@ class PairCounter:
         right, columns = _united([(part.right, part.columns) for part in parts])
         counts = np.concatenate([part.counts for part in parts])
         times = [part.times for part in parts if part.times is not None]
-        return Pairs(left, right, rows, columns, counts, np.concatenate(times) if times else None)
+        return Pairs(left, right, rows, columns, counts, np.concatenate(times) if times else None, parts[0].apart_from)
 
     def total(self) -> Pairs:
         """Call it once, at the end. A pair may still stand several times, since `renumbered` will sort them anyway."""
         pairs = self._joined()
         (left, rows), (right, columns) = (_with_ids((pairs.left, pairs.rows)), _with_ids((pairs.right, pairs.columns)))
-        return Pairs(left, right, rows, columns, pairs.counts, pairs.times)
+        return replace(pairs, left=left, right=right, rows=rows, columns=columns)

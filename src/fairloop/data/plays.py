@@ -30,7 +30,8 @@ class Plays:
     reading: Reading
 
 
-def read_plays(table: Table, keys: Keys, timed: bool, progress: Progress) -> Plays:
+def read_plays(table: Table, keys: Keys, timed: bool, progress: Progress, apart_from: float | None = None) -> Plays:
+    """`apart_from` is as in `Pairs`."""
     personal = table.columns["user"] == EACH_FILE and "timestamp" in table.columns
     fields = [*keys.fields, "plays", *(["timestamp", "date"] if timed or personal else [])]
     fields += _OF_A_LISTEN if personal else []
@@ -46,7 +47,7 @@ def read_plays(table: Table, keys: Keys, timed: bool, progress: Progress) -> Pla
             take_times(batch, table.notation)
         mentions, columns = keys.mentions(batch), batch.columns
         times = columns["timestamp"] if timed else None
-        return Pairs.of(columns["user"], columns["item"], columns.get("plays"), times), mentions
+        return Pairs.of(columns["user"], columns["item"], columns.get("plays"), times, apart_from), mentions
 
     plays, mentions, account = PairCounter(), Mentions(), Account()
     for pairs, mentioned in table.read(fields, count, account, progress, first=_Overlaps().drop if personal else None):

@@ -60,14 +60,14 @@ def filtered(data: Dataset, options: FilterOptions, seed: int) -> Dataset:
     return replace(
         data,
         users=data.users.keep(users),
-        catalogue=_with_items(data.catalogue, items),
+        catalogue=with_items(data.catalogue, items),
         plays=csr_matrix((plays.data, indices, indptr), shape=(users.sum(), items.sum())),
         times=None if data.times is None else data.times[kept],
         counts=counts,
     )
 
 
-def _with_items(catalogue: Catalogue, items: np.ndarray) -> Catalogue:
+def with_items(catalogue: Catalogue, items: np.ndarray) -> Catalogue:
     credits, artists = catalogue.credited[items], catalogue.artists
     kept = credits.getnnz(axis=0) > 0
     mask = pa.array(kept)

@@ -106,6 +106,12 @@ def discovered(lists: ListSums) -> Values:
     return lists.listeners.found.getnnz(axis=1) * inverse(_all(lists.listeners.test)), _flag(_all(lists.listeners.test))
 
 
+def newcomers(lists: ListSums) -> Values:
+    """The summed w of artists whom nobody had played before the date / that of all items."""
+    shown = lists.gauge.cutoffs.index(lists.gauge.shown)
+    return lists.newcomers, _all(lists.weight)[shown, None]
+
+
 @dataclass(frozen=True)
 class Metric:
     values: Callable[[ListSums], Values]
@@ -265,6 +271,13 @@ METRICS = {
     ),
     "discovered": Metric(
         discovered, "The share of held-out items heard so far in the simulation.", "all", (*_LOOP, *_TEST), False
+    ),
+    "newcomers": Metric(
+        newcomers,
+        "The share of all exposure that goes to artists who came after the date.",
+        "both",
+        ("newcomers",),
+        False,
     ),
 }
 OVER_ITEMS = {

@@ -57,11 +57,13 @@ class Gauge:
         "discovered",
         "exposure",
         "expected_clicks",
+        "newcomers",
     )  # kept by listener
     segmented: bool = False  # also keep what segments need
     keep_listeners: bool = False  # of every metric, for --export
     attention: PlaceWeights = field(default_factory=PlaceWeights)
     forecaster: Forecaster | None = None  # of clicks
+    newcomers: np.ndarray | None = None  # flags the items whose artists came after the date of a replay
 
     @property
     def groups(self) -> Groups:
@@ -279,14 +281,20 @@ class ListSums:
 
     @cached_property
     def expected_clicks(self) -> np.ndarray:
+        return self._by_column(self.expected.clicks[..., 0].astype(float))
+
+    @cached_property
+    def newcomers(self) -> np.ndarray:
+        """The attention of the shown places that hold one."""
+        assert self.gauge.newcomers is not None
+        items = self.items[:, : self.gauge.shown]
+        return self._by_column(self.listeners.weights[:, : items.shape[1]] * self.gauge.newcomers[items])
+
+    def _by_column(self, of_shown_places: np.ndarray) -> np.ndarray:
         gauge, items = self.gauge, self.items[:, : self.gauge.shown]
-        labels, lists = (
-            np.where(items >= 0, gauge.groups.label_codes[items], np.int16(-1)),
-            np.arange(len(items), dtype=np.int32),
-        )
-        by_label = exposure_by_row(
-            labels, self.expected.clicks[..., 0].astype(float), len(gauge.groups.labels), lists, len(lists)
-        )
+        labels = np.where(items >= 0, gauge.groups.label_codes[items], np.int16(-1))
+        lists = np.arange(len(items), dtype=np.int32)
+        by_label = exposure_by_row(labels, of_shown_places, len(gauge.groups.labels), lists, len(lists))
         return (gauge.shares_of_labels @ by_label.T)[None]
 
     @cached_property

@@ -109,6 +109,7 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
         name for name, given in (inputs | {"clicks": block.clicks if as_given else None}).items() if given is not None
     }
     known |= {"forecast"} if gauge.forecaster and block.scores is not None else set()
+    known |= {"newcomers"} if gauge.newcomers is not None else set()
     for name, metric in _metrics(gauge).items():
         if not known.issuperset(metric.needs):
             continue

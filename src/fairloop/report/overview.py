@@ -64,6 +64,20 @@ def group_lines(results: Results) -> Iterator[str]:
                 f"exposure{listening}."
             )
     yield from band_lines(results)
+    yield from newcomer_lines(results)
+
+
+def newcomer_lines(results: Results) -> Iterator[str]:
+    """In the last round in which the strategies act, and at the end."""
+    if not (replay := results.data.replay):
+        return
+    yield (
+        f"Newcomers, whom nobody had played before {results.settings.split_at}, are "
+        f"{percent(replay.newcomers_share)} of what listeners really found after that day."
+    )
+    for round in sorted({results.last_applied, results.last_round} - {0}):
+        shares = [f"{name} {percent(results.value('newcomers', ALL, name, round))}" for name in results.strategies]
+        yield f"Their share of all exposure in round {round}: {', '.join(shares)}."
 
 
 def band_lines(results: Results) -> Iterator[str]:

@@ -168,10 +168,13 @@ def assumptions(record: RunRecord) -> Iterator[str]:
         "It says nothing about missing or wrong labels."
     )
     if data.split:
+        held_out = f"A {s.split} split holds out {s.test_share:.0%} of each listener's items."
+        if s.split_at:
+            held_out = f"The model trains on the plays before {s.split_at}; what listeners found later is held out."
         yield (
             f"Kept: items with at least {s.min_item_users} listeners, "
             f"then listeners with at least {s.min_user_items} items. "
-            f"A {s.split} split holds out {s.test_share:.0%} of each listener's items. Seeds: {s.seeds}."
+            f"{held_out} Seeds: {s.seeds}."
         )
     for key, tuned in record.tuned.items():
         picked = ", ".join(f"{name} {value:g}" for name, value in tuned.settings.items())
@@ -186,8 +189,11 @@ def assumptions(record: RunRecord) -> Iterator[str]:
             f"model is retrained {'from scratch' if s.retrain == 'cold' else 'from its last factors'} each round."
         )
         own = record.scenarios[0]
+        beside = f"{own.organic:.0%} of new listens come from no list"
+        if data.replay:
+            beside = f"the real plays up to {data.replay.period_ends[-1]} arrive in {own.rounds} equal periods"
         yield (
-            f"In the run's own world, {own.organic:.0%} of new listens come from no list, and the model trains on "
+            f"In the run's own world, {beside}, and the model trains on "
             f"{'all' if own.memory is None else f'the last {own.memory}'} simulated rounds. Whether a gain lasts "
             "depends on both."
         )

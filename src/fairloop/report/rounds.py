@@ -37,7 +37,7 @@ def by_round(
     # A paper's figures are all drawn, since a level line is a finding there.
     if not (
         results.settings.protocol
-        or name.startswith("exposure")
+        or name.startswith(("exposure", "newcomers"))
         or np.ptp(rows["value"]) > _LEAST_CHANGE * rows["value"].abs().max()
     ):
         return
@@ -86,6 +86,7 @@ def loop_charts(results: Results) -> Iterator[Chart]:
         return by_round(results, name, title, about, axis, style, results.rows(metric, group, at), level)
 
     yield from plain("exposure", lead, k, f"Exposure of {who}", f"Exposure@{k}, among labelled", ".1~%")
+    yield from plain("newcomers", ALL, k, "Exposure of newcomers", "Share of all exposure", ".1~%")
     yield from plain("discovered", ALL, k, "Discovery", "Held-out items heard", ".1~%")
     yield from plain("ndcg", ALL, k, "Accuracy", f"nDCG@{k}", ".3f")
     yield from plain("listened_share", lead, k, f"Listening to {who}", "Share of labelled plays", ".1~%")

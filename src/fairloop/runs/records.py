@@ -186,6 +186,12 @@ class AsRead(Record):
     labels: dict[str, int] = {}  # the label file's rows by group
 
 
+class Replayed(Record):
+    period_ends: list[str]  # the day of each round's last play; the first is that of --split-at
+    newcomers: int  # among the items
+    newcomers_share: float  # of the pairs that listeners really found after the date
+
+
 class DataRecord(Record):
     users: int
     items: int
@@ -199,6 +205,7 @@ class DataRecord(Record):
     counts: dict[str, int]
     notes: list[str]
     split: bool
+    replay: Replayed | None = None
 
 
 class SettingsRecord(Record):
@@ -217,6 +224,7 @@ class SettingsRecord(Record):
     exclude: str
     split: str
     test_share: float
+    split_at: str | None = None
     min_item_users: int
     min_user_items: int
     require: list[str] = []

@@ -5,6 +5,7 @@ import shlex
 import zlib
 from collections import Counter
 from collections.abc import Mapping
+from datetime import date
 from importlib.metadata import version
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from fairloop.core.components import name_of
 from fairloop.core.dataset import Dataset, popularity
+from fairloop.core.events import Replay, day_of
 from fairloop.core.options import as_tuple, flag
 from fairloop.core.privacy import may_give_plays
 from fairloop.core.settings import PATHS, RunSettings, settle
@@ -23,6 +25,7 @@ from fairloop.runs.records import (
     DataRecord,
     GroupSize,
     Identity,
+    Replayed,
     RunRecord,
     ScenarioRecord,
     SettingsRecord,
@@ -57,6 +60,8 @@ def plain_setting(name: str, value: object) -> Any:
     """As JSON holds it."""
     if isinstance(value, tuple | list):
         return [plain for part in value for plain in as_tuple(plain_setting(name, part))]
+    if isinstance(value, date):
+        return value.isoformat()
     if name == "vary" and isinstance(value, Mapping):
         return [f"{option}={as_written(one)}" for option, values in value.items() for one in as_tuple(values)]
     if value is not None and name in (*PATHS, "config", "plays"):
@@ -120,6 +125,15 @@ def _describe_data(data: Dataset, split: bool) -> DataRecord:
         counts=dict(data.counts),
         notes=list(data.notes),
         split=split,
+        replay=data.replay and _describe_replay(data.replay),
+    )
+
+
+def _describe_replay(replay: Replay) -> Replayed:
+    return Replayed(
+        period_ends=list(map(day_of, replay.ends)),
+        newcomers=int(replay.newcomers.sum()),
+        newcomers_share=replay.newcomers_share(),
     )
 
 
@@ -175,7 +189,7 @@ def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
         uncompared=dict(plan.breakdowns.uncompared),
         own_metrics=[metric.name for metric in base.measuring.metrics],
         inputs=list(data.readings),
-        data=_describe_data(data, plan.splitting is not None),
+        data=_describe_data(data, not data.lists and settings.test is None),
         versions={"python": platform.python_version(), **versions},
         identity=Identity(command=settings.command, fairloop=versions["fairloop"], settings=decisive, inputs=inputs),
     )

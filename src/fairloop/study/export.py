@@ -35,6 +35,15 @@ class Export:
         groups = (all_escaped(names) if self.suffix == "csv" else names).take(catalogue.groups.codes)
         items = {"item": catalogue.items.ids, "artist": pa.array(catalogue.item_artists, pa.string()), "group": groups}
         _write(self.folder / f"items.{self.suffix}", pa.table(items))
+        if replay := plan.data.replay:
+            columns = {
+                "user": plan.data.users.ids.take(replay.events.listeners),
+                "item": catalogue.items.ids.take(replay.events.items),
+                "plays": replay.events.plays,
+                "period": replay.periods,
+                "known_from": replay.known_from,
+            }
+            _write(self.folder / f"replay.{self.suffix}", pa.table(columns))
         for seed in plan.seeds:
             for name, plays in zip(("train", "test"), plan.split(seed), strict=False):
                 if plays is not None:

@@ -101,10 +101,11 @@ def _worlds_to_add(settings: RunSettings, changes: Sequence[Mapping[str, object]
     if "memory" in settings.model_fields_set or any("memory" in change for change in changes):
         return []
     withdrawn = settings.stop_after is not None and settings.stop_after < settings.rounds
-    if "organic" in settings.model_fields_set:
+    replays = settings.organic == "replay"
+    if "organic" in settings.model_fields_set and not replays:
         return []
-    forgetful: dict[str, object] = {"organic": _ORGANIC, "memory": FORGETFUL_MEMORY}
-    if not settings.vary:
+    forgetful: dict[str, object] = {"organic": settings.organic if replays else _ORGANIC, "memory": FORGETFUL_MEMORY}
+    if not (settings.vary or replays):
         return [{"organic": _ORGANIC}, forgetful] if withdrawn else []
     judged = [change for change in changes if change.keys() <= {"model", "strategy"}] if withdrawn else []
     if not withdrawn:

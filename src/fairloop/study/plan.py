@@ -21,6 +21,7 @@ from fairloop.core.runner import Runner
 from fairloop.core.settings import AuditSettings, ListSettings, RunSettings
 from fairloop.core.streams import stream
 from fairloop.data.dimensions import OF_HISTORY
+from fairloop.data.periods import split_at
 from fairloop.data.prepare import filtered, split
 from fairloop.formats.columns import plain
 from fairloop.models.als import ALS
@@ -103,7 +104,7 @@ class Plan:
         aims = [aim for scenario in scenarios for aim in scenario.aims]
         data = with_attributes(data, aims)
         splits = data.test is None and not data.lists
-        data = _filtered(data, settings) if splits else _as_it_stands(data, settings)
+        data = _filtered(data, settings, _replayed_periods(scenarios)) if splits else _as_it_stands(data, settings)
         data = with_label_sample(data, settings, aims)
         for scenario in scenarios:
             check_fit(scenario, data, settings.threads, settings.remote)
@@ -126,7 +127,9 @@ class Plan:
             data.noting(notes),
             {scenario.name: scenario for scenario in scenarios},
             range(settings.seed, settings.seed + settings.seeds),
-            SplitOptions(split=settings.split, test_share=settings.test_share) if splits else None,
+            SplitOptions(split=settings.split, test_share=settings.test_share)
+            if data.test is None and splits
+            else None,
             settings.threads or (1 if settings.scheduler else None),
             breakdowns,
             settled,
@@ -181,7 +184,9 @@ class Plan:
     def rounds(self) -> range:
         return max((scenario.rounds for scenario in self.scenarios.values()), key=len)
 
-    def split(self, seed: int) -> Split:
+    def split(self, seed: int, round: int = 0) -> Split:
+        if replay := self.data.replay:
+            return Split(replay.history(round), replay.found_after(round), None if round else self.data.times)
         if not self.splitting:
             return Split(self.data.plays, self.data.test, None)
         if (parts := self._splits.get(seed)) is None:
@@ -252,10 +257,22 @@ def trainings(plan: Plan, round: int) -> int:
     return len(fits)
 
 
-def _filtered(data: Dataset, settings: RunSettings) -> Dataset:
+def _replayed_periods(scenarios: Sequence[Scenario]) -> int:
+    """0 where the later plays are not replayed."""
+    periods = {max(1, loop.rounds) if (loop := scenario.loop) and loop.replays else 0 for scenario in scenarios}
+    if len(periods) > 1:
+        raise FairloopError(
+            "--organic replay cuts the data into --rounds periods, so neither can vary. Run each apart."
+        )
+    return periods.pop()
+
+
+def _filtered(data: Dataset, settings: RunSettings, replayed_periods: int) -> Dataset:
     if data.read["catalogue"] == "given":
         note = "A model lists only the items that pass the filter, so --catalogue did not apply."
         data = replace(data, notes=(*data.notes, note), read={**data.read, "catalogue": "played"})
+    if settings.split_at:
+        return split_at(data, settings.split_at, settings, settings.seed, replayed_periods)
     return filtered(data, settings, settings.seed)
 
 

@@ -87,6 +87,7 @@ class Loop:
     learning: Learning
     ramp: int | None
     stop_after: int | None
+    replays: bool = False  # whether real later plays arrive between the rounds
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,9 +156,16 @@ class Scenario:
         warm = settings.retrain == "warm"
         if warm and (cold := [model.name for model in self.models.values() if not model.entry.warm]):
             raise FairloopError(f"--retrain warm continues from factors, as with --model als; {cold[0]} cannot.")
-        listening = Listening(choose_choice(parse(settings.choice)), settings.organic)
+        choice, replays = choose_choice(parse(settings.choice)), settings.organic == "replay"
+        if replays and not settings.split_at:
+            raise FairloopError("--organic replay needs the day from which to replay. Add --split-at DATE.")
+        if replays and choice.needs_taste:
+            raise FairloopError(
+                "--choice taste knows all later plays, which --organic replay must hide. Choose another."
+            )
+        listening = Listening(choice, 0 if settings.organic == "replay" else settings.organic)
         learning = Learning(settings.plays_per_listen, warm, settings.memory)
-        loop = Loop(settings.rounds, listening, learning, settings.ramp, settings.stop_after)
+        loop = Loop(settings.rounds, listening, learning, settings.ramp, settings.stop_after, replays)
         followed = [name for strategy in self.strategies.values() for name in strategy.follows]
         lacking = choose_strategies(dict.fromkeys(name for name in followed if name not in self.strategies))
         return replace(self, loop=loop, strategies={**self.strategies, **lacking})

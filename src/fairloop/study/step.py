@@ -96,7 +96,7 @@ class _Round:
     def __init__(self, plan: Plan, step: Step, runner: Runner, progress: Progress) -> None:
         self.plan, self.step, self.runner, self.progress = plan, step, runner, progress
         data, first = plan.data, step.arms[0]
-        scenario, (history, held_out, _) = plan.scenarios[first.scenario], plan.split(step.seed)
+        scenario, (history, held_out, _) = plan.scenarios[first.scenario], plan.split(step.seed, step.round)
         plays, self.heard, self.recent = history, None, None
         plays_of_loops = {}
         if scenario.loop and history is not None:
@@ -181,6 +181,7 @@ class _Round:
             own={metric.name: metric.fresh() for metric in scenario.measuring.metrics},
             segmented=segmented,
             keep_listeners=bool(step.export),
+            newcomers=plan.data.replay.newcomers if plan.data.replay else None,
             forecaster=plan.forecasters.get(arms[0].model),
         )
         barred = {"heard": self.heard, "recent": self.recent}.get(scenario.listing.exclude)

@@ -14,6 +14,7 @@ from fairloop.models.registry import Model
 from fairloop.models.scorers import Factors, Fit, Scorer
 from fairloop.strategies.strategy import Steps
 from fairloop.strategies.training import Merged, Trained, Training
+from fairloop.study.known_items import KnownItems
 from fairloop.study.state import FactorPairs
 
 
@@ -33,10 +34,15 @@ class Trainer:
         progress: Progress,
         plays_of_loops: Mapping[str, csr_matrix] | None = None,
     ) -> None:
+        plays_of_loops = plays_of_loops or {}
+        self._known = known = KnownItems.of(plays) if data.replay else None
+        if known:
+            data, plays, start = known.data(data), known.plays(plays), known.factors(start)
+            plays_of_loops = {name: known.plays(theirs) for name, theirs in plays_of_loops.items()}
         own_seed = int(stream(seed, "model", round).integers(1 << 62))
         self._fit = Fit(plays, own_seed, seed, threads=threads, progress=progress, data=data)
         self.model, self._data, self._round, self._start = model, data, round, start
-        self._plays_of_loops = plays_of_loops or {}
+        self._plays_of_loops = plays_of_loops
         self._fits: dict[tuple[str, float], Scorer] = {}
 
     def train(self, strategy: str, steps: Steps, strength: float) -> tuple[Trained | Merged, FactorPairs]:
@@ -73,4 +79,6 @@ class Trainer:
         else:
             trained = Trained(fit(plays, "all plays"))
         factors = {key: (one.user_factors, one.item_factors) for key, one in used.items() if isinstance(one, Factors)}
+        if self._known:
+            return self._known.trained_for_all(trained), self._known.factors_of_all(factors)
         return trained, factors

@@ -21,6 +21,7 @@ from fairloop.strategies.context import Context
 from fairloop.strategies.training import Trained
 from fairloop.study.candidates import CandidateLister
 from fairloop.study.evaluate import Job, evaluate
+from fairloop.study.known_items import KnownItems
 from fairloop.study.sources import Audience, ModelSource
 
 _PASSES = 2
@@ -37,6 +38,9 @@ def tune(
     progress: Progress,
 ) -> Tuned:
     """One setting at a time, the value with the best nDCG at the shown cut-off."""
+    if data.replay:
+        known = KnownItems.of(plays)
+        data, plays = known.data(data), known.plays(plays)
     how = SplitOptions(split="random" if times is None else "temporal")
     training, validation, _ = split(plays, times, how, stream(seed, "validation"))
     if not validation.nnz:
