@@ -1,6 +1,6 @@
 """What one loop changed against another, listener by listener."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from fairloop.clicks.forecast import model_noise
 from fairloop.core.groups import ALL
 from fairloop.core.privacy import least_listeners
+from fairloop.metrics.breadth import half_width
 from fairloop.metrics.definitions import METRICS
 from fairloop.metrics.kernels import add_pairs
 from fairloop.metrics.sums import LEADS, Gauge
@@ -77,6 +78,19 @@ def changes(own: Fractions, none: Fractions, shown: int, worst: bool = False) ->
             worst_tenth=_worst_tenth(after, before, measure.metric, least) if worst else None,
             arm_size=None if measure.metric == "score_loss" else _arm_size(moments, float(change), listeners),
         )
+
+
+def changes_in_breadth(
+    own: Mapping[Measure, np.ndarray], other: Mapping[Measure, np.ndarray], shown: int
+) -> Iterator[Change]:
+    """From two of `Tally.breadth`."""
+    for measure in (measure for measure in own if measure in other):
+        after, before = own[measure], other[measure]
+        change, half = after[0] - before[0], half_width(after[1:] - before[1:])
+        if np.isfinite(change):
+            relative = change / before[0] if before[0] else None
+            ends = finite(change - half), finite(change + half)
+            yield Change(measure.metric, shown, measure.group, before[0], after[0], change, *ends, relative, None, None)
 
 
 def _worst_tenth(after: Pair, before: Pair, metric: str, least: int) -> float | None:

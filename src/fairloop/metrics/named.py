@@ -12,8 +12,9 @@ from fairloop.goals.goal import Goal
 from fairloop.goals.judgement import ByList, Evidence
 from fairloop.goals.membership import Histories, attribute_of
 from fairloop.goals.terms import Terms
+from fairloop.metrics.breadth import effective
 from fairloop.metrics.changes import finite
-from fairloop.metrics.tally import Row, effective
+from fairloop.metrics.tally import Row
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,6 +60,7 @@ class Gauge:
         "newcomers",
     )  # kept by listener
     segmented: bool = False  # also keep what segments need
+    folded: bool = False  # also keep what the intervals of `breadth.py` need
     keep_listeners: bool = False  # of every metric, for --export
     attention: PlaceWeights = field(default_factory=PlaceWeights)
     forecaster: Forecaster | None = None  # of clicks

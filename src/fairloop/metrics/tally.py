@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +17,10 @@ from fairloop.core.privacy import least_listeners
 from fairloop.exposure import exposure_by_row
 from fairloop.goals.estimate import Question
 from fairloop.metrics import kernels
+from fairloop.metrics.breadth import Folds, effective, gini
 from fairloop.metrics.definitions import METRICS, Metric, Values
 from fairloop.metrics.own import own_metric
-from fairloop.metrics.sums import SEGMENTED, Gauge, ListenerSums, ListSums
+from fairloop.metrics.sums import LEADS, SEGMENTED, Gauge, ListenerSums, ListSums
 from fairloop.moments import Moments
 
 _PLACES = 100  # whose groups are counted for the report
@@ -177,6 +179,7 @@ class Tally:
         self.places = np.zeros((min(_PLACES, gauge.cutoffs[-1]), len(gauge.groups.labels)), np.int64)
         self.expected: np.ndarray | None = None  # the clicks of items by a click model's fits
         self.reaching = np.zeros(len(self.places), np.int64)  # for each of those, the listeners whose lists reach it
+        self._folds = Folds(gauge.catalogue) if gauge.folded else None
 
     def add(self, block: Measured) -> None:
         gauge, (first, last) = self.gauge, block.listeners[[0, -1]]
@@ -189,6 +192,8 @@ class Tally:
             self.paired[name].tops[:, rows], self.paired[name].bottoms[:, rows] = kept.tops, kept.bottoms
         cutoffs = np.array(gauge.cutoffs)
         kernels.count_items(block.items, cutoffs, block.weights, gauge.groups.label_codes, self._items, self.places)
+        if self._folds:
+            self._folds.add(block.items[:, : gauge.shown], block.weights, block.listeners[block.listener_of_list])
         if block.expected is not None:
             self.expected = np.zeros((len(gauge.groups.codes), 1 + FOLDS)) if self.expected is None else self.expected
             kernels.add_to_items(block.items, block.expected, self.expected)
@@ -197,6 +202,17 @@ class Tally:
             self._entries.append(
                 (block.listeners, added_up(block.entries, block.listener_of_list, len(block.listeners)))
             )
+
+    @cached_property
+    def breadth(self) -> dict[Measure, np.ndarray]:
+        """As `Folds.estimates`, for all items and those of the lead groups."""
+        columns = zip(self.gauge.names, self.gauge.items_of_columns, strict=True)
+        return {
+            Measure(metric, group): estimates
+            for group, items in columns
+            if self._folds and group in (ALL, *LEADS)
+            for metric, estimates in self._folds.estimates(items)
+        }
 
     def entries_by_listener(self) -> csr_matrix | None:
         """The exposure of listeners by the entries of a label sample, where segments need it."""
@@ -295,17 +311,3 @@ class Tally:
             for metric, of_all in ("exposure_estimate", False), ("exposure_of_all_estimate", True):
                 if found := Question.of(sample, wanted, of_all).estimate(exposure):
                     yield Row(metric, shown, group, found.value, *found.over_listeners(half))
-
-
-def effective(exposure: np.ndarray, artists: np.ndarray) -> float:
-    """exp of the entropy of some items' exposure over their artists. An item without one, -1, is its own."""
-    known = artists >= 0
-    shares = np.append(np.bincount(artists[known], exposure[known]), exposure[~known])
-    shares = shares[shares > 0] / shares.sum()
-    return float(np.exp(-(shares * np.log(shares)).sum()))
-
-
-def gini(counts: np.ndarray) -> float:
-    """The mean absolute difference between two items' counts, over twice their mean."""
-    ranks = 2 * np.arange(1, len(counts) + 1) - len(counts) - 1
-    return float((ranks * np.sort(counts).astype(float)).sum() / (len(counts) * float(counts.sum())))

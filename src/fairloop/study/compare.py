@@ -6,7 +6,7 @@ import numpy as np
 
 from fairloop.core.threads import workers
 from fairloop.metrics.artists import movers
-from fairloop.metrics.changes import Change, changes, with_model_noise
+from fairloop.metrics.changes import Change, changes, changes_in_breadth, with_model_noise
 from fairloop.metrics.tally import fractions
 from fairloop.runs.records import BASE, Arm, Stage
 from fairloop.strategies.strategy import NONE
@@ -68,7 +68,9 @@ def _against(own: ArmResult, other: ArmResult, worst: bool = False) -> dict[Stag
         by_fit = own.clicks.of_groups[change.group] - other.clicks.of_groups[change.group]
         return with_model_noise(change, by_fit, own.clicks.variation)
 
-    return {
+    by_stage = {
         stage: list(map(widened, changes(fractions(kept), fractions(other.paired[stage]), shown, worst)))
         for stage, kept in own.paired.items()
     }
+    by_stage["shown"] += changes_in_breadth(own.breadth, other.breadth, shown)
+    return by_stage

@@ -9,10 +9,11 @@ import numpy as np
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.exposure import exposure
 from fairloop.goals.bounds import Bounds
+from fairloop.metrics.breadth import effective
 from fairloop.metrics.changes import finite
 from fairloop.metrics.prices import Prices
 from fairloop.metrics.sums import Gauge, ListenerSums
-from fairloop.metrics.tally import Row, effective
+from fairloop.metrics.tally import Row
 from fairloop.moments import difference, relative_difference
 from fairloop.runs.records import FrontierPoint
 from fairloop.strategies.offered import Offered

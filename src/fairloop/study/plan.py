@@ -177,8 +177,11 @@ class Plan:
         return [arm._replace(strategy=name) for name in strategy.follows] if round else []
 
     def is_segmented(self, arm: Arm, round: int) -> bool:
-        base = self.base
-        return bool(self.breakdowns) and arm.scenario == BASE and round in (0, base.compared, base.rounds[-1])
+        return bool(self.breakdowns) and arm.scenario == BASE and round in self.base.main_rounds
+
+    def compares_breadth(self, arm: Arm, round: int) -> bool:
+        scenario = self.scenarios[arm.scenario]
+        return round in scenario.main_rounds and len(scenario.strategies) * len(self.recommenders(scenario)) > 1
 
     @property
     def rounds(self) -> range:

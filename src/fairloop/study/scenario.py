@@ -190,6 +190,11 @@ class Scenario:
         loop = self.loop
         return compared_round(loop.rounds, loop.ramp, loop.stop_after) if loop else 0
 
+    @property
+    def main_rounds(self) -> set[int]:
+        """Those that are measured in more detail."""
+        return {0, self.compared, self.rounds[-1]}
+
     def compares_on_common_candidates(self, round: int) -> bool:
         """From the strategies' last round on, and where they are priced. Round 0 has nothing to leave out."""
         if not (self.loop and round):

@@ -20,7 +20,7 @@ from fairloop.metrics import artists
 from fairloop.metrics.bands import under_each_rule
 from fairloop.metrics.sampling import draw, missing_exposure
 from fairloop.metrics.sums import Gauge
-from fairloop.metrics.tally import Tally
+from fairloop.metrics.tally import Measure, Tally
 from fairloop.models.registry import Model
 from fairloop.runs.records import Arm, ArmRound, FirstRound, Stage
 from fairloop.strategies.context import Context
@@ -67,6 +67,7 @@ class ArmResult:
     factors: FactorPairs
     digest: str  # of the state that it leaves
     clicks: ExpectedClicks | None = None
+    breadth: Mapping[Measure, np.ndarray] = field(default_factory=dict)  # of the lists as shown
     on_common: Mapping[Arm, Paired] = field(default_factory=dict)  # by the loop that the candidates are shared with
 
 
@@ -163,7 +164,8 @@ class _Round:
                 rival: common.measure(application, done[application], self.step.others[rival], is_priced)
                 for rival in self.plan.rivals(arm, self.step.round)
             }
-            results.append(replace(self._result(arm, done[application], choice), on_common=on_common))
+            breadth = done[application].shown.breadth if self.plan.compares_breadth(arm, self.step.round) else {}
+            results.append(replace(self._result(arm, done[application], choice), breadth=breadth, on_common=on_common))
         return results
 
     def _pipeline(self, arms: Sequence[Arm]) -> Pipeline:
@@ -180,6 +182,7 @@ class _Round:
             scenario.loop.learning.plays_per_listen if scenario.loop else 0,
             own={metric.name: metric.fresh() for metric in scenario.measuring.metrics},
             segmented=segmented,
+            folded=any(plan.compares_breadth(arm, step.round) for arm in arms),
             keep_listeners=bool(step.export),
             newcomers=plan.data.replay.newcomers if plan.data.replay else None,
             forecaster=plan.forecasters.get(arms[0].model),
