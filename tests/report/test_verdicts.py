@@ -107,6 +107,7 @@ def test_with_several_models_each_verdict_and_table_says_whose_it_is(files, cli)
     assert "Does it last under pop?" in printed
     page = Path("out/report.html").read_text()
     assert all(f"What listeners see of target:0.6 under {model}" in page for model in ("als", "pop"))
+    assert "The loop under each model" in page
     assert "For model als, scenario base. One seed" in cli("table out --by strategy")
     assert "For " not in cli("table out --by scenario,model,strategy")
 

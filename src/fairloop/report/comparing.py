@@ -48,6 +48,45 @@ def recommenders(everybody: Sequence[Results]) -> Iterator[Chart]:
     yield chart("recommenders", "The recommenders side by side", caption, rows, layers, columns, height)
 
 
+def loops(everybody: Sequence[Results]) -> Iterator[Chart]:
+    """Each model's loop, without a strategy and with the one that the first model's answers follow."""
+    first, strategy = everybody[0], Answers(everybody[0]).followed
+    if len(everybody) < 2 or not first.last_round:
+        return
+    dashes = {"none": [4, 3], strategy: [1, 0]} if strategy else {"none": [1, 0]}
+    found = (
+        (results.model, name, round, results.get("exposure", results.lead, name, round))
+        for results in everybody
+        for name in dashes
+        for round in range(first.last_round + 1)
+    )
+    rows = pd.DataFrame(
+        [
+            {"model": model, "strategy": name, "round": round, **vars(share)}
+            for model, name, round, share in found
+            if share
+        ]
+    )
+    if rows.empty:
+        return
+    title = f"Exposure of {first.people(first.lead)}"
+    place = {
+        "x": whole_numbers("round", "Round"),
+        "y": number("value", f"{title}, among labelled", ".0%", zero=False),
+        "color": keyed("model", world_colours([results.model for results in everybody])),
+    }
+    band = place | {"y": place["y"] | {"field": "low"}, "y2": {"field": "high"}, "detail": {"field": "strategy"}}
+    layers = [*lines(place | {"strokeDash": keyed("strategy", dashes)}), layer("area", band, opacity=0.12)]
+    if first.last_applied < first.last_round:
+        layers += reference("x", first.last_applied + 0.5, "withdrawn")
+    caption = f"As shown. Solid: {strategy}. Dashed: no strategy." if strategy else "With no strategy."
+    columns = [Column("model", "Model"), Column("strategy", "Strategy"), Column("round", "Round", "d")]
+    columns += with_interval(title, ".1%")
+    yield chart(
+        "loop-by-model", "The loop under each model", f"{caption} Bands are 95% intervals.", rows, layers, columns, 240
+    )
+
+
 def arms(results: Results) -> Iterator[Chart]:
     """An online test's outcomes, each as a share of the control's. The exposure's change would dwarf them."""
     relative = (

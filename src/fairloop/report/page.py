@@ -68,7 +68,7 @@ class _Recommender:
 def write_report(run: Run, folder: Path, with_figures: bool = True, progress: Progress = silent) -> None:
     record, everybody = run.record, by_model(run)
     told = [_Recommender(one) for one in everybody if one is everybody[0] or one.last_round or not one.is_baseline]
-    compared = list(comparing.recommenders(everybody))
+    compared = [*comparing.recommenders(everybody), *comparing.loops(everybody)]
     own = {f"{slug(one.results.model, record.models)}-{chart.name}": chart for one in told for chart in one.charts}
     drawn = own | {chart.name: chart for chart in compared} if with_figures else {}
     with figures.figures_meanwhile(drawn, record.generated, folder / "figures", progress):
