@@ -20,7 +20,7 @@ _HOMES = {
     "metrics.own": "ShownLists",
     "models.als": "ALS",
     "models.scorers": "Factors Scorer",
-    "report.paper_table": "Table",
+    "report.table": "Table",
     "strategies.context": "Context",
     "strategies.own": "Candidates",
     "serving.policy": "SavedPolicy",
@@ -80,7 +80,7 @@ if TYPE_CHECKING:
     from fairloop.metrics.own import ShownLists
     from fairloop.models.als import ALS
     from fairloop.models.scorers import Factors, Scorer
-    from fairloop.report.paper_table import Table
+    from fairloop.report.table import Table
     from fairloop.serving.policy import SavedPolicy
     from fairloop.serving.service import Policy
     from fairloop.serving.status import Status

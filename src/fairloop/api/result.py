@@ -15,10 +15,11 @@ from fairloop.core.options import as_tuple, split_commas
 from fairloop.report.answers import Answers, headed
 from fairloop.report.lasting import costs, lasting
 from fairloop.report.overview import group_lines
-from fairloop.report.paper_table import Table, metric_table
+from fairloop.report.paper_table import metric_table
 from fairloop.report.requirements import Judged, judged
 from fairloop.report.results import by_model
 from fairloop.report.summary import reading_notes, summary
+from fairloop.report.table import Table
 from fairloop.runs.files import OwnFiles
 from fairloop.runs.folder import locked
 from fairloop.runs.run import Run
@@ -125,16 +126,20 @@ class Result:
         *,
         round: int | Literal["mean"] | None = None,
         stage: Literal["shown", "organic"] = "shown",
+        against: OneOrMore[str] = (),
     ) -> Table:
         """Some metrics with their spread over the seeds: `.frame`, `.to_markdown()`, `.to_latex()`.
 
         Args:
             metrics: Each as METRIC[@K][:GROUP], such as ndcg@10 or exposure:female.
-            by: Any of scenario, model, strategy and round. Otherwise: the run's own scenario, its first model, none.
+            by: Any of scenario, model, strategy and round; and segment, or a breakdown such as activity. Without
+                one, the table has the run's own scenario, its first model, none, and all listeners.
             round: By default the last; "mean" averages over them all.
             stage: The lists as shown, or before re-ranking.
+            against: A row to give paired differences from, such as none or model=als; or a list, for several axes.
         """
-        return metric_table(self.run, list(dict.fromkeys(as_tuple(metrics))), split_commas(by), round, stage)
+        columns = list(dict.fromkeys(as_tuple(metrics)))
+        return metric_table(self.run, columns, split_commas(by), round, stage, as_tuple(against))
 
     @property
     def requirements(self) -> pd.DataFrame:

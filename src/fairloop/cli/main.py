@@ -164,6 +164,7 @@ def table(
     by: tuple[str, ...] = ("model", "strategy"),
     round: int | Literal["mean"] | None = None,
     stage: Literal["shown", "organic"] = "shown",
+    against: tuple[str, ...] = (),
     format: Literal["markdown", "latex"] = "markdown",
 ) -> None:
     """Print some of a run's metrics as a table for a paper, with their spread over the seeds.
@@ -171,12 +172,13 @@ def table(
     Args:
         folder: The run folder.
         metric: As METRIC[@K][:GROUP], such as ndcg@10 or exposure:female; may be repeated.
-        by: Any of scenario, model, strategy and round, as A,B.
+        by: Any of scenario, model, strategy and round, as A,B; and segment, or a breakdown such as activity.
         round: By default the last; mean averages over them all.
         stage: The lists as shown, or before re-ranking.
+        against: A row to give paired differences from, such as none or model=als; may be repeated.
         format: How to write it.
     """
-    found = fairloop.open_run(folder).table(metric, by, round=round, stage=stage)
+    found = fairloop.open_run(folder).table(metric, by, round=round, stage=stage, against=against)
     say(found.to_latex() if format == "latex" else found.to_markdown())
 
 

@@ -15,7 +15,7 @@ from fairloop.formats.spreadsheet import csv_lines, escaped
 from fairloop.formats.write import write_table
 from fairloop.papers.claims import Claim
 from fairloop.papers.published import Figures, Number
-from fairloop.report.paper_table import Table, latex, markdown
+from fairloop.report.table import Table, latex, markdown
 from fairloop.runs.records import Comparison
 
 COLUMNS = ("source", "data", "what", "ours", "theirs", "difference")

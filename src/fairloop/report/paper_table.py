@@ -1,121 +1,163 @@
-"""Tables for a paper, as a frame, Markdown and LaTeX."""
+"""Tables for a paper: some metrics of a run, laid out by its scenarios, models, strategies, rounds or segments."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
 from fairloop.data.grouping import canonical, is_gendered
-from fairloop.report.results import Results, in_every_scenario
+from fairloop.formats.columns import column_key
+from fairloop.report.differences import AXES, MARKS, differences, marks, reference_row
+from fairloop.report.results import Results, capital, in_every_scenario
+from fairloop.report.table import Table
+from fairloop.runs.records import BASE
 from fairloop.runs.run import Run
 
-AXES = "scenario", "model", "strategy", "round"
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "±": r"$\pm$",
-    "\n": " ",
-} | {character: "\\" + character for character in "&%$#_{}"}
+Round = int | Literal["mean"] | None
+_TITLES = {"ndcg": "nDCG", "map": "MAP", "awrf": "AWRF", "gini": "Gini index", "hellinger": "Hellinger distance"}
 
 
-def latex(text: str) -> str:
-    return text.translate(str.maketrans(_LATEX))
-
-
-def markdown(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&]", r"\\\g<0>", text.replace("\n", " "))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Table:
-    frame: pd.DataFrame  # for each metric its mean over the seeds, and under "NAME sd" their standard deviation
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    texts: int  # the first so many columns; the rest are numbers
-    caption: str
-
-    def to_markdown(self) -> str:
-        rule = ["---"] * self.texts + ["---:"] * (len(self.header) - self.texts)
-        lines = [list(map(markdown, self.header)), rule, *(list(map(markdown, row)) for row in self.rows)]
-        return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{markdown(self.caption)}\n"
-
-    def to_latex(self) -> str:
-        header, *rows = (" & ".join(map(latex, row)) + r" \\" for row in (self.header, *self.rows))
-        columns = "l" * self.texts + "r" * (len(self.header) - self.texts)
-        start = (
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{latex(self.caption)}}}",
-            rf"\begin{{tabular}}{{{columns}}}",
-        )
-        return "\n".join([*start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", r"\end{table}", ""])
-
-    def __repr__(self) -> str:
-        return self.to_markdown()
-
-    _repr_markdown_ = to_markdown
-
-
-def _rows(results: Results, written: str) -> pd.DataFrame:
-    """Those of METRIC[@K][:GROUP]. Without a group, it is of all, or else of the group that the report follows."""
-    if not (parts := re.fullmatch(r"([^@:]+)(?:@(\d+))?(?::(.+))?", written.strip())):
-        raise FairloopError(f"{written}: write METRIC[@K][:GROUP], as in ndcg@10 or exposure:female.")
-    groups = [canonical(parts[3], is_gendered(results.data.attribute))] if parts[3] else [ALL, results.lead]
-    return max(
-        (results.rows(parts[1], group, int(parts[2] or 0)) for group in groups), key=lambda rows: bool(len(rows))
-    )
+class _Column(NamedTuple):
+    written: str  # as it was asked for
+    title: str
+    values: pd.DataFrame  # a row for each scenario, model, strategy, round, segment and seed
 
 
 def metric_table(
-    run: Run, metrics: Sequence[str], by: Sequence[str], round: int | Literal["mean"] | None, stage: str
+    run: Run, metrics: Sequence[str], by: Sequence[str], round: Round, stage: str, against: Sequence[str] = ()
 ) -> Table:
-    if not by or not metrics or not set(by) <= set(AXES):
-        raise FairloopError(f"Give some metrics, and lay the table out by any of {', '.join(AXES)}.")
-    everybody, parts = in_every_scenario(run), []
-    for results in everybody:
-        same_model = results.model == results.scenario.models[0]
-        if ("model" in by or same_model) and ("scenario" in by or results.scenario is everybody[0].scenario):
-            for metric in metrics:
-                rows = _rows(results, metric).assign(column=metric, scenario=results.scenario.name)
-                at = (
-                    "round" in by
-                    or round == "mean"
-                    or rows["round"] == (results.last_round if round is None else round)
-                )
-                parts.append(rows[(rows["stage"] == stage) & at & ("strategy" in by or rows["strategy"] == "none")])
-    by_seed = pd.concat(parts).groupby(["column", *by, "seed"], sort=False)["value"].mean()
-    found = by_seed.groupby(["column", *by], sort=False).agg(["mean", "std"])
-    for metric in (metric for metric in metrics if metric not in found.index.get_level_values("column")):
-        raise FairloopError(f"The run did not measure {metric} in that round and stage. See its metrics.csv.")
-    columns = {
-        metric + suffix: found.loc[metric][name]
-        for metric in metrics
-        for name, suffix in (("mean", ""), ("std", " sd"))
-    }
-    frame = pd.concat(columns, axis=1, sort=False).reset_index()
-    cells = [frame[axis].astype(str) for axis in by] + [_cells(frame[name], frame[f"{name} sd"]) for name in metrics]
-    when = {None: ", in the last round", "mean": ", over all rounds"}.get(round, f", in round {round}")  # type: ignore[arg-type]
-    when *= everybody[0].loop and "round" not in by
-    spread = f"Mean ± standard deviation over {seeds} seeds" if (seeds := run.record.settings.seeds) > 1 else "One seed"
-    about = f"{'Generated data. ' * run.record.generated}{_left_out(everybody, by)}"
-    caption = f"{about}{spread}{when}{', before re-ranking' * (stage == 'organic')}."
-    return Table(frame, [*by, *metrics], list(zip(*cells, strict=True)), len(by), caption)
+    if not by or not metrics:
+        raise FairloopError(f"Give some metrics, and lay the table out by any of {', '.join(AXES)} and segment.")
+    breakdowns = _breakdowns(run, [name for name in by if name not in AXES])
+    axes = list(dict.fromkeys(name if name in AXES else "segment" for name in by))
+    everybody = in_every_scenario(run)
+    if round is None and run.record.data.replay:  # its last round has no period to be judged on
+        round = max(0, everybody[0].last_round - 1)
+    columns = [_column(everybody, written, axes, breakdowns, round, stage) for written in metrics]
+    parts: dict[str, pd.Series] = {}
+    for column in columns:
+        by_seed = column.values.groupby([*axes, "seed"], sort=False)["value"].mean().groupby(axes, sort=False)
+        parts |= {column.written: by_seed.mean(), f"{column.written} sd": by_seed.std()}
+    reference = reference_row(against, pd.concat(column.values for column in columns), axes)
+    by_seed_alone = []
+    for column in columns if reference else ():
+        found = differences(run, column.values, axes, reference)
+        parts |= {f"{column.written} {name}": found[name] for name in ("difference", "low", "high", "p")}
+        by_seed_alone += [column.title] if found["by_seed_alone"].any() else []
+    frame = pd.concat(parts, axis=1, sort=False).reset_index()
+    named = {"segment": breakdowns[0]} if len(breakdowns) == 1 else {}
+    header = [capital(named.get(axis, axis)) for axis in axes]
+    cells = [frame[axis].astype(str).tolist() for axis in axes]
+    for column in columns:
+        header += [column.title, *(["Difference"] if reference else [])]
+        cells += _cells(frame, column.written)
+    caption = [_about(everybody, axes, round, stage), *_about_differences(run, reference, by_seed_alone)]
+    return Table(frame, header, list(zip(*cells, strict=True)), len(axes), " ".join(caption))
 
 
-def _left_out(everybody: Sequence[Results], by: Sequence[str]) -> str:
+def _breakdowns(run: Run, names: Sequence[str]) -> list[str]:
+    """Those that a table is laid out by. `segment` stands for all, and several names for their crossing."""
+    known = list(run.tables["segments"]["by"].unique()) if names else []
+    wanted = [by for by in known if list(map(column_key, by.split(","))) == list(map(column_key, names))]
+    if names and not wanted and not (known and list(names) == ["segment"]):
+        segments = f"segment, or one of its breakdowns: {'; '.join(known)}" if known else "and this run has no segments"
+        raise FairloopError(f"--by {','.join(names)}: lay the table out by any of {', '.join(AXES)}, {segments}.")
+    return wanted or known
+
+
+def _column(
+    everybody: Sequence[Results], written: str, axes: Sequence[str], breakdowns: Sequence[str], round: Round, stage: str
+) -> _Column:
+    """Of METRIC[@K][:GROUP]. Without a group, it is of all, or else of the group that the report follows."""
+    if not (parts := re.fullmatch(r"([^@:]+)(?:@(\d+))?(?::(.+))?", written.strip())):
+        raise FairloopError(f"{written}: write METRIC[@K][:GROUP], as in ndcg@10 or exposure:female.")
+    first, (metric, k, group) = everybody[0], parts.groups()
+    groups = [canonical(group, is_gendered(first.data.attribute))] if group else [ALL, first.lead]
+    chosen = [
+        results
+        for results in everybody
+        if ("model" in axes or results.model == results.scenario.models[0])
+        and (results.scenario.name == BASE or ("scenario" in axes and not breakdowns))
+    ]
+    for group in groups:
+        values = pd.concat(_values(results, metric, group, int(k or 0), breakdowns, round, axes) for results in chosen)
+        values = values[(values["stage"] == stage) & ("strategy" in axes or values["strategy"] == "none")]
+        if len(values):
+            return _Column(written, _title(first, metric, group, values), values)
+    file = "segments.csv" if breakdowns else "metrics.csv"
+    raise FairloopError(f"The run did not measure {written} in that round and stage. See its {file}.")
+
+
+def _values(
+    results: Results, metric: str, group: str, k: int, breakdowns: Sequence[str], round: Round, axes: Sequence[str]
+) -> pd.DataFrame:
+    if breakdowns:
+        rows = results.rows(metric, group, k, "segments")
+        rows = rows[rows["by"].isin(breakdowns)]
+        rows = rows.assign(segment=rows["by"] + ": " + rows["segment"]) if len(breakdowns) > 1 else rows
+    else:
+        rows = results.rows(metric, group, k).assign(segment=ALL)
+    if "round" not in axes and round != "mean":
+        rows = rows[rows["round"] == (results.last_round if round is None else round)]
+    return rows.assign(scenario=results.scenario.name)
+
+
+def _title(results: Results, metric: str, group: str, values: pd.DataFrame) -> str:
+    cutoffs = values["k"].dropna().unique()
+    title = _TITLES.get(metric, capital(metric.replace("_", " "))) + (f"@{cutoffs[0]:.0f}" if len(cutoffs) == 1 else "")
+    return title if group == ALL else f"{title}, {results.people(group)}"
+
+
+def _cells(frame: pd.DataFrame, name: str) -> list[list[str]]:
+    """A metric's column, and that of its differences if there is one."""
+    largest = frame[name].abs().max()
+    places = 4 if largest < 1.5 else 2 if largest < 100 else 0
+
+    def written(number: float, style: str = "", before: str = "") -> str:
+        return "" if pd.isna(number) else f"{before}{number:{style}.{places}f}"
+
+    columns = [[written(mean) + written(sd, before=" ± ") for mean, sd in frame[[name, f"{name} sd"]].to_numpy()]]
+    if f"{name} p" in frame:
+        rows = frame[[f"{name} difference", f"{name} p"]].to_numpy()
+        columns.append([written(difference, "+") + marks(p) for difference, p in rows])
+    return columns
+
+
+def _about(everybody: Sequence[Results], axes: Sequence[str], round: Round, stage: str) -> str:
+    record, text = everybody[0].record, _left_out(everybody, axes)
+    text += f"Mean ± standard deviation over {seeds} seeds" if (seeds := record.settings.seeds) > 1 else "One seed"
+    if everybody[0].loop and "round" not in axes:
+        text += (
+            ", in the last round"
+            if round is None
+            else ", over all rounds"
+            if round == "mean"
+            else f", in round {round}"
+        )
+    if stage == "organic":
+        text += ", before re-ranking"
+    return f"Generated data. {text}." if record.generated else f"{text}."
+
+
+def _about_differences(run: Run, reference: dict[str, object], by_seed_alone: Sequence[str]) -> list[str]:
+    if not reference:
+        return []
+    whose = " and ".join(f"{axis} {value}" for axis, value in reference.items())
+    sentences = [f"Differences are from {whose}, paired by listener and seed."]
+    if by_seed_alone and run.record.settings.seeds > 1:
+        sentences.append(f"Some of {'; '.join(by_seed_alone)} are paired by seed alone.")
+    elif by_seed_alone:
+        sentences.append(f"Some of {'; '.join(by_seed_alone)} would need several seeds to be tested.")
+    levels = ", ".join(f"{mark} p < {level:g}" for level, mark in sorted(MARKS.items(), reverse=True))
+    return [*sentences, f"{levels}, each test by itself."]
+
+
+def _left_out(everybody: Sequence[Results], axes: Sequence[str]) -> str:
     """Names the one model, scenario and strategy that a table shows, where the run has others."""
-    shown = everybody if "scenario" in by else [one for one in everybody if one.scenario is everybody[0].scenario]
+    shown = everybody if "scenario" in axes else [one for one in everybody if one.scenario is everybody[0].scenario]
     values = {
         "model": ([one.model for one in everybody], [one.scenario.models[0] for one in shown]),
         "scenario": ([one.scenario.name for one in everybody], [everybody[0].scenario.name]),
@@ -124,14 +166,6 @@ def _left_out(everybody: Sequence[Results], by: Sequence[str]) -> str:
     named = [
         f"{axis} {' or '.join(dict.fromkeys(own))}"
         for axis, (every, own) in values.items()
-        if axis not in by and len(set(every)) > 1
+        if axis not in axes and len(set(every)) > 1
     ]
     return f"For {', '.join(named)}. " if named else ""
-
-
-def _cells(means: pd.Series, spreads: pd.Series) -> list[str]:
-    places = 4 if means.abs().max() < 1.5 else 2 if means.abs().max() < 100 else 0
-    return [
-        "" if mean != mean else f"{mean:.{places}f}" + (f" ± {spread:.{places}f}" if spread == spread else "")
-        for mean, spread in zip(means, spreads, strict=True)
-    ]
