@@ -47,6 +47,7 @@ SUITES = {
     "clicks": clicks.forecasts,
     "learning": clicks.learning,
     "arms": lambda folder: clicks.online_tests(),
+    "verdicts": lambda folder: worlds.verdicts(),
     "segments": logs.default_segments,
     "features": features.run,
     "page": features.page,
@@ -70,6 +71,7 @@ if os.environ.get("FAIRLOOP_TEST_DATA"):
     SUITES["advice"] = lambda folder: advice.run(_REAL)
     SUITES["sampling"] = lambda folder: sampling.run(_REAL)
     SUITES["worlds"] = lambda folder: worlds.lasting(_REAL)
+    SUITES["replay"] = lambda folder: worlds.replay(_REAL)
     SUITES["sample"] = lambda folder: worlds.sample(_REAL)
     SUITES["drift"] = lambda folder: promise.drift(_REAL)
 
