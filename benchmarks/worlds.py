@@ -61,7 +61,7 @@ def replay(folder):
     inputs = real_sets(folder)["hetrec"] | {"plays": folder / "data/hetrec/first_tagged.tsv.gz"}
     loop = {"split_at": "2009-01-01", "organic": "replay", "rounds": 5, "plays_per_listen": 1, "min_item_users": 2}
     strategies = ["target:0.8", "spread:0.8", "balanced"]
-    result = fairloop.simulate(**inputs, **QUICK, **loop, model=["als", "ease", "pop"], strategy=strategies)
+    result = fairloop.simulate(**inputs, **QUICK, **loop, model=["als", "pop"], strategy=strategies)
     print(pd.Series(result.info["data"] | result.info["data"]["replay"]).drop(["groups", "read", "replay"]).to_string())
     print(result.table(["exposure", "ndcg"], round=0), result.table(["newcomers", "ndcg"], against="none"), sep="\n")
 

@@ -41,7 +41,7 @@ def with_learned(result, ends, first=0.1, seeds_apart=0.0):
             "lasts",
             "It lasts in all 3 worlds. After withdrawal the model keeps +6.0 to +12.0 points.",
         ),
-        ([0.12, 0.06, 0.06], "depends", "Only if the model never forgets."),
+        ([0.12, 0.06, 0.06], "fades", "It fades once the model forgets."),
         ([0.12, 0.02, 0.09], "depends", "Of 3 worlds, it lasts in 2, fades in 1."),
         ([0.12, 0.06, 0.075], "uncertain", "Of 3 worlds, it lasts in 2, is uncertain in 1."),
         ([0.03, 0.02, -0.05], "fades", "No, it fades in all 3 worlds."),

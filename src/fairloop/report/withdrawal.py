@@ -1,12 +1,14 @@
 """Whether a gain lasts once its strategy is withdrawn: the verdict, its words, and the run that would give one."""
 
 import shlex
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from fairloop.core.groups import ALL
 from fairloop.report.lasting import learned
-from fairloop.report.results import Estimate, Results, points
+from fairloop.report.results import Estimate, Results, over_seeds, points
 from fairloop.study.grid import FORGETFUL_MEMORY
 
 BEYOND_MEMORY = 2  # rounds in which a model has forgotten all that was heard under the strategy
@@ -42,14 +44,13 @@ def lasting(results: Results, strategy: str) -> Lasting | None:
         return None
     ends, fates = dict[str, Estimate](), dict[str, Fate]()
     for world in worlds:
-        first, last = (learned(world, strategy, round) for round in (world.last_applied + 1, world.last_round))
-        if first and last:
-            ends[world.scenario.name], fates[world.scenario.name] = last, _fate(first, last, _forgets(world))
+        if last := learned(world, strategy, world.last_round):
+            ends[world.scenario.name], fates[world.scenario.name] = last, _fate(world, strategy, last)
     if not ends:
         return Lasting("not measured", gains, ends, fates, None)
     if _has_learned_nothing(worlds, strategy):
         return Lasting("nothing learned", gains, ends, fates, None)
-    verdict = _verdict(set(fates.values()), ends.values())
+    verdict = _verdict(fates, ends.values(), [world.scenario.name for world in worlds if _forgets(world)])
     long_enough = [world.last_round >= _rounds_needed(world) for world in worlds if _forgets(world)]
     if results.settings.seeds < LEAST_SEEDS or not any(long_enough) or (verdict == "lasts" and not all(long_enough)):
         return Lasting("too early", gains, ends, fates, _command_that_would_tell(results, worlds))
@@ -80,23 +81,36 @@ def _has_learned_nothing(worlds: Sequence[Results], strategy: str) -> bool:
     return all(estimate == Estimate(0, 0, 0) for estimate in estimates)
 
 
-def _fate(first: Estimate, last: Estimate, forgets: bool) -> Fate:
+def _fate(world: Results, strategy: str, last: Estimate) -> Fate:
     """From what was learned just after the withdrawal, and at the end."""
-    bar = (_KEPT_IF_FORGETFUL if forgets else _KEPT) * first.value
+    first = learned(world, strategy, world.last_applied + 1) or last
+    bar = (_KEPT_IF_FORGETFUL if _forgets(world) else _KEPT) * first.value
     if last.sign > 0 and last.value >= bar:
         return "kept"
-    if last.high <= 0 or (first.sign > 0 and last.high < bar):
+    if last.high <= 0 or (last.value < bar and _change_since_withdrawal(world, strategy).sign < 0):
         return "lost"
     return "unclear"
 
 
-def _verdict(fates: set[Fate], ends: Iterable[Estimate]) -> Verdict:
+def _change_since_withdrawal(world: Results, strategy: str) -> Estimate:
+    """Paired by seed. The listeners' noise in the two rounds is taken as independent, which overstates it."""
+    rows = world.rows("exposure", world.lead, table="changes")
+    rows = rows[(rows["strategy"] == strategy) & (rows["stage"] == "learned")].set_index("seed")
+    first, last = (rows[rows["round"] == round] for round in (world.last_applied + 1, world.last_round))
+    change = (last["change"] - first["change"]).to_numpy()
+    half = np.hypot(last["high"] - last["change"], first["high"] - first["change"]).to_numpy()
+    return over_seeds(change, change - half, change + half)
+
+
+def _verdict(fates: Mapping[str, Fate], ends: Iterable[Estimate], forgetful: Sequence[str]) -> Verdict:
+    """A model that never forgets keeps a gain for many rounds, so the forgetful worlds decide whether it fades."""
+    found = set(fates.values())
     if all(end.sign < 0 for end in ends):
         return "reverses"
-    if "lost" in fates:
-        return "depends" if "kept" in fates else "fades"
-    if "kept" in fates:
-        return "uncertain" if "unclear" in fates else "lasts"
+    if "lost" in found:
+        return "depends" if any(fates.get(name) == "kept" for name in forgetful) else "fades"
+    if "kept" in found:
+        return "uncertain" if "unclear" in found else "lasts"
     return "inconclusive"
 
 
@@ -148,10 +162,9 @@ def _in_words(found: Lasting, results: Results, worlds: Sequence[Results]) -> st
         words = {"rounds": "{} rounds", "seeds": "{} seeds", "memory": "a model that forgets"}
         needs = [words[name].format(value) for name, value in _lacking(results, worlds).items()]
         return f"Too early to tell: it takes {' and '.join(needs)}."
-    if found.verdict == "depends" and all(
-        found.fates.get(world.scenario.name) == ("lost" if _forgets(world) else "kept") for world in worlds
-    ):
-        return "Only if the model never forgets."
+    forgetful = {found.fates.get(world.scenario.name) for world in worlds if _forgets(world)}
+    if found.verdict == "fades" and forgetful == {"lost"} and set(fates) != {"lost"}:
+        return "It fades once the model forgets."
     kinds: dict[Fate, str] = {"kept": "lasts", "lost": "fades", "unclear": "is uncertain"}
     counted = ", ".join(f"{verb} in {fates.count(fate)}" for fate, verb in kinds.items() if fate in fates)
     return {
@@ -159,7 +172,7 @@ def _in_words(found: Lasting, results: Results, worlds: Sequence[Results]) -> st
         "lasts": f"It lasts {everywhere}.",
         "reverses": f"No, it becomes a loss {everywhere}.",
         "inconclusive": f"Inconclusive {everywhere}.",
-        "fades": f"Of {len(fates)} worlds, it {counted}." if "unclear" in fates else f"No, it fades {everywhere}.",
+        "fades": f"Of {len(fates)} worlds, it {counted}." if set(fates) != {"lost"} else f"No, it fades {everywhere}.",
     }.get(found.verdict, f"Of {len(fates)} worlds, it {counted}.")
 
 
