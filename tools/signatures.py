@@ -38,7 +38,7 @@ _GIVEN = {
     "ListInputs": "OneOrMore[ListInput]",
     "Varied": "OneOrMore[Variation]",
     "Organic": 'float | Literal["replay"]',
-    "date": "date | str",
+    "Day": "date | str",
     "Cutoffs": "OneOrMore[int] | str",
     "PolicyInput": "FilePath | SavedPolicy",
 }

@@ -44,7 +44,7 @@ def test_what_is_not_paired_by_listener_goes_by_the_seeds_and_says_so(small, stu
     by_seed = result.metrics.query("metric == 'gini' and k == 100 and group == 'all' and stage == 'shown'")
     by_seed = by_seed.pivot(index="seed", columns="strategy", values="value")
     assert table.frame["gini@100 p"].iloc[1] == pytest.approx(stats.ttest_rel(by_seed.balanced, by_seed.none).pvalue)
-    assert "Gini index@100 are paired by seed alone" in table.caption
+    assert "Gini index@100 are not paired by listener too" in table.caption
     one_seed = studied.table("gini@100", against="none")
     assert "*" not in "".join(row[3] for row in one_seed.rows)
 

@@ -99,9 +99,10 @@ def test_changing_the_later_plays_leaves_the_earlier_lists_as_they_are(small, op
     ("options", "message"),
     [
         ({"split_at": "2019-01-01"}, "no play before it. The first is on 2020-01-01"),
-        ({"split_at": "2022-01-01"}, "no play on or after it"),
+        ({"split_at": "2022-01-01"}, "no play on or after it. The last is on 2021-01-11"),
         ({"split_at": "01/02/2021"}, "--split-at 01/02/2021"),
         ({"split_at": None, "organic": "replay"}, "Add --split-at"),
+        ({"organic": "replay"}, "16 of the 20 periods up to the last play"),
         ({"split": "temporal"}, "--split cannot apply"),
         ({"organic": "replay", "choice": "taste"}, "must hide"),
         ({"organic": "replay", "vary": "rounds=3"}, "neither can vary"),

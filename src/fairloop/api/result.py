@@ -134,7 +134,7 @@ class Result:
             metrics: Each as METRIC[@K][:GROUP], such as ndcg@10 or exposure:female.
             by: Any of scenario, model, strategy and round; and segment, or a breakdown such as activity. Without
                 one, the table has the run's own scenario, its first model, none, and all listeners.
-            round: By default the last; "mean" averages over them all.
+            round: By default the last, or under replay the last with held-out plays; "mean" averages over them all.
             stage: The lists as shown, or before re-ranking.
             against: A row to give paired differences from, such as none or model=als; or a list, for several axes.
         """

@@ -173,7 +173,7 @@ def table(
         folder: The run folder.
         metric: As METRIC[@K][:GROUP], such as ndcg@10 or exposure:female; may be repeated.
         by: Any of scenario, model, strategy and round, as A,B; and segment, or a breakdown such as activity.
-        round: By default the last; mean averages over them all.
+        round: By default the last, or under replay the last with held-out plays; mean averages over them all.
         stage: The lists as shown, or before re-ranking.
         against: A row to give paired differences from, such as none or model=als; may be repeated.
         format: How to write it.

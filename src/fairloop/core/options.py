@@ -3,11 +3,13 @@
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
+from datetime import date
 from difflib import get_close_matches
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, PositiveInt, ValidationError
+from pydantic_core import PydanticCustomError
 
 from fairloop.core.errors import FairloopError
 
@@ -41,6 +43,15 @@ else:
         str, PlainValidator(lambda value: value)
     ]
 
+
+def _day(value: object) -> date:
+    try:
+        return date.fromisoformat(str(value).strip().removesuffix(" 00:00:00"))
+    except ValueError:
+        raise PydanticCustomError("day", "Write a day as year-month-day, such as 2024-07-01") from None
+
+
+Day = Annotated[date, BeforeValidator(_day)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(as_tuple)]
 # A relative path starts with ./, so that it is not taken for a word.
 TextsOrPaths = Annotated[

@@ -1,12 +1,11 @@
 """The options that say how inputs are read, filtered and split."""
 
-from datetime import date
 from typing import Literal
 
 from pydantic import Field
 
 from fairloop.core.limits import MAX_THREADS
-from fairloop.core.options import Input, LabelInputs, Names, Options, Texts
+from fairloop.core.options import Day, Input, LabelInputs, Names, Options, Texts
 
 
 class LabelOptions(Options):
@@ -105,5 +104,5 @@ class SplitOptions(Options):
     """Hold out a random part of each listener's items, or those they found last."""
     test_share: float = Field(0.2, ge=0, lt=1)
     """The share of each listener's items to hold out."""
-    split_at: date | None = None
+    split_at: Day | None = None
     """Train on the plays before this day, such as 2024-07-01, and hold out what listeners found from then on."""

@@ -22,10 +22,12 @@ def split_at(data: Dataset, day: date, options: FilterOptions, seed: int, replay
     """The plays are those before the day. The test set is the pairs that were first played later."""
     assert data.events and data.plays is not None
     events, start = data.events, seconds_at(day)
-    if not events.times.min() < start <= events.times.max():
-        side = "before it" if events.times.min() >= start else "on or after it"
-        raise FairloopError(f"--split-at {day}: there is no play {side}. The first is on {day_of(events.times.min())}.")
-    ends = np.linspace(start, events.times.max(), max(1, replayed_periods) + 1)
+    first, last = events.times.min(), events.times.max()
+    if first >= start:
+        raise FairloopError(f"--split-at {day}: there is no play before it. The first is on {day_of(first)}.")
+    if last < start:
+        raise FairloopError(f"--split-at {day}: there is no play on or after it. The last is on {day_of(last)}.")
+    ends = np.linspace(start, last, max(1, replayed_periods) + 1)
     periods = np.searchsorted(ends[:-1], events.times, "right")
     earlier = events.only(periods == 0)
     on_the_day = filtered(replace(data, plays=earlier.matrix(data.plays.shape), times=earlier.times), options, seed)
@@ -45,7 +47,7 @@ def split_at(data: Dataset, day: date, options: FilterOptions, seed: int, replay
     if not held_out.nnz:
         raise FairloopError(f"--split-at {day}: no listener who passes the filter finds a further item after that day.")
     return replace(
-        on_the_day,
+        on_the_day.noting(_of_empty_periods(replay)),
         catalogue=with_items(data.catalogue, is_item),
         plays=replay.history(0),
         times=numbered.times[known_from == 0],
@@ -54,6 +56,16 @@ def split_at(data: Dataset, day: date, options: FilterOptions, seed: int, replay
         events=None,
         replay=replay if replayed_periods else None,
     )
+
+
+def _of_empty_periods(replay: Replay) -> list[str]:
+    """One stray date in the future would push all real plays into the first period."""
+    count = len(replay.ends) - 1
+    empty = count - len(np.unique(replay.periods[replay.periods > 0]))
+    text = f"{empty} of the {count} periods up to the last play, on {day_of(replay.ends[-1])}, hold no play to replay."
+    if 2 * empty > count:
+        raise FairloopError(f"{text} Lower --rounds, or leave stray dates out with --where.")
+    return [text] if empty else []
 
 
 def _period_of_entry(data: Dataset, events: Events, periods: np.ndarray, options: FilterOptions) -> np.ndarray:

@@ -73,7 +73,7 @@ def newcomer_lines(results: Results) -> Iterator[str]:
         return
     yield (
         f"Newcomers, whom nobody had played before {results.settings.split_at}, are "
-        f"{percent(replay.newcomers_share)} of what listeners really found after that day."
+        f"{percent(replay.newcomers_share)} of what listeners really found after that day, among items that pass the filter."
     )
     for round in sorted({results.last_applied, results.last_round} - {0}):
         shares = [f"{name} {percent(results.value('newcomers', ALL, name, round))}" for name in results.strategies]

@@ -33,6 +33,8 @@ def metric_table(
         raise FairloopError(f"Give some metrics, and lay the table out by any of {', '.join(AXES)} and segment.")
     breakdowns = _breakdowns(run, [name for name in by if name not in AXES])
     axes = list(dict.fromkeys(name if name in AXES else "segment" for name in by))
+    if breakdowns and "scenario" in axes:
+        raise FairloopError("Only a run's own scenario has segments. Lay the table out by one of the two.")
     everybody = in_every_scenario(run)
     if round is None and run.record.data.replay:  # its last round has no period to be judged on
         round = max(0, everybody[0].last_round - 1)
@@ -80,15 +82,15 @@ def _column(
         results
         for results in everybody
         if ("model" in axes or results.model == results.scenario.models[0])
-        and (results.scenario.name == BASE or ("scenario" in axes and not breakdowns))
+        and (results.scenario.name == BASE or "scenario" in axes)
     ]
     for group in groups:
         values = pd.concat(_values(results, metric, group, int(k or 0), breakdowns, round, axes) for results in chosen)
         values = values[(values["stage"] == stage) & ("strategy" in axes or values["strategy"] == "none")]
         if len(values):
             return _Column(written, _title(first, metric, group, values), values)
-    file = "segments.csv" if breakdowns else "metrics.csv"
-    raise FairloopError(f"The run did not measure {written} in that round and stage. See its {file}.")
+    where, file = (" by segment", "segments.csv") if breakdowns else ("", "metrics.csv")
+    raise FairloopError(f"The run did not measure {written}{where} in that round and stage. See its {file}.")
 
 
 def _values(
@@ -146,11 +148,10 @@ def _about_differences(run: Run, reference: dict[str, object], by_seed_alone: Se
     if not reference:
         return []
     whose = " and ".join(f"{axis} {value}" for axis, value in reference.items())
-    sentences = [f"Differences are from {whose}, paired by listener and seed."]
-    if by_seed_alone and run.record.settings.seeds > 1:
-        sentences.append(f"Some of {'; '.join(by_seed_alone)} are paired by seed alone.")
-    elif by_seed_alone:
-        sentences.append(f"Some of {'; '.join(by_seed_alone)} would need several seeds to be tested.")
+    sentences = [f"Differences are from {whose}, paired by seed{'' if by_seed_alone else ' and listener'}."]
+    if by_seed_alone:
+        untested = ", and with one seed are not tested" if run.record.settings.seeds == 1 else ""
+        sentences.append(f"Some or all of {'; '.join(by_seed_alone)} are not paired by listener too{untested}.")
     levels = ", ".join(f"{mark} p < {level:g}" for level, mark in sorted(MARKS.items(), reverse=True))
     return [*sentences, f"{levels}, each test by itself."]
 

@@ -1,5 +1,6 @@
 """Looking figures up in a run, over all its seeds."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -261,7 +262,8 @@ def capital(text: str) -> str:
 
 
 def signed(text: str) -> str:
-    return text.replace("-", "\N{MINUS SIGN}")
+    """With a minus in place of the hyphen before a number."""
+    return re.sub(r"-(?=\d)", "\N{MINUS SIGN}", text)
 
 
 def in_every_scenario(run: Run) -> list[Results]:

@@ -12,7 +12,7 @@ from fairloop.report.results import Estimate, Results, over_seeds, points
 from fairloop.study.grid import FORGETFUL_MEMORY
 
 BEYOND_MEMORY = 2  # rounds in which a model has forgotten all that was heard under the strategy
-LEAST_SEEDS = 2
+LEAST_SEEDS, _ADVISED_SEEDS = 2, 3  # two give very wide intervals
 # The part of what was learned that must be left. Two rounds past its memory a model has only begun to let go, so a
 # world that forgets has the higher bar.
 _KEPT, _KEPT_IF_FORGETFUL = 0.5, 0.8
@@ -51,9 +51,10 @@ def lasting(results: Results, strategy: str) -> Lasting | None:
     if _has_learned_nothing(worlds, strategy):
         return Lasting("nothing learned", gains, ends, fates, None)
     verdict = _verdict(fates, ends.values(), [world.scenario.name for world in worlds if _forgets(world)])
-    long_enough = [world.last_round >= _rounds_needed(world) for world in worlds if _forgets(world)]
-    if results.settings.seeds < LEAST_SEEDS or not any(long_enough) or (verdict == "lasts" and not all(long_enough)):
-        return Lasting("too early", gains, ends, fates, _command_that_would_tell(results, worlds))
+    long_enough = [world for world in worlds if world.last_round >= _rounds_needed(world, worlds)]
+    can_tell = results.settings.seeds >= LEAST_SEEDS and any(map(_forgets, long_enough))
+    if not can_tell or (verdict == "lasts" and long_enough != worlds):
+        return Lasting("too early", gains, ends, {}, _command_that_would_tell(results, worlds))
     return Lasting(verdict, gains, ends, fates, None)
 
 
@@ -65,10 +66,11 @@ def _forgets(world: Results) -> bool:
     return world.scenario.memory is not None
 
 
-def _rounds_needed(world: Results) -> int:
-    """A world that never forgets stands for the forgetful one that would be added to it."""
-    memory = world.scenario.memory
-    return world.last_applied + (FORGETFUL_MEMORY if memory is None else memory) + BEYOND_MEMORY
+def _rounds_needed(world: Results, worlds: Sequence[Results]) -> int:
+    """A world that never forgets needs as many after the withdrawal as the most forgetful one."""
+    memories = [other.scenario.memory for other in worlds if other.scenario.memory is not None]
+    memory = min(memories, default=FORGETFUL_MEMORY) if world.scenario.memory is None else world.scenario.memory
+    return world.last_applied + memory + BEYOND_MEMORY
 
 
 def _has_learned_nothing(worlds: Sequence[Results], strategy: str) -> bool:
@@ -87,7 +89,7 @@ def _fate(world: Results, strategy: str, last: Estimate) -> Fate:
     bar = (_KEPT_IF_FORGETFUL if _forgets(world) else _KEPT) * first.value
     if last.sign > 0 and last.value >= bar:
         return "kept"
-    if last.high <= 0 or (last.value < bar and _change_since_withdrawal(world, strategy).sign < 0):
+    if last.high <= 0 or (bar > max(0, last.value) and _change_since_withdrawal(world, strategy).sign < 0):
         return "lost"
     return "unclear"
 
@@ -116,20 +118,23 @@ def _verdict(fates: Mapping[str, Fate], ends: Iterable[Estimate], forgetful: Seq
 
 def _lacking(results: Results, worlds: Sequence[Results]) -> dict[str, int]:
     """The options that a verdict needs, where the run falls short of them."""
-    forgetful = [world for world in worlds if _forgets(world)]
-    rounds, lacking = max(map(_rounds_needed, forgetful or worlds)), {}
-    if rounds > min(world.last_round for world in forgetful or worlds):
-        lacking["rounds"] = rounds
+    lacking = {}
+    if short := [world for world in worlds if world.last_round < _rounds_needed(world, worlds)]:
+        lacking["rounds"] = max(results.last_round, *(_rounds_needed(world, worlds) for world in short))
     if results.settings.seeds < LEAST_SEEDS:
         lacking["seeds"] = LEAST_SEEDS
-    if not forgetful:
+    if not any(map(_forgets, worlds)):
         lacking["memory"] = FORGETFUL_MEMORY
     return lacking
 
 
 def _command_that_would_tell(results: Results, worlds: Sequence[Results]) -> str:
     words = shlex.split(results.record.command_line)
+    for place in reversed(range(1, len(words))):  # a shorter world would be too early again
+        if words[place - 1] == "--vary" and words[place].lstrip("-").lower().startswith("rounds"):
+            del words[place - 1 : place + 1]
     for name, value in _lacking(results, worlds).items():
+        value = _ADVISED_SEEDS if name == "seeds" else value
         if name == "memory":
             words += ["--vary", f"memory={value}"]
         elif f"--{name}" in words:
@@ -151,7 +156,9 @@ def answer(results: Results, strategy: str, named: bool) -> str:
     worlds = _withdrawing(results, strategy)
     sentences = [_in_words(found, results, worlds)]
     if found.verdict != "nothing learned":
-        sentences.append(f"{after} the model keeps {_span(found.learned.values())}.")
+        unsure = sum(not end.sign for end in found.learned.values())
+        noise = f", within the noise{f' in {unsure}' if unsure < len(found.learned) else ''}" if unsure else ""
+        sentences.append(f"{after} the model keeps {_span(found.learned.values())}{noise}.")
     return " ".join([*sentences, *_as_shown(found, worlds, strategy)])
 
 

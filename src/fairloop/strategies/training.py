@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from fairloop.core.dataset import Catalogue, KnowsItems
-from fairloop.core.streams import stream
+from fairloop.core.streams import hashed
 from fairloop.core.vocabulary import Vocabulary
 from fairloop.models.scorers import Scorer
 
@@ -60,9 +60,11 @@ def upweighted(training: Training, weight: float) -> Trained:
 def divided(training: Training, half: int) -> Trained:
     """Train without the other half of the labelled items that are not promoted (Bauer and Ferraro, 2023)."""
     groups = training.groups
-    others = stream(training.seed, "halves").permutation(np.flatnonzero(groups.item_labelled & ~groups.item_promoted))
+    others = np.flatnonzero(groups.item_labelled & ~groups.item_promoted)
+    # By a hash of the id, so that nearly all items stay in their half when new ones arrive.
+    by_lot = others[np.argsort(hashed(training.seed, "halves", training.item_ids[others].tolist()))]
     kept = np.ones(len(groups.codes), bool)
-    kept[others[1 - half :: 2]] = False
+    kept[np.array_split(by_lot, 2)[1 - half]] = False
     name = f"div{half + 1}"
     plays = training.plays_of_loops.get(name, training.plays).copy()
     plays.data *= kept[plays.indices]

@@ -96,18 +96,18 @@ def _worlds_to_add(settings: RunSettings, changes: Sequence[Mapping[str, object]
 
     `changes` are those of --vary. Each model and strategy among them gets a verdict, and so a world that forgets.
     """
-    if not isinstance(settings, SimulateSettings) or not settings.worlds or settings.protocol:
+    if not isinstance(settings, SimulateSettings) or _chooses_worlds(settings, changes):
         return []
-    if "memory" in settings.model_fields_set or any("memory" in change for change in changes):
-        return []
-    withdrawn = settings.stop_after is not None and settings.stop_after < settings.rounds
     replays = settings.organic == "replay"
-    if "organic" in settings.model_fields_set and not replays:
-        return []
     forgetful: dict[str, object] = {"organic": settings.organic if replays else _ORGANIC, "memory": FORGETFUL_MEMORY}
-    if not (settings.vary or replays):
-        return [{"organic": _ORGANIC}, forgetful] if withdrawn else []
-    judged = [change for change in changes if change.keys() <= {"model", "strategy"}] if withdrawn else []
-    if not withdrawn:
-        judged = [change for change in changes if change.keys() == {"stop_after"}]
-    return [{**change, **forgetful} for change in judged]
+    if settings.stop_after is None or settings.stop_after >= settings.rounds:
+        return [{**change, **forgetful} for change in changes if change.keys() == {"stop_after"}]
+    worlds = [{**change, **forgetful} for change in changes if change.keys() <= {"model", "strategy"}]
+    return worlds if settings.vary or replays else [{"organic": _ORGANIC}, *worlds]
+
+
+def _chooses_worlds(settings: SimulateSettings, changes: Sequence[Mapping[str, object]]) -> bool:
+    given = settings.model_fields_set
+    own_memory = "memory" in given or any("memory" in change for change in changes)
+    own_share = "organic" in given and settings.organic != "replay"
+    return own_memory or own_share or bool(settings.protocol) or not settings.worlds
