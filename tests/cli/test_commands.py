@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,9 @@ import pytest
 
 import fairloop
 from fairloop import FairloopError
+from fairloop.cli.help import SECTIONS
+from fairloop.core.options import flag
+from fairloop.core.settings import AuditSettings, SimulateSettings
 from tests.helpers import write
 
 
@@ -132,3 +136,11 @@ def test_a_pipe_that_is_not_utf_8_does_not_fail_a_finished_run(files, encoding):
     )
     assert b"zero plays" in out
     assert b"Report: out" in out
+
+
+def test_help_comes_in_sections_with_the_usual_options_first(cli):
+    usual, _, rest = cli("audit --help").partition("Usual options")[2].partition("Labels and groups")
+    assert re.findall(r"^│ \*? *(--[a-z-]+)", usual, re.MULTILINE)[:3] == ["--output", "--labels", "--recs"]
+    assert all(flag(name) in usual + rest for name in AuditSettings.model_fields)
+    in_sections = " ".join(SECTIONS.values()).split()
+    assert {flag(name)[2:] for name in AuditSettings.model_fields | SimulateSettings.model_fields} <= set(in_sections)

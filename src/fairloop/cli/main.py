@@ -16,6 +16,7 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 import fairloop
+from fairloop.cli.help import in_sections
 from fairloop.cli.terminal import say, show_inspection, show_result, show_table, watching
 from fairloop.core.errors import FairloopError
 from fairloop.core.machine import keep_freed_memory
@@ -35,6 +36,7 @@ app = App(
     name="fairloop",
     help="Audit which artists a music recommender exposes, simulate its feedback loop, and mitigate the imbalance.",
     help_format="plaintext",
+    help_formatter=in_sections,
     suppress_keyboard_interrupt=False,
     version=lambda: fairloop.__version__,
     default_parameter=Parameter(negative_iterable=(), consume_multiple=False, json_list=False, json_dict=False),
@@ -75,7 +77,7 @@ def _conclude(result: fairloop.Result, as_json: bool) -> int:
 def demo(
     *, output: Folder = Path("out/demo"), strategy: tuple[str, ...] = (), overwrite: bool = False, as_json: Json = False
 ) -> int:
-    """Run a short simulation on generated data, and write its report.
+    """Audit and simulate a generated music service. Its files are left in data/, for the manual's examples.
 
     Args:
         strategy: A strategy to compare with none; may be repeated.
@@ -224,7 +226,8 @@ def reproduce(
     settings: Annotated[SimulateSettings | None, Flat] = None,
 ) -> None:
     """Run a paper's study, and set our figures beside the published ones. Options change its protocol."""
-    found = _call(fairloop.reproduce, study, settings, data=data, output=output).run.record.study
+    with _drawing(settings):
+        found = _call(fairloop.reproduce, study, settings, data=data, output=output).run.record.study
     assert found
     show_table(found.columns, found.rows, 3)
     say(f"{found.note}\nTables: {output / 'comparison.md'}, .csv and .tex\nReport: {output / 'report.html'}")
