@@ -17,9 +17,9 @@ MARK = "# Written by `make signatures`:"
 # For each file, its functions: the settings that they take, and the options that they do not.
 FUNCTIONS = {
     "api/audit.py": {"audit": (settings.AuditSettings, ())},
-    "api/simulate.py": {
-        "simulate": (settings.SimulateSettings, ()),
-        "demo": (settings.SimulateSettings, {*ReadOptions.model_fields, "test", "split_at"} - {"promote", "threads"}),
+    "api/simulate.py": {"simulate": (settings.SimulateSettings, ())},
+    "api/demo.py": {
+        "demo": (settings.SimulateSettings, {*ReadOptions.model_fields, "test", "split_at"} - {"promote", "threads"})
     },
     "api/studies.py": {"reproduce": (settings.SimulateSettings, ())},
     "api/lists.py": {"recommend": (settings.RecommendSettings, ()), "rerank": (settings.RerankSettings, ())},

@@ -9,7 +9,8 @@ _HOMES = {
     "api.lists": "recommend rerank",
     "api.ranked": "Ranked",
     "api.result": "Result open_run",
-    "api.simulate": "demo simulate",
+    "api.demo": "demo",
+    "api.simulate": "simulate",
     "api.sources": "FoundLabels fetch find_labels",
     "api.studies": "reproduce",
     "core.dataset": "Dataset",
@@ -66,10 +67,11 @@ __all__ = [
 if TYPE_CHECKING:
     from fairloop.api.audit import audit
     from fairloop.api.data import inspect, load
+    from fairloop.api.demo import demo
     from fairloop.api.lists import recommend, rerank
     from fairloop.api.ranked import Ranked
     from fairloop.api.result import Result, open_run
-    from fairloop.api.simulate import demo, simulate
+    from fairloop.api.simulate import simulate
     from fairloop.api.sources import FoundLabels, fetch, find_labels
     from fairloop.api.studies import reproduce
     from fairloop.core.dataset import Dataset

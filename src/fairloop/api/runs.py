@@ -16,7 +16,7 @@ from fairloop.core.progress import Progress
 from fairloop.core.settings import RunSettings
 from fairloop.report.lasting import write_lasting
 from fairloop.report.requirements import check_requirements
-from fairloop.runs.files import EXPORT
+from fairloop.runs.files import EXPORT, is_generated
 from fairloop.runs.folder import RunFolder, locked
 from fairloop.runs.records import Comparison
 from fairloop.runs.run import Run
@@ -38,7 +38,6 @@ def execute(
     progress: Progress,
     *,
     command_line: str | None = None,
-    generated: bool = False,
     conclude: Callable[[Run, RunFolder], Comparison] | None = None,
 ) -> Result:
     """`conclude` sets the results beside a paper's."""
@@ -61,7 +60,10 @@ def execute(
         plan = Plan.of(settings, scenarios, data, runner)
         del data  # the plan has what is left of it after the filter
         record = describe_run(plays, settings, plan)
-        record.command_line, record.generated = command_line or record.command_line, generated
+        record.command_line = command_line or record.command_line
+        record.generated = any(
+            is_generated(Path(reading.name)) for reading in record.inputs if reading.role != "labels"
+        )
         check_requirements(record)
         folder.begin(record)
         reading = time.perf_counter() - started

@@ -1,6 +1,5 @@
-"""`simulate` and `demo`."""
+"""`simulate`."""
 
-import shlex
 from datetime import date
 from typing import Literal
 
@@ -11,17 +10,6 @@ from fairloop.core.given import FilePath, Input, LabelInput, NamedSpec, OneOrMor
 from fairloop.core.options import given, keywords
 from fairloop.core.progress import Progress, silent
 from fairloop.core.settings import SimulateSettings
-from fairloop.data.generator import generate
-from fairloop.study.describe import option_words, plain_setting
-
-_DEMO = {
-    "strategy": ("shift:7", "target:0.5", "spread:0.5"),
-    "rounds": 7,
-    "stop_after": 2,
-    "factors": 32,
-    "epochs": 6,
-    "regularization": 20,
-}
 
 
 @keywords
@@ -194,78 +182,3 @@ def simulate(
             Default: True.
     """
     return execute(SimulateSettings, plays, given(SimulateSettings, locals()), output, progress)
-
-
-@keywords
-def demo(
-    *,
-    output: FilePath | None = None,
-    progress: Progress = silent,
-    # Written by `make signatures`:
-    threads: int | None = None,
-    config: FilePath | None = None,
-    promote: OneOrMore[str] | None = None,
-    split: Literal["random", "temporal"] | None = None,
-    test_share: float | None = None,
-    min_item_users: int | None = None,
-    min_user_items: int | None = None,
-    labelled_only: bool | None = None,
-    sample_users: int | None = None,
-    factors: int | None = None,
-    epochs: int | None = None,
-    regularization: float | None = None,
-    alpha: float | None = None,
-    confidence: Literal["log", "linear", "raw"] | None = None,
-    init: Literal["normal", "uniform"] | None = None,
-    protocol: Literal["chiir2021", "bauer2023"] | None = None,
-    tune: bool | None = None,
-    depth: int | None = None,
-    exclude: Literal["heard", "recent", "history", "none"] | None = None,
-    seed: int | None = None,
-    overwrite: bool | None = None,
-    scheduler: str | None = None,
-    goal: OneOrMore[str] | None = None,
-    sampled: Input | None = None,
-    listeners: Input | None = None,
-    attention: OneOrMore[FilePath] | None = None,
-    max_per_artist: int | None = None,
-    scores: Literal["score", "rank"] | None = None,
-    model: OneOrMore[NamedSpec] | None = None,
-    strategy: OneOrMore[NamedSpec] | None = None,
-    metric: OneOrMore[NamedSpec] | None = None,
-    k: OneOrMore[int] | str | None = None,
-    shown: int | None = None,
-    seeds: int | None = None,
-    by: OneOrMore[str] | None = None,
-    label_sample: int | None = None,
-    require: OneOrMore[str] | None = None,
-    export: bool | None = None,
-    export_format: Literal["csv", "parquet"] | None = None,
-    vary: OneOrMore[Variation] | None = None,
-    frontier: bool | None = None,
-    figures: bool | None = None,
-    rounds: int | None = None,
-    choice: Spec | None = None,
-    plays_per_listen: int | None = None,
-    retrain: Literal["cold", "warm"] | None = None,
-    ramp: int | None = None,
-    stop_after: int | None = None,
-    organic: float | Literal["replay"] | None = None,
-    memory: int | None = None,
-    worlds: bool | None = None,
-) -> Result:
-    """A short simulation on generated data.
-
-    The keywords are those of `simulate`.
-    """
-    options, data = given(SimulateSettings, locals()), generate(2000, 4000, 90_000)
-    words = [] if strategy is None else option_words("strategy", plain_setting("strategy", strategy))
-    return execute(
-        SimulateSettings,
-        data.plays_table(),
-        {"labels": data.labels_table(), **_DEMO, **options},
-        output,
-        progress,
-        command_line=shlex.join(["fairloop", "demo", *words]),
-        generated=True,
-    )

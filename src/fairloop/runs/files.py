@@ -12,6 +12,7 @@ from fairloop.core.files import PARTIAL, file_checksum, remove, write_text
 
 FORMAT = 1
 EXPORT = "export"  # the one folder that may hold listeners' ids, at any moment
+GENERATED_NOTICE = "GENERATED.txt"  # beside the files that `demo` leaves
 _RECORD, _STAGED, _KEPT = ".files.json", ".staged", "kept"
 
 
@@ -41,7 +42,7 @@ class OwnFiles:
             for file in stage.rglob("*")
             if file.is_file() and PARTIAL not in str(file.relative_to(stage))
         }
-        self._keep(name for name in staged if not self._is_own(name))
+        self._keep(name for name in staged if not self.is_own(name))
         self._replaced = {name: file_checksum(self.folder / name) for name in staged if (self.folder / name).exists()}
         self.checksums |= {name: file_checksum(file) for name, file in staged.items()}
         self._record()
@@ -56,7 +57,7 @@ class OwnFiles:
     def clear(self, names: Iterable[str]) -> None:
         """Take these files away. Those that are not provably fairloop's are kept."""
         names = sorted(names)
-        self._keep(name for name in names if not self._is_own(name))
+        self._keep(name for name in names if not self.is_own(name))
         for name in names:
             (self.folder / name).unlink(missing_ok=True)
             self.checksums.pop(name, None)
@@ -68,7 +69,7 @@ class OwnFiles:
         remove(self.staged)
         remove(self.staged_export)
 
-    def _is_own(self, name: str) -> bool:
+    def is_own(self, name: str) -> bool:
         file = self.folder / name
         known = self.checksums.get(name), self._replaced.get(name)
         return file.is_file() and not file.is_symlink() and file_checksum(file) in known
@@ -97,6 +98,11 @@ class OwnFiles:
     def _record(self) -> None:
         record = {"format": FORMAT, "files": self.checksums} | ({"replaced": self._replaced} if self._replaced else {})
         write_text(self.folder / _RECORD, json.dumps(record, indent=1) + "\n")
+
+
+def is_generated(file: Path) -> bool:
+    """Whether `demo` has written it, and nobody has changed it since."""
+    return (file.parent / GENERATED_NOTICE).exists() and OwnFiles(file.parent).is_own(file.name)
 
 
 def _is_inside(name: str) -> bool:
