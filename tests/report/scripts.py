@@ -13,3 +13,8 @@ MEASURE = """[
 POINTS = """(figure, strategy) => [...figure.querySelectorAll('g[class*=pointed] > *')]
   .filter((mark) => mark.__data__.datum.strategy === strategy && mark.__data__.datum.stage === 'shown')
   .map((mark) => mark.getBoundingClientRect()).map((box) => [box.x + box.width / 2, box.y + box.height / 2])"""
+# In points, as it is drawn.
+SMALLEST_TEXT = """Math.min(...[...document.querySelectorAll('main *')]
+  .filter((one) => one.checkVisibility() && [...one.childNodes].some((node) => node.nodeType === 3 && node.data.trim()))
+  .map((one) => 0.75 * parseFloat(getComputedStyle(one).fontSize)
+    * (one.ownerSVGElement ? one.ownerSVGElement.getScreenCTM().a : 1)))"""

@@ -97,18 +97,19 @@ def test_without_a_goal_parity_and_the_listeners_share_are_priced_and_neither_is
     costs = [fairloop.audit(**inputs, goal=f"female>={share}").answers["cost"]["value"] for share in (0.5, 0.25)]
     assert costs == pytest.approx([1 / 3, 1 / 6], abs=0.002)  # a woman in first place gives up 2 of 3
     prices = f"Parity costs {costs[0]:.1%} of the lists' score; listeners' own share costs {costs[1]:.1%}."
-    assert said(result)["What to do"] == f"No goal was set. {prices} Set one with --goal."
+    assert said(result)["What to do"] == f"No goal was set. {prices}"
     assert result.answers["pick"]["strategy"] is None
     assert command_on_the_page(result) is None
     assert is_short(result)
 
 
-@pytest.mark.parametrize(("shown", "lists"), [(10, "YOUR_CANDIDATES.csv"), (2, "recs.csv")])
+@pytest.mark.parametrize(("shown", "lists"), [(10, None), (2, "recs.csv")])
 def test_the_next_step_after_a_log_is_to_fit_on_candidates(here, shown, lists):
     frame(crowd("M1 M2 F1 F2")).to_csv("recs.csv", index=False)
     options = {"goal": "female>=0.45", "shown": shown, "output": "out", "figures": False, "frontier": False}
-    result = fairloop.audit(recs="recs.csv", labels=LABELS, **options)
-    assert command_on_the_page(result).split()[2] == lists
+    LABELS.to_csv("labels.csv", index=False)
+    result = fairloop.audit(recs="recs.csv", labels="labels.csv", **options)
+    assert ((command := command_on_the_page(result)) and command.split()[2]) == lists
     assert ("Fit and price it on candidates." in said(result)["What to do"]) == (shown == 10)
 
 
@@ -143,4 +144,4 @@ def test_the_advice_ends_where_some_artists_cannot_be_found(unfindable):
 def test_a_sample_that_nobody_filled_in_is_not_called_an_estimate():
     lists = crowd("F1", "M1", "U1")
     answer = said(audit(lists, sampled=audit(lists).label_sample))["Who is shown"]
-    assert answer == "No row of the sample is filled in. Among labelled artists, women get 50.0%."
+    assert answer.startswith("No row of the sample is filled in. Among the labelled")

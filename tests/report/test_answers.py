@@ -9,6 +9,7 @@ import pytest
 
 import fairloop
 from benchmarks import logs, quality
+from fairloop.report.trend import change_of_line
 from tests.helpers import LABELS, audit, frame
 
 
@@ -22,7 +23,9 @@ def said(result):
 
 def is_short(result):
     text = " ".join(f"{heading} {sentence}" for heading, sentence in said(result).items())
-    return len(text.split()) <= 150 and text.count("%") <= 10
+    further_goals = max(0, len(result.info["goals"]) - 1)
+    assert "--" not in text
+    return len(text.split()) <= 150 + 25 * further_goals and text.count("%") <= 10 + 2 * further_goals
 
 
 @pytest.mark.parametrize(
@@ -37,7 +40,49 @@ def is_short(result):
 def test_missing_labels_come_first_only_where_they_leave_the_question_open(lists, label, is_open):
     answers = said(audit(crowd(*lists), labels=LABELS.replace({"gender": {"": label}})))
     assert (next(iter(answers)) == "Still open") == is_open
-    assert bool(re.search("--sampled|--labels", next(iter(answers.values())))) == is_open
+    assert ("audit again" in next(iter(answers.values()))) == is_open
+
+
+@pytest.mark.parametrize(
+    ("lists", "history", "words"),
+    [
+        (["M1 F1"], "F5 M5", "Women are under-exposed: they get 38.7% of the exposure, against 50% of listeners' own"),
+        (["F1 M1 U1"], "F5 M5", "Among the labelled 80% of artists, women are over-exposed"),
+        (["F1", "M1"], "F5 M5", "Women are not clearly under- or over-exposed"),
+        (["M1 M2 F1"], None, "Women get 23.5% of the exposure, against 33% of those listed at all."),
+    ],
+)
+def test_the_first_answer_says_whether_the_group_is_under_exposed(lists, history, words):
+    assert said(audit(crowd(*lists), history and crowd(history)))["Who is shown"].startswith(words)
+
+
+def test_each_of_several_goals_gets_a_line_and_a_bar(service, tmp_path):
+    goals = ["female>=0.35", "country=local>=history each country", "country=US<=0.9"]
+    inputs = {"recs": service.candidates, "labels": service.labels, "listeners": service.listeners, "goal": goals}
+    result = fairloop.audit(service.plays, **inputs, strategy="target", frontier=False, figures=False, output=tmp_path)
+    radio = result.goals.query("strategy == 'none' and goal == 'female>=0.35' and segment == 'radio'").value.item()
+    assert said(result)["Goal 1"] == f"female>=0.35 is missed, at {radio:.1%} in radio."
+    assert said(result)["Goal 3"].startswith("country=US<=0.9 is met")
+    assert is_short(result)
+    assert 'data-name="each-goal"' in (tmp_path / "report.html").read_text()
+
+
+def test_a_trend_is_told_where_there_is_one_and_seldom_where_days_only_vary():
+    def trend(slope, seed):
+        rng = np.random.default_rng(seed)
+        days = np.arange(2800) % 14
+        share = 0.3 + slope * days / 13 + rng.normal(0, 0.03, 14)[days]
+        log = pd.DataFrame({"user": range(2800), "item": np.where(rng.random(2800) < share, "F1", "M1")})
+        log["date"] = pd.Timestamp("2026-03-02") + pd.to_timedelta(days, "D")
+        return fairloop.audit(recs=log, labels=LABELS, by="date", strategy=(), frontier=False).answers
+
+    falling = trend(-0.2, 0)
+    assert falling["trend"]["change"]["low"] < -0.2 < falling["trend"]["change"]["high"]
+    assert falling["answers"]["Trend"].startswith("The share fell by")
+    rng, errors = np.random.default_rng(0), np.full(7, 0.02)
+    for of_days in 0, 0.02, 0.1:
+        weeks = rng.normal(0.3, np.hypot(0.02, of_days), (1000, 7))
+        assert np.mean([change_of_line(np.arange(7), week, errors).sign != 0 for week in weeks]) < 0.065
 
 
 def test_a_filled_sample_settles_it():
@@ -61,7 +106,7 @@ def test_a_filled_sample_settles_it():
 def test_the_pick_is_the_cheapest_that_reaches_the_goal(tmp_path, lists, strategies, verdict, strategy):
     result = audit(crowd(*lists), strategy=strategies, output=tmp_path, figures=False)
     assert result.answers["pick"] == {"verdict": verdict, "strategy": strategy, "cheapest": None}
-    assert ("fairloop rerank" in (tmp_path / "report.html").read_text()) == (verdict not in ("met", "out of reach"))
+    assert ("Before you apply" in (tmp_path / "report.html").read_text()) == (verdict not in ("met", "out of reach"))
     assert ("Nothing needs doing" in said(result)["What to do"]) == (verdict == "met")
 
 
@@ -134,7 +179,7 @@ def test_the_terminal_json_the_notebook_and_the_page_give_the_same_answers(files
     page = (result.folder / "report.html").read_text(encoding="utf-8").partition("<script>")[0]
     for shown in re.sub(r" -(?=\d)", " \N{MINUS SIGN}", printed), result.summary, page, result._repr_html_():
         assert all(text in re.sub("</?b>", "", shown).replace("&#39;", "'") for text in as_json["answers"].values())
-    assert "No artist here has the label “other”." in printed
+    assert "No artist here has the label" not in printed
 
 
 def test_a_missed_requirement_exits_with_3_after_writing_everything(here, capsys):

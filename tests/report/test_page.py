@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 import fairloop
 from benchmarks import logs, quality
 from fairloop.cli.terminal import show_result
-from tests.report.scripts import MEASURE, POINTS, UNFOLD
+from tests.report.scripts import MEASURE, POINTS, SMALLEST_TEXT, UNFOLD
 
 HOSTILE = ["</script><b>x", "[red]", "50%_&", "=1+1"]
 OFFLINE = [
@@ -82,7 +82,24 @@ def test_the_answers_and_their_chart_are_on_the_first_screen_and_the_navigation_
         assert 0 < box["y"] < box["y"] + box["height"] < 800
     page.click("nav >> text=Next steps")
     assert (page.locator("nav").bounding_box()["y"], page.evaluate("scrollY") > 1000) == (0, True)
-    assert page.pdf().startswith(b"%PDF")
+
+
+def test_in_print_all_text_has_eight_points_and_no_command_is_left(browser, loop):
+    page = opened(browser, loop)
+    page.set_viewport_size({"width": 688, "height": 1000})  # A4 within its margins
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.evaluate(SMALLEST_TEXT) >= 8
+    assert "fairloop simulate" not in page.inner_text("main")
+    assert "are simulated, not observed" in page.inner_text("#method")
+
+
+def test_the_followed_strategys_gainers_and_losers_are_given_by_group(browser, loop):
+    women = opened(browser, loop).locator("#strategies .movers").first.inner_text()
+    rows = loop.artist_exposure.query("strategy == 'target:0.5' and seed == 0 and group == 'female'")
+    change = (rows.value - rows.none).set_axis(rows.name)
+    assert women.startswith(f"Women\n{(change > 1e-12).sum()} gain, and {(change < -1e-12).sum()} lose.")
+    assert women.partition("Gain most")[2].split("\n")[1].startswith(change.idxmax())
 
 
 @pytest.mark.parametrize("width", [320, 390, 1280])
@@ -219,7 +236,7 @@ def test_the_commands_on_the_page_run(browser, files, cli):
     )
     apply, repeat = opened(browser, fairloop.open_run(Path("out").resolve())).locator("pre").all_inner_texts()
     cli(shlex.join(shlex.split(repeat)[1:]))
-    assert Path("NEW_FOLDER/metrics.csv").read_bytes() == Path("out/metrics.csv").read_bytes()
+    assert Path("out/again/metrics.csv").read_bytes() == Path("out/metrics.csv").read_bytes()
     assert "Exposure of women in the top 10: 40.0%" in cli(apply.removeprefix("fairloop "))
 
 
@@ -229,3 +246,13 @@ def test_a_control_character_in_a_group_is_drawn(here, odd):
     recs = pd.DataFrame({"user": 1, "item": ["b", "a"]})
     options = {"attribute": "label", "promote": f"in{odd}die", "strategy": (), "frontier": False}
     assert "data:image/svg" in fairloop.audit(recs=recs, labels=labels, **options)._repr_html_()
+
+
+def test_the_command_for_a_model_of_fairloop_runs(browser, files, cli):
+    pd.read_csv("labels.csv").fillna({"gender": "band"}).to_csv("labels.csv", index=False)
+    cli(f"audit {files} --model als --goal 'female>=0.4' --no-frontier --no-figures -o out")
+    page = opened(browser, fairloop.open_run(Path("out").resolve()))
+    assert re.fullmatch(r"Who gets the exposure in plays.csv, \d{4}-\d\d-\d\d", page.title())
+    assert "Exposure of women in the top 10: 40." in cli(
+        page.locator("pre").first.inner_text().removeprefix("fairloop ")
+    )

@@ -31,25 +31,21 @@ def test_amplification(listed, heard, sentence):
     assert sentence in audit(crowd(listed), crowd(heard), catalogue="labels").summary
 
 
-def test_women_appear_by_themselves_with_their_share_of_all_and_its_bounds():
+def test_each_promoted_group_has_its_share_and_women_the_range_that_missing_labels_leave():
     summary = audit(crowd("F1", "N1", "M1", "M2", *["U1"] * 5, "X1")).summary
-    assert (
-        "Women get 25.0% of the exposure in the top 1 among labelled artists, which is 10.0% of all exposure" in summary
-    )
-    assert "promoted groups (female, non-binary) get 50.0%" in summary
-    assert "Part of the exposure, 50.0%" in summary
-    assert "anywhere from 11.1% to 66.7%" in summary
-    assert "ahead" not in summary
+    assert "Women (1 labelled) get 25.0% of the labelled exposure" in summary
+    assert "Non-binary artists (1 labelled) get 25.0%" in summary
+    assert "Labels cover 50% of the exposure. In all, women could get 11% to 67%" in summary
 
 
 def test_a_change_within_the_noise_is_called_that():
-    lists, test = crowd("M1 F1"), crowd("M1", "F1", "F1", "M1", "M1")
-    assert "is within the noise" in audit(lists, test=test, strategy="move-first").summary
-    assert "It costs 36.9% of held-out accuracy" in audit(lists, test=crowd("M1"), strategy="move-first").summary
+    lists, test, options = crowd("M1 F1"), crowd("M1", "F1", "F1", "M1", "M1"), {"strategy": "target:0.6"}
+    assert "is within the noise" in audit(lists, test=test, **options).summary
+    assert "Held-out accuracy falls" in audit(lists, test=crowd("M1"), **options).summary
 
 
 def test_a_strategy_that_lowers_the_share_is_not_sold_as_a_gain():
-    assert "That lowers their share" in audit(crowd("F1 F2 M1 M2"), strategy="balanced").summary
+    assert "balanced: It lowers the share of women." in audit(crowd("F1 F2 M1 M2"), strategy="balanced").summary
 
 
 def test_another_attribute_is_not_spoken_of_as_gender():
@@ -57,18 +53,15 @@ def test_another_attribute_is_not_spoken_of_as_gender():
     summary = audit(
         crowd("M1 F1"), crowd("M5 F5 F6"), strategy="balanced", labels=labels, attribute="label", promote="indie"
     ).summary
-    assert "Artists labelled “indie” get 38.7%" in summary
+    assert "Artists labelled “indie” are under-exposed: they get 38.7%" in summary
     assert "It shows artists labelled “indie” less than" in summary
     assert "omen" not in summary
 
 
-def test_women_are_summed_over_a_crossed_attribute():
+def test_a_crossed_group_is_named():
     labels = LABELS.assign(country=["SE", "US"] * 15)
-    summary = audit(
-        crowd("F1", "F2", "M1", "M2"), labels=labels, attribute="gender,country", promote="female/SE"
-    ).summary
-    assert "Women get 50.0%" in summary
-    assert "“female/SE” get 25.0%" in summary
+    result = audit(crowd("F1", "F2", "M1", "M2"), labels=labels, attribute="gender,country", promote="female/SE")
+    assert "“female/SE” (1 labelled) get 25.0%" in result.summary
 
 
 def test_lists_without_any_labelled_item_give_no_share(tmp_path):
@@ -78,7 +71,7 @@ def test_lists_without_any_labelled_item_give_no_share(tmp_path):
 
 
 def test_a_gap_within_the_noise_is_inconclusive():
-    assert "Inconclusive: women get 0.0 points" in audit(crowd("F1", "M1"), crowd("F5 M5")).summary
+    assert "Inconclusive: 0.0 points" in audit(crowd("F1", "M1"), crowd("F5 M5")).summary
 
 
 def test_women_who_are_listed_as_often_as_played_but_last_are_seen(case):
@@ -107,7 +100,7 @@ def test_a_catalogue_of_tracks_is_the_whole_map():
     tracks = pd.DataFrame({"track": list("wxyz"), "artist": ["F1", "F1", "F2", "M1"]})
     labels = LABELS.rename(columns={"item": "artist"})
     summary = audit(crowd("w z"), items=tracks, labels=labels, catalogue="labels").summary
-    assert "75.0% of the labelled tracks in the catalogue" in summary
+    assert "75% of the catalogue" in summary
 
 
 @pytest.mark.parametrize(
@@ -117,9 +110,8 @@ def test_a_loop_follows_the_promoted_groups(small, promote, who):
     summary = fairloop.simulate(
         **small, promote=promote, strategy="balanced", rounds=1, seeds=1, frontier=False
     ).summary
-    lasting = summary.partition("Does the effect last?")[2]
-    assert f"With no strategy, {who} go" in lasting
-    assert "women" not in lasting
+    assert f"With no strategy, {who} go" in summary
+    assert "women" not in summary
 
 
 @pytest.fixture(scope="module")

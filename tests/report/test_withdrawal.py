@@ -23,13 +23,14 @@ def withdrawn(small):
 def with_learned(result, ends, first=0.1, seeds_apart=0.0):
     """The same run, had its three worlds learned `first` and ended so. As shown, they are 3 points lower."""
     tables = {name: table.copy() for name, table in result.run.tables.items()}
-    for table in tables["changes"], tables["scenario-changes"]:
-        names = table.get("scenario", "base")
-        for name, end in zip(("base", "organic=0.5", "organic=0.5 memory=3"), ends, strict=True):
-            for round, stage, gain in (1, "learned", first), (5, "learned", end), (5, "shown", end - 0.03):
-                rows = table.eval(f"metric == 'exposure' and stage == '{stage}' and round == {round}") & (names == name)
-                gains = gain + seeds_apart * (table.seed[rows].to_numpy() - 0.5)
-                table.loc[rows, ["change", "low", "high"]] = gains[:, None] + [0, -0.01, 0.01]
+    table = tables["scenario-changes"]
+    for name, end in zip(("base", "organic=0.5", "organic=0.5 memory=3"), ends, strict=True):
+        for round, stage, gain in (1, "learned", first), (5, "learned", end), (5, "shown", end - 0.03):
+            rows = table.eval(f"metric == 'exposure' and stage == '{stage}' and round == {round}") & (
+                table.scenario == name
+            )
+            gains = gain + seeds_apart * (table.seed[rows].to_numpy() - 0.5)
+            table.loc[rows, ["change", "low", "high"]] = gains[:, None] + [0, -0.01, 0.01]
     return fairloop.Result(replace(result.run, tables=tables))
 
 
@@ -43,7 +44,8 @@ def with_learned(result, ends, first=0.1, seeds_apart=0.0):
         ),
         ([0.12, 0.06, 0.06], "fades", "It fades once the model forgets."),
         ([0.12, 0.02, 0.09], "depends", "Of 3 worlds, it lasts in 2, fades in 1."),
-        ([0.12, 0.06, 0.075], "uncertain", "Of 3 worlds, it lasts in 2, is uncertain in 1."),
+        ([0.12, 0.045, 0.09], "depends", "Of 3 worlds, it lasts in 2, fades in 1."),
+        ([0.12, 0.06, 0.079], "fades", "It fades once the model forgets."),
         ([0.03, 0.02, -0.05], "fades", "No, it fades in all 3 worlds."),
         ([-0.02, -0.03, -0.08], "reverses", "No, it becomes a loss in all 3 worlds."),
     ],
@@ -52,6 +54,12 @@ def test_the_verdict_goes_by_what_is_left_of_what_was_learned(withdrawn, ends, v
     result = with_learned(withdrawn, ends)
     assert result.answers["lasting"]["verdict"] == verdict
     assert said(result).replace("After target:0.7", "After withdrawal").startswith(words)
+
+
+def test_a_fall_within_the_noise_leaves_it_uncertain(withdrawn):
+    assert said(with_learned(withdrawn, [0.05, 0.05, 0.038], 0.05)).startswith(
+        "Of 3 worlds, it lasts in 2, is uncertain in 1."
+    )
 
 
 def test_what_is_shown_is_told_where_it_differs(withdrawn):

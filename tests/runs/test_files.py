@@ -112,6 +112,6 @@ def test_a_run_json_with_a_part_missing_is_refused(audit, cli, key):
 def test_to_label_may_be_saved_by_a_spreadsheet(audit):
     pd.read_csv("out/to-label.csv").to_csv("out/to-label.csv", sep=";", decimal=",")
     result = fairloop.open_run("out")
-    assert "Women get" in result.summary
+    assert "Who is shown" in result.summary
     with pytest.raises(fairloop.FairloopError, match="saved in another form"):
         _ = result.to_label

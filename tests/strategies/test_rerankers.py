@@ -88,7 +88,7 @@ def test_fair_lists_fail_the_adjusted_table_at_most_one_time_in_ten(p):
 def test_the_summary_counts_lists_that_ran_short_and_names_an_idle_strategy():
     summary = audit({"a": "M1 M2 M3 F1", "b": "F1 M1"}, strategy=["balanced", "shift:0"]).summary
     assert "In 1 of 2 lists the candidates ran short" in summary
-    assert "shift:0 changed no list" in summary
+    assert "shift:0: It changed no list" in summary
 
 
 @pytest.mark.parametrize(

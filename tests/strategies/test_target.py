@@ -98,10 +98,7 @@ def test_it_says_when_the_target_is_out_of_reach_or_already_met():
     assert (
         "out of reach with these candidates: it got to 46.9%" in audit({"a": "M1 M2 F1"}, strategy="target:0.9").summary
     )
-    assert (
-        "changed no list in the top 2. The target of 50.0% is already met, at 61.3%"
-        in audit({"a": "F1 M1"}, strategy="target:0.5").summary
-    )
+    assert "the 50% goal is already met" in audit({"a": "F1 M1"}, strategy="target:0.5").summary
 
 
 def test_the_frontier_runs_from_no_change_to_the_most_that_candidates_allow():

@@ -44,7 +44,7 @@ def test_half_the_exposure_is_still_more_accurate_than_the_papers_model(real):
 def test_where_women_are_ahead_target_changes_nothing_and_says_so(real):
     result = fairloop.audit(**quality.real_sets(real)["hetrec"], model="als")
     assert value(result, "changed", k=100, strategy="target:0.5") == 0
-    assert "women are ahead here" in result.summary
+    assert "Women lead in listening" in result.summary
     assert "needed no change, at 72.8%" in result.summary
 
 

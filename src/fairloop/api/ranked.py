@@ -24,8 +24,8 @@ from fairloop.goals.judgement import whatever_is_missing
 from fairloop.goals.membership import can_be_estimated
 from fairloop.metrics.tally import Row
 from fairloop.report.goals import by_shortfall, goal_lines, goal_notes, unmet_notes
+from fairloop.report.notes import reading_notes
 from fairloop.report.results import percent
-from fairloop.report.summary import reading_notes
 from fairloop.runs.records import GoalRow
 from fairloop.serving.offset_table import offset_table
 from fairloop.serving.policy import SavedPolicy

@@ -12,14 +12,14 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.files import output_path, remove
 from fairloop.core.given import OneOrMore
 from fairloop.core.options import as_tuple, split_commas
-from fairloop.report.answers import Answers, headed
+from fairloop.report.answers import Answers
 from fairloop.report.lasting import costs, lasting
-from fairloop.report.overview import group_lines
+from fairloop.report.notes import reading_notes
 from fairloop.report.paper_table import metric_table
 from fairloop.report.requirements import Judged, judged
 from fairloop.report.results import by_model
-from fairloop.report.summary import reading_notes, summary
 from fairloop.report.table import Table
+from fairloop.report.text import as_text
 from fairloop.runs.files import OwnFiles
 from fairloop.runs.folder import locked
 from fairloop.runs.run import Run
@@ -131,7 +131,7 @@ class Result:
         """Some metrics with their spread over the seeds: `.frame`, `.to_markdown()`, `.to_latex()`.
 
         Args:
-            metrics: Each as METRIC[@K][:GROUP], such as ndcg@10 or exposure:female.
+            metrics: Each as `METRIC[@K][:GROUP]`, such as ndcg@10 or exposure:female.
             by: Any of scenario, model, strategy and round; and segment, or a breakdown such as activity. Without
                 one, the table has the run's own scenario, its first model, none, and all listeners.
             round: By default the last, or under replay the last with held-out plays; "mean" averages over them all.
@@ -176,20 +176,8 @@ class Result:
 
     @property
     def summary(self) -> str:
-        """The report's plain sentences: the answers, and then each recommender's findings in full."""
-        record, everybody = self.run.record, by_model(self.run)
-        lines = ["Generated data."] * record.generated
-        lines += [f"The answers are for {everybody[0].model}."] if len(everybody) > 1 else []
-        answers = Answers(everybody[0])
-        lines += [f"{headed(heading)} {text}" for heading, text in answers.sentences.items()]
-        if answers.lasting and answers.lasting.command:
-            lines.append(f"This would tell: {answers.lasting.command}")
-        lines += [*group_lines(everybody[0]), *record.data.notes, *reading_notes(record.inputs)]
-        for results in everybody:
-            lines.append(f"\nRecommender: {results.model}")
-            for question, paragraphs in summary(results).items():
-                lines += [question, *(f"  {paragraph}" for paragraph in paragraphs)]
-        return "\n".join(lines).strip()
+        """What the command line prints: the answers, the main tables and the notes."""
+        return "\n".join(map(str, as_text(self.run)))
 
     def write_report(self, folder: str | Path | None = None, figures: bool = True) -> Path:
         """Draw report.html and figures/, by default into the run folder."""

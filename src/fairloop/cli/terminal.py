@@ -94,63 +94,14 @@ def _notices() -> Iterator[None]:
 
 
 def show_result(result: Result) -> None:
-    from fairloop.report import clicks, glossary, overview
-    from fairloop.report.answers import Answers, headed
-    from fairloop.report.page_tables import requirement_line
-    from fairloop.report.requirements import judged
-    from fairloop.report.results import by_model
-    from fairloop.report.summary import reading_notes, strategy_notes
+    from fairloop.report.text import Line, as_text
 
-    record, everybody = result.run.record, by_model(result.run)
-    results, answers = everybody[0], Answers(everybody[0])
-    if record.generated:
-        say("Generated data: these figures describe no real listeners or artists.", "bold")
-    if len(everybody) > 1:
-        say(f"Recommender: {results.model}", "bold")
-    for heading, text in answers.sentences.items():
-        Console().print(_text(headed(heading), "bold"), _text(text), soft_wrap=True)
-    for other in everybody[1:]:
-        if lasts := Answers(other).sentences.get("Does it last?") if other.last_round else None:
-            Console().print(_text(f"Does it last{other.under_model}?", "bold"), _text(lasts), soft_wrap=True)
-    if answers.lasting and answers.lasting.command:
-        say(f"This would tell: {answers.lasting.command}")
-    for line in overview.group_lines(results):
-        say(line)
-    for line in clicks.lessons(results):
-        say(line)
-    if arms := overview.arms(results):
-        in_words = (
-            [*row[0], *(f"{text} ({small})" if small else text for text, small in row[1:])] for row in arms.rows
-        )
-        show_table([arms.header[0], "Measure", *arms.header[1:]], in_words, 2)
-        say(glossary.ARMS)
-    if goals := overview.goals(answers):
-        named_goals = ([*row[0], *(" ".join(filter(None, cell)) for cell in row[1:])] for row in goals.rows)
-        show_table([goals.header[0], "Where", *goals.header[1:]], named_goals, 2)
-        say(glossary.VERDICTS)
-    if len(results.strategies) > 1:
-        header, rows = overview.strategies(answers)
-        places = [place for place, title in enumerate(header) if place and not title.startswith(("Test", "Lists"))]
-        named = (
-            [row[0].text, glossary.explained(results, row[0].text).brief, *(row[place].text for place in places)]
-            for row in rows
-        )
-        show_table([header[0], "What it is", *(header[place] for place in places)], named, 2)
-    if len(everybody) > 1:
-        header, rows = overview.recommenders(everybody)
-        show_table(header[:5], ([cell.text for cell in row[:5]] for row in rows))
-    for strategy in results.strategies[1:]:
-        if (notes := strategy_notes(results, strategy)) and (answers.pick.verdict != "met" or strategy == "policy"):
-            say(f"{strategy}: {' '.join(notes)}")
-    terms = {"ndcg": glossary.ACCURACY, "expected_clicks": glossary.CLICKS}
-    for note in (
-        *(terms[metric] for metric in terms if results.get(metric)),
-        *record.data.notes,
-        *reading_notes(record.inputs),
-    ):
-        say(note)
-    for one in judged(result.run):
-        say(requirement_line(one), "" if one.met else "bold")
+    for block in as_text(result.run):
+        if isinstance(block, Line):
+            parts = _text(block.heading, "bold"), _text(block.text)
+            Console().print(*filter(None, parts), soft_wrap=True)
+        else:
+            show_table(*block)
     assert result.folder
     say(f"Report: {result.folder / 'report.html'}")
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 MBID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 NO_MBID = "00000000-0000-0000-0000-000000000000"  # which some players send in place of none
@@ -27,3 +28,8 @@ def folded(name: str) -> str:
     """The same for names that differ only in letter case, Unicode form, spacing, or the shape of quotes and dashes."""
     name = name.replace("`", "'") if name.isascii() else unicodedata.normalize("NFKC", name.translate(TYPOGRAPHY))
     return " ".join(name.casefold().split())
+
+
+def first_few(names: Sequence[str], most: int, separator: str = ", ") -> str:
+    """For a sentence, as in "a, b, and 3 more"."""
+    return separator.join([*names[:most], f"and {len(names) - most:,} more"] if len(names) > most else names)

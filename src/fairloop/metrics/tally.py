@@ -1,5 +1,6 @@
 """Adding up blocks of lists, and reading metrics off the sums."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -263,8 +264,8 @@ class Tally:
             bounded = [np.clip(part, *metric.bounds).tolist() for part in (value, value - half, value + half)]
             for cut, k, column, group in cells:
                 centre, low, high = (part[cut][column] + 0.0 for part in bounded)
-                if centre == centre and self.moments[name].listeners[cut, column] >= least:
-                    rows.append(Row(name, k, group, centre, *((low, high) if low == low else ())))
+                if not math.isnan(centre) and self.moments[name].listeners[cut, column] >= least:
+                    rows.append(Row(name, k, group, centre, *(() if math.isnan(low) else (low, high))))
         return [*rows, *self._missing(), *(() if self.gauge.only else self._item_rows()), *self._estimates(rows)]
 
     def left_out(self) -> dict[str, int]:

@@ -12,7 +12,7 @@ COST_OF = {"expected_clicks": "expected clicks", "ndcg": "held-out accuracy", "s
 def advice(results: Results, pick: Pick, labelling: Labelling | None) -> str:
     verdict, strategy, cheapest = pick
     if verdict == "no goal":
-        return f"No goal was set. {_prices(results)}Set one with --goal."
+        return f"No goal was set. {_prices(results)}".strip()
     goal, several = _goal(results), len(results.record.goals) > 1
     is_, them = ("are", "them") if several else ("is", "it")
     now = f"{capital(goal)} {is_} {picks.verdict_of(results, 'none')}."
@@ -27,7 +27,7 @@ def advice(results: Results, pick: Pick, labelling: Labelling | None) -> str:
         return f"{now} Whether {strategy} reaches {them} for all artists is open. {_cost(results, strategy)} {step}"
     on_a_log = holds_no_candidates(results)
     if verdict == "none tried":
-        return f"The lists miss {goal}. To price reaching {them}, add --strategy target."
+        return f"The lists miss {goal}. No strategy was tried."
     if strategy is None:
         return f"No strategy gets nearer {goal}: the lists hold no such candidates. Offer longer ones."
     what, cost = f"{strategy} ({explained(results, strategy).brief})", _cost(results, strategy)
@@ -35,7 +35,7 @@ def advice(results: Results, pick: Pick, labelling: Labelling | None) -> str:
         rest = "These lists hold only what was shown: audit candidates." if on_a_log else cost
         return f"No strategy reaches {goal}. {what} comes closest{_at(results, strategy)}. {rest}"
     if verdict == "overshoots":
-        return f"{what} overshoots {goal}{_at(results, strategy)}. {cost} To price just {them}, add --strategy target."
+        return f"{what} overshoots {goal}{_at(results, strategy)}. {cost} The strategy target would aim just at {them}."
     if verdict == "near":
         short = max(0.001, findings.lacking(results, strategy))
         return f"{what} is {points(short)} points short of {goal}{_caveat(results, ' ')}, which it tolerates. {cost}"
@@ -55,11 +55,9 @@ def labelling_step(results: Results, step: Labelling) -> str:
     if step.file == "artist-exposure.csv":
         return f"Add the {step.attribute} of the most exposed artists in {step.file} to the labels."
     if step.file == "to-label.csv":
-        return (
-            f"Label the {f'first {_rows(step.rows)}' if step.rows else 'top'} of {step.file}, and add it as --labels."
-        )
+        return f"Label the {f'first {_rows(step.rows)}' if step.rows else 'top'} of {step.file}, and audit again."
     rows = f"the {_rows(step.rows, 'blank ')} of " if step.rows and results.sampled else ""
-    return f"Fill in {rows}{step.file} and pass it as --sampled."
+    return f"Fill in {rows}{step.file}, and audit again."
 
 
 def _why_it_stays_open(results: Results) -> str:

@@ -1,17 +1,22 @@
 """The answers that open the page, the terminal's summary, the notebook's view and --json.
 
-Together they hold at most 150 words and 10 percentages, so each sentence is short, and details are left to the rest.
+Together they hold at most 150 words and 10 percentages, and 25 words and 2 percentages more for each further goal. They
+name no option of the command line, since the page may go to readers who never see one.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fairloop.core.groups import PROMOTED
+from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.names import first_few
 from fairloop.data.dimensions import OF_HISTORY, OTHERS
-from fairloop.report import clicks, findings, online_test, picks, withdrawal
+from fairloop.goals.judgement import worst
+from fairloop.report import clicks, findings, online_test, picks, trend, withdrawal
 from fairloop.report.advice import COST_OF, advice, labelling_step
 from fairloop.report.findings import Segment
+from fairloop.report.goals import by_shortfall
 from fairloop.report.results import Estimate, Results, capital, give_or_take, percent, points, whole_percent
 
 _LISTENERS = {
@@ -24,11 +29,13 @@ _LISTENERS = {
     ("mainstream", "lowest quarter"): "the least mainstream listeners",
     ("mainstream", "highest quarter"): "the most mainstream listeners",
 }
+_STANDINGS = {
+    "under": "are under-exposed",
+    "over": "are over-exposed",
+    "level": "are neither under- nor over-exposed",
+    "unclear": "are not clearly under- or over-exposed",
+}
 _NAMED = 3  # surfaces, in a sentence
-
-
-def headed(heading: str) -> str:
-    return heading if heading.endswith("?") else f"{heading}:"
 
 
 def amplification(results: Results) -> tuple[str, Estimate] | None:
@@ -45,7 +52,7 @@ def amplification(results: Results) -> tuple[str, Estimate] | None:
         agrees = by_plays.low <= gap.value <= by_plays.high
         return "Clear by items, inconclusive by plays" if agrees else "It depends on whether repeated plays count", gap
     if all(sides := findings.surfaces_by_side(results)):
-        below, above = (", ".join([*names[:_NAMED], *(["…"] if names[_NAMED:] else [])]) for names in sides)
+        below, above = (first_few(names, _NAMED) for names in sides)
         return f"The surfaces differ (less for {who} on {below}; more on {above}). In all", gap
     if results.lead != "female" or not results.get("exposure_gap", "male"):
         return f"It shows {who} {'more' if gap.sign > 0 else 'less'} than people listen to them", gap
@@ -119,6 +126,8 @@ class Answers:
             "Amplified?": self._amplified(),
             "How sure": "" if is_open else self._sure(),
             "Where": self._where(),
+            "Trend": trend.answer(results),
+            **self._goals(),
             "Clicks": clicks.answer(results, self.pick.strategy),
             "What to do": advice(results, self.pick, self.labelling),
             "Who pays most": self._payer(),
@@ -144,29 +153,42 @@ class Answers:
         results = self.results
         if not results.members(PROMOTED):
             return "No artist here belongs to a promoted group."
-        catalogue = whole_percent(results.shares_of(results.members(results.lead))[0])
-        against = f"{catalogue} of {'those listed at all' if results.only_listed else 'the catalogue'}"
+        share = whole_percent(results.shares_of(results.members(results.lead))[0])
+        against = catalogue = f"{share} of {'those listed at all' if results.only_listed else 'the catalogue'}"
         if results.reference:
-            against = f"{whole_percent(results.reference[1])} of {results.reference[0]} and {against}"
-        own, estimate = results.get("exposure", results.lead), results.get("exposure_estimate", results.lead)
-        assert own
-        if estimate and findings.is_sample_blank(results):
-            return f"No row of the sample is filled in. Among labelled artists, {self.who} get {percent(own.value)}."
-        if estimate:
-            lopsided = max(sides := (estimate.high - estimate.value, estimate.value - estimate.low)) > 2 * min(sides)
-            share = percent(estimate.value) + ("" if lopsided else give_or_take(estimate))
-            whole = f"By the label sample, {self.who} get {share} of the exposure"
-            return f"{whole}. Among labelled artists: {percent(own.value)}, against {against}."
-        margin = give_or_take(own) if self.range and self.range.open else ""
-        text = f"{self.who} get {percent(own.value)}{margin} of the exposure, against {against}."
-        return (
-            f"Among labelled artists, {text}"
-            if results.value("exposure_of_all", results.lead) < own.value
-            else capital(text)
+            against = f"{whole_percent(results.reference[1])} of {results.reference[0]}. They are {catalogue}"
+        among_labelled, estimate = results.get("exposure", results.lead), results.get("exposure_estimate", results.lead)
+        assert among_labelled
+        margin = give_or_take(among_labelled) if self.range and self.range.open and not estimate else ""
+        labelled = sum(group.items for group in results.groups.values() if group.labelled) / results.data.items
+        scope = (
+            "" if labelled > 1 - 1e-9 else f"Among the labelled {whole_percent(labelled)} of {results.data.level}s, "
         )
+        standing = findings.standing(results)
+        verdict = f"{_STANDINGS[standing]}: they " if standing else ""
+        gets = f"get {percent(among_labelled.value)}{margin} of the exposure, against {against}"
+        text = capital(f"{scope}{self.who} {verdict}{gets}.")
+        if not estimate:
+            return text
+        if findings.is_sample_blank(results):
+            return f"No row of the sample is filled in. {text}"
+        lopsided = max(sides := (estimate.high - estimate.value, estimate.value - estimate.low)) > 2 * min(sides)
+        share = percent(estimate.value) + ("" if lopsided else give_or_take(estimate))
+        return f"By the label sample, {self.who} get {share} of the exposure. {text}"
+
+    def _goals(self) -> dict[str, str]:
+        """A line for each, by its worst segment. A single goal is left to the advice."""
+        goals, rows, lines = self.results.record.goals, findings.goal_rows(self.results, "none"), {}
+        for number, goal in enumerate(goals if len(goals) > 1 else (), 1):
+            if segments := by_shortfall(goal, rows):
+                lowest, verdict = segments[0], worst(row.verdict for row in segments)
+                where = "" if lowest.segment == ALL else f" in {lowest.segment}"
+                share = "" if lowest.value is None else f", at {percent(lowest.value)}{where}"
+                lines[f"Goal {number}"] = f"{goal.text} is {verdict}{share}."
+        return lines
 
     def _amplified(self) -> str:
-        if self.results.record.format == 1:
+        if "exposure_gap" in self.results.record.lacks:
             return "This run did not measure that."
         if not (found := amplification(self.results)):
             return "It cannot be told without listeners' labelled histories."
@@ -175,12 +197,12 @@ class Answers:
             return f"No: {self.who} get just the exposure that listeners' histories give them."
         return (
             f"{verdict}: {points(abs(gap.value))} points{give_or_take(gap)} "
-            f"{'above' if gap.value >= 0 else 'below'} listeners' own histories."
+            f"{'above' if gap.value >= 0 else 'below'} histories."
         )
 
     def _sure(self) -> str:
         own = self.results.get("exposure", self.results.lead)
-        if not own or own.low != own.low:
+        if not own or math.isnan(own.low):
             return "There are too few listeners to say."
         text = f"To ±{points(max(own.high - own.value, own.value - own.low))} points"
         if not self.range:
@@ -221,7 +243,7 @@ class Answers:
             if found.value > 0:
                 return f"{capital(self._named(found))}: {percent(found.value)} of {COST_OF[found.metric]}."
         elif findings.costs_by_segment(self.results, strategy)[1].empty:
-            return "Unknown without segments."
+            return ""
         return "No segment clearly pays more."
 
     def _lasts(self) -> str:
@@ -256,6 +278,8 @@ class Answers:
                 "pick": self.pick,
                 "label_next": self.labelling,
                 "cost": cost and {"metric": cost[0], **vars(cost[1])},
+                "standing": findings.standing(results),
+                "trend": trend.trend(results),
                 "worst_served": self.worst_served,
                 "pays_most": self.pays_most,
                 "lasting": self.lasting,
@@ -274,4 +298,4 @@ def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _plain(one) for name, one in value.items()}
     value = value.item() if hasattr(value, "item") else value
-    return None if value != value else value
+    return None if isinstance(value, float) and math.isnan(value) else value

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from fairloop.core.groups import PROMOTED
+from fairloop.core.groups import ALL, PROMOTED
+from fairloop.report import overview
 from fairloop.report.answers import Answers
-from fairloop.report.findings import floors_of, lead_floor, offline_cost
+from fairloop.report.findings import floors_of, goal_rows, lead_floor, offline_cost
+from fairloop.report.goals import by_shortfall
 from fairloop.report.palette import (
     DARK,
     GREY,
@@ -23,6 +25,7 @@ from fairloop.report.results import Estimate, Results, capital
 from fairloop.report.vega import (
     Chart,
     Column,
+    Spec,
     chart,
     equal,
     keyed,
@@ -35,6 +38,15 @@ from fairloop.report.vega import (
     whole_numbers,
     with_interval,
 )
+
+
+def strategy_marks(results: Results, smallest: int) -> Spec:
+    """Hollow shapes of rising size, so that two strategies at one spot can both be seen, in grey print too."""
+    sizes = {name: smallest * (1 + 0.5 * min(place, 6)) for place, name in enumerate(results.strategies)}
+    return {
+        "shape": keyed("strategy", strategy_shapes(results)),
+        "size": keyed("strategy", sizes, legend=None, type="ordinal"),
+    }
 
 
 def opening(answers: Answers) -> Iterator[Chart]:
@@ -88,6 +100,34 @@ def opening(answers: Answers) -> Iterator[Chart]:
     )
 
 
+def goals(answers: Answers) -> Iterator[Chart]:
+    """A bar for each goal, in its worst segment. The opening chart already has a single floor for the lead group."""
+    results, pick, bars = answers.results, answers.pick.strategy, []
+    if results.only_tests or not overview.goals(answers):
+        return
+    after = {(row.goal, row.segment): row.value for row in goal_rows(results, pick)} if pick else {}
+    for goal in results.record.goals:
+        for row in by_shortfall(goal, goal_rows(results, "none"))[:1]:
+            name = goal.text if row.segment == ALL else f"{row.segment}: {goal.text}"
+            bars.append({"row": name, "now": row.value, "after": after.get(row[:2]), "wanted": row.wanted})
+    rows = pd.DataFrame(bars).astype({"now": float, "after": float, "wanted": float})
+    if rows["now"].isna().all():
+        return
+    x = number("now", "Share of the exposure", ".0%")
+    place = {"y": named_rows(rows, 20), "x": x}
+    layers = [
+        pointed(layer("bar", place, height=14, color=PALE)),
+        layer("tick", place | {"x": x | {"field": "wanted"}}, color=INK, thickness=2, size=24, opacity=1),
+    ]
+    caption, columns = "Grey: now. The black mark is the goal.", [Column("row", "Goal"), Column("now", "Now", ".1%")]
+    if pick:
+        ring: Spec = {"color": strategy_colours(results)[pick], "size": 130, "strokeWidth": 2.5, "opacity": 1}
+        layers.append(layer("point", place | {"x": x | {"field": "after"}}, **ring))
+        caption, columns = f"{caption} The ring: with {pick}.", [*columns, Column("after", f"With {pick}", ".1%")]
+    columns.append(Column("wanted", "Wanted", ".1%"))
+    yield chart("each-goal", "Each goal, where it lacks most", caption, rows, layers, columns, 56 * len(rows))
+
+
 def shares(results: Results) -> Chart:
     colours, groups = group_colours(results), results.groups
     amounts: dict[str, dict[str, float]] = {
@@ -113,7 +153,7 @@ def shares(results: Results) -> Chart:
     bars = place | {"x2": {"field": "end"}, "color": keyed("group", legend)}
     layers = [
         pointed(layer("bar", bars, stroke="white", strokeWidth=0.5, height=20)),
-        layer("text", place | labels, {"field": "share", "gte": 0.1}, fontSize=10),
+        layer("text", place | labels, {"field": "share", "gte": 0.1}, fontSize=11),
     ]
     columns = [Column("row", "Of"), Column("group", "Group"), Column("share", "Share of all", ".1%")]
     return chart(
@@ -193,9 +233,8 @@ def trade_off(results: Results) -> Iterator[Chart]:
     colour, marked = {"color": keyed("strategy", strategy_colours(results))}, equal("family", "")
     styles = {"target": [1, 0], "shift": [4, 3], "spread": [1, 2]}
     dashes = keyed("family", {name: dash for name, dash in styles.items() if name in set(rows["family"])}, legend=None)
-    shape = {"shape": keyed("strategy", strategy_shapes(results))}
     layers = [
-        pointed(layer("point", place | colour | shape, marked, filled=True, size=90, opacity=1)),
+        pointed(layer("point", place | colour | strategy_marks(results, 70), marked, strokeWidth=2, opacity=1)),
         layer("rule", place | colour | {"y": place["y"] | {"field": "low"}, "y2": {"field": "high"}}, marked),
         layer("line", place | {"strokeDash": dashes}, {"not": marked}, color=GREY, strokeWidth=1.2),
         pointed(layer("circle", place, {"not": marked}, color=GREY, size=10)),
@@ -225,13 +264,13 @@ def breadth(results: Results) -> Iterator[Chart]:
         return
     title = f"Effective number of {results.people(PROMOTED).replace('the promoted groups', 'promoted artists')}"
     place = {
-        "x": number("effective_artists", title, ",.0f", zero=False, padding=24),
+        "x": number("effective_artists", title, ",.0f", zero=False, padding=44),
         "y": number("value", cost, ".1~%"),
     }
     layers = [
         pointed(layer("circle", place, color=lead_colour(results), size=60, opacity=1)),
         layer("line", place | {"order": {"field": "parameter"}}, color=lead_colour(results)),
-        layer("text", place | {"text": {"field": "label"}}, dy=-11, fontSize=10),
+        layer("text", place | {"text": {"field": "label"}}, dx=-6, dy=-11, align="right", fontSize=11),
     ]
     caption = "All at the same exposure. The stronger spread's S, the more artists share it; S = 0 is target."
     columns = [Column("strategy", "Strategy"), Column("effective_artists", title, ",.1f"), Column("value", cost, ".1%")]

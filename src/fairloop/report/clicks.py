@@ -1,13 +1,15 @@
 """What a log's clicks say, and what a model of them forecasts: in words, and as a chart."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from fairloop.core.groups import ALL
-from fairloop.report.findings import goes_by_clicks, part_lost
-from fairloop.report.palette import in_turn
-from fairloop.report.results import Results, capital, percent, signed, whole_percent
+from fairloop.core.names import first_few
+from fairloop.report.findings import goes_by_clicks
+from fairloop.report.palette import world_colours
+from fairloop.report.results import Results, capital, percent, whole_percent
 from fairloop.report.vega import Chart, Column, chart, keyed, layer, lines, number, whole_numbers, with_interval
 
 _MOVED = 0.02  # of the exposure; a learned curve that moves the headline by more is told of
@@ -50,7 +52,7 @@ def _of_log(results: Results) -> Iterator[str]:
 
 def _of_forecast(results: Results, strategy: str) -> Iterator[str]:
     outside = results.value("outside_log", ALL, strategy, results.round)
-    if outside != outside:
+    if math.isnan(outside):
         return
     if not goes_by_clicks(results):
         unseen = whole_percent(results.value("outside_log"))
@@ -67,7 +69,7 @@ def lessons(results: Results) -> Iterator[str]:
         lesson = f"the curve comes from {_BASES[basis]}" if basis else f"there is no curve: {why_not}"
         surfaces[lesson].append("all lists" if surface == ALL else surface)
     for lesson, names in surfaces.items():
-        yield f"For {', '.join(names[:_SURFACES])}{', …' * (len(names) > _SURFACES)}, {lesson}."
+        yield f"For {first_few(names, _SURFACES)}, {lesson}."
     if clicks and clicks.exposure:
         as_run, as_learned = map(percent, clicks.exposure)
         yield (
@@ -84,17 +86,6 @@ def _rates(results: Results) -> str:
     return f"{who} get {percent(share.value)} of the clicks on labelled artists." if share else ""
 
 
-def forecast_of(results: Results, strategy: str) -> str:
-    """In full, for the findings."""
-    if not goes_by_clicks(results) or not (lost := part_lost(results, "expected_clicks", strategy)):
-        return ""
-    text = signed(f"Expected clicks change by {-lost.value:+.1%} (95% interval {-lost.high:+.1%} to {-lost.low:+.1%})")
-    if gain := results.change("expected_clicks", results.lead, strategy, results.round, relative=True):
-        text += f", and those of {results.people(results.lead)} by {signed(f'{gain.value:+.1%}')}"
-    outside = percent(results.value("outside_log", ALL, strategy, results.round))
-    return f"{text}; {outside} of the attention lies outside the log."
-
-
 def curves(results: Results) -> Iterator[Chart]:
     if not results.record.clicks or (rows := results.run.tables["attention"]).empty:
         return
@@ -103,7 +94,7 @@ def curves(results: Results) -> Iterator[Chart]:
     place = {
         "x": whole_numbers("rank", "Place in the list"),
         "y": number("value", "Attention, with the first place at 1", ".1f"),
-        "color": keyed("surface", in_turn(surfaces[:_SURFACES])),
+        "color": keyed("surface", world_colours(surfaces[:_SURFACES])),
     }
     band = place | {"y": place["y"] | {"field": "low"}, "y2": {"field": "high"}}
     caption = "Learned from the clicks. Bands are 95% intervals."

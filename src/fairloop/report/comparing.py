@@ -7,9 +7,9 @@ import pandas as pd
 from fairloop.core.files import slug
 from fairloop.core.groups import ALL
 from fairloop.data.dimensions import OF_HISTORY, is_period
-from fairloop.report import online_test
+from fairloop.report import online_test, trend
 from fairloop.report.answers import Answers
-from fairloop.report.findings import asked_segments, by_segment, costs_by_segment, segment_headline
+from fairloop.report.findings import by_segment, costs_by_segment, segment_headline
 from fairloop.report.glossary import COST_TITLES
 from fairloop.report.palette import INK, lead_colour, strategy_colours, world_colours
 from fairloop.report.results import Results, capital
@@ -113,23 +113,22 @@ def _ends(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 def segments(answers: Answers) -> Iterator[Chart]:
     results = answers.results
     exposure, who = by_segment(results, segment_headline(results), results.lead), answers.who
-    metric, asked = asked_segments(results)
+    asked = exposure[~exposure["by"].isin(OF_HISTORY)]
+    gaps = by_segment(results, "exposure_gap", results.lead)[["by", "segment", "value"]].rename(
+        columns={"value": "gap"}
+    )
     names, about = list(asked["by"].unique()), [Column("row", "Segment"), Column("listeners", "Listeners", ",.0f")]
     for by, rows in asked.groupby("by", sort=False):
         if is_period(rows["segment"].iloc[0]):
             yield from _trend(results, str(by), slug(str(by), names))
             continue
-        gap = metric == "exposure_gap"
-        title = f"Exposure of {who}{', against histories' * gap}"
-        rows, more = _ends(rows.rename(columns={"segment": "row"}))
-        layers, height = dots(
-            rows, number("value", title, "+.1~%" if gap else ".1~%", zero=False), {"value": lead_colour(results)}
-        )
-        layers += reference("x", results.value(metric, results.lead), "everybody")
-        name, columns = f"by-{slug(str(by), names)}", [*about, *with_interval(title, ".1%")]
-        yield chart(
-            name, f"By {by}", f"With no strategy. Lines are 95% intervals.{more}", rows, layers, columns, height
-        )
+        title = f"Exposure of {who}"
+        rows, more = _ends(rows.merge(gaps, how="left").rename(columns={"segment": "row"}))
+        layers, height = dots(rows, number("value", title, ".0%"), {"value": lead_colour(results)}, ".1%")
+        layers += reference("x", results.value(segment_headline(results), results.lead), "everybody")
+        columns = [*about, *with_interval(title, ".1%"), Column("gap", "Against histories", "+.1%")]
+        caption = f"{capital(results.among)}, with no strategy. Lines are 95% intervals.{more}"
+        yield chart(f"by-{slug(str(by), names)}", f"By {by}", caption, rows, layers, columns, height)
     if not (strategy := answers.pick.strategy):
         rows = exposure[exposure["by"].isin(OF_HISTORY)]
         name, title, axis, colour = "segments", f"{capital(who)} by kind of listener", "Exposure", lead_colour(results)
@@ -165,7 +164,10 @@ def _trend(results: Results, by: str, name: str) -> Iterator[Chart]:
         pointed(layer("circle", place, color=colour)),
     ]
     columns = [Column("segment", "Date"), Column("listeners", "Listeners", ",.0f"), *with_interval("Exposure", ".1%")]
-    yield chart(f"trend-{name}", "The trend", "With no strategy. The band is the 95% interval.", rows, layers, columns)
+    caption = "With no strategy. The band is the 95% interval."
+    if trend.periods(results)["by"].eq(by).any():
+        caption = f"{trend.answer(results)} {caption}".strip()
+    yield chart(f"trend-{name}", "The trend", caption, rows, layers, columns)
 
 
 def worlds(answers: Answers) -> Iterator[Chart]:
@@ -206,7 +208,10 @@ def _gains(answers: Answers, stage: str, name: str, title: str, caption: str) ->
         "color": keyed("world", world_colours([world.scenario.name for world in worlds])),
     }
     band = place | {"y": place["y"] | {"field": "low"}, "y2": {"field": "high"}}
-    layers = [*lines(place), layer("area", band, opacity=0.12), *reference("y", 0, "")]
+    # Two worlds agree until one forgets, so each line is thinner than the one that it may cover.
+    widths = {world.scenario.name: max(1.5, 5.5 - 2 * place) for place, world in enumerate(worlds)}
+    stroked = place | {"strokeWidth": keyed("world", widths, legend=None, type="ordinal")}
+    layers = [*lines(stroked), layer("area", band, opacity=0.12), *reference("y", 0, "")]
     if results.last_applied < results.last_round:
         layers += reference("x", results.last_applied + 0.5, "withdrawn")
     caption += " Bands are 95% intervals."

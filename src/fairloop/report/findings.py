@@ -1,6 +1,6 @@
 """What a run shows, by stated rules. `answers` puts it into words."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -66,6 +66,23 @@ def goal_rows(results: Results, strategy: str) -> list[GoalRow]:
         GoalRow(*bound, *map(finite, figures), verdicts[bound][0] if len(verdicts[bound]) == 1 else "open")  # type: ignore[call-arg]
         for bound, figures in zip(means.index, means.to_numpy(), strict=True)
     ]
+
+
+def standing(results: Results) -> Literal["under", "over", "level", "unclear"] | None:
+    """The lead group's exposure among labelled artists, against the listeners' histories or else the catalogue.
+
+    None without either: the items that were listed at all are no measure, since a recommender may never list a group.
+    """
+    gap = results.get("exposure_gap", results.lead)
+    if results.only_listed and not results.reference:
+        return None
+    if gap is None:
+        exposure = results.get("exposure", results.lead) or Estimate(np.nan)
+        share = results.reference[1] if results.reference else results.shares_of(results.members(results.lead))[0]
+        gap = Estimate(*np.round([exposure.value - share, exposure.low - share, exposure.high - share], 9))
+    if gap.low == gap.high == 0:
+        return "level"
+    return "under" if gap.sign < 0 else "over" if gap.sign > 0 else "unclear"
 
 
 def label_range(results: Results) -> Range | None:
@@ -186,8 +203,7 @@ def _standing_out(rows: pd.DataFrame, metric: str, direction: int) -> Segment | 
 
 
 def segment_headline(results: Results) -> str:
-    """A run of format 2 has no estimate for its segments."""
-    return results.headline if results.record.format > 2 else "exposure"
+    return "exposure" if "estimates by segment" in results.record.lacks else results.headline
 
 
 def asked_segments(results: Results) -> tuple[str, pd.DataFrame]:

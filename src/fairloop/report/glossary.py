@@ -5,6 +5,7 @@ from typing import NamedTuple
 from fairloop.core.components import kind_of
 from fairloop.report.results import Results
 
+GENERATED = "Generated data: these figures describe no real listeners or artists."
 EXPOSURE = "Exposure is the attention that a list gives an artist: the higher the place, the more it counts."
 HISTORY = "A history counts each item once, however often it was played."
 ACCURACY = "Accuracy is nDCG: how high a listener's held-out favourites are listed."

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.core.limits import LEAST_LISTENERS
+from fairloop.core.names import first_few
 from fairloop.goals.goal import Goal
 from fairloop.goals.judgement import worst
 from fairloop.report.results import percent
@@ -14,10 +15,6 @@ from fairloop.strategies.offsets.promise import Check
 
 _NOTICEABLE = 0.02
 _NAMED = 3  # segments or bounds, in a sentence
-
-
-def _some(parts: Sequence[str]) -> str:
-    return "; ".join([*parts[:_NAMED], f"and {len(parts) - _NAMED} more"] if len(parts) > _NAMED else parts)
 
 
 def _share(value: float | None) -> str:
@@ -54,12 +51,11 @@ def goal_lines(goals: Sequence[Goal], rows: Sequence[GoalRow], is_estimated: Cal
 def _policy_notes(check: Check) -> Iterator[str]:
     furthest = sorted(check.exposure.items(), key=lambda pair: -abs(pair[1].value - pair[1].wanted))
     furthest = [(name, found) for name, found in furthest if found.off] or furthest
-    gave = _some(
-        [
-            percent(found.value) + f" for {name}" * (name != PROMOTED) + f" against a goal of {percent(found.wanted)}"
-            for name, found in furthest
-        ]
-    )
+    shares = [
+        f"{percent(share.value)}{'' if name == PROMOTED else f' for {name}'} against a goal of {percent(share.wanted)}"
+        for name, share in furthest
+    ]
+    gave = first_few(shares, _NAMED, "; ")
     if check.refitted:
         yield f"The policy's stored offsets gave {gave}, so they were fitted again on these lists."
     elif check.missed:
@@ -86,7 +82,7 @@ def unmet_notes(outcome: Outcome) -> Iterator[str]:
         alike[unmet.goal.text, tuple(unmet.conflicts)].append(unmet)
     for (text, conflicts), own in alike.items():
         goal = own[0].goal
-        got_to = _some([_got_to(one) for one in own])
+        got_to = first_few([_got_to(one) for one in own], _NAMED, "; ")
         what = f"The goal {text}"
         if goal.is_plain_floor:
             what = f"The target of {_share(own[0].wanted)}" + f" for {goal.group}" * (goal.group != PROMOTED)
@@ -96,8 +92,8 @@ def unmet_notes(outcome: Outcome) -> Iterator[str]:
             yield f"{what} is out of reach with these candidates: it got to {got_to}."
 
 
-def goal_notes(outcome: Outcome) -> Iterator[str]:
-    """What was reached beside what was asked."""
+def goal_notes(outcome: Outcome, told: str = PROMOTED) -> Iterator[str]:
+    """What was reached beside what was asked. The share of the group `told` stands elsewhere."""
     if outcome.check:
         yield from _policy_notes(outcome.check)
         if not outcome.check.refitted:
@@ -113,7 +109,7 @@ def goal_notes(outcome: Outcome) -> Iterator[str]:
         elif not (outcome.changed or outcome.unmet):
             state = "is already met" if outcome.own_verdict == "met" else "needed no change"
             yield f"The target of {percent(asked)}{whose} {state}, at {percent(reached)}."
-        elif whose and group.casefold() not in unmet:
+        elif whose and group != told and group.casefold() not in unmet:
             yield f"It reached {percent(reached)}{whose}, for a target of {percent(asked)}."
     if outcome.own_verdict == "open" and not outcome.unmet:
         yield "Missing labels leave it open whether its goal holds for all artists."

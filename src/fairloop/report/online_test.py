@@ -46,7 +46,7 @@ def sentences(results: Results) -> dict[str, str]:
     left_out = " and ".join(f"{count:,} {reason}" for reason, count in test.left_out.items())
     said["The test"] = f"Listeners: {sizes}.{f' Left out: {left_out}.' if left_out else ''}"
     if test.split_chance is None and max(test.listeners.values()) > _UNEVEN * min(test.listeners.values()):
-        said["The test"] += " Was that split planned? --arm-shares checks it."
+        said["The test"] += " Check that this split was planned."
     others = list(test.listeners)[1:]
     if len(others) > 1:
         said["The test"] += " The intervals do not allow for there being several arms."

@@ -1,19 +1,18 @@
 """The short tables that follow the answers, on the page, in the notebook and in the terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from fairloop.core.groups import ALL, PROMOTED
-from fairloop.data.grouping import belongs
+from fairloop.core.groups import ALL
 from fairloop.report import online_test
 from fairloop.report.answers import Answers
 from fairloop.report.findings import cost_of, goal_rows, goes_by_clicks
 from fairloop.report.glossary import COST_TITLES, explained
 from fairloop.report.goals import by_shortfall
 from fairloop.report.lasting import learned, mean_costs
-from fairloop.report.results import Estimate, Results, capital, over_seeds, percent, signed
+from fairloop.report.results import Estimate, Results, over_seeds, percent, signed
 from fairloop.runs.records import GoalRow
 
 _SEGMENTS = 4  # of one goal
@@ -36,7 +35,7 @@ class Grid(NamedTuple):
 
 
 def cell(estimate: Estimate | None, style: str, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Cell:
-    if estimate is None or estimate.value != estimate.value:
+    if estimate is None or np.isnan(estimate.value):
         return Cell()
     low, high = np.clip([estimate.low, estimate.high], *bounds)
     text = format(estimate.value + 0.0, style if estimate.value else style.lstrip("+"))
@@ -45,50 +44,6 @@ def cell(estimate: Estimate | None, style: str, bounds: tuple[float, float] = (-
 
 def _in_points(estimate: Estimate | None) -> Cell:
     return cell(estimate and Estimate(100 * estimate.value, 100 * estimate.low, 100 * estimate.high), "+.1f")
-
-
-def group_lines(results: Results) -> Iterator[str]:
-    """A line for each promoted group, and one on mixed bands."""
-    if results.only_tests:
-        yield "Outside the test's own table, all figures pool its arms."
-    for name in results.settings.promote:
-        members = [group for group in results.groups if belongs(group, name, results.data.attribute)]
-        if not any(results.groups[group].items for group in members):
-            yield f"No artist here has the label “{name}”."
-        elif results.get("exposure", PROMOTED):
-            exposure, plays = percent(results.total("exposure", members)), results.shares_of(members)[1]
-            artists = sum(results.groups[group].artists for group in members)
-            listening = f" and {percent(plays)} of the listening" * (plays == plays)
-            yield (
-                f"{capital(results.people(name))} ({artists:,} labelled) get {exposure} of the labelled "
-                f"exposure{listening}."
-            )
-    yield from band_lines(results)
-    yield from newcomer_lines(results)
-
-
-def newcomer_lines(results: Results) -> Iterator[str]:
-    """In the last round in which the strategies act, and at the end."""
-    if not (replay := results.data.replay):
-        return
-    yield (
-        f"Newcomers, whom nobody had played before {results.settings.split_at}, are "
-        f"{percent(replay.newcomers_share)} of what listeners really found after that day, among items that pass the filter."
-    )
-    for round in sorted({results.last_applied, results.last_round} - {0}):
-        shares = [f"{name} {percent(results.value('newcomers', ALL, name, round))}" for name in results.strategies]
-        yield f"Their share of all exposure in round {round}: {', '.join(shares)}."
-
-
-def band_lines(results: Results) -> Iterator[str]:
-    """The headline under each rule for mixed bands, if there are any."""
-    rows = results.table("bands")
-    rows = rows[(rows["strategy"] == "none") & (rows["group"] == results.lead)]
-    if len(shares := rows.groupby("rule", sort=False)["exposure"].mean()):
-        used = dict(results.settings).get("mixed")
-        figures = (f"{rule}{' (used here)' if rule == used else ''} {percent(share)}" for rule, share in shares.items())
-        whose = f"the share of {results.people(results.lead)} {results.among}"
-        yield f"Under each rule for mixed bands (--mixed), {whose} is: {', '.join(figures)}."
 
 
 def goals(answers: Answers) -> Grid | None:
@@ -134,7 +89,7 @@ def strategies(answers: Answers) -> Grid:
                 Cell()
                 if outcome.only_trains
                 else Cell(cell(results.get("changed", ALL, strategy, results.round), ".0%").text),
-                *(Cell(f"{float(f'{size:.2g}'):,.0f}" if size == size else "") for size in sizes),
+                *(Cell("" if np.isnan(size) else f"{float(f'{size:.2g}'):,.0f}") for size in sizes),
             ]
         )
     header = (

@@ -10,12 +10,11 @@ import jinja2
 
 from fairloop.core.files import slug, write_text
 from fairloop.core.progress import Progress, silent
-from fairloop.report import charts, clicks, comparing, figures, glossary, next_steps, overview, page_tables
+from fairloop.report import charts, clicks, comparing, figures, glossary, next_steps, notes, overview, page_tables
 from fairloop.report.answers import Answers
 from fairloop.report.requirements import judged
 from fairloop.report.results import Results, by_model, percent
 from fairloop.report.rounds import loop_charts
-from fairloop.report.summary import reading_notes, strategy_notes, summary
 from fairloop.runs.run import Run
 
 
@@ -33,7 +32,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters |= {"count": "{:,}".format, "percent": percent, "around": _around}
     environment.globals |= {"glossary": glossary, "overview": overview, "tables": page_tables, "next_steps": next_steps}
-    environment.globals |= {"summary": summary, "strategy_notes": strategy_notes, "clicks": clicks}
+    environment.globals |= {"notes": notes, "clicks": clicks}
     return environment
 
 
@@ -43,6 +42,7 @@ class _Recommender:
     def __init__(self, results: Results) -> None:
         self.results, self.answers = results, Answers(results)
         self.opening = list(charts.opening(self.answers))
+        self.goals = list(charts.goals(self.answers))
         self.groups = [charts.shares(results)]
         self.prices = [*charts.goals_price(results), *charts.trade_off(results), *charts.breadth(results)]
         self.segments = list(comparing.segments(self.answers))
@@ -54,6 +54,7 @@ class _Recommender:
         self.arms = list(comparing.arms(results)) if is_first else []
         self.charts = [
             *self.opening,
+            *self.goals,
             *self.curves,
             *self.arms,
             *self.groups,
@@ -73,8 +74,11 @@ def write_report(run: Run, folder: Path, with_figures: bool = True, progress: Pr
     drawn = own | {chart.name: chart for chart in compared} if with_figures else {}
     with figures.figures_meanwhile(drawn, record.generated, folder / "figures", progress):
         content = {"run": run, "record": record, "everybody": everybody, "told": told, "compared": compared}
-        notes = {"requirements": list(judged(run)), "reading_notes": list(reading_notes(record.inputs))}
-        page = _templates().get_template("report.html").render(content | notes, bundle=figures.bundle())
+        page = (
+            _templates()
+            .get_template("report.html")
+            .render(content, requirements=list(judged(run)), bundle=figures.bundle())
+        )
         write_text(folder / "report.html", page)
 
 

@@ -2,21 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
 
 from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.names import first_few
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
 from fairloop.report.overview import Cell, Grid, cell
 from fairloop.report.requirements import Judged
 from fairloop.report.results import Estimate, Results, capital, percent
+from fairloop.report.trend import periods
 from fairloop.runs.records import RunRecord
 
 _UNLABELLED = (
     "Under target and spread the unlabelled keep their total exposure, and under other re-rankers their places."
 )
-_ARTISTS = 5  # who gain, and who lose
+_UNLABELLED_STAY = "Unlabelled items keep their places under every re-ranker."
+_ARTISTS, _OF_A_GROUP = 5, 3  # who gain, and who lose
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,7 @@ def comparison(results: Results) -> list[Line]:
 
 
 class Movers(NamedTuple):
-    strategy: str
+    title: str
     about: str
     sides: dict[str, list[tuple[str, str, str, str]]]  # name, group, before, after
 
@@ -114,6 +118,25 @@ def movers(results: Results) -> Iterator[Movers]:
             for side, some in (("Gain", gain), ("Lose", lose))
         }
         yield Movers(str(strategy), f"{who} {percent(gain['part'].sum())} of the added exposure.", sides)
+
+
+def movers_by_group(results: Results, strategy: str) -> Iterator[Movers]:
+    """A strategy can take from a group's leading artists too, so each labelled group has its gainers and losers."""
+    table = results.table("artist-exposure")
+    table = table[(table["strategy"] == strategy) & (table["seed"] == results.settings.seed)]
+    table = table.assign(change=(table["value"] - table["none"]).round(12))
+    groups = sorted(results.labelled_groups, key=lambda name: (name != results.lead, -results.groups[name].items))
+    for group in groups[:_OF_A_GROUP]:
+        rows = table[table["group"] == group]
+        gain, lose = rows[rows["change"] > 0], rows[rows["change"] < 0]
+        ends = {"Gain most": gain.nlargest(_OF_A_GROUP, "change"), "Lose most": lose.nsmallest(_OF_A_GROUP, "change")}
+        sides = {
+            side: [(row.name or row.artist, "", *_apart(row.none, row.value)) for row in artists.itertuples()]
+            for side, artists in ends.items()
+            if len(artists)
+        }
+        if sides:
+            yield Movers(capital(results.people(group)), f"{len(gain):,} gain, and {len(lose):,} lose.", sides)
 
 
 def _apart(before: float, after: float) -> tuple[str, str]:
@@ -150,6 +173,44 @@ def data(record: RunRecord) -> tuple[Grid, Grid]:
     )
 
 
+def title(results: Results) -> str:
+    """Names the data, and its dates or else the day of the run."""
+    record = results.record
+    role = "plays" if results.model in results.settings.model else "recs"
+    files = [PurePath(reading.name).name or reading.name for reading in record.inputs if reading.role == role]
+    dated = periods(results)["segment"].tolist()
+    when = " to ".join(dict.fromkeys(dated[:1] + dated[-1:])) or record.date
+    return f"Who gets the exposure in {first_few(files, 2)}{f', {when}' if when else ''}"
+
+
+def method(results: Results) -> str:
+    """In one paragraph, for a reader who knows neither recommenders nor fairloop."""
+    record, data = results.record, results.data
+    lists = "the lists that were supplied"
+    if results.model in results.settings.model:
+        lists = f"lists that the model {results.model} made from past listening"
+    sentences = [
+        f"This report measures {lists}, for {data.users:,} listeners.",
+        f"Each of the first {results.shown} places counts by the attention that it is assumed to get, and a group's "
+        "exposure is its share of that attention.",
+        f"Artists are grouped by the {data.attribute.replace(',', ' and ')} that the labels give; none is guessed, and "
+        "those without a label are left out of the shares.",
+    ]
+    if results.sampled:
+        sentences.append("A random sample of them was labelled, to estimate the shares for all artists.")
+    if len(results.strategies) > 1:
+        sentences.append(
+            "Strategies were tried on these lists only, so confirm their effect and cost in an online test."
+        )
+    if results.loop:
+        sentences.append(f"The {results.last_round} rounds of listening that follow are simulated, not observed.")
+    sentences.append(
+        "Ranges are 95% intervals, which allow for the chance selection of listeners but not for wrong labels."
+    )
+    made = f"Made with fairloop {record.versions['fairloop']}{f' on {record.date}' if record.date else ''}."
+    return " ".join([*sentences, made])
+
+
 def assumptions(record: RunRecord) -> Iterator[str]:
     s, data = record.settings, record.data
     if record.attention == "log":
@@ -161,7 +222,7 @@ def assumptions(record: RunRecord) -> Iterator[str]:
         yield f"Exposure weighs the places of the top {s.shown} by this attention: {record.attention}."
     yield (
         f"The labels are taken as given, and none is guessed. Promoted: {', '.join(s.promote)}. "
-        f"{_UNLABELLED if record.format > 2 else 'Unlabelled items keep their places under every re-ranker.'}"
+        f"{_UNLABELLED_STAY if 'held unlabelled' in record.lacks else _UNLABELLED}"
     )
     yield (
         "An interval is the wider of the 95% intervals over listeners and over seeds. "

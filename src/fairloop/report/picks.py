@@ -167,9 +167,9 @@ def labelling(results: Results, strategy: str = "none") -> Labelling | None:
     to_find = results.missing - not_found(results)
     if to_find > TOO_MUCH_MISSING:
         return Labelling("to-label.csv", own, _rows_that_cover(results, to_find - _LEFT_MISSING))
-    if results.record.format > 1 and (not neediest or can_be_estimated(neediest, own)):
-        # Format 2 wrote its fresh sample without the answers.
-        sample = results.run.tables.get("label-sample") if results.record.format > 2 or not results.sampled else None
+    if "label sample" not in results.record.lacks and (not neediest or can_be_estimated(neediest, own)):
+        has_answers = not results.sampled or "sample's answers" not in results.record.lacks
+        sample = results.run.tables.get("label-sample") if has_answers else None
         blank = None if sample is None else int((sample[own.split(",")] == "").any(axis=1).sum())
         if blank or not results.sampled:
             return Labelling("label-sample.csv", own, blank or None)

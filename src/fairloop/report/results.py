@@ -12,10 +12,9 @@ from scipy.special import stdtrit
 
 from fairloop.core.components import without_alias
 from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
-from fairloop.data.grouping import belongs, is_gendered
 from fairloop.models.registry import MODELS
-from fairloop.runs.records import BASE, ArmOutcome, ScenarioRecord
-from fairloop.runs.run import Run
+from fairloop.runs.records import ArmOutcome, ScenarioRecord
+from fairloop.runs.run import OF_EVERY_SCENARIO, Run
 
 _PEOPLE = {
     "female": "women",
@@ -67,10 +66,10 @@ class Results:
         self._estimates: dict[tuple[str, str, str, int], dict[tuple[str, int, str], np.ndarray]] = {}
 
     def table(self, name: str) -> pd.DataFrame:
+        """This model's rows. Only `metrics` and `changes` are kept for other scenarios than the run's own."""
         if name not in self._tables:
-            table = self.run.tables[name]
-            if self.scenario.name != BASE:
-                table = self.run.tables[{"metrics": "scenarios", "changes": "scenario-changes"}[name]]
+            table = self.run.tables[OF_EVERY_SCENARIO.get(name, name)]
+            if name in OF_EVERY_SCENARIO:
                 table = table[table["scenario"] == self.scenario.name]
             self._tables[name] = table[table["model"] == self.model]
         return self._tables[name]
@@ -121,7 +120,7 @@ class Results:
     @cached_property
     def missing(self) -> float:
         """The share of the exposure whose label is still to be found."""
-        return self.value("missing") if self.record.format > 1 else self.value("exposure_of_all", UNLABELLED)
+        return self.value("exposure_of_all", UNLABELLED) if "missing" in self.record.lacks else self.value("missing")
 
     @cached_property
     def reference(self) -> tuple[str, float] | None:
@@ -129,7 +128,7 @@ class Results:
         if found := self.get("history_exposure", self.lead):
             return "listeners' own histories", found.value
         plays = self.shares_of(self.members(self.lead))[1]
-        return ("plays", plays) if plays == plays else None
+        return None if np.isnan(plays) else ("plays", plays)
 
     def outcomes(self, strategy: str, round: int) -> list[ArmOutcome]:
         """By seed."""
@@ -187,12 +186,6 @@ class Results:
         wanted = (rows["strategy"] == strategy) & (rows["round"] == self.round) & (rows["stage"] == "shown")
         return float(rows[column][wanted].mean())
 
-    def parts(self, name: str) -> list[str]:
-        """The groups that a gender is made of: itself, or where attributes are crossed, several."""
-        if not is_gendered(self.data.attribute):
-            return []
-        return [group for group in self.groups if belongs(group, name, self.data.attribute)]
-
     def total(self, metric: str, groups: list[str], *where: Any) -> float:
         return float(np.sum([self.value(metric, group, *where) for group in groups]))
 
@@ -234,7 +227,7 @@ def by_model(run: Run) -> list[Results]:
 
 def percent(share: float) -> str:
     """Never rounds something to nothing, nor nearly all to all."""
-    if share != share:
+    if np.isnan(share):
         return "an unknown share"
     return "under 0.1%" if 0 < abs(share) < 0.0005 else "over 99.9%" if 0.9995 <= share < 1 - 1e-9 else f"{share:.1%}"
 
@@ -249,12 +242,12 @@ def fine_percent(share: float) -> str:
 
 
 def points(share: float, sign: str = "") -> str:
-    return signed(f"{100 * share:{sign}.1f}")
+    return signed(f"{100 * share:{sign}z.1f}")
 
 
 def give_or_take(estimate: Estimate) -> str:
     half = max(estimate.high - estimate.value, estimate.value - estimate.low)
-    return f" (±{points(half)})" if half == half else ""
+    return "" if np.isnan(half) else f" (±{points(half)})"
 
 
 def capital(text: str) -> str:

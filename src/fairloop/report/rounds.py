@@ -7,7 +7,8 @@ import pandas as pd
 
 from fairloop.core.groups import ALL
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
-from fairloop.report.palette import strategy_colours, strategy_shapes
+from fairloop.report.charts import strategy_marks
+from fairloop.report.palette import strategy_colours
 from fairloop.report.results import Results
 from fairloop.report.vega import Chart, Column, chart, equal, keyed, layer, lines, number, reference, whole_numbers
 
@@ -46,16 +47,15 @@ def by_round(
     series = {"x": whole_numbers("round", "Round"), "y": y, "color": keyed("strategy", strategy_colours(results))}
     dashes = keyed("stage", {"shown": [1, 0], "organic": [4, 3]}, legend=None)
     band = {"y": y | {"field": "least"}, "y2": {"field": "greatest"}, "detail": {"field": "stage"}}
-    shape = {"shape": keyed("strategy", strategy_shapes(results))}
     layers = [
-        layer("point", series | shape, equal("stage", "shown"), filled=True, size=26),
+        layer("point", series | strategy_marks(results, 20), equal("stage", "shown"), strokeWidth=1.2, opacity=1),
         layer("area", series | band, opacity=0.16),
         *lines(series | {"strokeDash": dashes}, strokeWidth=1.5),
     ]
     layers += (
         reference("x", results.last_applied + 0.5, "withdrawn") if results.last_applied < results.last_round else []
     )
-    layers += reference("y", level[1], level[0]) if level and level[1] == level[1] else []
+    layers += reference("y", level[1], level[0]) if level and not np.isnan(level[1]) else []
     exact = style.replace(".1~%", ".1%")
     columns = [
         Column("strategy", "Strategy"),

@@ -114,7 +114,7 @@ def whole_numbers(field: str, title: str) -> Spec:
 
 def named_rows(rows: pd.DataFrame, above: int, grid: bool = False) -> Spec:
     """Each name stands above its row, so that a long one fits a narrow screen."""
-    axis = {"labelAlign": "left", "labelPadding": -2, "labelOffset": -above, "labelLimit": 270, "ticks": False}
+    axis = {"labelAlign": "left", "labelPadding": -2, "labelOffset": -above, "labelLimit": 320, "ticks": False}
     order = {"domain": list(rows["row"].unique())}
     return {
         "field": "row",
@@ -137,7 +137,7 @@ def pointed(one: Spec) -> Spec:
 
 
 def lines(encoding: Spec, **style: Any) -> list[Spec]:
-    points = {name: value for name, value in encoding.items() if name != "strokeDash"}
+    points = {name: value for name, value in encoding.items() if not name.startswith("stroke")}
     return [layer("line", encoding, **style), pointed(layer("circle", points, opacity=0))]
 
 
@@ -146,15 +146,18 @@ def reference(axis: str, value: float, text: str) -> list[Spec]:
     at = {axis: {"datum": value, "type": "quantitative"}}
     place: Spec = {"y": -7} if axis == "x" else {"x": "width", "align": "right", "dy": 8}
     marks = [layer("rule", at, color=GREY, strokeDash=[3, 2])]
-    marks += [layer("text", at, text=text, color=GREY, fontSize=10, **place)] * bool(text)
+    marks += [layer("text", at, text=text, color=GREY, fontSize=11, **place)] * bool(text)
     return [mark | {"data": {"values": [{}]}} for mark in marks]
 
 
-def dots(rows: pd.DataFrame, x: Spec, colour: Spec | None = None) -> tuple[list[Spec], int]:
-    """The layers and the height for a `value` with its interval in each `row`."""
+def dots(rows: pd.DataFrame, x: Spec, colour: Spec | None = None, label: str = "") -> tuple[list[Spec], int]:
+    """The layers and the height for a `value` with its interval in each `row`. `label` is a format to write it in."""
     place = {"y": named_rows(rows, 11, grid=True), "x": x, "color": colour or {"value": INK}}
     interval = place | {"x": x | {"field": "low"}, "x2": {"field": "high"}}
     layers = [pointed(layer("circle", place, size=60, opacity=1)), layer("rule", interval, strokeWidth=2)]
+    if label:
+        written = {"x": x | {"field": "low"}, "text": {"field": "value", "format": label}}
+        layers.append(layer("text", place | written, align="right", dx=-8, dy=1, fontSize=11))
     return layers, 8 + 34 * rows["row"].nunique()
 
 

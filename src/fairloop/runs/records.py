@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from fairloop.clicks.learning import Lesson
 from fairloop.core.dataset import Reading
@@ -21,6 +21,10 @@ BASE = "base"  # the scenario of the run's own settings
 # Which lists are measured: as shown, or the model's own before re-ranking. The last two are the same pair on common
 # candidates, where a strategy's loop and that of `none` both leave out what was heard in either.
 Stage = Literal["shown", "organic", "common", "learned"]
+# What a folder of an older format does not have.
+Lacking = Literal[
+    "exposure_gap", "missing", "label sample", "sample's answers", "estimates by segment", "held unlabelled"
+]
 
 
 class Record(BaseModel):
@@ -331,3 +335,5 @@ class RunRecord(Record):
     attention: str = "log"
     clicks: Clicks | None = None
     test: OnlineTest | None = None
+    date: str | None = None  # on which the run was started
+    lacks: frozenset[Lacking] = Field(frozenset(), exclude=True)  # set by `upgrade.py`

@@ -16,12 +16,15 @@ from fairloop.formats.spreadsheet import unescaped
 from fairloop.runs import upgrade
 from fairloop.runs.records import FORMAT, RunRecord
 
+_METRICS = "model strategy seed round stage metric k group value low high"
+_CHANGES = "model strategy seed round stage metric k group none value change low high relative worst_tenth arm_size"
+# The rows of the run's own scenario stand in a table of their own too, for those who run only one.
+OF_EVERY_SCENARIO = {"metrics": "scenarios", "changes": "scenario-changes"}
 TABLES = {
-    "metrics": "model strategy seed round stage metric k group value low high",
-    "changes": "model strategy seed round stage metric k group none value change low high relative worst_tenth "
-    "arm_size",
-    "scenarios": "scenario model strategy seed round stage metric k group value low high",
-    "scenario-changes": "scenario model strategy seed round stage metric k group none value change low high relative",
+    "metrics": _METRICS,
+    "changes": _CHANGES,
+    "scenarios": f"scenario {_METRICS}",
+    "scenario-changes": f"scenario {_CHANGES}",
     "pairs": "model strategy against seed round stage metric k group baseline value change low high relative",
     "comparisons": "model against strategy seed round stage metric k group baseline value change low high relative",
     "segments": "model strategy seed round stage metric k group value low high by segment listeners change change_low "
@@ -73,7 +76,7 @@ def read_record(folder: Path) -> RunRecord:
         lambda stored: RunRecord.model_validate(upgrade.with_wanted_shares(stored)),
         f"{folder} is not a run folder: it has no run.json.",
     )
-    return upgrade.with_scenarios(record)
+    return upgrade.completed_record(record)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,26 +105,17 @@ class Run:
             if upgrade.lacks_table(record, name):
                 tables[name] = schema_of(columns.split()).empty_table().to_pandas()
                 continue
-            tables[name] = _read_table(file, columns.split(), upgrade.lacking_columns(record))
-            if _is_cut(file, tables[name], record):
+            tables[name] = _read_table(file, columns.split(), upgrade.lacking_columns(record, name))
+            if not (_ends_in_a_whole_line(file) and upgrade.has_all_rows(record, name, tables[name])):
                 raise FairloopError(f"{file} is damaged: it was cut off, or rows were changed. Copy it again.")
         upgrade.complete(record, tables)
         return cls(record, tables)
 
 
-def _is_cut(file: Path, table: pd.DataFrame, record: RunRecord) -> bool:
+def _ends_in_a_whole_line(file: Path) -> bool:
     with file.open("rb") as raw:
         raw.seek(-1, os.SEEK_END)
-        if raw.read() != b"\n":
-            return True
-    if record.format > 1:
-        return len(table) != record.rows.get(file.stem)
-    if file.stem != "metrics":
-        return False
-    # Format 1 did not count its rows, but each stage of each round ends in this one.
-    ends = table[(table["metric"] == "gini") & (table["group"] == "all")]
-    ends = ends[ends["k"] == ends.groupby("model")["k"].transform("max")]
-    return len(ends) != 2 * len(record.outcomes)
+        return raw.read() == b"\n"
 
 
 def schema_of(columns: Sequence[str], texts: Sequence[str] = ()) -> pa.Schema:

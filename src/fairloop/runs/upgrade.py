@@ -10,9 +10,12 @@ from fairloop.core.model_options import ALSOptions
 from fairloop.data.grouping import belongs, canonical, is_gendered
 from fairloop.goals.goal import Goal
 from fairloop.goals.judgement import ROUNDING, Share, whatever_is_missing, worst
-from fairloop.runs.records import BASE, RunRecord, ScenarioRecord, Tuned, Unmet
+from fairloop.runs.records import BASE, Lacking, RunRecord, ScenarioRecord, Tuned, Unmet
 
 _TABLES_OF_FORMAT_1 = ("metrics", "changes", "frontier", "artists", "places", "concentration", "to-label")
+_NOT_IN_2: frozenset[Lacking] = frozenset(["sample's answers", "estimates by segment", "held unlabelled"])
+_LACKS: dict[int, frozenset[Lacking]] = {1: _NOT_IN_2 | {"exposure_gap", "missing", "label sample"}, 2: _NOT_IN_2}
+_ONLY_IN_CHANGES = "worst_tenth", "arm_size"  # until format 3, whose scenario-changes.csv has them too
 
 
 def with_wanted_shares(stored: dict[str, Any]) -> dict[str, Any]:
@@ -24,8 +27,9 @@ def with_wanted_shares(stored: dict[str, Any]) -> dict[str, Any]:
     return stored
 
 
-def with_scenarios(record: RunRecord) -> RunRecord:
+def completed_record(record: RunRecord) -> RunRecord:
     """Format 1 had one scenario, and one model with options, which it kept among the run's."""
+    record.lacks = _LACKS.get(record.format, frozenset())
     if record.format == 1:
         loop = {name: value for name, value in record.settings if name in ("rounds", "ramp", "stop_after")}
         record.scenarios = [ScenarioRecord(models=record.models, strategies=record.strategies, **loop)]
@@ -41,16 +45,31 @@ def lacks_table(record: RunRecord, name: str) -> bool:
     )
 
 
-def lacking_columns(record: RunRecord) -> tuple[str, ...]:
-    return ("effective_artists", "arm_size") if record.format == 1 else ()
+def lacking_columns(record: RunRecord, table: str) -> tuple[str, ...]:
+    if record.format == 1:
+        return "effective_artists", "arm_size"
+    return _ONLY_IN_CHANGES if record.format == 2 and table == "scenario-changes" else ()
+
+
+def has_all_rows(record: RunRecord, name: str, table: pd.DataFrame) -> bool:
+    if record.format > 1:
+        return len(table) == record.rows.get(name)
+    if name != "metrics":
+        return True
+    # Format 1 did not count its rows, but each stage of each round ends in this one.
+    ends = table[(table["metric"] == "gini") & (table["group"] == "all")]
+    ends = ends[ends["k"] == ends.groupby("model")["k"].transform("max")]
+    return len(ends) == 2 * len(record.outcomes)
 
 
 def complete(record: RunRecord, tables: dict[str, pd.DataFrame]) -> None:
     """Work out from the tables what later formats store."""
     if record.format == 1:
-        for name, own in ("scenarios", "metrics"), ("scenario-changes", "changes"):
-            tables[name] = tables[own].assign(scenario=BASE)[tables[name].columns]
+        tables["scenarios"] = tables["metrics"].assign(scenario=BASE)[tables["scenarios"].columns]
     if record.format < 3:
+        stored = tables["scenario-changes"]
+        of_base = tables["changes"].assign(scenario=BASE)[stored.columns]
+        tables["scenario-changes"] = pd.concat([of_base, stored[stored["scenario"] != BASE]], ignore_index=True)
         _add_goals(record, tables)
 
 

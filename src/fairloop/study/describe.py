@@ -187,6 +187,7 @@ def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
         scenarios=[_describe_scenario(scenario, plan) for scenario in plan.scenarios.values()],
         attention=base.listing.attention.name,
         uncompared=dict(plan.breakdowns.uncompared),
+        date=date.today().isoformat(),
         own_metrics=[metric.name for metric in base.measuring.metrics],
         inputs=list(data.readings),
         data=_describe_data(data, not data.lists and settings.test is None),

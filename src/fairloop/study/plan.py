@@ -13,7 +13,7 @@ from fairloop.clicks.forecast import Forecaster
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import SURFACE
-from fairloop.core.names import folded
+from fairloop.core.names import first_few, folded
 from fairloop.core.options import flag
 from fairloop.core.progress import Progress
 from fairloop.core.read_options import FilterOptions, SplitOptions
@@ -239,7 +239,7 @@ def _forecasters(
         elif able[name].unknown == [""]:
             notes.append(f"No clicks are forecast for the lists of {name}: unlike the log, they name no surface.")
         elif able[name].unknown:
-            surfaces = ", ".join(able[name].unknown[:5]) + ", …" * (len(able[name].unknown) > 5)
+            surfaces = first_few(able[name].unknown, 5)
             notes.append(f"The clicks of {name} leave out its lists on {surfaces}: the log gave no forecast for those.")
     return {name: forecaster for name, forecaster in able.items() if forecaster.knows_any}, notes
 

@@ -14,7 +14,7 @@ from fairloop.core.files import write_text
 from fairloop.data.genders import NOT_FOUND
 from fairloop.formats.write import write_table
 from fairloop.runs.records import BASE, Arm, ArmOutcome, ArmRound, LeftOut, RunRecord
-from fairloop.runs.run import TABLES, TO_FILL_IN, schema_of
+from fairloop.runs.run import OF_EVERY_SCENARIO, TABLES, TO_FILL_IN, schema_of
 from fairloop.strategies.strategy import NONE
 from fairloop.study.driver import Driver
 from fairloop.study.log import OfLog
@@ -55,7 +55,6 @@ def _add_round(tables: _Tables, one: ArmRound, seed: int, round: int) -> None:
         tables.add("scenarios", arm, seed, rows, round=round, stage=stage)
     for stage, changes in one.changes.items():
         tables.add("scenario-changes", arm, seed, changes, round=round, stage=stage)
-        tables.add("changes", arm, seed, changes if arm.scenario == BASE else (), round=round, stage=stage)
     if arm.scenario != BASE:
         return
     for table, compared in ("pairs", one.pairs), ("comparisons", one.comparisons):
@@ -133,9 +132,8 @@ def _with_answers(table: pa.Table, catalogue: Catalogue, only_certain: bool) -> 
 def _write_tables(driver: Driver, tables: _Tables, order: Mapping[Arm, int], of_log: OfLog) -> dict[str, int]:
     """Returns each one's count of rows."""
     whole = {name: tables.table(name, order) for name in TABLES}
-    whole["metrics"] = (
-        whole["scenarios"].filter(pc.equal(whole["scenarios"]["scenario"], BASE)).drop_columns("scenario")
-    )
+    for name, of_all in OF_EVERY_SCENARIO.items():
+        whole[name] = whole[of_all].filter(pc.equal(whole[of_all]["scenario"], BASE)).drop_columns("scenario")
     for name in TO_FILL_IN:
         whole[name] = _with_answers(whole[name], driver.plan.data.catalogue, only_certain=name == "to-label")
     pieces: dict[str, Iterable[pa.Table]] = {name: [table] for name, table in whole.items()}

@@ -1,3 +1,4 @@
+const PRINT_WIDTH = 330;  // pixels, as in report.css
 const tooltip = document.getElementById("tooltip");
 let locale;  // a view's, for its number formats
 const element = (tag, ...children) => {
@@ -40,6 +41,8 @@ async function draw(figure) {
   locale = view.locale();
   const fit = () => chart.clientWidth && view.width(chart.clientWidth).runAsync();
   new ResizeObserver(() => requestAnimationFrame(fit)).observe(figure);
+  addEventListener("beforeprint", () => view.width(PRINT_WIDTH).runAsync());
+  addEventListener("afterprint", fit);
 
   for (const kind of ["pointermove", "pointerdown"]) chart.addEventListener(kind, (event) => point(chart, columns, event));
   // A finger leaves when it is lifted, and its tooltip must stay.
@@ -62,12 +65,5 @@ async function draw(figure) {
 
 document.addEventListener("pointerdown", ({ target }) => { tooltip.hidden ||= !target.closest(".chart"); });
 document.addEventListener("keydown", ({ key }) => { tooltip.hidden ||= key === "Escape"; });
-
-let folded = [];
-addEventListener("beforeprint", () => {
-  folded = [...document.querySelectorAll("details:not([open], .values)")];
-  for (const details of folded) details.open = true;
-});
-addEventListener("afterprint", () => { for (const details of folded) details.open = false; });
 
 Promise.all([...document.querySelectorAll("figure")].map(draw)).then(() => { document.body.dataset.drawn = "true"; });
