@@ -5,7 +5,7 @@ KERNELS := tests/models/test_als.py tests/models/test_topk.py tests/metrics/test
 	tests/strategies/test_rerankers.py tests/strategies/test_queues.py tests/strategies/test_target.py \
 	-k "not no_folder and not without_avx512"  # these two start a Python of their own
 
-.PHONY: demo test test-all lint aarch64 wheel bench signatures
+.PHONY: demo test test-all lint docs guide aarch64 wheel bench signatures
 
 demo: .venv/.installed
 	$(BIN)/fairloop demo -o out/demo --overwrite
@@ -33,6 +33,13 @@ wheel: .venv/.installed-dev
 	$(PYTHON) -m venv "$$dir/env"; cd "$$dir"; \
 	env/bin/pip install --quiet ./*.whl; \
 	env/bin/fairloop demo; test -s out/demo/report.html
+
+docs: .venv/.installed-dev
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+
+# Runs the examples of the README and the guide, and puts their output and pictures into those pages.
+guide: .venv/.installed-dev
+	$(BIN)/python tools/guide.py
 
 signatures: .venv/.installed-dev
 	$(BIN)/python tools/signatures.py

@@ -3,67 +3,78 @@
 import re
 import runpy
 import shutil
-from contextlib import nullcontext
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
-from benchmarks.logs import generated_log
+import fairloop
+from fairloop.api.example_files import write_example_files
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
+from tools import guide
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"(<!-- not run: .*? -->\n)?```(bash|python|toml)\n(.*?)```", re.DOTALL)
+REFERENCE = [page for page in PAGES if page not in guide.PAGES and EXAMPLE.search(page.read_text())]
 
 
-@pytest.fixture
-def inputs(small, files, cli, monkeypatch):
-    monkeypatch.setattr(
-        "fairloop.report.figures.figures_meanwhile", lambda *_: nullcontext()
-    )  # slow; tested with the page
-    plays, labels = small["plays"], small["labels"].assign(country=["SE", "US"] * 100)
-    plays[plays.index % 5 > 0].to_csv("plays.csv", index=False)
-    plays[plays.index % 5 == 0].to_csv("test.csv", index=False)
-    plays.rename(columns={"item": "track"}).to_csv("track-plays.csv", index=False)
-    days = pd.to_timedelta(plays.index * 7 % 500, "D")
-    plays.assign(date=pd.Timestamp("2025-01-01") + days).to_csv("history.csv", index=False)
-    labels.to_csv("labels.csv", index=False)
-    labels.rename(columns={"item": "artist"}).to_csv("artists.csv", index=False)
-    labels.assign(track=labels["item"], artist=labels["item"] // 2)[["track", "artist"]].to_csv(
-        "tracks.csv", index=False
-    )
-    shutil.copytree(ROOT / "examples", "examples")
-    cli(f"recommend {files} -n 100 -o recs.csv")
-    recs = pd.read_csv("recs.csv")
-    surfaces = {"home": recs, "radio": recs.assign(model_score=50 * recs.model_score)}
-    pd.concat(surfaces, names=["surface"]).reset_index("surface").to_csv("candidates.csv", index=False)
-    (log := generated_log(labels, 300, 900, seed=0)).to_csv("log.csv", index=False)
-    arms = (log["user"] % 2).map({0: "control", 1: "new"})
-    log.assign(arm=arms, seconds=100 * log["clicked"]).to_csv("test-log.csv", index=False)
-    pd.DataFrame({"user": range(300), "country": ["SE", "US"] * 150}).to_csv("listeners.csv", index=False)
+@pytest.fixture(scope="module")
+def few_listeners(tmp_path_factory):
+    write_example_files(folder := tmp_path_factory.mktemp("few"), 300, 400)
+    return folder
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.stem in ("simulating", "scale", "auditing")))
-        for page in PAGES
-        if EXAMPLE.search(page.read_text())
-    ],
-)
-def test_the_examples_on_a_page_run(page, inputs, cli, capsys):
-    examples = EXAMPLE.findall(page.read_text())
-    for kind, code in ((kind, code) for skipped, kind, code in examples if not skipped):
+def run_examples(page, cli, capsys):
+    for kind, code in ((kind, code) for skipped, kind, code in EXAMPLE.findall(page.read_text()) if not skipped):
         if kind == "python":
             exec(code, {})
             assert capsys.readouterr().out
         elif kind == "toml":
             Path("run.toml").write_text(code)
-            assert cli("audit plays.csv --config run.toml -o out/toml")
+            assert cli("audit plays.csv --config run.toml -o out/toml --no-figures")
         else:
             for line in code.replace("\\\n", " ").splitlines():
-                assert cli(line.removeprefix("fairloop "))
+                assert cli(line.removeprefix("fairloop ") + " --no-figures" * bool(re.search(" -o out/", line)))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[] if page.stem in ("shipping", "data") else [pytest.mark.slow])
+        for page in REFERENCE
+    ],
+)
+def test_the_examples_on_a_page_run(page, few_listeners, here, cli, capsys):
+    shutil.copytree(few_listeners, here, dirs_exist_ok=True)
+    run_examples(page, cli, capsys)
+
+
+def test_no_two_examples_write_the_same_run_folder():
+    examples = "".join(re.sub(r"<!-- not run: .*?```\n", "", page.read_text(), flags=re.DOTALL) for page in PAGES)
+    folders = re.findall(r" -o (out/\S+)", examples)
+    assert len(set(folders)) == len(folders) > 20
+
+
+def test_the_output_and_the_pictures_of_the_readme_and_the_guide_are_current(here, cli):
+    """If this fails, run `make guide`, and read whether the text around them still holds."""
+    write_example_files(here)
+    for page in guide.PAGES:
+        for _, command, shown, printed in guide.outputs(page.read_text()):
+            for line in (line for line in shown if line not in ("", "...")):
+                assert any(guide.agree(line, real) for real in printed), (command, line, printed)
+        for shown, drawn in guide.pictures(page, page.read_text()):
+            assert guide.agree(guide.words_in(shown), guide.words_in(drawn)), shown
+
+
+@pytest.mark.slow
+def test_the_demo_leaves_its_files_and_keeps_one_that_was_edited(here, cli):
+    quick = {"rounds": 0, "seeds": 1, "figures": False, "frontier": False, "output": "out", "overwrite": True}
+    assert fairloop.demo(**quick).summary.startswith("Generated data")
+    Path("out/data/plays.csv").write_text("user,item\na,1\n")
+    mine = "audit out/data/plays.csv --labels out/data/labels.csv --test out/data/plays.csv --exclude none --model pop"
+    assert "Generated" not in cli(f"{mine} --no-figures -o mine")
+    assert "label sample" in fairloop.demo(**quick).summary
+    assert Path("out/data/kept/plays.csv").read_text() == "user,item\na,1\n"
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -76,7 +87,7 @@ def test_the_examples_on_a_page_run(page, inputs, cli, capsys):
 def test_an_example_is_short_and_runs(script, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", [script.name])
     runpy.run_path(str(script), run_name="__main__")
-    assert "target:0.5 takes women from" in capsys.readouterr().out
+    assert "Who is shown:" in capsys.readouterr().out
     assert len(script.read_text().splitlines()) < 40
 
 

@@ -32,7 +32,13 @@ test-log.csv     A week of an online test, in which the arm `new` was re-ranked
 history.csv      The plays with dates, for a split at a date
 track-plays.csv  The plays by track. tracks.csv has each track's artist, and artists.csv their labels.
 als-sample.csv   The label sample of the demo's own run, filled in
+goals.toml       The options that the guide's later commands share
 mine.py          A model and a strategy of one's own
+"""
+_GOALS = f"""labels = "labels.csv"
+sampled = "sample.csv"
+listeners = "listeners.csv"
+goal = ["{GOAL}", "country=local>=history each country"]
 """
 _OWN_CODE = '''"""A model and a strategy of one's own."""
 
@@ -69,6 +75,7 @@ def write_example_files(folder: Path, listeners: int = 1500, artists: int = 2000
         write_table(files.staged / name, [pa.Table.from_pandas(table, preserve_index=False)])
     write_text(files.staged / GENERATED_NOTICE, _ABOUT)
     write_text(files.staged / "mine.py", _OWN_CODE)
+    write_text(files.staged / "goals.toml", _GOALS)
     files.publish()
 
 

@@ -139,7 +139,7 @@ def simulate(
         seed: The seed of every random draw. Default: 0.
         overwrite: Replace an output that is already there.
         scheduler: The address of a Dask scheduler, or local to start one on this machine.
-        goal: A bound on a group's exposure, as 'GROUP>=VALUE [each COLUMN] [on COLUMN=A,B]', such as 'female>=0.4' or
+        goal: A bound on a group's exposure, such as 'female>=0.4', 'female>=0.4 on surface=radio' or
             'country=local>=history each country'; or a list of them. target and spread meet them all.
         sampled: A label sample that has been filled in. The exposure is then estimated for all artists, labelled or
             not, and goals go by that.

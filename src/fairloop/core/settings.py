@@ -111,7 +111,7 @@ class TrainingOptions(ALSOptions, FilterOptions):
 
 class RerankingOptions(Options):
     goal: Texts = ()
-    """A bound on a group's exposure, as 'GROUP>=VALUE [each COLUMN] [on COLUMN=A,B]', such as 'female>=0.4' or
+    """A bound on a group's exposure, such as 'female>=0.4', 'female>=0.4 on surface=radio' or
     'country=local>=history each country'; may be repeated. target and spread meet them all."""
     sampled: Input | None = None
     """A label sample that has been filled in. The exposure is then estimated for all artists, labelled or not, and
