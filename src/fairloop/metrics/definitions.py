@@ -1,23 +1,29 @@
-"""The metrics over listeners. Each gives a top and a bottom for every listener; its value is their totals' ratio."""
+"""The metrics over listeners.
+
+A metric gives each list a numerator and a denominator, and its value is the ratio of their totals. So a mean over
+lists has the denominator 1 where it is defined, and 0 where it is not. For recall, a listener with 2 of 4 held-out
+items listed gives 0.5 and 1, and one without held-out items gives 0 and 0.
+
+Both are arrays of cut-offs by columns by lists, with 1 for an axis that does not apply. `ListSums` has what they are
+made of. To add a metric, write a function like those below, and name it in `METRICS` and in docs/metrics.md.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from fairloop.metrics.kernels import inverse
-from fairloop.metrics.sums import ALL_COLUMN, LABELLED_COLUMN, PROMOTED_COLUMN, ListSums
+from fairloop.metrics.sums import ALL_COLUMN, LABELLED_COLUMN, PROMOTED_COLUMN, ListSums, flag
 from fairloop.moments import Estimator, ratio, relative_difference
 
-Values = tuple[np.ndarray, ...]
+Values = tuple[np.ndarray, ...]  # the numerators and the denominators
 
 
 def _all(values: np.ndarray) -> np.ndarray:
+    """Only the column of all items."""
     return values[:, ALL_COLUMN, None]
-
-
-def _flag(values: np.ndarray) -> np.ndarray:
-    return (values > 0).astype(float)
 
 
 def precision(lists: ListSums) -> Values:
@@ -32,28 +38,28 @@ def group_precision(lists: ListSums) -> Values:
 
 def ndcg(lists: ListSums) -> Values:
     """Summed w of the hits / that of min(k, held-out) hits at the top (Järvelin and Kekäläinen, 2002)."""
-    return lists.gain * lists.listeners.ideal, lists.listeners.holds_out
+    return lists.by_group.gain * lists.listeners.ideal, lists.listeners.holds_out
 
 
 def mean_average_precision(lists: ListSums) -> Values:
     """The sum of the precision at each hit / min(k, held-out)."""
-    return lists.precisions * inverse(np.minimum(_all(lists.listeners.held), lists.gauge.k)), _all(
+    return lists.by_list.precisions * inverse(np.minimum(_all(lists.listeners.held), lists.gauge.k)), _all(
         lists.listeners.holds_out
     )
 
 
 def recall(lists: ListSums) -> Values:
-    return _all(lists.hits) * inverse(_all(lists.listeners.held)), _all(lists.listeners.holds_out)
+    return _all(lists.by_group.hits) * inverse(_all(lists.listeners.held)), _all(lists.listeners.holds_out)
 
 
 def score_loss(lists: ListSums) -> Values:
     """The mean share of a list's summed w * (score - its lowest score) that the strategy gave up."""
-    return lists.given_up, lists.listeners.listed
+    return lists.by_list.given_up, lists.listeners.listed
 
 
 def exposure(lists: ListSums) -> Values:
     """The group's summed w / that of the labelled items, pooled over listeners."""
-    return lists.weight, lists.base_weight
+    return lists.by_group.weight, lists.base_weight
 
 
 def _by_history(lists: ListSums, shares: Values) -> Values:
@@ -66,12 +72,12 @@ def _by_history(lists: ListSums, shares: Values) -> Values:
 def _gap(lists: ListSums, shares: Values) -> Values:
     """`exposure`, minus that."""
     as_heard, labelled = _by_history(lists, shares)
-    return lists.weight * shares[1] - as_heard, labelled
+    return lists.by_group.weight * shares[1] - as_heard, labelled
 
 
 def first_position(lists: ListSums) -> Values:
     """The place of the group's first item, from 0; k + 1 if there is none (Ferraro et al., 2021)."""
-    return lists.first, lists.listeners.listed
+    return lists.by_group.first, lists.listeners.listed
 
 
 def _hellinger(lists: ListSums, roots: Values) -> Values:
@@ -83,13 +89,13 @@ def _hellinger(lists: ListSums, roots: Values) -> Values:
 
 def awrf(lists: ListSums) -> Values:
     """1 - the Jensen-Shannon divergence of the w-weighted promoted share from one half, in bits."""
-    labelled = lists.weight[:, LABELLED_COLUMN, None]
-    share = lists.weight[:, PROMOTED_COLUMN, None] * inverse(labelled)
+    labelled = lists.by_group.weight[:, LABELLED_COLUMN, None]
+    share = lists.by_group.weight[:, PROMOTED_COLUMN, None] * inverse(labelled)
 
     def entropy(p: np.ndarray) -> np.ndarray:
         return -p * np.log2(np.maximum(p, 1e-300)) - (1 - p) * np.log2(np.maximum(1 - p, 1e-300))
 
-    return (1 - entropy((share + 0.5) / 2) + (entropy(share) + 1) / 2) * _flag(labelled), _flag(labelled)
+    return (1 - entropy((share + 0.5) / 2) + (entropy(share) + 1) / 2) * flag(labelled), flag(labelled)
 
 
 def outside_log(lists: ListSums) -> Values:
@@ -103,25 +109,25 @@ def outside_log(lists: ListSums) -> Values:
 def discovered(lists: ListSums) -> Values:
     """The share of a listener's held-out items that they have heard in the simulation."""
     assert lists.listeners.found is not None
-    return lists.listeners.found.getnnz(axis=1) * inverse(_all(lists.listeners.test)), _flag(_all(lists.listeners.test))
+    return lists.listeners.found.getnnz(axis=1) * inverse(_all(lists.listeners.test)), flag(_all(lists.listeners.test))
 
 
 def newcomers(lists: ListSums) -> Values:
     """The summed w of artists whom nobody had played before the date / that of all items."""
     shown = lists.gauge.cutoffs.index(lists.gauge.shown)
-    return lists.newcomers, _all(lists.weight)[shown, None]
+    return lists.newcomers, _all(lists.by_group.weight)[shown, None]
 
 
 @dataclass(frozen=True)
 class Metric:
     values: Callable[[ListSums], Values]
     about: str  # in a line, for the report
-    groups: str = "all"  # "all", "each" or "both"
-    needs: tuple[str, ...] = ()  # of the block
-    has_k: bool = True
-    bounds: tuple[float, float] = (0, 1)
+    groups: Literal["all", "each", "both"] = "all"  # a row for all items, one for each group, or both
+    needs: tuple[str, ...] = ()  # history, held_out, heard, clicks, forecast or newcomers; without it there is no row
+    has_k: bool = True  # whether it differs by cut-off
+    bounds: tuple[float, float] = (0, 1)  # that its interval is held to
     estimator: Estimator = ratio
-    own_bottoms: bool = False  # whether the labelled groups differ in them
+    own_denominators: bool = False  # whether the labelled groups differ in them
 
 
 _TEST, _HISTORY, _LOOP = ("held_out",), ("history",), ("heard",)
@@ -145,7 +151,7 @@ METRICS = {
         exposure, "The group's share of the attention that labelled items get; higher places count more.", "each"
     ),
     "exposure_of_all": Metric(
-        lambda lists: (lists.weight, _all(lists.weight)),
+        lambda lists: (lists.by_group.weight, _all(lists.by_group.weight)),
         "The group's share of all attention, unlabelled items included.",
         "each",
     ),
@@ -176,12 +182,12 @@ METRICS = {
         ("clicks",),
     ),
     "click_rate": Metric(
-        lambda lists: (lists.clicks, lists.weight),
+        lambda lists: (lists.clicks, lists.by_group.weight),
         "The group's clicks for each unit of attention.",
         "both",
         ("clicks",),
         bounds=_POSITIVE,
-        own_bottoms=True,
+        own_denominators=True,
     ),
     "expected_clicks": Metric(
         lambda lists: (lists.expected_clicks, lists.listeners.listed * lists.expected.known),
@@ -242,17 +248,17 @@ METRICS = {
     ),
     "awrf": Metric(awrf, "How near each list is to giving the promoted groups half; 1 is exactly half."),
     "popularity": Metric(
-        lambda lists: (lists.plays * inverse(lists.count), lists.present),
+        lambda lists: (lists.by_group.plays * inverse(lists.by_group.items), lists.present),
         "The mean training plays of the listed items.",
         "both",
         _HISTORY,
         bounds=_POSITIVE,
     ),
     "changed": Metric(
-        lambda lists: (lists.changed, lists.listeners.listed), "The share of lists that the strategy altered."
+        lambda lists: (lists.by_list.changed, lists.listeners.listed), "The share of lists that the strategy altered."
     ),
     "moved": Metric(
-        lambda lists: (lists.moved, lists.listeners.listed),
+        lambda lists: (lists.by_list.moved, lists.listeners.listed),
         "How many items the strategy brought into a list.",
         bounds=_POSITIVE,
     ),
@@ -264,7 +270,7 @@ METRICS = {
         False,
     ),
     "repeated": Metric(
-        lambda lists: (lists.repeated * inverse(_all(lists.count)), lists.listeners.listed),
+        lambda lists: (lists.by_list.repeated * inverse(_all(lists.by_group.items)), lists.listeners.listed),
         "The share of a list already heard in the simulation.",
         "all",
         _LOOP,

@@ -4,6 +4,7 @@
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,74 +61,115 @@ def _mark(rows: np.ndarray, indices: np.ndarray, row: int, mark: int, marks: np.
         marks[item] = marks[item] | mark if mark else 0
 
 
+class Ranked(NamedTuple):
+    """Some lists, a row each. `scores` and `weights` may have one row for all."""
+
+    candidates: np.ndarray  # items, as the recommender ordered them
+    scores: np.ndarray  # of those candidates
+    as_listed: np.ndarray  # what `own_scores` gives
+    order: np.ndarray  # for each place, the column of the candidate that is shown there
+    weights: np.ndarray  # the attention of each place
+
+
+class Marked(NamedTuple):
+    """Two sparse matrices of lists by items, each as its rows' starts and its column numbers."""
+
+    held_starts: np.ndarray
+    held: np.ndarray  # the held-out items
+    heard_starts: np.ndarray
+    heard: np.ndarray  # those heard in the simulation
+
+
+class Measures(NamedTuple):
+    """What is the same for all lists of a run."""
+
+    cutoffs: np.ndarray  # rising
+    discount: np.ndarray  # of each place, for nDCG
+    labels: np.ndarray  # of each item
+    members: np.ndarray  # `members[c // 8, label, c % 8]` is the share that a label has in column c
+    popularity: np.ndarray  # of each item
+
+
+class ByGroup(NamedTuple):
+    """Each is cut-offs by columns by lists. A column is a group, or several together."""
+
+    items: np.ndarray  # how many are listed
+    weight: np.ndarray  # their attention
+    plays: np.ndarray  # their summed popularity
+    hits: np.ndarray  # how many of them are held out
+    gain: np.ndarray  # the summed discount of those
+    first: np.ndarray  # the first one's place; k + 1 if there is none, and 0 without a list
+
+
+class ByList(NamedTuple):
+    """Each is cut-offs by 1 by lists."""
+
+    precisions: np.ndarray  # summed over the hits
+    given_up: np.ndarray  # the part of the list's score
+    changed: np.ndarray  # 1 or 0
+    moved: np.ndarray  # the items that came from below the cut-off
+    repeated: np.ndarray  # the items that were heard before
+
+
 @kernel
 def scan(
-    candidates: np.ndarray,
-    scores: np.ndarray,
-    own: np.ndarray,
-    order: np.ndarray,
-    cutoffs: np.ndarray,
-    weights: np.ndarray,
-    discount: np.ndarray,
-    codes: np.ndarray,
-    members: np.ndarray,
-    popularity: np.ndarray,
-    marked: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    items: np.ndarray,
-    by_group: np.ndarray,
-    by_list: np.ndarray,
+    lists: Ranked, marked: Marked, measures: Measures, shown: np.ndarray, by_group: np.ndarray, by_list: np.ndarray
 ) -> None:
-    """`marked` is the rows and indices of the held-out items and of those heard in the simulation.
+    """Walk down each list once, and note its running sums at every cut-off.
 
-    Fills `items` with the lists. `members[c // 8, g, c % 8]` is the share that label g has in column c of `by_group`,
-    so that a pass holds the sums of eight columns in registers.
+    It fills `shown` with the lists' items. The first axes of `by_group` and `by_list` are the fields of `ByGroup` and
+    `ByList`. One vector register holds a sum for eight columns, so a list is walked once for every eight.
     """
-    held_rows, held, heard_rows, heard = marked
-    marks, lanes = np.zeros(len(codes), np.uint8), np.empty((6, DOUBLE_LANES))
+    candidates, scores, as_listed, order, weights = lists
+    cutoffs, discount, labels, members, popularity = measures
+    marks, lanes = np.zeros(len(labels), np.uint8), np.empty((6, DOUBLE_LANES))
+    # A group's first item is the one with the most places left after it, which a running maximum finds.
     places_left = cutoffs[-1] + 1.0 - np.arange(cutoffs[-1])
     for row in range(len(candidates)):
-        _mark(held_rows, held, row, _HELD, marks)
-        _mark(heard_rows, heard, row, _HEARD, marks)
-        end, scored = _end(candidates, row, min(cutoffs[-1], order.shape[1])), np.uint64(min(row, len(scores) - 1))
-        best, weighed = np.float64(scores[scored, 0]), np.uint64(min(row, len(weights) - 1))
-        for part in range(len(members)):
-            table = np.int64(members.ctypes.data) + part * members.strides[0]
-            count = weight = plays = found = gain = lead = splat_doubles(0.0)
+        _mark(marked.held_starts, marked.held, row, _HELD, marks)
+        _mark(marked.heard_starts, marked.heard, row, _HEARD, marks)
+        end = _end(candidates, row, min(cutoffs[-1], order.shape[1]))
+        score_row, weight_row = np.uint64(min(row, len(scores) - 1)), np.uint64(min(row, len(weights) - 1))
+        best = np.float64(scores[score_row, 0])
+        for eight in range(len(members)):
+            members_at = np.int64(members.ctypes.data) + eight * members.strides[0]
+            count = weight = plays = group_hits = gain = most_left = splat_doubles(0.0)
             start, hits, repeated, precisions, score = 0, 0, 0, 0.0, 0.0
             for cut in range(len(cutoffs)):
                 stop, k = min(cutoffs[cut], end), cutoffs[cut]
                 for place in range(np.uint64(start), np.uint64(stop)):  # unsigned: no check for wrapping around
-                    column, w = np.uint32(order[row, place]), weights[weighed, place]
-                    items[row, place] = candidates[row, column]
-                    if items[row, place] < 0:
+                    column, attention = np.uint32(order[row, place]), weights[weight_row, place]
+                    shown[row, place] = candidates[row, column]
+                    if shown[row, place] < 0:
                         continue
-                    item = np.uint32(items[row, place])
-                    member = load_doubles(table + LINE * np.int64(codes[item]))
-                    count, weight = add_times(count, member, 1.0), add_times(weight, member, w)
+                    item = np.uint32(shown[row, place])
+                    member = load_doubles(members_at + LINE * np.int64(labels[item]))
+                    count, weight = add_times(count, member, 1.0), add_times(weight, member, attention)
                     plays = add_times(plays, member, popularity[item])
-                    lead = larger_times(lead, member, places_left[place])
+                    most_left = larger_times(most_left, member, places_left[place])
                     if marks[item]:
                         repeated += marks[item] // _HEARD
                         if marks[item] & _HELD:
-                            found, gain = add_times(found, member, 1.0), add_times(gain, member, discount[place])
+                            group_hits = add_times(group_hits, member, 1.0)
+                            gain = add_times(gain, member, discount[place])
                             hits += 1
                             precisions += hits / (np.int64(place) + 1)
-                    score += w * (scores[scored, column] - best)
+                    score += attention * (scores[score_row, column] - best)
                 start = stop
-                for stat, sums in enumerate((count, weight, plays, found, gain, lead)):
-                    store_doubles(np.int64(lanes.ctypes.data) + LINE * stat, sums)
-                for lane in range(min(DOUBLE_LANES, by_group.shape[2] - DOUBLE_LANES * part)):
-                    target = np.uint64(DOUBLE_LANES * part + lane)
-                    for stat in range(5):
-                        by_group[stat, cut, target, row] = lanes[stat, lane]
-                    by_group[5, cut, target, row] = min(k + 1.0, places_left[0] - lanes[5, lane]) if end else 0.0
+                for field, sums in enumerate((count, weight, plays, group_hits, gain, most_left)):
+                    store_doubles(np.int64(lanes.ctypes.data) + LINE * field, sums)
+                for lane in range(min(DOUBLE_LANES, by_group.shape[2] - DOUBLE_LANES * eight)):
+                    group = np.uint64(DOUBLE_LANES * eight + lane)
+                    for field in range(5):
+                        by_group[field, cut, group, row] = lanes[field, lane]
+                    by_group[5, cut, group, row] = min(k + 1.0, places_left[0] - lanes[5, lane]) if end else 0.0
                 changed, moved, furthest = _changes(order, row, stop, k)
-                given_up = _given_up(own, row, cut, score, scores[scored, furthest] - best) if changed else 0.0
-                for stat, value in enumerate((precisions, given_up, 1.0 * changed, 1.0 * moved, 1.0 * repeated)):
-                    by_list[stat, cut, 0, row] = value
-        items[row, end:] = -1
-        _mark(held_rows, held, row, 0, marks)
-        _mark(heard_rows, heard, row, 0, marks)
+                given_up = _given_up(as_listed, row, cut, score, scores[score_row, furthest] - best) if changed else 0.0
+                for field, value in enumerate((precisions, given_up, 1.0 * changed, 1.0 * moved, 1.0 * repeated)):
+                    by_list[field, cut, 0, row] = value
+        shown[row, end:] = -1
+        _mark(marked.held_starts, marked.held, row, 0, marks)
+        _mark(marked.heard_starts, marked.heard, row, 0, marks)
 
 
 @partial(kernel, inline="always")
@@ -159,19 +201,15 @@ def add_by_column(
 
 
 @kernel
-def mark_candidates(
-    candidates: np.ndarray, kinds: np.ndarray, held_rows: np.ndarray, held: np.ndarray, marks: np.ndarray
-) -> None:
-    """For `price`: each candidate's bits of `kinds`, and 8 if it is held out. A place without an item has none."""
-    of_items = kinds.copy()
+def mark_candidates(candidates: np.ndarray, kinds: np.ndarray, marked: Marked, marks: np.ndarray) -> None:
+    """For `price`: each candidate's three bits of `kinds`, and 8 if it is held out. An empty place has none."""
+    held_out = np.zeros(len(kinds), np.uint8)
     for row in range(len(candidates)):
-        for j in range(held_rows[row], held_rows[row + 1]):
-            of_items[held[j]] |= 8
+        _mark(marked.held_starts, marked.held, row, 8, held_out)
         for column in range(candidates.shape[1]):
             item = candidates[row, column]
-            marks[row, column] = of_items[np.uint32(item)] if item >= 0 else 0
-        for j in range(held_rows[row], held_rows[row + 1]):
-            of_items[held[j]] &= 7
+            marks[row, column] = kinds[np.uint32(item)] | held_out[np.uint32(item)] if item >= 0 else 0
+        _mark(marked.held_starts, marked.held, row, 0, held_out)
 
 
 @kernel
@@ -255,33 +293,6 @@ def inverse(values: np.ndarray) -> np.ndarray:
             for place in range(len(row)):
                 out[place] = 1 / row[place] if row[place] != 0 else 0.0
     return inverses
-
-
-@kernel
-def add_pairs(
-    own: tuple[np.ndarray, np.ndarray], other: tuple[np.ndarray, np.ndarray], segments: np.ndarray, sums: np.ndarray
-) -> None:
-    """Add each listener's two tops and bottoms to their segment's row of `sums`.
-
-    A row is the 4 totals, the 10 products, and the counts of those whose own bottom, and whose other, is not 0.
-    """
-    for listener in range(len(segments)):
-        at = np.uint32(segments[listener])
-        a, b = np.float64(own[0][listener]), np.float64(own[1][listener])
-        c, d = np.float64(other[0][listener]), np.float64(other[1][listener])
-        _add_five(sums, at, 0, a, b, c, d, a * a)
-        _add_five(sums, at, 5, b * a, b * b, c * a, c * b, c * c)
-        _add_five(sums, at, 10, d * a, d * b, d * c, d * d, np.float64(b != 0))
-        sums[at, 15] += d != 0
-
-
-@partial(kernel, inline="always")
-def _add_five(sums: np.ndarray, row: int, first: int, a: float, b: float, c: float, d: float, e: float) -> None:
-    sums[row, first] += a
-    sums[row, first + 1] += b
-    sums[row, first + 2] += c
-    sums[row, first + 3] += d
-    sums[row, first + 4] += e
 
 
 @kernel

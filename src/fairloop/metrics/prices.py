@@ -27,7 +27,7 @@ class Prices:
             (1 + 2 * groups.labelled + 4 * groups.promoted).astype(np.uint8),
             np.empty(block.items.shape, np.uint8),
         )
-        kernels.mark_candidates(block.items, kinds[groups.codes], *listeners.marked[:2], marks)
+        kernels.mark_candidates(block.items, kinds[groups.codes], listeners.marked, marks)
         count, cut = len(block.items), gauge.cutoffs.index(gauge.shown)
         stacked, sums = np.stack([*orders, as_listed[:, : gauge.shown]]), np.empty((len(orders) + 1, 5, count + 8))
         kernels.price(

@@ -38,6 +38,11 @@ SEGMENTED = (
 _SEGMENTED_GROUPS = 8
 
 
+def flag(values: np.ndarray) -> np.ndarray:
+    """1 where a value is above 0, and otherwise 0."""
+    return (values > 0).astype(float)
+
+
 @dataclass(frozen=True, eq=False)
 class Gauge:
     """What is measured, and how."""
@@ -126,8 +131,9 @@ class Gauge:
         return log_discount(self.cutoffs[-1])
 
     @cached_property
-    def item_plays(self) -> np.ndarray:
-        return np.zeros(len(self.groups.codes)) if self.popularity is None else self.popularity
+    def measures(self) -> kernels.Measures:
+        plays = np.zeros(len(self.groups.codes)) if self.popularity is None else self.popularity
+        return kernels.Measures(np.array(self.cutoffs), self.discount, self.groups.label_codes, self.members, plays)
 
 
 class ListenerSums:
@@ -170,7 +176,7 @@ class ListenerSums:
 
     @cached_property
     def holds_out(self) -> np.ndarray:
-        return (self.held > 0).astype(float)
+        return flag(self.held)
 
     @cached_property
     def history_shares(self) -> tuple[np.ndarray, np.ndarray]:
@@ -199,7 +205,7 @@ class ListenerSums:
     def shares(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each listener's share of each column, and a flag for where that is defined."""
         bases = counts[:, ALL_COLUMN:]
-        return counts * inverse(bases)[:, self.gauge.bases], (bases > 0).astype(float)[:, self.gauge.bases]
+        return counts * inverse(bases)[:, self.gauge.bases], flag(bases)[:, self.gauge.bases]
 
     @cached_property
     def listened(self) -> np.ndarray:
@@ -220,10 +226,12 @@ class ListenerSums:
         return own
 
     @cached_property
-    def marked(self) -> tuple[np.ndarray, ...]:
+    def marked(self) -> kernels.Marked:
         empty = csr_matrix((len(self.block.items), 1))
         matrices = [empty if matrix is None else matrix for matrix in (self.remaining, self.block.heard)]
-        return tuple(part.astype(np.int32) for matrix in matrices for part in (matrix.indptr, matrix.indices))
+        return kernels.Marked(
+            *(part.astype(np.int32) for matrix in matrices for part in (matrix.indptr, matrix.indices))
+        )
 
 
 class ListSums:
@@ -234,30 +242,15 @@ class ListSums:
         block, gauge, count = listeners.block, listeners.gauge, len(order)
         self.items = np.empty((count, min(order.shape[1], gauge.cutoffs[-1])), np.int32)
         # Rows a little longer than a power of two do not compete for the same cache sets.
-        by_group = np.empty((6, len(gauge.cutoffs), len(gauge.columns), count + 8))
-        by_list = np.empty((5, len(gauge.cutoffs), 1, count + 8))
-        lists = (
-            block.items,
-            block.scores_or_weights,
-            listeners.own_scores,
-            order,
-            np.array(gauge.cutoffs),
-            listeners.weights,
-            gauge.discount,
-        )
-
-        def scan(members: np.ndarray, sums: np.ndarray) -> np.ndarray:
-            catalogue = gauge.groups.label_codes, members, gauge.item_plays
-            kernels.scan(*lists, *catalogue, listeners.marked, self.items, sums, by_list)
-            return sums
-
-        scan(gauge.members, by_group)
+        by_group = np.empty((len(kernels.ByGroup._fields), len(gauge.cutoffs), len(gauge.columns), count + 8))
+        by_list = np.empty((len(kernels.ByList._fields), len(gauge.cutoffs), 1, count + 8))
+        lists = kernels.Ranked(block.items, block.scores_or_weights, listeners.own_scores, order, listeners.weights)
+        kernels.scan(lists, listeners.marked, gauge.measures, self.items, by_group, by_list)
         if gauge.groups.has_fractions:  # a group's first place is that of the first band with any share in it
-            by_group[-1] = scan(np.sign(gauge.members), np.empty_like(by_group))[-1]
-        # The items listed, their summed w and training plays; the hits and their summed w; the first one's place,
-        # which is 0 without a list.
-        self.count, self.weight, self.plays, self.hits, self.gain, self.first = by_group[..., :count]
-        self.precisions, self.given_up, self.changed, self.moved, self.repeated = by_list[..., :count]
+            as_whole, again = gauge.measures._replace(members=np.sign(gauge.members)), np.empty_like(by_group)
+            kernels.scan(lists, listeners.marked, as_whole, self.items, again, by_list)
+            by_group[-1] = again[-1]
+        self.by_group, self.by_list = kernels.ByGroup(*by_group[..., :count]), kernels.ByList(*by_list[..., :count])
 
     @cached_property
     def clicks(self) -> np.ndarray:
@@ -300,16 +293,16 @@ class ListSums:
 
     @cached_property
     def hit_rate(self) -> np.ndarray:
-        return self.hits / self.gauge.k
+        return self.by_group.hits / self.gauge.k
 
     @cached_property
     def present(self) -> np.ndarray:
-        return (self.count > 0).astype(float)
+        return flag(self.by_group.items)
 
     @cached_property
     def base_weight(self) -> np.ndarray:
         """Of the column that each column is a share of."""
-        return self.weight[:, self.gauge.bases]
+        return self.by_group.weight[:, self.gauge.bases]
 
     @cached_property
     def root_share(self) -> tuple[np.ndarray, np.ndarray]:
@@ -317,4 +310,4 @@ class ListSums:
 
     @cached_property
     def share(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.listeners.shares(self.count)
+        return self.listeners.shares(self.by_group.items)
