@@ -28,11 +28,11 @@ class InArm(NamedTuple):
     listeners: int
 
     @classmethod
-    def of(cls, tops: np.ndarray, bottoms: np.ndarray) -> InArm:
+    def of(cls, numerators: np.ndarray, denominators: np.ndarray) -> InArm:
         """The ratio of two totals over the listeners. With ones below, it is a mean."""
-        moments = Moments.of([tops, bottoms])
-        value, half = Moments.packed(moments.totals, moments.products, np.array(len(tops))).estimate()
-        return cls(float(value), float(half / Z) ** 2, len(tops))
+        moments = Moments.of([numerators, denominators])
+        value, half = Moments.packed(moments.totals, moments.products, np.array(len(numerators))).estimate()
+        return cls(float(value), float(half / Z) ** 2, len(numerators))
 
 
 def against(arm: str, metric: str, group: str, own: InArm, control: InArm) -> ArmRow:

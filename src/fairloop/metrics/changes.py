@@ -10,12 +10,10 @@ from fairloop.core.groups import ALL
 from fairloop.core.privacy import least_listeners
 from fairloop.metrics.breadth import half_width
 from fairloop.metrics.definitions import METRICS
-from fairloop.metrics.kernels import add_pairs
 from fairloop.metrics.sums import LEADS, Gauge
 from fairloop.metrics.tally import Fractions, Measure
-from fairloop.moments import Moments, Z, difference, ratio, relative_difference
+from fairloop.moments import Moments, Ratio, Z, difference, ratio, relative_difference
 
-Pair = tuple[np.ndarray, np.ndarray]
 POWER = 0.8416212335729143  # the normal quantile of 80%
 
 
@@ -35,25 +33,6 @@ class Change(NamedTuple):
 
 def finite(value: np.ndarray | float) -> float | None:
     return float(value) + 0.0 if np.isfinite(value) else None
-
-
-def pair_sums(own: Pair, other: Pair, segments: np.ndarray, count: int) -> np.ndarray:
-    """A row for each segment. Rows can be added, and `paired_moments` reads them."""
-    sums = np.zeros((count, 16))
-    add_pairs(own, other, segments, sums)
-    return sums
-
-
-def paired_moments(sums: np.ndarray) -> Moments:
-    sums, (lower, upper) = sums.T, np.tril_indices(4)
-    products = np.empty((4, 4, *sums.shape[1:]))
-    products[lower, upper] = products[upper, lower] = sums[4:14]
-    return Moments.packed(sums[:4], products, sums[14])
-
-
-def paired_listeners(sums: np.ndarray) -> np.ndarray:
-    """Two rows: on how many listeners each segment's own figure rests, and on how many the other."""
-    return sums[:, 14:].T.astype(int)
 
 
 def changes(own: Fractions, none: Fractions, shown: int, worst: bool = False) -> Iterator[Change]:
@@ -93,7 +72,7 @@ def changes_in_breadth(
             yield Change(measure.metric, shown, measure.group, before[0], after[0], change, *ends, relative, None, None)
 
 
-def _worst_tenth(after: Pair, before: Pair, metric: str, least: int) -> float | None:
+def _worst_tenth(after: Ratio, before: Ratio, metric: str, least: int) -> float | None:
     if metric == "exposure" or not (both := (after[1] != 0) & (before[1] != 0)).any():
         return None
     each = after[0][both].astype(float) / after[1][both] - before[0][both].astype(float) / before[1][both]

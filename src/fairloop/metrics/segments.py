@@ -15,13 +15,13 @@ from fairloop.core.limits import LEAST_IN_SEGMENT, MAX_SEGMENTS
 from fairloop.core.privacy import publishable
 from fairloop.data.dimensions import OTHERS, UNKNOWN
 from fairloop.goals.estimate import Question
-from fairloop.metrics.changes import finite, pair_sums, paired_listeners, paired_moments
+from fairloop.metrics.changes import finite
 from fairloop.metrics.definitions import METRICS
 from fairloop.metrics.sums import LEADS, SEGMENTED
 from fairloop.metrics.tally import Kept, Measure, fractions
-from fairloop.moments import difference
+from fairloop.moments import Moments, difference
 
-Sums = dict[Measure, np.ndarray]  # a row for each segment, as `pair_sums` gives it
+Sums = dict[Measure, np.ndarray]  # a row for each segment, laid out as in `Moments`
 ENTRIES = Measure("entries", ALL)  # among those, the sparse exposure of segments by the entries of a label sample
 _MOST_POOLED = 0.1  # of the listeners; beyond it, a column of numbers is cut into ranges
 _RANGES = 5
@@ -92,12 +92,12 @@ class Breakdown:
 
     def rows(self, sums: Sums, shown: int, compared: bool, sample: LabelSample | None) -> Iterator[SegmentRow]:
         for metric, group in (measure for measure in sums if measure != ENTRIES and len(self.cells)):
-            sizes, of_none = paired_listeners(sums[Measure(metric, group)])
+            moments = Moments(sums[Measure(metric, group)].T)
+            sizes, of_none = moments.counted.astype(int)
             kept, against_none = (
                 np.flatnonzero(publishable(sizes, self.overlapping)),
                 publishable(of_none, self.overlapping),
             )
-            moments = paired_moments(sums[Measure(metric, group)])
             value, half = moments.of_values(slice(2)).estimate()
             change, spread = moments.estimate(difference) if compared else np.full((2, len(value)), np.nan)
             change = np.where(against_none, change, np.nan)
@@ -148,7 +148,7 @@ def segment_sums(
     """`segments` has one for each of the listeners that the values and the entries are of."""
     after, before = fractions(own), fractions(none)
     sums = {
-        key: pair_sums(pair, before.get(key, pair), segments, count)
+        key: Moments.by_segment(pair, before.get(key, pair), segments, count).sums.T
         for key, pair in after.items()
         if key.metric in SEGMENTED
     }

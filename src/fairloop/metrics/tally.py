@@ -41,23 +41,23 @@ class Measure(NamedTuple):
     group: str
 
 
-Fractions = dict[Measure, tuple[np.ndarray, np.ndarray]]  # a top and a bottom for each listener
+Fractions = dict[Measure, tuple[np.ndarray, np.ndarray]]  # a numerator and a denominator for each listener
 
 
 class Kept(NamedTuple):
     """One metric at the shown cut-off, for comparing loops listener by listener."""
 
     groups: list[str]
-    tops: np.ndarray  # groups by listeners, or by lists
-    bottoms: np.ndarray  # likewise, or one row for all groups
+    numerators: np.ndarray  # groups by listeners, or by lists
+    denominators: np.ndarray  # likewise, or one row for all groups
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> Kept:
-        return Kept(self.groups, function(self.tops), function(self.bottoms))
+        return Kept(self.groups, function(self.numerators), function(self.denominators))
 
 
 def fractions(kept: Mapping[str, Kept]) -> Fractions:
     return {
-        Measure(metric, group): (own.tops[row], own.bottoms[min(row, len(own.bottoms) - 1)])
+        Measure(metric, group): (own.numerators[row], own.denominators[min(row, len(own.denominators) - 1)])
         for metric, own in kept.items()
         for row, group in enumerate(own.groups)
     }
@@ -120,14 +120,17 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
         values = tuple(map(block.index.by_listener, of_lists))
         measured.moments[name] = Moments.of(values)
         if name in gauge.paired or (gauge.segmented and name in SEGMENTED):
-            wanted = gauge.paired_groups if metric.groups == "each" or metric.own_bottoms else (ALL,)
+            wanted = gauge.paired_groups if metric.groups == "each" or metric.own_denominators else (ALL,)
             wanted = (*gauge.paired_groups, ALL) if name == "expected_clicks" else wanted
             by_list[name] = kept = _kept(metric, of_lists, gauge, wanted)
             measured.paired[name] = kept if values[0] is of_lists[0] else _kept(metric, values, gauge, wanted)
         if gauge.keep_listeners and len(values) == 2:
-            every = fractions({name: _kept(replace(metric, own_bottoms=True), values, gauge, gauge.names)})
+            every = fractions({name: _kept(replace(metric, own_denominators=True), values, gauge, gauge.names)})
             measured.exported.update(
-                {key: top / np.where(bottom, bottom, np.nan) for key, (top, bottom) in every.items()}
+                {
+                    key: numerator / np.where(denominator, denominator, np.nan)
+                    for key, (numerator, denominator) in every.items()
+                }
             )
     if "expected_clicks" in measured.moments:
         measured = replace(measured, expected=sums.expected.clicks)
@@ -156,14 +159,14 @@ def _missing_by_list(items: np.ndarray, listeners: ListenerSums) -> Kept:
 def _kept(metric: Metric, values: Values, gauge: Gauge, wanted: tuple[str, ...]) -> Kept:
     cut = gauge.cutoffs.index(gauge.shown) if metric.has_k else 0
     columns = {group: column for column, group in _columns(metric, gauge) if group in wanted}
-    if not metric.own_bottoms and metric.groups == "each":  # only the labelled share a bottom
+    if not metric.own_denominators and metric.groups == "each":  # only the labelled share a denominator
         columns = {group: column for group, column in columns.items() if gauge.bases[column] == gauge.bases[-1]}
     rows = list(columns.values())
-    tops, bottoms = (value[min(cut, len(value) - 1)] for value in values)
+    numerators, denominators = (value[min(cut, len(value) - 1)] for value in values)
     return Kept(
         list(columns),
-        tops.take(rows, 0, mode="clip"),
-        bottoms.take(rows if metric.own_bottoms else rows[:1], 0, mode="clip"),
+        numerators.take(rows, 0, mode="clip"),
+        denominators.take(rows if metric.own_denominators else rows[:1], 0, mode="clip"),
     )
 
 
@@ -190,7 +193,10 @@ class Tally:
         for name, kept in block.paired.items():
             if name not in self.paired:
                 self.paired[name] = kept.mapped(lambda values: np.zeros((len(values), self._listeners), np.float32))
-            self.paired[name].tops[:, rows], self.paired[name].bottoms[:, rows] = kept.tops, kept.bottoms
+            self.paired[name].numerators[:, rows], self.paired[name].denominators[:, rows] = (
+                kept.numerators,
+                kept.denominators,
+            )
         cutoffs = np.array(gauge.cutoffs)
         kernels.count_items(block.items, cutoffs, block.weights, gauge.groups.label_codes, self._items, self.places)
         if self._folds:
