@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -47,6 +47,13 @@ def settle_key(
     return JoinKey(column=best, names=names)
 
 
+class _Try(NamedTuple):
+    column: str  # of the labels
+    text: str
+    as_name: bool = False
+    loosely: bool = False  # whatever the letter case, Unicode form and typography
+
+
 class LabelJoin:
     """Finds an id's row in the labels. With labels `artist,name,mbid` and the key `artist`:
 
@@ -61,7 +68,7 @@ class LabelJoin:
     def __init__(self, labels: Labels, columns: Sequence[str], key: JoinKey) -> None:
         self.labels, self.key = labels, key
         self._columns = sorted(columns, key=lambda column: column != key.column)
-        self._kinds = {column: holds_names(column, labels.reading.columns[column]) for column in columns}
+        self._holds_names = {column: holds_names(column, labels.reading.columns[column]) for column in columns}
         self._mbids = labels.keys["mbid"].to_pylist() if "mbid" in labels.keys else None
         self._indexes: dict[tuple[str, bool], dict[str, int]] = {}
 
@@ -90,31 +97,49 @@ class LabelJoin:
             if row == _CONFLICT:
                 self._refuse(column, text)
             if row >= 0 and as_name and about.mbid and self._mbids and self._mbids[row] not in ("", about.mbid):
-                continue
+                continue  # a namesake, with another MusicBrainz id
             if row != MISSING:
                 return AMBIGUOUS if as_name and about.namesake else row, loosely
         return MISSING, False
 
-    def _tries(self, id: str, about: About) -> Iterator[tuple[str, str, bool, bool]]:
-        """Column, text, whether it is a name and whether it is folded; the strongest first."""
-        names, numeral = self.key.names, id.isdecimal()
-        own = [column for column in self._columns if column == self.key.column or not numeral]
-        is_name = bool(names) and id != about.mbid
-        if not is_name:
-            yield from ((column, id, False, False) for column in own)
-        if about.mbid and about.mbid != id:
-            yield from ((column, about.mbid, False, False) for column in self._columns)
-        if is_name:
-            yield from ((column, id, True, False) for column in own)
-        if not numeral and id != about.mbid:
-            kinds = ((column, {names, self._kinds[column]}) for column in own)
-            yield from ((column, id, True, True) for column, both in kinds if True in both and False not in both)
-        # Where both sides have the same ids, an id that the labels lack is another artist, whatever the name.
-        unnumbered = id.startswith(BY_NAME)
-        name = about.name or (id.removeprefix(BY_NAME) if unnumbered else "")
-        if name and name != id and (unnumbered or names or self.key.column in (None, "mbid", "name")):
-            named = [column for column, kind in self._kinds.items() if kind or (kind is None and not name.isdecimal())]
-            yield from ((column, name, True, loosely) for loosely in (False, True) for column in named)
+    def _tries(self, id: str, about: About) -> Iterator[_Try]:
+        """Where to look for an artist, from the strongest evidence to the weakest. The first match counts.
+
+        Take the id `ADA RUE` from a column of names, with the MusicBrainz id `3f1a…` beside it. Step 1 does not apply,
+        since the id is a name. Step 2 looks for `3f1a…`, step 3 for `ADA RUE`, and step 4 for `ada rue`.
+        """
+        is_number, is_mbid = id.isdecimal(), id == about.mbid
+        is_name = bool(self.key.names) and not is_mbid
+        columns = [column for column in self._columns if column == self.key.column or not is_number]
+        if not is_name:  # 1. The id as it is written
+            yield from (_Try(column, id) for column in columns)
+        if about.mbid and not is_mbid:  # 2. The MusicBrainz id that stands beside it
+            yield from (_Try(column, about.mbid) for column in self._columns)
+        if is_name:  # 3. The id as a name
+            yield from (_Try(column, id, as_name=True) for column in columns)
+        if not (is_number or is_mbid):  # 4. The same in another spelling
+            yield from (_Try(column, id, as_name=True, loosely=True) for column in columns if self._may_fold(column))
+        if name := self._name_beside(id, about):  # 5. The name that stands beside it, first as written
+            for loosely in False, True:
+                yield from (_Try(column, name, True, loosely) for column in self._columns_for(name))
+
+    def _may_fold(self, column: str) -> bool:
+        """Whether the data or the labels call their values names, and neither calls them ids."""
+        headings = self.key.names, self._holds_names[column]
+        return True in headings and False not in headings
+
+    def _name_beside(self, id: str, about: About) -> str:
+        """Where both sides have the same ids, an id that the labels lack is another artist, whatever the name."""
+        has_no_id = id.startswith(BY_NAME)
+        share_ids = not (has_no_id or self.key.names or self.key.column in (None, "mbid", "name"))
+        name = about.name or (id.removeprefix(BY_NAME) if has_no_id else "")
+        return "" if share_ids or name == id else name
+
+    def _columns_for(self, name: str) -> list[str]:
+        """Those of names; and unless the name is a number, those whose heading does not say."""
+        return [
+            column for column, names in self._holds_names.items() if names or (names is None and not name.isdecimal())
+        ]
 
     def _index(self, column: str, loosely: bool) -> dict[str, int]:
         if (column, loosely) not in self._indexes:
@@ -132,7 +157,7 @@ class LabelJoin:
         for row, text in enumerate(texts):
             if (kept := index.get(text, MISSING)) < 0 or labels[kept] == labels[row]:
                 continue
-            apart = self._mbids and self._kinds[column] and len({self._mbids[kept], self._mbids[row]} - {""}) > 1
+            apart = self._mbids and self._holds_names[column] and len({self._mbids[kept], self._mbids[row]} - {""}) > 1
             if column == "name" or loosely or apart or (column == "mbid" != self.key.column):
                 index[text] = AMBIGUOUS
             elif labels[row]:  # of an id's rows, a labelled one wins over a blank

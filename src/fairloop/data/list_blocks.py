@@ -101,7 +101,8 @@ class Gatherer:
         }
         for name in self.columns.constant:
             differs = pc.not_equal(stretches[name], stretches[name].take(firsts).take(lists))
-            for odd in lists[differs.to_numpy()][:1]:
+            if differs.to_numpy().any():
+                odd = lists[differs.to_numpy().argmax()]
                 return Fault("several lists", listeners[owners[odd]], rows.item[(rows.list == odd).argmax()], name[1:])
         for name in self.columns.calendars:
             contexts[DAY + name] = earliest = np.full(len(owners), np.nan)
@@ -175,8 +176,8 @@ class Gatherer:
         starts = rows.starts(lists)
         if (row := first_repeat(starts, rows.item, np.zeros(self.items + 1, bool))) >= 0:
             return "item twice", row, ""
-        for start in starts[:-1][np.diff(starts) > MAX_DEPTH][:1]:
-            return "long", start + MAX_DEPTH, ""
+        if (too_long := np.diff(starts) > MAX_DEPTH).any():
+            return "long", starts[too_long.argmax()] + MAX_DEPTH, ""
         if (
             rows.rank is None
             or self.columns.ranks_are_distances
@@ -185,12 +186,14 @@ class Gatherer:
             return None
         gaps = rows.rank != np.arange(len(rows.list)) - starts[rows.list] + self.first_rank
         real = rows.item != END
-        for row in np.flatnonzero(rows.same_list & (rows.rank[1:] == rows.rank[:-1]) & real[1:] & real[:-1])[:1]:
+        if (twice := rows.same_list & (rows.rank[1:] == rows.rank[:-1]) & real[1:] & real[:-1]).any():
+            row = twice.argmax()
             return "rank twice", row + 1, f"{rows.rank[row]:g}"
         if self.gaps == "places":
             place = rows.rank - self.first_rank
             gaps = (place < 0) | (place >= MAX_DEPTH) | (place % 1 > 0)
-        for row in np.flatnonzero(gaps & real)[:1] if self.gaps != "order" else ():
+        if self.gaps != "order" and (gaps & real).any():
+            row = (gaps & real).argmax()
             starts_at_one = rows.rank[row] == 1 and self.first_rank == 0
             return "no place" if self.gaps else "starts at 1" if starts_at_one else "gap", row, f"{rows.rank[row]:g}"
         return None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -139,33 +139,31 @@ class ListReader:
         return recommenders
 
     def _gather(self, model: str, users: Numbering, items: Numbering, history: csr_matrix | None) -> Recommender:
+        """Bring each listener's rows together, from however many runs they are in.
+
+        Every run is sorted by listener, so a range of listeners is one stretch of each. A task reads those stretches:
+
+            run A   ann ann bob | eve         task 1 takes ann and bob: the first part of both runs
+            run B   ann bob     | dan eve     task 2 takes dan and eve: the second
+        """
         runs = [run for run in self._runs if run.model == model]
-        lengths = np.zeros(users.size, np.int64)
-        for run in runs:
-            lengths[run.load("users", np.int32)[:-1]] += run.lengths()
-        if not self._columns.ids and lengths.max() > _ROWS_AT_ONCE:
-            self._refuse(Fault("long", int(lengths.argmax()), END), model, users, items)
-        pieces, owners = _edges(lengths), [run.load("users", np.int32)[:-1] for run in runs]
-        edges = _ranges(pieces, lengths, sum(len(np.unique(np.searchsorted(own, pieces))) - 1 for own in owners))
-        shares: list[list[Share]] = [[] for _ in edges[1:]]
-        for run, own in zip(runs, owners, strict=True):
-            cuts = np.searchsorted(own, edges)
-            for number in np.flatnonzero(np.diff(cuts)):
-                shares[number].append((run, cuts[number], cuts[number + 1] - cuts[number]))
-        first_rank = float(all(run.lowest_rank != 0 for run in runs)) if "rank" in self.table.columns else None
-        scored, folder = any(run.scores for run in runs), Path(tempfile.mkdtemp(dir=self._folder))
-        ranks, trec = self.table.options.ranks, TREC in self.table.header
-        gaps: Literal["places", "order"] | None = "places" if ranks == "places-from-0" else ranks
-        first_rank = 0.0 if ranks == "places-from-0" and first_rank else first_rank
-        narrow = frozenset.intersection(*(frozenset(run.narrow) for run in runs))
-        gatherer = Gatherer(folder, items.size, first_rank, gaps, scored, narrow, self._columns, self._carried, trec)
+        listeners_of_runs = [run.load("users", np.int32)[:-1] for run in runs]
+        rows_of_listeners = np.zeros(users.size, np.int64)
+        for run, listeners in zip(runs, listeners_of_runs, strict=True):
+            rows_of_listeners[listeners] += run.lengths()
+        if not self._columns.ids and rows_of_listeners.max() > _ROWS_AT_ONCE:
+            self._refuse(Fault("long", int(rows_of_listeners.argmax()), END), model, users, items)
+        piece_edges = _piece_edges(rows_of_listeners)
+        task_edges = _task_edges(piece_edges, rows_of_listeners, listeners_of_runs)
+        shares = _shares(runs, listeners_of_runs, task_edges)
+        gatherer = self._gatherer(runs, items.size)
         tasks = (
             (
-                pieces[pieces.index(start) : pieces.index(stop) + 1],
-                some,
+                piece_edges[piece_edges.index(start) : piece_edges.index(stop) + 1],
+                shares_of_task,
                 None if history is None else history[start:stop],
             )
-            for (start, stop), some in zip(pairwise(edges), shares, strict=True)
+            for (start, stop), shares_of_task in zip(pairwise(task_edges), shares, strict=True)
         )
         total = Gathered()
         for done, result in enumerate(self._runner.map(gatherer.gather, tasks), 1):
@@ -176,8 +174,25 @@ class ListReader:
         if not total.items:
             raise FairloopError(f"{self.table.name}: every item of {model} is padding, or masked.")
         self._refuse_if_in_doubt(total)
-        return Recommender(
-            model, StoredLists.of(total.pieces, scored, self._columns, self._carried), lengths > 0, total
+        stored = StoredLists.of(total.pieces, gatherer.scored, self._columns, self._carried)
+        return Recommender(model, stored, rows_of_listeners > 0, total)
+
+    def _gatherer(self, runs: Sequence[SortedRun], items: int) -> Gatherer:
+        """With what only all runs together can tell: where the ranks start, and whether there are scores."""
+        ranks, first_rank = self.table.options.ranks, None
+        if "rank" in self.table.columns:
+            from_zero = ranks == "places-from-0" or any(run.lowest_rank == 0 for run in runs)
+            first_rank = 0.0 if from_zero else 1.0
+        return Gatherer(
+            folder=Path(tempfile.mkdtemp(dir=self._folder)),
+            items=items,
+            first_rank=first_rank,
+            gaps="places" if ranks == "places-from-0" else ranks,
+            scored=any(run.scores for run in runs),
+            narrow=frozenset.intersection(*(frozenset(run.narrow) for run in runs)),
+            columns=self._columns,
+            carried=self._carried,
+            trec=TREC in self.table.header,
         )
 
     def _refuse_if_in_doubt(self, total: Gathered) -> None:
@@ -257,7 +272,7 @@ def _together(
             some, ids = [], []
 
 
-def _edges(lengths: np.ndarray) -> list[int]:
+def _piece_edges(lengths: np.ndarray) -> list[int]:
     """Where the stored pieces' listeners start, and the last ends."""
     crossings = np.flatnonzero(np.diff(np.cumsum(lengths) // _ROWS_AT_ONCE)) + 1
     blocks = np.arange(0, len(lengths), BLOCK_SIZE)
@@ -265,10 +280,27 @@ def _edges(lengths: np.ndarray) -> list[int]:
     return sorted({*blocks.tolist(), *crossings[crowded[crossings // BLOCK_SIZE]].tolist(), len(lengths)})
 
 
-def _ranges(pieces: list[int], lengths: np.ndarray, shares: int) -> list[int]:
-    """Those of the edges where a task starts. In a log every run holds some of every piece, so it takes several."""
-    wanted, before = min(_ROWS_AT_ONCE, _ROWS_A_READ * shares // len(pieces)), np.append(0, np.cumsum(lengths))[pieces]
-    starts = [0]
-    for place in range(1, len(pieces) - 1):
-        starts += [place] * bool(before[place + 1] - before[starts[-1]] > wanted)
-    return [*(pieces[place] for place in starts), pieces[-1]]
+def _task_edges(piece_edges: list[int], lengths: np.ndarray, listeners_of_runs: Sequence[np.ndarray]) -> list[int]:
+    """Those of the edges where a task starts.
+
+    In a log, every run holds a little of every piece. A task then takes several pieces, or it would mostly open files.
+    """
+    reads = sum(len(np.unique(np.searchsorted(listeners, piece_edges))) - 1 for listeners in listeners_of_runs)
+    rows_a_task = min(_ROWS_AT_ONCE, _ROWS_A_READ * reads // len(piece_edges))
+    rows_before, starts = np.append(0, np.cumsum(lengths))[piece_edges], [0]
+    for piece in range(1, len(piece_edges) - 1):
+        if rows_before[piece + 1] - rows_before[starts[-1]] > rows_a_task:
+            starts.append(piece)
+    return [*(piece_edges[piece] for piece in starts), piece_edges[-1]]
+
+
+def _shares(
+    runs: Sequence[SortedRun], listeners_of_runs: Sequence[np.ndarray], task_edges: list[int]
+) -> list[list[Share]]:
+    """For each task, its stretch of each run that has one."""
+    shares: list[list[Share]] = [[] for _ in task_edges[1:]]
+    for run, listeners in zip(runs, listeners_of_runs, strict=True):
+        cuts = np.searchsorted(listeners, task_edges)
+        for task in np.flatnonzero(np.diff(cuts)):
+            shares[task].append((run, cuts[task], cuts[task + 1] - cuts[task]))
+    return shares
