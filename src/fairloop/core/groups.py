@@ -1,5 +1,6 @@
 """Which group each item belongs to, and which groups a strategy lifts."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -86,3 +87,8 @@ class Attribute:
 
     def of_items(self, items: np.ndarray) -> Attribute:
         return replace(self, codes=self.codes[items], missing=self.missing[items])
+
+
+def lead_group(attribute: str, promoted: Iterable[str]) -> str:
+    """The one that sentences and charts follow: women where they are promoted, or else all promoted groups together."""
+    return "female" if attribute == "gender" and "female" in promoted else PROMOTED

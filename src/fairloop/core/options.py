@@ -34,9 +34,8 @@ def split_commas(value: Any) -> tuple[Any, ...]:
 
 if TYPE_CHECKING:
     from fairloop.core.given import FilePath, Input, LabelInput, ListInput, NamedSpec, Spec, Variation
-    from fairloop.serving.policy import SavedPolicy
 
-    type PolicyInput = FilePath | SavedPolicy
+    type PolicyInput = FilePath | Options  # a SavedPolicy
 else:
     # Text on the command line. What Python gives is checked where it is opened, with a better message.
     FilePath = Input = LabelInput = ListInput = NamedSpec = Spec = Variation = PolicyInput = Annotated[

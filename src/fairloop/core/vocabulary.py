@@ -18,20 +18,30 @@ def plain_numbers(ids: pa.Array | pa.ChunkedArray) -> np.ndarray | None:
     return np.asarray(ids.cast(pa.int32())) if zeros == 1 and pc.max(lengths).as_py() <= 9 else None
 
 
+def are_dense(numbers: np.ndarray) -> bool:
+    """Whether a table with an entry for every number up to the largest would be small enough."""
+    return bool(numbers.min() >= 0 and numbers.max() < 16 * len(numbers))
+
+
+def present(numbers: np.ndarray) -> np.ndarray:
+    """Such a table, with a flag for each number that occurs. That is far faster than hashing or sorting."""
+    table = np.zeros(int(numbers.max()) + 1, bool)
+    table[numbers] = True
+    return table
+
+
 def distinct(ids: pa.ChunkedArray) -> pa.Array:
-    """Millions of ids are mostly numbers, for which a table is far faster than hashing."""
-    if (numbers := plain_numbers(ids)) is None or numbers.max() > 16 * len(numbers):
+    """Millions of ids are mostly numbers."""
+    if (numbers := plain_numbers(ids)) is None or not are_dense(numbers):
         return pc.unique(ids)
-    present = np.zeros(numbers.max() + 1, bool)
-    present[numbers] = True
-    return pa.array(np.flatnonzero(present)).cast(pa.string())
+    return pa.array(np.flatnonzero(present(numbers))).cast(pa.string())
 
 
 def index_in(ids: pa.Array | pa.ChunkedArray, known: pa.Array) -> np.ndarray:
     """Each id's place among distinct ones, or -1. As in `distinct`, plain numbers go through a table."""
     if len(known) > _FEW and ids.type == pa.string() and not ids.null_count:
         own = plain_numbers(known)
-        if own is not None and own.max() <= 16 * len(own) and (theirs := plain_numbers(ids)) is not None:
+        if own is not None and are_dense(own) and (theirs := plain_numbers(ids)) is not None:
             places = np.full(own.max() + 2, -1, np.int32)
             places[own] = np.arange(len(own))
             return places.take(theirs, mode="clip")

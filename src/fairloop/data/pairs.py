@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_matrix
 
-from fairloop.core.vocabulary import Vocabulary, plain_numbers
+from fairloop.core.vocabulary import Vocabulary, are_dense, plain_numbers, present
 from fairloop.formats.batch import as_text, is_text
 
 _LEAST_MERGE = 1 << 23
@@ -24,7 +24,7 @@ def encoded(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
             used, places = _renumbered(column.indices.to_numpy())
             return as_text(column.dictionary.take(used)), places
         numbers = column.to_numpy() if pa.types.is_integer(column.type) else None
-        if numbers is not None and numbers.min() >= 0 and numbers.max() < 16 * len(numbers):
+        if numbers is not None and are_dense(numbers):
             used, places = _renumbered(numbers)
             return as_text(pa.array(used)), places
     codes = pc.dictionary_encode(column, null_encoding="encode")
@@ -32,12 +32,11 @@ def encoded(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
 
 
 def _renumbered(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `np.unique` with its inverse, through a table, which is far faster than hashing or sorting."""
-    present = np.zeros(int(numbers.max()) + 1, bool)
-    present[numbers] = True
-    if present.all():
-        return np.arange(len(present)), numbers.astype(np.int32, copy=False)
-    return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1).take(numbers)
+    """As `np.unique` with its inverse."""
+    occurs = present(numbers)
+    if occurs.all():
+        return np.arange(len(occurs)), numbers.astype(np.int32, copy=False)
+    return np.flatnonzero(occurs), (np.cumsum(occurs, dtype=np.int32) - 1).take(numbers)
 
 
 def _side(column: pa.Array) -> Side:

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from fairloop.core.components import without_alias
-from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
+from fairloop.core.groups import ALL, PROMOTED, UNLABELLED, lead_group
 from fairloop.models.registry import MODELS
 from fairloop.runs.records import ArmOutcome, ScenarioRecord
 from fairloop.runs.run import OF_EVERY_SCENARIO, Run
@@ -56,8 +56,7 @@ class Results:
         self.last_round, self.last_applied = self.scenario.rounds, self.scenario.last_applied
         self.round = self.scenario.compared
         self.shown: int = self.outcomes("none", 0)[0].shown
-        women_promoted = self.data.attribute == "gender" and "female" in self.members(PROMOTED)
-        self.lead = "female" if women_promoted else PROMOTED  # the group that sentences and charts follow
+        self.lead = lead_group(self.data.attribute, self.members(PROMOTED))
         # Without plays or --catalogue, nothing is known of the items that no list holds.
         known = self.data.read.catalogue or ("played" if self.data.pairs else "listed")
         self.only_listed: bool = known == "listed"

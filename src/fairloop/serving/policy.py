@@ -172,8 +172,10 @@ class SavedPolicy(Options):
             temporary.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
     @classmethod
-    def open(cls, source: FilePath | SavedPolicy) -> SavedPolicy:
-        if isinstance(source, SavedPolicy):
+    def open(cls, source: FilePath | Options) -> SavedPolicy:
+        """Read a policy's file. A policy that is open already is given back."""
+        if isinstance(source, Options):
+            assert isinstance(source, SavedPolicy)
             return source
         try:
             stored = json.loads(Path(source).expanduser().read_bytes())

@@ -108,10 +108,10 @@ def _figures(
 ) -> Iterator[tuple[tuple[str, str], list[InArm]]]:
     """By metric and group, for each arm. One that rests on too few listeners is NaN."""
 
-    def in_arms(tops: np.ndarray, bottoms: np.ndarray) -> list[InArm]:
-        enough = [np.count_nonzero(bottoms[flags]) >= LEAST_IN_SEGMENT for flags in members]
+    def in_arms(numerators: np.ndarray, denominators: np.ndarray) -> list[InArm]:
+        enough = [np.count_nonzero(denominators[flags]) >= LEAST_IN_SEGMENT for flags in members]
         return [
-            InArm.of(tops[flags], bottoms[flags]) if given else InArm(np.nan, np.nan, 2)
+            InArm.of(numerators[flags], denominators[flags]) if given else InArm(np.nan, np.nan, 2)
             for flags, given in zip(members, enough, strict=True)
         ]
 

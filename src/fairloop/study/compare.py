@@ -20,7 +20,7 @@ def compare(results: Mapping[Arm, ArmResult], plan: Plan, seed: int, round: int)
     segments: dict[bytes, ListenerSegments] = {}  # by who is listed, which mostly is everybody
 
     def segments_of(none: ArmResult) -> ListenerSegments:
-        listed = none.paired["shown"]["changed"].bottoms[0] > 0
+        listed = none.paired["shown"]["changed"].denominators[0] > 0
         own = ListenerSegments(plan.breakdowns, plan.data, plan.split(seed).training, listed)
         return segments.setdefault(np.packbits(listed).tobytes(), own)
 

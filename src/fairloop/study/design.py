@@ -83,8 +83,9 @@ def _assigned(settings: AuditSettings, data: Dataset, columns: Columns) -> tuple
 def _column(settings: AuditSettings, columns: Columns, log: str) -> tuple[str, Naming | Dimension]:
     wanted = arm_column(settings)
     known: dict[str, Naming | Dimension] = {**columns.of_listeners, **columns.of_lists.get(log, {})}
-    for name in (name for name in known if column_key(name) == column_key(wanted)):
-        return name, known[name]
+    for name, column in known.items():
+        if column_key(name) == column_key(wanted):
+            return name, column
     raise FairloopError(f"--arm {settings.arm}: neither the log nor --listeners has a column {wanted}.")
 
 

@@ -147,10 +147,9 @@ def _named(job: Job, block: Block, measured: Measured) -> NamedSums | None:
 def _encoded(job: Job, lists: ListBlock, order: np.ndarray) -> Encoded:
     assert job.writing
     kind, users = job.writing.kind, job.source.user_ids.take(lists.index.listeners)
-    given = lists.given_scores
-    if given is not None:
-        given = given.astype(job.source.score_type, copy=False)
-    shown = replace(lists, scores=None, given_scores=given).picked(order[:, : job.writing.length])
+    shown = replace(lists, scores=None).picked(order[:, : job.writing.length])
+    if shown.given_scores is not None:
+        shown = replace(shown, given_scores=shown.given_scores.astype(job.source.score_type, copy=False))
     return encode(list_table(shown, users, job.gauge.catalogue, len(kind) == 1), kind)
 
 

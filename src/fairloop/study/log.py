@@ -1,6 +1,7 @@
 """What only a log of what was shown can tell: its clicks, and the arms of an online test."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from fairloop.clicks.impressions import MOST_ROWS, Impressions, numbered
 from fairloop.clicks.learning import Weight, learn, weights_of_rows
 from fairloop.clicks.model import ClickModel
 from fairloop.core.attention import PlaceWeights
-from fairloop.core.groups import PROMOTED, SURFACE, Groups
+from fairloop.core.groups import SURFACE, Groups, lead_group
 from fairloop.core.limits import LEAST_IN_SEGMENT
 from fairloop.core.runner import Runner
 from fairloop.core.streams import stream
@@ -75,8 +76,9 @@ def _compare(
 ) -> None:
     """The two weights of each row. Only on a surface `with_curve` can it be said which places are equal."""
     by_name, listeners = groups.labelled_groups(), numbered(rows.listeners)
-    women_lead = groups.attribute == "gender" and "female" in by_name and (by_name["female"] & groups.promoted).any()
-    inside = groups.item_shares(by_name["female" if women_lead else PROMOTED])[rows.items]
+    inside = groups.item_shares(by_name[lead_group(groups.attribute, compress(groups.names, groups.promoted))])[
+        rows.items
+    ]
     labelled = groups.item_shares(groups.labelled)[rows.items]
     totals = [
         np.bincount(listeners, part * values * with_curve)
