@@ -79,8 +79,8 @@ def write(builder: Any, address: Any, value: Any) -> None:
 
 
 def repeat(builder: Any, value: Any, lanes: int) -> Any:
-    one = builder.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, I32(0))
-    return _pick(builder, one, one, [0] * lanes)
+    single = builder.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, I32(0))
+    return _pick(builder, single, single, [0] * lanes)
 
 
 def _pick(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:

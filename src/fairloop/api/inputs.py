@@ -79,8 +79,8 @@ def inputs_of(plays: object, settings: Settings) -> list[object]:
         return [reading.name for reading in plays.readings]
     inputs = [plays]
     for name, value in settings:
-        for one in as_tuple(value) if name in {*PATHS, "config"} - {"save_policy", "save_offsets"} else ():
-            inputs += one.values() if name == "recs" and isinstance(one, Mapping) else [one]
+        for source in as_tuple(value) if name in {*PATHS, "config"} - {"save_policy", "save_offsets"} else ():
+            inputs += source.values() if name == "recs" and isinstance(source, Mapping) else [source]
     return inputs
 
 

@@ -120,8 +120,8 @@ def write_lists(
         else None
     )
     if policy and (settings.save_policy or settings.save_offsets):
-        _save(policy, settings, data, f" The lists are in {output}." * bool(output))
-    stages = {"shown": applied.rows, "organic": applied.organic_rows}
+        _save(policy, settings, data, (f" The lists are in {output}." if output else ""))
+    stages = {"shown": applied.rows, "organic": applied.rows_as_listed}
     metrics = pd.DataFrame(
         [(stage, *row) for stage, rows in stages.items() for row in rows], columns=["stage", *Row._fields]
     )
@@ -183,7 +183,7 @@ def _check_policy_output(path: Path, settings: ListSettings, strategy: Strategy,
 
 def _summary(strategy: Strategy, only_judged: Sequence[Goal], applied: Applied, data: Dataset) -> str:
     before, after = (
-        {(row.metric, row.group): row.value for row in rows} for rows in (applied.organic_rows, applied.rows)
+        {(row.metric, row.group): row.value for row in rows} for rows in (applied.rows_as_listed, applied.rows)
     )
     outcome, lines = applied.outcome, [*data.notes, *reading_notes(data.readings)]
     lines += [f"{count:,} {what}." for what, count in data.counts.items() if what.startswith("pairs")]
@@ -217,11 +217,11 @@ def _summary(strategy: Strategy, only_judged: Sequence[Goal], applied: Applied, 
 
 def _for_all_artists(group: str, applied: Applied) -> Iterator[str]:
     rows = {row.metric: row for row in applied.rows if row.group in (group, ALL)}
-    if found := rows.get("exposure_estimate"):
-        ends = f"{percent(found.low or 0)} to {percent(found.high or 0)}"
-        yield f"  For all artists, the label sample puts it at {percent(found.value)} (95% interval {ends})."
+    if estimate := rows.get("exposure_estimate"):
+        ends = f"{percent(estimate.low or 0)} to {percent(estimate.high or 0)}"
+        yield f"  For all artists, the label sample puts it at {percent(estimate.value)} (95% interval {ends})."
         return
-    catalogue, exposure = applied.shown.gauge.catalogue, applied.shown.exposure()
+    catalogue, exposure = applied.tally.gauge.catalogue, applied.tally.exposure()
     labelled = exposure[catalogue.groups.item_labelled].sum() / exposure.sum()
     missing, overlap = rows["missing"].value, applied.outcome.labelled_yet_missing
     low, high = whatever_is_missing(rows["exposure_of_all"].value, labelled - overlap, missing)

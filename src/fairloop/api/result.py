@@ -165,12 +165,12 @@ class Result:
     def answers(self) -> dict[str, Any]:
         """The first recommender's answers with their figures, as --json prints them; the others' are under `others`."""
         record, (first, *others) = self.run.record, (Answers(results).as_json() for results in by_model(self.run))
-        requirements = [one._asdict() for one in judged(self.run)]
+        requirements = [requirement._asdict() for requirement in judged(self.run)]
         return first | {
             "generated": record.generated,
             "notes": [*record.data.notes, *reading_notes(record.inputs)],
             "requirements": requirements,
-            "passed": all(one["met"] for one in requirements),
+            "passed": all(requirement["met"] for requirement in requirements),
             "others": others,
         }
 

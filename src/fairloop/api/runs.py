@@ -44,7 +44,7 @@ def execute(
     started = time.perf_counter()
     plays, settings = settled(kind, plays, options)
     require_labels(settings)
-    scenarios = [Scenario.of_run(own, plays is not None, name) for name, own in grid(settings).items()]
+    scenarios = [Scenario.of_run(varied, plays is not None, name) for name, varied in grid(settings).items()]
     export = settings.export_format or ("csv" if settings.export else None)
     if output is None and export:
         raise FairloopError("export writes into the run folder. Give one with output=.")

@@ -33,12 +33,12 @@ def _sets(name: str) -> list[str]:
 
 
 def terms(name: str) -> str:
-    return "\n".join(f"Terms of {one}: {DATA_SETS[one].terms}" for one in _sets(name))
+    return "\n".join(f"Terms of {dataset}: {DATA_SETS[dataset].terms}" for dataset in _sets(name))
 
 
 def fetch(name: str, *, mirror: str | None = None, progress: Progress = silent) -> Path:
     """Download a public data set and its labels into the cache, and return its folder. See its licence terms."""
-    folders = [fetch_set(one, mirror, progress) for one in _sets(name)]
+    folders = [fetch_set(dataset, mirror, progress) for dataset in _sets(name)]
     return folders[0]
 
 
@@ -83,8 +83,8 @@ def _entries(artists: pd.DataFrame, settings: LabelSettings) -> tuple[dict[str, 
         known[row.artist] = Entry(row.artist, row.name or read.name, row.mbid or read.mbid)
         if row.stated:
             genders.setdefault(row.artist, row.gender)
-    own = {artist: replace(known[artist], gender=gender, source="user") for artist, gender in genders.items()}
-    return {artist: known[artist] for artist in entries}, own
+    corrections = {artist: replace(known[artist], gender=gender, source="user") for artist, gender in genders.items()}
+    return {artist: known[artist] for artist in entries}, corrections
 
 
 @keywords
@@ -157,8 +157,8 @@ def find_labels(
     artists = artists_of(source, settings.reading, progress)
     if rows and (artists["chance"] != "").any() and not rows.keys() <= set(artists["artist"]):
         raise FairloopError(f"{output} holds other artists than this sample. Choose another output.")
-    entries, own = _entries(artists, settings)
-    rows |= own
+    entries, corrections = _entries(artists, settings)
+    rows |= corrections
     again = ("", BAND) if settings.bands else ("",)
     settled = {artist for artist, entry in rows.items() if entry.gender not in again or entry.source == "user"}
     wanted = [entry for entry in list(entries.values())[: settings.top] if entry.artist not in settled]

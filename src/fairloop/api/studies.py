@@ -62,13 +62,13 @@ def _find(data: Any) -> dict[str, Path]:
     if data and not place.exists():
         raise FairloopError(f"--data {data} does not exist.")
     files = [place, *place.parent.glob("*.json")] if place.is_file() else sorted(place.rglob("*"))
-    found: dict[str, Path] = {}
+    paths: dict[str, Path] = {}
     for file in sorted(
         [*files, *(cache_folder() / "gender").glob("*")], key=lambda file: file.name.lower() in _ARCHIVES
     ):
         known = recognise(file.name)
-        found.setdefault(known[0].name if known else _ARCHIVES.get(file.name.lower(), bare_name(file.name)), file)
-    return found
+        paths.setdefault(known[0].name if known else _ARCHIVES.get(file.name.lower(), bare_name(file.name)), file)
+    return paths
 
 
 def _is_real(run: Run, layout: str) -> bool:
@@ -165,9 +165,9 @@ def _reproduce(
 ) -> Result:
     if study not in STUDIES:
         raise FairloopError(f"There is no study {study!r}. Choose {', '.join(STUDIES)}.")
-    plan, found = STUDIES[study], _find(data)
+    plan, files = STUDIES[study], _find(data)
     paper_sets = {number.layout for number in plan.numbers}
-    layouts = [layout for layout in plan.layouts if layout in found and options.get("layout") in (None, layout)][
+    layouts = [layout for layout in plan.layouts if layout in files and options.get("layout") in (None, layout)][
         : len(paper_sets)
     ]
     if not layouts:
@@ -181,7 +181,7 @@ def _reproduce(
             f"{advice} its folder with --data."
         )
     for name in (str(LAYOUTS[layout].labels) for layout in layouts):
-        if name not in found and "labels" not in options:
+        if name not in files and "labels" not in options:
             raise FairloopError(
                 f"{study} needs the papers' labels, {name}. Run `fairloop fetch gender`, or put it beside the plays."
             )
@@ -194,13 +194,13 @@ def _reproduce(
 
     def options_for(layout: str) -> dict[str, object]:
         factors = {"factors": _FACTORS[layout]} if study.startswith("chiir") else {}
-        return {"labels": found.get(str(LAYOUTS[layout].labels)), "seeds": 3, **factors, **plan.options, **options}
+        return {"labels": files.get(str(LAYOUTS[layout].labels)), "seeds": 3, **factors, **plan.options, **options}
 
     def conclude(run: Run, folder: RunFolder) -> Comparison:
         runs, second = {layouts[0]: run}, folder.path / SECOND_RUN
         for layout in layouts[1:]:
             if not ((second / "run.json").exists() and read_record(second).finished):
-                execute(plan.kind, found[layout], options_for(layout), second, progress)
+                execute(plan.kind, files[layout], options_for(layout), second, progress)
             runs[layout] = Run.open(second)
         real = {layout: layout in paper_sets and _is_real(run, layout) for layout, run in runs.items()}
         notes = [
@@ -221,5 +221,5 @@ def _reproduce(
     source += ["--layout", str(options["layout"])] if options.get("layout") else []
     first, command = layouts[0], shlex.join(["fairloop", "reproduce", study, *source, *changed])
     return execute(
-        plan.kind, found[first], options_for(first), output, progress, command_line=command, conclude=conclude
+        plan.kind, files[first], options_for(first), output, progress, command_line=command, conclude=conclude
     )

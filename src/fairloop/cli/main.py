@@ -97,11 +97,11 @@ def inspect(
     settings: Annotated[InspectSettings | None, Flat] = None,
 ) -> None:
     """Show what was read and joined, before any filter."""
-    found = _call(fairloop.inspect, plays, settings)
+    inspection = _call(fairloop.inspect, plays, settings)
     if as_json:
-        print(json.dumps(found, indent=2))
+        print(json.dumps(inspection, indent=2))
     else:
-        show_inspection(found)
+        show_inspection(inspection)
 
 
 @app.command(sort_key=2)
@@ -180,8 +180,8 @@ def table(
         against: A row to give paired differences from, such as none or model=als; may be repeated.
         format: How to write it.
     """
-    found = fairloop.open_run(folder).table(metric, by, round=round, stage=stage, against=against)
-    say(found.to_latex() if format == "latex" else found.to_markdown())
+    laid_out = fairloop.open_run(folder).table(metric, by, round=round, stage=stage, against=against)
+    say(laid_out.to_latex() if format == "latex" else laid_out.to_markdown())
 
 
 @app.command(sort_key=7)
@@ -193,11 +193,11 @@ def labels(
     settings: Annotated[LabelSettings | None, Flat] = None,
 ) -> None:
     """Look up the artists' gender in MusicBrainz."""
-    found = _call(fairloop.find_labels, file, settings, output=output)
-    counts = found.labels.groupby(["source", "gender"]).size()
+    looked_up = _call(fairloop.find_labels, file, settings, output=output)
+    counts = looked_up.labels.groupby(["source", "gender"]).size()
     show_table(["source", "gender", "artists"], ((*key, f"{count:,}") for key, count in counts.items()), 2)
-    plays = "" if found.plays_labelled is None else f" and {found.plays_labelled:.1%} of their plays"
-    say(f"Labels: {output}\nLabelled: {found.artists_labelled:.1%} of the {found.artists:,} artists{plays}.")
+    plays = "" if looked_up.plays_labelled is None else f" and {looked_up.plays_labelled:.1%} of their plays"
+    say(f"Labels: {output}\nLabelled: {looked_up.artists_labelled:.1%} of the {looked_up.artists:,} artists{plays}.")
 
 
 @app.command(sort_key=8)
@@ -227,10 +227,10 @@ def reproduce(
 ) -> None:
     """Run a paper's study, and set our figures beside the published ones. Options change its protocol."""
     with _drawing(settings):
-        found = _call(fairloop.reproduce, study, settings, data=data, output=output).run.record.study
-    assert found
-    show_table(found.columns, found.rows, 3)
-    say(f"{found.note}\nTables: {output / 'comparison.md'}, .csv and .tex\nReport: {output / 'report.html'}")
+        comparison = _call(fairloop.reproduce, study, settings, data=data, output=output).run.record.study
+    assert comparison
+    show_table(comparison.columns, comparison.rows, 3)
+    say(f"{comparison.note}\nTables: {output / 'comparison.md'}, .csv and .tex\nReport: {output / 'report.html'}")
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -252,7 +252,7 @@ def run(arguments: Sequence[str]) -> int:
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         problem = f"{error.filename or 'A file'} could not be used: {error.strerror or error}."
-        problem, status = problem + " Make room, and repeat the command to go on." * full, 1
+        problem, status = problem + (" Make room, and repeat the command to go on." if full else ""), 1
     say(f"Error: {problem}", error=True)
     return status
 

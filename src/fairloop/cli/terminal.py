@@ -106,13 +106,13 @@ def show_result(result: Result) -> None:
     say(f"Report: {result.folder / 'report.html'}")
 
 
-def show_inspection(found: Mapping[str, Any]) -> None:
+def show_inspection(inspection: Mapping[str, Any]) -> None:
     say(
-        f"{found['users']:,} listeners, {found['items']:,} {found['level']}s, {found['pairs']:,} pairs, "
-        f"{found['plays']:,} plays",
+        f"{inspection['users']:,} listeners, {inspection['items']:,} {inspection['level']}s, "
+        f"{inspection['pairs']:,} pairs, {inspection['plays']:,} plays",
         "bold",
     )
-    for reading in found["inputs"]:
+    for reading in inspection["inputs"]:
         columns = ", ".join(f"{field} from {name}" for field, name in reading["columns"].items())
         columns += f"; not used: {', '.join(reading['unused'])}" if reading["unused"] else ""
         dropped = "".join(f"; {count:,} dropped: {reason}" for reason, count in reading["dropped"].items())
@@ -120,16 +120,16 @@ def show_inspection(found: Mapping[str, Any]) -> None:
             f"{reading['role']}: {reading['name']} ({columns}); {reading['used']:,} of "
             f"{reading['rows']:,} rows used{dropped}"
         )
-    for note in found["notes"]:
+    for note in inspection["notes"]:
         say(note)
-    groups = ((name, count, found["plays_by_group"][name]) for name, count in found["groups"].items())
+    groups = ((name, count, inspection["plays_by_group"][name]) for name, count in inspection["groups"].items())
     rows = (
-        (name, f"{count:,}", f"{count / found['items']:.1%}", f"{plays:,}", f"{plays / found['plays']:.1%}")
+        (name, f"{count:,}", f"{count / inspection['items']:.1%}", f"{plays:,}", f"{plays / inspection['plays']:.1%}")
         for name, count, plays in groups
     )
     show_table(["group", "items", "of all", "plays", "of all"], rows)
     show_table(
         ["most played", "artist", "group", "plays"],
-        ((*list(item.values())[:3], f"{item['plays']:,}") for item in found["most_played"]),
+        ((*list(item.values())[:3], f"{item['plays']:,}") for item in inspection["most_played"]),
         3,
     )

@@ -30,9 +30,9 @@ def choose_attention(entries: Sequence[str]) -> Chosen:
     if len({folded(surface) for surface, _ in pairs}) < len(pairs):
         raise FairloopError("--attention gives two curves for the same lists. Keep one.")
     attention, clicks = next((_attention(text) for surface, text in pairs if not surface), (LOG_ATTENTION, None))
-    own = {surface.strip(): _of_surface(_attention(text)[0], surface) for surface, text in pairs if surface}
-    kept = [pair for pair in attention.surfaces if folded(pair[0]) not in map(folded, own)]
-    return Chosen(attention.model_copy(update={"surfaces": (*kept, *own.items())}), clicks, tuple(own))
+    by_surface = {surface.strip(): _of_surface(_attention(text)[0], surface) for surface, text in pairs if surface}
+    kept = [pair for pair in attention.surfaces if folded(pair[0]) not in map(folded, by_surface)]
+    return Chosen(attention.model_copy(update={"surfaces": (*kept, *by_surface.items())}), clicks, tuple(by_surface))
 
 
 def _of_surface(attention: Attention, surface: str) -> Curve:

@@ -50,9 +50,9 @@ class _Surface:
         )
         self.factors, self.errors = np.ones((2, len(catalogue.items)), np.float32)
         self.errors *= forecast.usual_error
-        found = catalogue.items.index(pa.array(list(forecast.items), pa.string()))
-        known = np.array(list(forecast.items.values())).reshape(-1, 2)[found >= 0]
-        self.factors[found[found >= 0]], self.errors[found[found >= 0]] = known.T
+        item_rows = catalogue.items.index(pa.array(list(forecast.items), pa.string()))
+        known = np.array(list(forecast.items.values())).reshape(-1, 2)[item_rows >= 0]
+        self.factors[item_rows[item_rows >= 0]], self.errors[item_rows[item_rows >= 0]] = known.T
 
     def of_items(self, items: np.ndarray) -> np.ndarray:
         """Their factors under each fit. The folds have none of their own, and are set apart by the items' errors."""
@@ -65,7 +65,7 @@ class Forecaster:
     def __init__(
         self, model: ClickModel, catalogue: Catalogue, cells: Sequence[Mapping[str, str]], places: int
     ) -> None:
-        able = {folded(one.name or ""): one.forecast for one in model.surfaces if one.forecast}
+        able = {folded(surface.name or ""): surface.forecast for surface in model.surfaces if surface.forecast}
         self.variation, self._codes = model.variation, catalogue.groups.codes
         self._surfaces = [_Surface(forecast, catalogue, places) for forecast in able.values()]
         numbers = {name: number for number, name in enumerate(able)}
@@ -92,10 +92,14 @@ class Forecaster:
         clicks, outside = np.zeros((*items.shape, 1 + FOLDS), np.float32), np.zeros(items.shape, bool)
         for number in np.unique(surfaces[surfaces >= 0]).tolist():
             surface, rows = self._surfaces[number], surfaces == number
-            own, shown, codes = scores[rows], items[rows], self._codes[items[rows].clip(0)]
-            terms = line(own, surface.knots, surface.heights) + surface.weights[:places]
+            surface_scores, shown, codes = scores[rows], items[rows], self._codes[items[rows].clip(0)]
+            terms = line(surface_scores, surface.knots, surface.heights) + surface.weights[:places]
             terms += line(best[rows], surface.knots, surface.levels)[:, None]
-            terms += surface.groups[codes] + surface.tilts[codes] * standing(own, surface.knots)[..., None]
+            terms += surface.groups[codes] + surface.tilts[codes] * standing(surface_scores, surface.knots)[..., None]
             clicks[rows] = np.exp(terms) * surface.of_items(shown.clip(0)) * (shown >= 0)[..., None]
-            outside[rows] = (own < surface.knots[0]) | (own > surface.knots[-1]) | (np.arange(places) >= surface.seen)
+            outside[rows] = (
+                (surface_scores < surface.knots[0])
+                | (surface_scores > surface.knots[-1])
+                | (np.arange(places) >= surface.seen)
+            )
         return Expected(clicks, outside, surfaces >= 0)

@@ -29,7 +29,7 @@ class Impressions:
         """`surfaces` has each list's."""
         assert lists.clicks is not None
         rows, places = np.nonzero(lists.items[:, :MOST_PLACES] >= 0)
-        scores = np.full(lists.items.shape, np.nan) if (own := items_scores(lists)) is None else own
+        scores = np.full(lists.items.shape, np.nan) if (given_scores := items_scores(lists)) is None else given_scores
         best = (scores if lists.scores is None else lists.scores)[rows, 0]
         numbers = scores[rows, places], best, lists.clicks[rows, places]
         shown = lists.items[rows, places], *(values.astype(float) for values in numbers)

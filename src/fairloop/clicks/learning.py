@@ -51,13 +51,13 @@ def learn(
 ) -> Learned:
     learned, weights, lessons = [], [], []
     for number in np.unique(rows.surfaces).tolist():
-        own, name = rows[rows.surfaces == number], surfaces[number]
-        places = _places_shown(own, LEAST_IN_SEGMENT)
-        own = own[own.places < places]
-        fitted = fit_curve(own, places) if places > 1 else None
+        surface_rows, name = rows[rows.surfaces == number], surfaces[number]
+        places = _places_shown(surface_rows, LEAST_IN_SEGMENT)
+        surface_rows = surface_rows[surface_rows.places < places]
+        fitted = fit_curve(surface_rows, places) if places > 1 else None
         if fitted is None or not fitted.is_of_use:
             if len(np.unique(rows.listeners[rows.surfaces == number])) >= LEAST_IN_SEGMENT or name is None:
-                lessons.append(Lesson(name or ALL, None, _why_not(own, fitted)))
+                lessons.append(Lesson(name or ALL, None, _why_not(surface_rows, fitted)))
             continue
         lessons.append(Lesson(name or ALL, fitted.basis))
         columns = np.round([fitted.weights, *fitted.ends], 6).tolist()
@@ -66,9 +66,9 @@ def learn(
             LearnedSurface(
                 name=name,
                 weights=np.maximum(columns[0], 1e-6).tolist(),
-                clicks=float(f"{own.clicks.sum():.3g}"),
-                attention=round(float(fitted.weights[own.places].sum()), 3),
-                forecast=_forecast(own, fitted, catalogue, seed, threads),
+                clicks=float(f"{surface_rows.clicks.sum():.3g}"),
+                attention=round(float(fitted.weights[surface_rows.places].sum()), 3),
+                forecast=_forecast(surface_rows, fitted, catalogue, seed, threads),
             )
         )
     by_listener = np.bincount(numbered(rows.listeners), rows.clicks)
@@ -107,12 +107,12 @@ def _forecast(
     whole, factors = fit_rates(rows, weights, knots, group_numbers, np.isin(np.arange(len(items)), named))
 
     def fit(fold: int) -> tuple[np.ndarray, ...]:
-        some = rows[folds == fold]
-        own = fit_curve(some, places, fitted.basis).weights
-        return np.log(own), *fit_rates(some, own, knots, group_numbers, factors)[0]
+        fold_rows = rows[folds == fold]
+        fold_weights = fit_curve(fold_rows, places, fitted.basis).weights
+        return np.log(fold_weights), *fit_rates(fold_rows, fold_weights, knots, group_numbers, factors)[0]
 
     fits = [(np.log(weights), *whole), *in_order(fit, range(FOLDS), threads)]
-    curves, heights, levels, terms, tilts = (np.round(np.array(own), 4) + 0.0 for own in zip(*fits, strict=True))
+    curves, heights, levels, terms, tilts = (np.round(np.array(column), 4) + 0.0 for column in zip(*fits, strict=True))
     ids, of_items = catalogue.items.ids.take(items[named]).to_pylist(), np.round(factors, 4)[:, named].T.tolist()
     return Forecast(
         weights=curves.tolist(),

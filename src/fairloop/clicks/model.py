@@ -74,10 +74,13 @@ class ClickModel(Options):
         mean = np.average([curve.weights(longest) for curve in curves], axis=0, weights=clicks)
         scaled = (
             (
-                one.name,
-                Curve(curve="learned", learned=np.multiply(one.weights, one.clicks / one.attention / usual).tolist()),
+                surface.name,
+                Curve(
+                    curve="learned",
+                    learned=np.multiply(surface.weights, surface.clicks / surface.attention / usual).tolist(),
+                ),
             )
-            for one in self.surfaces
-            if one.name is not None
+            for surface in self.surfaces
+            if surface.name is not None
         )
         return Attention(curve="learned", learned=mean.tolist(), surfaces=tuple(scaled))

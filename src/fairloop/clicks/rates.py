@@ -130,15 +130,15 @@ def _penalty(knots: int, width: int) -> np.ndarray:
     return steps.T @ steps + np.diag(np.where(np.arange(width) < knots, 1e-6, 1))
 
 
-def _shrunk(rows: Impressions, expected: np.ndarray, own: np.ndarray) -> ItemFactors:
+def _shrunk(rows: Impressions, expected: np.ndarray, enough: np.ndarray) -> ItemFactors:
     """Each item's clicks over those expected, drawn towards 1 by as much as makes those clicks likeliest.
 
-    Only the `own` get a factor.
+    Only the items flagged in `enough` get a factor.
     """
-    found, usual = (np.bincount(rows.items, values, len(own)) for values in (rows.clicks, expected))
+    clicks, usual = (np.bincount(rows.items, values, len(enough)) for values in (rows.clicks, expected))
     seen = np.flatnonzero(usual)[:: 1 + np.count_nonzero(usual) // 20_000]
     priors = _PRIORS[:, None]
-    likelihood = gammaln(found[seen] + priors) - gammaln(priors) + priors * np.log(priors)
-    likelihood -= (found[seen] + priors) * np.log(usual[seen] + priors)
+    likelihood = gammaln(clicks[seen] + priors) - gammaln(priors) + priors * np.log(priors)
+    likelihood -= (clicks[seen] + priors) * np.log(usual[seen] + priors)
     prior = _PRIORS[likelihood.sum(axis=1).argmax()]
-    return ItemFactors(np.where(own, (found + prior) / (usual + prior), 1), (own * found + prior) ** -0.5)
+    return ItemFactors(np.where(enough, (clicks + prior) / (usual + prior), 1), (enough * clicks + prior) ** -0.5)

@@ -48,8 +48,10 @@ class Attention(Curve):
 
     @property
     def name(self) -> str:
-        own = super().name
-        return ", ".join([own, *(f"{curve.name} on {name}" for name, curve in self.surfaces if curve.name != own)])
+        general = super().name
+        return ", ".join(
+            [general, *(f"{curve.name} on {name}" for name, curve in self.surfaces if curve.name != general)]
+        )
 
 
 LOG_ATTENTION = Attention()

@@ -99,12 +99,12 @@ def parse(spec: object, alias: str | None = None) -> Component:
 
 def with_names(specs: Iterable[object]) -> list[tuple[object, str | None]]:
     """Each spec once, with its key where it was given in a dict."""
-    found: list[tuple[object, str | None]] = []
+    named: list[tuple[object, str | None]] = []
     for given in specs:
         for name, spec in given.items() if isinstance(given, Mapping) else [(None, given)]:
-            if not any(name == other and (spec is one or spec == one) for one, other in found):
-                found.append((spec, None if name is None else str(name)))
-    return found
+            if not any(name == other and (spec is label or spec == label) for label, other in named):
+                named.append((spec, None if name is None else str(name)))
+    return named
 
 
 def parse_all(specs: Iterable[object], what: str) -> list[Component]:
@@ -112,7 +112,9 @@ def parse_all(specs: Iterable[object], what: str) -> list[Component]:
     components: list[Component] = []
     for spec, alias in with_names(specs):
         component = parse(spec, alias)
-        components.append(replace(component, name=free_name(component, [one.name for one in components], what)))
+        components.append(
+            replace(component, name=free_name(component, [component.name for component in components], what))
+        )
     return components
 
 

@@ -57,5 +57,5 @@ class Replay:
 
     def newcomers_share(self) -> float:
         """Of all the pairs that were first played after the date."""
-        found = self.events.items[self.events.is_first() & (self.periods > 0)]
-        return float(self.newcomers[found].mean())
+        new_items = self.events.items[self.events.is_first() & (self.periods > 0)]
+        return float(self.newcomers[new_items].mean())

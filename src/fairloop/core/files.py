@@ -60,7 +60,7 @@ def remove_abandoned(parent: Path) -> None:
 
 
 def _is_stale(folder: Path) -> bool:
-    return all(time.time() - one.lstat().st_mtime > _SURELY_ABANDONED for one in chain([folder], folder.rglob("*")))
+    return all(time.time() - path.lstat().st_mtime > _SURELY_ABANDONED for path in chain([folder], folder.rglob("*")))
 
 
 @contextmanager

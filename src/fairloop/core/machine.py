@@ -18,8 +18,8 @@ def _cgroups(controller: str) -> Iterator[Path]:
         for line in _MEMBERSHIP.read_text().splitlines():
             _, controllers, path = line.split(":", 2)  # in version 2, no controller is named
             if not controllers or controller in controllers.split(","):
-                own = PurePosixPath(path.lstrip("/"))
-                yield from (_CGROUPS / controllers / group for group in (own, *own.parents))
+                relative = PurePosixPath(path.lstrip("/"))
+                yield from (_CGROUPS / controllers / group for group in (relative, *relative.parents))
 
 
 def _numbers(folder: Path, *files: str) -> list[int]:

@@ -57,7 +57,7 @@ TextsOrPaths = Annotated[
     tuple[str, ...],
     BeforeValidator(
         lambda given: tuple(
-            os.path.join(os.curdir, one) if isinstance(one, os.PathLike) else one for one in as_tuple(given)
+            os.path.join(os.curdir, path) if isinstance(path, os.PathLike) else path for path in as_tuple(given)
         )
     ),
 ]

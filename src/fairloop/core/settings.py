@@ -309,6 +309,6 @@ def _read_config(path: Path) -> dict[str, Any]:
         value = values[name]
         if (name, value) == ("catalogue", "labels"):
             continue
-        places = [one and str(path.parent / Path(str(one)).expanduser()) for one in as_tuple(value)]
+        places = [entry and str(path.parent / Path(str(entry)).expanduser()) for entry in as_tuple(value)]
         values[name] = places if isinstance(value, list) else places[0]
     return values

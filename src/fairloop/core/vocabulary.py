@@ -40,10 +40,10 @@ def distinct(ids: pa.ChunkedArray) -> pa.Array:
 def index_in(ids: pa.Array | pa.ChunkedArray, known: pa.Array) -> np.ndarray:
     """Each id's place among distinct ones, or -1. As in `distinct`, plain numbers go through a table."""
     if len(known) > _FEW and ids.type == pa.string() and not ids.null_count:
-        own = plain_numbers(known)
-        if own is not None and are_dense(own) and (theirs := plain_numbers(ids)) is not None:
-            places = np.full(own.max() + 2, -1, np.int32)
-            places[own] = np.arange(len(own))
+        known_numbers = plain_numbers(known)
+        if known_numbers is not None and are_dense(known_numbers) and (theirs := plain_numbers(ids)) is not None:
+            places = np.full(known_numbers.max() + 2, -1, np.int32)
+            places[known_numbers] = np.arange(len(known_numbers))
             return places.take(theirs, mode="clip")
     return np.asarray(pc.index_in(ids, value_set=known).fill_null(-1))
 

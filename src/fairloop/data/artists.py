@@ -81,7 +81,7 @@ def _listed(table: Table) -> pd.DataFrame:
         plays = np.nan_to_num(numbers(batch, "plays", table.notation, whole=True)) if "plays" in batch.columns else 0.0
         return pa.table(texts).to_pandas().assign(gender=genders, plays=plays)
 
-    fields = [key, "name", "mbid", "gender", "plays", *table.also_read(["chance"] * bool(table.named("chance")))]
+    fields = [key, "name", "mbid", "gender", "plays", *table.also_read(["chance"] if table.named("chance") else [])]
     frames = list(table.read(fields, convert, account := Account()))
     table.reading(fields, account)
     return _named(pd.concat(frames).drop_duplicates("artist"))

@@ -107,8 +107,8 @@ def make_catalogue(
 def _names_and_mbids(ids: pa.Array, joined: Joined | None, about: Mapping[str, About]) -> tuple[pa.Array, pa.Array]:
     own_mbids = pc.if_else(pc.match_substring_regex(ids, MBID), ids, None)
     mentioned = [about.get(artist, NOTHING) for artist in ids.to_pylist()] if about else None
-    names = pa.array([one.name for one in mentioned]) if mentioned else None
-    mbids = pa.array([one.mbid for one in mentioned]) if mentioned else None
+    names = pa.array([mention.name for mention in mentioned]) if mentioned else None
+    mbids = pa.array([mention.mbid for mention in mentioned]) if mentioned else None
     return (
         _first(len(ids), *(joined.artist_names if joined else ()), names),
         _first(len(ids), own_mbids, mbids, *(joined.mbids if joined else ())),

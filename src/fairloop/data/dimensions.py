@@ -78,8 +78,8 @@ def note_on_ids(column: str) -> str:
 
 
 def value_counts(column: pa.Array | pa.ChunkedArray) -> Counter[object]:
-    found = pc.value_counts(column.drop_null() if column.type == pa.string() else column.filter(pc.is_finite(column)))
-    return Counter(dict(zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)))
+    counts = pc.value_counts(column.drop_null() if column.type == pa.string() else column.filter(pc.is_finite(column)))
+    return Counter(dict(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist(), strict=True)))
 
 
 def is_period(segment: str) -> bool:
@@ -131,8 +131,8 @@ class Crossing:
         """For each of some combinations, every column's value, by `column_key`."""
         codes = np.unravel_index(numbers, self._sizes) if self.parts else ()
         columns = {
-            column_key(name): [part.names[code] for code in own]
-            for (name, part), own in zip(self.parts.items(), codes, strict=True)
+            column_key(name): [part.names[code] for code in part_codes]
+            for (name, part), part_codes in zip(self.parts.items(), codes, strict=True)
         }
         return [{name: values[row] for name, values in columns.items()} for row in range(len(numbers))]
 
@@ -185,9 +185,9 @@ def read_listeners(
     for name, field in fields.items():
         column = whole_file[field].take(used)
         naming = Naming.of(value_counts(column), calendars[field] is not None, Spellings.of(name, options.same))
-        codes, own = np.full(len(users), len(naming.names) - 1, np.int32), naming(column)
-        codes[rows[used][::-1]] = own[::-1]
-        for row in used[codes[rows[used]] != own][:1]:
+        codes, codes_of_values = np.full(len(users), len(naming.names) - 1, np.int32), naming(column)
+        codes[rows[used][::-1]] = codes_of_values[::-1]
+        for row in used[codes[rows[used]] != codes_of_values][:1]:
             lines = np.concatenate([batch.lines for batch in batches])
             raise FairloopError(
                 f"{batches[0].where} {lines[row]}: this user has another {name} in an earlier row. Keep one."

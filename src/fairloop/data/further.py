@@ -48,7 +48,10 @@ class OtherColumns:
             further[column_key(name)] = self.attribute(name, column, catalogue)
             for file in column.files:
                 headings[file.number] |= file.labels.reading.columns
-        keys = [key.model_copy(update={"headings": own}) for key, own in zip(catalogue.keys, headings, strict=True)]
+        keys = [
+            key.model_copy(update={"headings": file_headings})
+            for key, file_headings in zip(catalogue.keys, headings, strict=True)
+        ]
         used = iter(headings)
         readings = [_using(reading, next(used)) if reading.role == "labels" else reading for reading in data.readings]
         idle = [

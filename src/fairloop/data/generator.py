@@ -77,10 +77,10 @@ def _draw_pairs(
         for shelf_of, part in zip((first, second, np.full(listeners, tastes)), _SOURCES, strict=True):
             for number, shelf in enumerate(shelves):
                 fans = np.flatnonzero(shelf_of == number)
-                for own, shares in _by_leaning(shelf, leanings[fans], popularity, genders):
+                for shelf_part, shares in _by_leaning(shelf, leanings[fans], popularity, genders):
                     users = np.repeat(fans, rng.poisson(wanted[fans] * part * shares))
-                    times = rng.multinomial(len(users), popularity[own] / popularity[own].sum())
-                    drawn.append(users * items + rng.permutation(np.repeat(own, times)))
+                    times = rng.multinomial(len(users), popularity[shelf_part] / popularity[shelf_part].sum())
+                    drawn.append(users * items + rng.permutation(np.repeat(shelf_part, times)))
         keys = np.concatenate(drawn)
         keys.sort()
         keys = keys[np.append(True, keys[1:] != keys[:-1])]
@@ -92,13 +92,13 @@ def _by_leaning(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """A shelf's women, its other labelled artists and its unlabelled, with each fan's share of draws from them."""
     parts = [
-        shelf[some]
-        for some in (genders[shelf] == "female", ~np.isin(genders[shelf], ("female", "")), genders[shelf] == "")
+        shelf[members]
+        for members in (genders[shelf] == "female", ~np.isin(genders[shelf], ("female", "")), genders[shelf] == "")
     ]
     women, others, unlabelled = (popularity[part].sum() / popularity[shelf].sum() for part in parts)
     hers = women * leanings / np.maximum(women * leanings + others, 1e-12)
     shares = (women + others) * hers, (women + others) * (1 - hers), np.full(len(leanings), unlabelled)
-    return [(part, own) for part, own in zip(parts, shares, strict=True) if len(part)]
+    return [(part, fan_shares) for part, fan_shares in zip(parts, shares, strict=True) if len(part)]
 
 
 def _draw_genders(rng: np.random.Generator, taste_of: np.ndarray, unlabelled: float) -> np.ndarray:

@@ -63,15 +63,15 @@ def grouped(
         group = (lifted if enough else members - lifted).most_common(1)[0][0]
         return group, members if rule == "share" else Counter([group])
 
-    found = [counted(label) for label in labels[:-1]]
-    names = sorted({name for _, parts in found for name in parts})
+    counted_as = [counted(label) for label in labels[:-1]]
+    names = sorted({name for _, parts in counted_as for name in parts})
     shares, number = np.zeros((len(labels), len(names) + 1)), {name: code for code, name in enumerate(names)}
     shares[-1, -1] = 1
-    for row, (_, parts) in enumerate(found):
+    for row, (_, parts) in enumerate(counted_as):
         shares[row, [number[name] for name in parts]] = np.divide(list(parts.values()), parts.total())
     promoted = np.array([*map(is_promoted, names), False])
     mixed = np.array([*(is_gendered(attribute) and belongs(name, MIXED, attribute) for name in names), True])
-    group_of_label = np.array([*(number[group] for group, _ in found), len(names)], np.int16)
+    group_of_label = np.array([*(number[group] for group, _ in counted_as), len(names)], np.int16)
     return Groups(
         attribute,
         (*names, UNLABELLED),
@@ -100,7 +100,7 @@ def _members_by_group(label: str, attribute: str) -> Counter[str]:
     """Empty for any label but a mixed band's."""
     before, gender, after = _around_gender(label, attribute)
     members = mix_of(gender) if is_gendered(attribute) else None
-    return Counter({before + own + after: count for own, count in (members or {}).items()})
+    return Counter({before + member_label + after: count for member_label, count in (members or {}).items()})
 
 
 def is_mixed(label: str, attribute: str) -> bool:

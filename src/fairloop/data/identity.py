@@ -94,7 +94,9 @@ class _Bearers:
     def of(self, name: str) -> list[str]:
         """Those of just this spelling, or else of any."""
         alike = self._by_folded.get(folded(name), [])
-        return [artist for own, artist in alike if own == name] or list({artist for _, artist in alike})
+        return [artist for row_of_artist, artist in alike if row_of_artist == name] or list(
+            {artist for _, artist in alike}
+        )
 
 
 def _renamed(ids: pa.Array, names: dict[str, str]) -> pa.Array:
@@ -108,11 +110,11 @@ def aligned(inputs: Sequence[pa.Array]) -> tuple[list[pa.Array], int]:
     """Several inputs' names in the spelling of the last, where each has just one like it; and how many changed."""
     result, changed = list(inputs), 0
     for place in reversed(range(len(inputs) - 1)):
-        own, later = inputs[place], pc.unique(pa.concat_arrays(result[place + 1 :]))
-        strangers = own.filter(pc.invert(pc.is_in(own, value_set=later))).to_pylist()
+        ids_of_input, later = inputs[place], pc.unique(pa.concat_arrays(result[place + 1 :]))
+        strangers = ids_of_input.filter(pc.invert(pc.is_in(ids_of_input, value_set=later))).to_pylist()
         alike = defaultdict(list)
-        for name in later.filter(pc.invert(pc.is_in(later, value_set=own))).to_pylist() if strangers else ():
+        for name in later.filter(pc.invert(pc.is_in(later, value_set=ids_of_input))).to_pylist() if strangers else ():
             alike[folded(name)].append(name)
         spelled = {name: same[0] for name in strangers if len(same := alike.get(folded(name), [])) == 1}
-        result[place], changed = _renamed(own, spelled), changed + len(spelled)
+        result[place], changed = _renamed(ids_of_input, spelled), changed + len(spelled)
     return result, changed

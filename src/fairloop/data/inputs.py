@@ -92,25 +92,25 @@ class Inputs:
         level: str | None
         level, source = asked or ("track" if self.map else None), "--level" if asked else "--items"
         for table in self.main:
-            own = self.keys[table].level
+            table_level = self.keys[table].level
             if table not in self.summed:
-                if self.map and not asked and own == "artist":
+                if self.map and not asked and table_level == "artist":
                     raise FairloopError(f"{table.name} names artists, so it needs no map. Leave out --items.")
-                refuse_levels(f"{table.name} ({table.columns[self.keys[table].item]})", own, source, level)
-                level, source = (level, source) if level else (own, table.name)
+                refuse_levels(f"{table.name} ({table.columns[self.keys[table].item]})", table_level, source, level)
+                level, source = (level, source) if level else (table_level, table.name)
         return level
 
     def _label_keys(self, labels: Labels) -> tuple[list[str], bool]:
         """The columns that the labels may be joined by, and whether they name artists rather than items."""
         have, name = list(labels.keys), labels.reading.name
-        own = [key for key in have if key in ("track", "item")]
+        item_keys = [key for key in have if key in ("track", "item")]
         mapped = self.map or any(keys.artist for keys in self.keys.values())
-        if self.level == "track" and (own or not mapped):
-            keys, theirs = own or [key for key in have if key == "id"], "artist"
+        if self.level == "track" and (item_keys or not mapped):
+            keys, theirs = item_keys or [key for key in have if key == "id"], "artist"
             by_artist = False
-        elif self.level is None and own:
-            keys, theirs, by_artist = own, None, False
-            self.level = "track" if "track" in own else None
+        elif self.level is None and item_keys:
+            keys, theirs, by_artist = item_keys, None, False
+            self.level = "track" if "track" in item_keys else None
         else:
             keys, theirs, by_artist = [key for key in ARTIST_LABEL_KEYS if key in have], "track", True
         if not keys:
@@ -121,7 +121,7 @@ class Inputs:
 
     def artist_keys(self) -> list[tuple[Table, ArtistKeys]]:
         """Each table that names artists."""
-        keys = [(table, own.artist) for table, own in self.keys.items()]
+        keys = [(table, table_keys.artist) for table, table_keys in self.keys.items()]
         keys += [(self.map, ArtistKeys.of(self.map))] if self.map else []
         return [(table, artist) for table, artist in keys if artist]
 

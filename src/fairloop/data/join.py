@@ -35,13 +35,13 @@ def settle_key(
     worded = ids.filter(pc.invert(pc.ascii_is_decimal(ids)))
     mostly_words = 2 * len(worded) > len(ids)  # then a number among them is a name too, as 311 is
     counts = {column: hits(worded if mostly_words else ids, column) for column in columns}
-    own = [column for column in columns if column not in ("mbid", "name")]
-    likely = [column for column in own if 20 * counts[column] >= max(map(counts.__getitem__, own))][:1]
+    id_columns = [column for column in columns if column not in ("mbid", "name")]
+    likely = [column for column in id_columns if 20 * counts[column] >= max(map(counts.__getitem__, id_columns))][:1]
     best = max([*likely, *(column for column in ("mbid", "name") if column in counts)], key=counts.__getitem__)
     if mostly_words and not counts[best] and "name" in counts:  # which may all be in another letter case
         best = "name"
     if about and not names:
-        others = pa.array([text for one in about.values() for text in one[:2] if text], pa.string())
+        others = pa.array([text for beside in about.values() for text in beside[:2] if text], pa.string())
         if max(hits(others, column) for column in columns) > 20 * counts[best]:
             return JoinKey(column=None, names=names)
     return JoinKey(column=best, names=names)
@@ -194,11 +194,11 @@ class LabelJoin:
         # A bare number that no column holds needs no search, and catalogues have millions of them.
         held = pc.is_in(ids, value_set=pa.concat_arrays([self.labels.keys[column] for column in self._columns]))
         sought = flags(pc.or_(held, pc.invert(pc.ascii_is_decimal(ids)))).tolist()
-        found = [
+        matches = [
             self._find(text, about.get(text, NOTHING)) if seek or text in about else (MISSING, False)
             for text, seek in zip(texts, sought, strict=True)
         ]
-        rows = np.array([row for row, _ in found], np.int64)
+        rows = np.array([row for row, _ in matches], np.int64)
         column = self.key.column or self._columns[0]
         theirs = self.labels.keys[column]
         # Joined ids take the labels' spelling, so that only the others are looked at.
@@ -206,7 +206,7 @@ class LabelJoin:
         notes = check_join(what, spelled, where, pc.unique(theirs), self.labels.reading.name, 0 if alone else len(ids))
         if not alone and (rows < 0).all():
             notes.append(f"No {what} in {where} is in {self.labels.reading.name}.")
-        if loose := [text for text, (row, loosely) in zip(texts, found, strict=True) if loosely and row >= 0]:
+        if loose := [text for text, (row, loosely) in zip(texts, matches, strict=True) if loosely and row >= 0]:
             notes.append(
                 f"{len(loose):,} names match a label only in another letter case, Unicode form or typography, "
                 f"or without their guests, such as {about.get(loose[0], NOTHING).name or loose[0]}."

@@ -120,9 +120,9 @@ def _first_names(credits: pa.Array, guests: pa.Array) -> pa.Array:
     counts = np.asarray(pc.list_value_length(guests).fill_null(0))
     if not (shared := counts > 0).any():
         return credits
-    own = credits.filter(shared)
-    clear = np.asarray(pc.count_substring_regex(own, BETWEEN_ARTISTS)) == counts[shared]
-    firsts = pc.list_element(pc.split_pattern_regex(own, BETWEEN_ARTISTS, max_splits=1), 0)
+    shared_credits = credits.filter(shared)
+    clear = np.asarray(pc.count_substring_regex(shared_credits, BETWEEN_ARTISTS)) == counts[shared]
+    firsts = pc.list_element(pc.split_pattern_regex(shared_credits, BETWEEN_ARTISTS, max_splits=1), 0)
     return pc.replace_with_mask(credits, pa.array(shared), pc.if_else(pa.array(clear), firsts, ""))
 
 
@@ -194,10 +194,10 @@ def _about(columns: dict[str, pa.Array], keys: ArtistKeys) -> pa.Table:
 def distinct_rows(table: pa.Table) -> pa.Table:
     """Of `artist` and some texts. Few rows say something else than their artist's first, so only those are grouped."""
     ids, codes = encoded(table["artist"].combine_chunks())
-    one = np.empty(len(ids), np.int64)
-    one[codes] = np.arange(len(codes))
+    representative = np.empty(len(ids), np.int64)
+    representative[codes] = np.arange(len(codes))
     texts = {field: table[field].combine_chunks() for field in table.column_names if field != "artist"}
-    firsts = {field: column.take(one) for field, column in texts.items()}
+    firsts = {field: column.take(representative) for field, column in texts.items()}
     other = np.flatnonzero(np.any([flags(pc.not_equal(texts[field], firsts[field].take(codes))) for field in texts], 0))
     distinct = pa.table({"artist": ids, **firsts})
     if not len(other):

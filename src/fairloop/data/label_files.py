@@ -57,7 +57,10 @@ class LabelColumn:
     def not_found(self, rows: Sequence[np.ndarray]) -> np.ndarray:
         """From the same, whether any file says so."""
         pairs = zip(self.files, rows, strict=True)
-        return np.any([np.append(file.labels.not_found, False)[np.maximum(own, -1)] for file, own in pairs], axis=0)
+        return np.any(
+            [np.append(file.labels.not_found, False)[np.maximum(file_labels, -1)] for file, file_labels in pairs],
+            axis=0,
+        )
 
     def code(self, rows: Sequence[int]) -> tuple[int, bool]:
         """The same for one id, which a service must find in a microsecond."""

@@ -68,13 +68,15 @@ def _joined(catalogue: Catalogue, labels: Labels, chances: np.ndarray, options: 
     entries    0 female    1 male    2 unlabelled    3 U2    4 U3    5 not drawn
     items      F           M                         U2      U3      U1
     """
-    own, ids, count = catalogue.groups, labels.keys["artist"], len(chances)
-    spelled = {value_key(label): label for label in own.labels}
+    catalogue_groups, ids, count = catalogue.groups, labels.keys["artist"], len(chances)
+    spelled = {value_key(label): label for label in catalogue_groups.labels}
     answers = [spelled.get(value_key(label), label) or UNLABELLED for label in labels.names]
-    every_label = (*sorted({*own.labels, *answers} - {UNLABELLED}), UNLABELLED)
+    every_label = (*sorted({*catalogue_groups.labels, *answers} - {UNLABELLED}), UNLABELLED)
     number, blank = {label: code for code, label in enumerate(every_label)}, len(every_label) - 1
-    known, drawn = (np.array([number[label] for label in some]) for some in (own.labels, answers))
-    groups = grouped(own.attribute, every_label, drawn[labels.codes], own.promote, options.mixed)
+    known, drawn = (np.array([number[label] for label in labels]) for labels in (catalogue_groups.labels, answers))
+    groups = grouped(
+        catalogue_groups.attribute, every_label, drawn[labels.codes], catalogue_groups.promote, options.mixed
+    )
     answered = (groups.label_codes != blank) | labels.settled
 
     row_of_artist, artists = np.full(len(catalogue.artists.ids) + 1, -1), catalogue.artists.ids.index(ids)
@@ -86,7 +88,9 @@ def _joined(catalogue: Catalogue, labels: Labels, chances: np.ndarray, options: 
     more_to_ask, is_guest = _with_others(catalogue)
     undecided = np.flatnonzero((rows >= 0) & (more_to_ask | is_guest) & ~groups.item_promoted[rows])
     told = answered[rows[undecided]] & ~more_to_ask[undecided]
-    outcomes = np.column_stack([rows[undecided], np.where(told, known[own.label_codes[undecided]], blank), told])
+    outcomes = np.column_stack(
+        [rows[undecided], np.where(told, known[catalogue_groups.label_codes[undecided]], blank), told]
+    )
     further, places = np.unique(outcomes, axis=0, return_inverse=True)
     rows[undecided] = count + places.ravel()
 
@@ -97,7 +101,7 @@ def _joined(catalogue: Catalogue, labels: Labels, chances: np.ndarray, options: 
     }
     sample = LabelSample(
         cells,
-        np.where(catalogue.missing, len(known) + drawn_entries, own.label_codes).astype(np.int32),
+        np.where(catalogue.missing, len(known) + drawn_entries, catalogue_groups.label_codes).astype(np.int32),
         len(known),
         groups.with_labels(np.concatenate([known, groups.label_codes, further[:, 1], [blank]])),
         np.append(chances, chances[further[:, 0]]),

@@ -58,8 +58,8 @@ class Labeller:
             key = JoinKey(column=stored.column, names=names)
         else:
             key = settle_key(file.labels, file.keys, ids, names, about)
-        found = {"headings": dict(file.labels.reading.columns), "through_map": self.mapped and file.of_artists}
-        return LabelJoin(file.labels, file.keys, key.model_copy(update=found))
+        about_file = {"headings": dict(file.labels.reading.columns), "through_map": self.mapped and file.of_artists}
+        return LabelJoin(file.labels, file.keys, key.model_copy(update=about_file))
 
     def everything(self, items: pa.Array) -> pa.Array:
         """The ids of all else that the labels, or the map of tracks, know."""
@@ -93,11 +93,11 @@ class Labeller:
             source = inputs.map if inputs.map and file.of_artists else inputs.main[0] if inputs.main else None
             what, about = ("artist", self.identities.about) if file.of_artists else ("item", {})
             join = self.join(file, ids)
-            found, notes = join.rows(ids, about, what, source.name if source else "the labels", len(files) == 1)
+            label_rows, notes = join.rows(ids, about, what, source.name if source else "the labels", len(files) == 1)
             self.notes += notes
-            self.readings.append(_with_unused_rows(join, found, f"{what} not in the catalogue"))
+            self.readings.append(_with_unused_rows(join, label_rows, f"{what} not in the catalogue"))
             keys.append(join.key)
-            rows.append(found)
+            rows.append(label_rows)
 
         def of_the_artists(field: str) -> list[pa.Array]:
             return [

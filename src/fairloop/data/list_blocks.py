@@ -138,7 +138,9 @@ class Gatherer:
     def _load(self, listeners: range, shares: Iterable[Share]) -> tuple[_Rows, pa.Table, pa.Table | None]:
         """The rows as written, not yet in lists; their stretches; and their carried columns."""
         names = (
-            ["rank"] * (self.first_rank is not None) + ["score"] * self.scored + ["clicks"] * bool(self.columns.clicks)
+            (["rank"] if self.first_rank is not None else [])
+            + (["score"] if self.scored else [])
+            + (["clicks"] if self.columns.clicks else [])
         )
         parts: dict[str, list[np.ndarray]] = {
             name: [np.empty(0, np.float32 if name in self.narrow else np.float64)] for name in names
@@ -162,7 +164,7 @@ class Gatherer:
                 contexts.append(load_table(f"{run.stem}.context")[firsts[0] : firsts[-1]])
             if self.carried:
                 carried.append(load_table(f"{run.stem}.carried").slice(*span).cast(self.carried))
-        whole = {name: np.concatenate(some) for name, some in parts.items()}
+        whole = {name: np.concatenate(pieces) for name, pieces in parts.items()}
         context = pa.concat_tables(contexts).combine_chunks()
         stretches = pa.table(
             {name: context[name] for name in context.column_names} | {name: whole[name] for name in ("user", "length")}
@@ -218,9 +220,12 @@ class Gatherer:
         classes = np.ceil(np.log2(np.maximum(longest[owners], _SHORT) / _SHORT)).astype(int)
         for start, stop in pairwise(_cuts(owners + edges[0], edges)):
             for size_class in np.unique(classes[start:stop]):
-                some, file = classes[start:stop] == size_class, self.folder / f"{owners[start] + edges[0]}-{size_class}"
-                save_table(file, table[start:stop] if some.all() else table[start:stop].filter(some))
-                yield Piece(file, int(size_class), int(some.sum()), int(lengths[start:stop][some].max()))
+                in_class, file = (
+                    classes[start:stop] == size_class,
+                    self.folder / f"{owners[start] + edges[0]}-{size_class}",
+                )
+                save_table(file, table[start:stop] if in_class.all() else table[start:stop].filter(in_class))
+                yield Piece(file, int(size_class), int(in_class.sum()), int(lengths[start:stop][in_class].max()))
 
 
 def _cuts(owners: np.ndarray, edges: Sequence[int]) -> list[int]:
@@ -292,4 +297,4 @@ def _with_empty_places(rows: _Rows, places: np.ndarray, lists: int) -> _Rows:
 
     items, more = spaced(rows.item, EMPTY_PLACE), ((rows.score, np.nan), (rows.clicks, 0), (rows.source, END))
     assert items is not None
-    return _Rows(np.repeat(np.arange(lists), lengths), items, None, *(spaced(*one) for one in more))
+    return _Rows(np.repeat(np.arange(lists), lengths), items, None, *(spaced(*pair) for pair in more))

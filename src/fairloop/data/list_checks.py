@@ -9,13 +9,13 @@ from fairloop.jit import kernel
 def first_repeat(starts: np.ndarray, items: np.ndarray, seen: np.ndarray) -> int:
     """The first row whose item its list has held before, or -1. `seen` is false for each item, and is left so."""
     for number in range(len(starts) - 1):
-        own, repeat = items[starts[number] : starts[number + 1]], -1
-        for place in range(len(own)):
-            if own[place] >= 0:
-                if seen[np.uint32(own[place])] and repeat < 0:
+        list_items, repeat = items[starts[number] : starts[number + 1]], -1
+        for place in range(len(list_items)):
+            if list_items[place] >= 0:
+                if seen[np.uint32(list_items[place])] and repeat < 0:
                     repeat = starts[number] + place
-                seen[np.uint32(own[place])] = True
-        for item in own:
+                seen[np.uint32(list_items[place])] = True
+        for item in list_items:
             seen[np.uint32(max(item, 0))] = False
         if repeat >= 0:
             return repeat
@@ -26,9 +26,9 @@ def first_repeat(starts: np.ndarray, items: np.ndarray, seen: np.ndarray) -> int
 def ranks_are_places(starts: np.ndarray, ranks: np.ndarray, first_rank: float) -> bool:
     gaps = 0
     for number in range(len(starts) - 1):
-        own = ranks[starts[number] : starts[number + 1]]
-        for place in range(len(own)):
-            gaps += own[place] != place + first_rank
+        list_ranks = ranks[starts[number] : starts[number + 1]]
+        for place in range(len(list_ranks)):
+            gaps += list_ranks[place] != place + first_rank
     return gaps == 0
 
 

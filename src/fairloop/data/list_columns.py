@@ -45,9 +45,11 @@ class ListColumns:
         surface = _surface(table, merged=bool(options.list_id) and not named_ids)
         ids = table.also_read(list(dict.fromkeys([*named_ids, *filter(None, [surface])])))
         times = [column for name in _TIMES if (column := table.named(name))]
-        found = {name: table.named(name) or (times[0] if times and plain(name) == "date" else None) for name in by}
-        found |= {SURFACE: surface} if surface else {}
-        fields = {name: table.also_read([column])[0] for name, column in found.items() if column}
+        columns_by_name = {
+            name: table.named(name) or (times[0] if times and plain(name) == "date" else None) for name in by
+        }
+        columns_by_name |= {SURFACE: surface} if surface else {}
+        fields = {name: table.also_read([column])[0] for name, column in columns_by_name.items() if column}
         calendars = table.calendars(list(fields.values()))
         # Ranks that do not repeat show that a listener has one list, whatever the other columns hold.
         doubtful = table.also_read(likely if not options.list_id and "rank" not in table.columns else ())

@@ -263,13 +263,13 @@ def _together(
     runs: Sequence[SortedRun], side: str, least: Callable[[], int]
 ) -> Iterator[tuple[list[SortedRun], list[pa.Array]]]:
     """The runs' ids, so many at a time that hashing the known ids again does not dominate."""
-    some, ids = [], []
+    waiting, ids = [], []
     for run in runs:
-        some.append(run)
+        waiting.append(run)
         ids.append(run.ids(side))
         if sum(map(len, ids)) > max(_IDS_AT_ONCE, least()) or run is runs[-1]:
-            yield some, ids
-            some, ids = [], []
+            yield waiting, ids
+            waiting, ids = [], []
 
 
 def _piece_edges(lengths: np.ndarray) -> list[int]:

@@ -178,9 +178,9 @@ class _Loading:
 
     def _vocabulary(self, what: str, ids: Mapping[Table, pa.Array]) -> Vocabulary:
         (first, theirs), *others = ids.items()
-        for table, own in others:
+        for table, table_ids in others:
             may_differ = _FEW_ITEMS if what == "item" and table not in self.inputs.catalogue else 0
-            self.notes += check_join(what, own, table.name, theirs, first.name, may_differ)
+            self.notes += check_join(what, table_ids, table.name, theirs, first.name, may_differ)
         return Vocabulary.of(pa.chunked_array(list(ids.values())))
 
     def dataset(self, repeats: bool) -> Dataset:
@@ -274,7 +274,7 @@ def _assumed(table: Table) -> Iterator[str]:
         meaning, field = (
             ("Each row is one listen", "plays") if table.shape.is_plays else ("Lists are ordered as written", "rank")
         )
-        score = " (or score=NAME, if higher is better)" * (field == "rank")
+        score = " (or score=NAME, if higher is better)" if field == "rank" else ""
         yield f"{meaning} in {table.name}. If another of its columns says otherwise, add --columns {field}=NAME{score}."
 
 

@@ -45,8 +45,8 @@ class _Finder(NamedTuple):
     find: Callable[[str], int | None]  # an id's stand-in, if the labels know the id
 
     def stand_in(self, value: object) -> int | None:
-        found = self.find(id_text(value))
-        return self.find(whole_id(value)) if found is None else found
+        place = self.find(id_text(value))
+        return self.find(whole_id(value)) if place is None else place
 
 
 class ItemLookup(dict[object, int]):
@@ -124,7 +124,7 @@ class ItemLookup(dict[object, int]):
         """`artist_rows` gives each named item's artist, or -1."""
         combinations = prod(self._sizes)
         rows = np.array([*range(combinations), *map(self._combination, named)])
-        own, *further = (
+        main, *further = (
             finder.stand_ins.of_items(places)
             for finder, places in zip(self._finders, np.unravel_index(rows, self._sizes), strict=True)
         )
@@ -133,14 +133,14 @@ class ItemLookup(dict[object, int]):
         about = Artists(
             artists, artists.ids, artists.ids, np.zeros(len(artists), np.int16), *np.zeros((2, len(artists)), bool)
         )
-        missing = own.missing
+        missing = main.missing
         if named and self._tracks and self._groups is self._tracks.groups:  # with their guests
             about, missing = self._tracks.artists, np.append(missing[:combinations], self._tracks.missing)
             credits = vstack([credits[:combinations], self._tracks.credited], "csr")
         return Catalogue(
             Vocabulary(pa.array([""] * combinations + named)),
             "track" if self.mapped else "artist",
-            self._groups.with_labels(own.codes),
+            self._groups.with_labels(main.codes),
             about,
             credits,
             self.mapped,
@@ -158,8 +158,8 @@ class ItemLookup(dict[object, int]):
     def _combination(self, value: object) -> int:
         row = 0
         for finder, size in zip(self._finders, self._sizes, strict=True):
-            found = finder.stand_in(value)
-            row = row * size + (size - 1 if found is None else found)
+            stand_in = finder.stand_in(value)
+            row = row * size + (size - 1 if stand_in is None else stand_in)
         return row
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -69,19 +69,21 @@ class _Overlaps:
             as_text(batch.columns[field]) for field in ("timestamp", "date", *_OF_A_LISTEN) if field in batch.columns
         )
         listens, files = pc.binary_join_element_wise(*columns, "\n"), self._listens[batch.columns["user"][0].as_py()]
-        own, repeated = files.setdefault(batch.where, []), np.zeros(len(batch), bool)
+        file_listens, repeated = files.setdefault(batch.where, []), np.zeros(len(batch), bool)
 
         def counts(pieces: list[pa.Array]) -> Counter[str]:
             return Counter(
                 text for piece in pieces for text in piece.filter(pc.is_in(piece, value_set=listens)).to_pylist()
             )
 
-        elsewhere = reduce(or_, (counts(pieces) for pieces in files.values() if pieces is not own), Counter[str]())
-        elsewhere -= counts(own) if elsewhere else Counter()
+        elsewhere = reduce(
+            or_, (counts(pieces) for pieces in files.values() if pieces is not file_listens), Counter[str]()
+        )
+        elsewhere -= counts(file_listens) if elsewhere else Counter()
         for row in np.flatnonzero(flags(pc.is_in(listens, value_set=pa.array(list(elsewhere), pa.string())))):
             repeated[row] = elsewhere[listen := listens[row].as_py()] > 0
             elsewhere[listen] -= 1
-        own.append(listens)
+        file_listens.append(listens)
         batch.drop(repeated, "also in another file of the export")
 
 
@@ -113,8 +115,8 @@ def read_catalogue(table: Table, keys: Keys) -> tuple[pa.Array, Mentions, Readin
         return encoded(batch.columns["item"])[0], keys.mentions(batch)
 
     ids, mentions, account = [], Mentions(), Account()
-    for some, mentioned in table.read(keys.fields, distinct, account):
-        ids.append(some)
+    for distinct_ids, mentioned in table.read(keys.fields, distinct, account):
+        ids.append(distinct_ids)
         mentions.add(mentioned)
     reading = table.reading(keys.fields, account)
     return pa.chunked_array(ids).unique(), mentions, reading

@@ -82,8 +82,8 @@ def is_text(column: pa.Array) -> bool:
 
 def blank(column: pa.Array) -> np.ndarray:
     if pa.types.is_dictionary(column.type):
-        some = column.null_count or blank(column.dictionary.cast(pa.string())).any()
-        return blank(as_text(column)) if some else np.zeros(len(column), bool)
+        has_blanks = column.null_count or blank(column.dictionary.cast(pa.string())).any()
+        return blank(as_text(column)) if has_blanks else np.zeros(len(column), bool)
     if not is_text(column):
         return flags(pc.is_null(column, nan_is_null=True))
     if len(column) and isinstance(column, pa.Array) and not column.null_count:  # most ids hold no space at all

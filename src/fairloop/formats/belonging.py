@@ -59,7 +59,7 @@ def refuse_dangling_links(path: Path, folders: Iterable[PurePath]) -> None:
 
 def refuse_uncommitted(path: Path, names: Sequence[PurePath]) -> None:
     """Databricks leaves the parts of failed and overwritten jobs in place, and says beside them which count."""
-    parts = {path / name: found[1] for name in names if (found := _TRANSACTION.search(name.name))}
+    parts = {path / name: transaction[1] for name in names if (transaction := _TRANSACTION.search(name.name))}
     added, removed = set[Path](), set[Path]()
     for log in (log for folder in {part.parent for part in parts} for log in folder.glob("_committed_*")):
         with suppress(ValueError, LookupError, TypeError):

@@ -130,21 +130,21 @@ class Shape:
             return [place for name in names for place in by_spelling.get(name, ())]
 
         fields = [field for field in (*sum(self.needs, ()), *self.may) if named.get(field) != ""]
-        found = {field: at[0] for field in fields if field in named and (at := places(plain(named[field])))}
+        located = {field: at[0] for field in fields if field in named and (at := places(plain(named[field])))}
         for field in sorted(fields, key=lambda field: field[0] == "="):
             usual = [plain(field[1:])] if field[0] == "=" else USUAL_NAMES[field].split()
-            if free := [place for place in places(*usual) if field[0] == "=" or place not in found.values()]:
-                found.setdefault(field, free[0])
-        if self.is_plays and (named.get("user") == EACH_FILE or _is_personal(header, found)):
-            found["user"] = OWNER
-            if "track" in found and plain(header[found["track"]]) in ("track", "song"):
-                found["title"] = found.pop("track")
+            if free := [place for place in places(*usual) if field[0] == "=" or place not in located.values()]:
+                located.setdefault(field, free[0])
+        if self.is_plays and (named.get("user") == EACH_FILE or _is_personal(header, located)):
+            located["user"] = OWNER
+            if "track" in located and plain(header[located["track"]]) in ("track", "song"):
+                located["title"] = located.pop("track")
         if self.role == "recs" and named.get("user") == EACH_LIST:
-            found["user"] = OWNER
-        return found
+            located["user"] = OWNER
+        return located
 
-    def missing(self, found: Mapping[str, int]) -> list[str]:
-        return [need[0] for need in self.needs if found.keys().isdisjoint(need)]
+    def missing(self, located: Mapping[str, int]) -> list[str]:
+        return [need[0] for need in self.needs if located.keys().isdisjoint(need)]
 
     def choose(
         self, where: str, rows: Sequence[tuple[int | None, Sequence[object]]], named: Mapping[str, str]
@@ -156,25 +156,25 @@ class Shape:
         if not rows:
             raise EmptyPart(f"{where} is empty.")
         matches = [self.match(row, named) for _, row in rows]
-        whole = [place for place, found in enumerate(matches) if not self.missing(found)]
+        whole = [place for place, located in enumerate(matches) if not self.missing(located)]
         among = [place for place in whole if rows[place][0] == rows[whole[0]][0]] or range(len(rows))
         best = max(among, key=lambda place: (len(matches[place]), len(rows[place][1])))
-        (line, row), found = rows[best], matches[best]
+        (line, row), by_field = rows[best], matches[best]
         where += f", line {line}" if line else ""
         if not whole:
             below = [cells for number, cells in rows if len(cells) == len(row)] if line else []
-            raise self._refusal(where, row, found, below)
+            raise self._refusal(where, row, by_field, below)
         names = [plain(name) for name in row]
         uses = Counter(names)
-        if twice := [names[at] for at in found.values() if at != OWNER and uses[names[at]] > 1]:
+        if twice := [names[at] for at in by_field.values() if at != OWNER and uses[names[at]] > 1]:
             raise FairloopError(f"{where}: two columns are called {twice[0]}. Keep one.")
-        return best, found
+        return best, by_field
 
     def _refusal(
-        self, where: str, row: Sequence[object], found: Mapping[str, int], rows: Sequence[Sequence[object]]
+        self, where: str, row: Sequence[object], located: Mapping[str, int], rows: Sequence[Sequence[object]]
     ) -> FairloopError:
-        seen, lacking = ", ".join(str(name)[:30] for name in row[:12]), self.missing(found)
-        header = f"--header {self.role}={self._likely_header(rows)}" if rows and not found else ""
+        seen, lacking = ", ".join(str(name)[:30] for name in row[:12]), self.missing(located)
+        header = f"--header {self.role}={self._likely_header(rows)}" if rows and not located else ""
         if header and any(_number(cell) is not None for cell in row):
             return NoHeader(f"{where} is no header: {seen}.", header)
         if lacking[0][0] == "=" or lacking[0] == "gender":
@@ -210,13 +210,13 @@ def _number(cell: object) -> float | None:
     return float(str(cell).replace(",", ".")) if re.fullmatch(r"-?\d+([.,]\d+)?([eE][+-]?\d+)?", str(cell)) else None
 
 
-def _is_personal(header: Sequence[object], found: Mapping[str, int]) -> bool:
-    others = {plain(name) for place, name in enumerate(header) if place not in found.values()}
-    timed, by_artist = (not found.keys().isdisjoint(fields) for fields in (("timestamp", "date"), ARTIST_KEYS))
+def _is_personal(header: Sequence[object], located: Mapping[str, int]) -> bool:
+    others = {plain(name) for place, name in enumerate(header) if place not in located.values()}
+    timed, by_artist = (not located.keys().isdisjoint(fields) for fields in (("timestamp", "date"), ARTIST_KEYS))
     spotify = "mastermetadataalbumartistname" in map(plain, header) and not any(
         "user" in name for name in others - _PERSONAL
     )
-    return "user" not in found and timed and by_artist and (spotify or others <= _PERSONAL)
+    return "user" not in located and timed and by_artist and (spotify or others <= _PERSONAL)
 
 
 def label_fields(options: ReadOptions) -> list[str]:

@@ -67,23 +67,23 @@ class Member(NamedTuple):
 
 def members(file: Path, raw: IO[bytes]) -> Iterator[Member]:
     """The file's content; of an archive, each published plays file, or a zip's only file."""
-    found = False
+    has_members = False
     if kind_of(file) == "zip":
         with zipfile.ZipFile(raw) as zipped:
             names = sorted(n for n in zipped.namelist() if not n.endswith("/") and not is_hidden(PurePath(n)))
             for name in names if len(names) == 1 else published(names):
-                found = True
+                has_members = True
                 named = exported_by(zipfile.Path(zipped), PurePath(name))
                 yield Member(name, decompressed(_unzipped(file, zipped, name)), named)
     elif is_tar(content := decompressed(raw)):
         for name, stream in tar_files(content):
             if recognise(name) or _is_part(PurePath(name)):
-                found = True
+                has_members = True
                 yield Member(name, decompressed(stream))
     else:
-        found = True
+        has_members = True
         yield Member(None, content)
-    if not found:
+    if not has_members:
         raise FairloopError(f"{file} is an archive with no published plays file. Unpack it and name the file.")
 
 

@@ -101,7 +101,7 @@ def recognise(file: str) -> tuple[Layout, str] | None:
 
 def published(files: Sequence[str]) -> list[str]:
     """The plays among a data set's files. Where one folder has them in two forms, the layout's first."""
-    known = {file: found for file in files if (found := recognise(file))}
+    known = {file: recognised for file in files if (recognised := recognise(file))}
     forms = {
         file: (list(LAYOUTS).index(layout.name), layout.files.index(form)) for file, (layout, form) in known.items()
     }

@@ -21,13 +21,15 @@ _NUMBER = r"^[ +\-.,\deE]*(\d|inf|nan)[ +\-.,\deE]*$"
 _GRADES = ("label", "relevance", "rel", "rating")  # of a held-out item, where 0 is no hit
 
 
-def suspects(shape: Shape, found: Collection[str], unused: Collection[str], named: Mapping[str, str]) -> dict[str, str]:
+def suspects(
+    shape: Shape, located: Collection[str], unused: Collection[str], named: Mapping[str, str]
+) -> dict[str, str]:
     """Each unused column whose name suggests a field that the input lacks, with that field."""
     fields = ("plays",) if shape.is_plays else ("score", "rank") if shape.role == "recs" else ()
     return {
         name: field
         for field in fields
-        if field in shape.may and field not in found and named.get(field) != ""
+        if field in shape.may and field not in located and named.get(field) != ""
         for name in unused
         if words(name) & set(_LIKE[field].split()) and not words(name) & _NOT_OF_THE_PAIR
     }
@@ -42,13 +44,13 @@ def settle(
     """
 
     def only(pattern: str, name: str) -> bool:
-        some = False
+        has_values = False
         for piece in scan(name):
             filled = ~blank(piece)
             if not matches(pc.unique(piece.filter(filled)).cast(pa.string()), pattern).all():
                 return False
-            some |= bool(filled.any())
-        return some
+            has_values |= bool(filled.any())
+        return has_values
 
     numeric = [name for name in suspected if only(_NUMBER, name)]
     for name in (name for name in numeric if suspected[name] == "plays"):

@@ -51,14 +51,14 @@ def histories(where: str, files: Iterable[History], finder: HeaderFinder) -> She
 
     def rows(wanted: Mapping[str, int]) -> Iterator[Parse]:
         parse = partial(_parse, where, {field: header.own[place] for field, place in wanted.items()}, credits)
-        some, size = list[History](), 0
+        histories, size = list[History](), 0
         for file in files:
-            some.append(file)
+            histories.append(file)
             if (size := size + len(file[1])) > _BYTES:
-                yield partial(parse, some)
-                some, size = [], 0
-        if some:
-            yield partial(parse, some)
+                yield partial(parse, histories)
+                histories, size = [], 0
+        if histories:
+            yield partial(parse, histories)
 
     return Sheet(where, header, rows, MLHD)
 

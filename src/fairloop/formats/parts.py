@@ -47,10 +47,10 @@ def _files_in(folder: Path) -> list[PurePath]:
 
     root = folder.resolve()  # Arrow takes a relative path with a colon for an address
     try:
-        found = pyarrow.fs.LocalFileSystem().get_file_info(pyarrow.fs.FileSelector(str(root), recursive=True))
+        files = pyarrow.fs.LocalFileSystem().get_file_info(pyarrow.fs.FileSelector(str(root), recursive=True))
     except OSError as error:
         raise FairloopError(f"The folder {folder} cannot be listed: {str(error)[-200:]}") from None
-    by_name = {PurePath(entry.path).relative_to(root): entry for entry in found}
+    by_name = {PurePath(entry.path).relative_to(root): entry for entry in files}
     visible = {name: entry for name, entry in by_name.items() if not is_hidden(name)}
     names = [name for name, entry in visible.items() if entry.is_file]
     belonging.refuse_dangling_links(folder, [PurePath(), *(name for name in visible if (root / name).is_dir())])

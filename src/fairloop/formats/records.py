@@ -77,8 +77,8 @@ def _documents(text: Text) -> Iterator[Batch]:
             raise _invalid(text.where, whole, 1)
         docs = pc.list_flatten(docs).combine_chunks()
         for start in range(0, len(docs), _AT_ONCE):
-            some = docs[start : start + _AT_ONCE]
-            yield Batch(f"{text.where}, record", {"doc": some}, np.arange(len(some)) + start + 1)
+            batch = docs[start : start + _AT_ONCE]
+            yield Batch(f"{text.where}, record", {"doc": batch}, np.arange(len(batch)) + start + 1)
         return
     for piece, lines in text.pieces(None):
         docs = pc.split_pattern(pa.array([piece[:-1]], pa.string()), "\n").flatten()
@@ -157,6 +157,6 @@ def records(text: Text, finder: HeaderFinder, listener: str, listens: bool) -> S
 
     def rows(wanted: Mapping[str, int]) -> Iterator[Parse]:
         columns = {field: header.own[place] for field, place in wanted.items()}
-        return (partial(parse, docs, columns) for some in ([first], documents) for docs in some)
+        return (partial(parse, docs, columns) for documents_to_try in ([first], documents) for docs in documents_to_try)
 
     return Sheet(text.where, header, rows, LISTENBRAINZ if listens else None)

@@ -40,8 +40,8 @@ class HeaderFinder:
 
     def among(self, where: str, rows: Sequence[tuple[int | None, Sequence[str]]]) -> tuple[int, Header]:
         """Which of some rows, each with its line, is the header."""
-        place, found = self.shape.choose(where, [(n, [*row, *self._beside(row)]) for n, row in rows], self.named)
-        return place, Header(rows[place][1], self._beside(rows[place][1]), found)
+        place, located = self.shape.choose(where, [(n, [*row, *self._beside(row)]) for n, row in rows], self.named)
+        return place, Header(rows[place][1], self._beside(rows[place][1]), located)
 
     def of(self, where: str, names: Sequence[str]) -> Header:
         return self.among(where, [(None, names)])[1]

@@ -147,11 +147,11 @@ class Table:
 
     def _tasks(self, sheet: Sheet, wanted: Mapping[str, int], finish: Callable[[Batch], None]) -> Iterator[Parse]:
         header = sheet.header
-        own = {field: place for field, place in wanted.items() if 0 <= place < len(header.own)}
+        in_file = {field: place for field, place in wanted.items() if 0 <= place < len(header.own)}
         constant = {
             field: sheet.listener if place == OWNER else header.partition[header.names[place]]
             for field, place in wanted.items()
-            if field not in own
+            if field not in in_file
         }
 
         def complete(parse: Parse) -> Batch:
@@ -168,7 +168,7 @@ class Table:
 
         try:
             # Where the folder gives all that is wanted, some column must still count the rows.
-            yield from (partial(complete, parse) for parse in sheet.rows(own or {"": 0}))
+            yield from (partial(complete, parse) for parse in sheet.rows(in_file or {"": 0}))
         except DAMAGED as error:
             raise damaged(sheet.where, error) from None
 
@@ -184,11 +184,11 @@ class Table:
                 batch.columns["user"] = self._names_of_lists(batch)
 
         for sheet in self._sheets(part, report):
-            found = sheet.header.found
-            if differing := {field for field in found.keys() ^ self.columns.keys() if not field.startswith(CARRIED)}:
+            located = sheet.header.found
+            if differing := {field for field in located.keys() ^ self.columns.keys() if not field.startswith(CARRIED)}:
                 raise self._differ(sheet.where, min(differing))
             self._meet(sheet.where, sheet.header.unused, account)
-            wanted = {field: found[field] for field in (*fields, *for_sieve) if field in found}
+            wanted = {field: located[field] for field in (*fields, *for_sieve) if field in located}
             yield from self._tasks(sheet, wanted, finish)
 
     def _names_of_lists(self, batch: Batch) -> pa.Array:
@@ -231,7 +231,7 @@ class Table:
     def _scan_all_rows(self, name: str) -> Iterator[pa.Array]:
         """A column of the header in all rows, those that the sieve leaves out too. A part may lack it."""
         for sheet in (sheet for part in self.parts for sheet in self._sheets(part)):
-            places = [place for place, own in enumerate(sheet.header.names) if plain(own) == plain(name)]
+            places = [place for place, heading in enumerate(sheet.header.names) if plain(heading) == plain(name)]
             for parse in self._tasks(sheet, {"=": places[0]}, lambda batch: None) if places else ():
                 yield from parse().columns.values()
 
@@ -284,10 +284,10 @@ class Table:
 
     def stop_at(self, fields: Sequence[str], rows: Callable[[Batch], np.ndarray], cause: str, nth: int = 1) -> None:
         """Read again to name the line of the nth of some rows, whose fault showed only after a join."""
-        for batch, found in self.read(fields, lambda batch: (batch, np.flatnonzero(rows(batch))), Account()):
-            if len(found) >= nth:
-                batch.fail(found[nth - 1], cause)
-            nth -= len(found)
+        for batch, flagged in self.read(fields, lambda batch: (batch, np.flatnonzero(rows(batch))), Account()):
+            if len(flagged) >= nth:
+                batch.fail(flagged[nth - 1], cause)
+            nth -= len(flagged)
 
     def reading(self, fields: Sequence[str], account: Account) -> Reading:
         used, dropped, checksums = account.used, account.dropped, sorted(account.checksums)

@@ -171,7 +171,7 @@ def delimited(text: Text, finder: HeaderFinder, layout: Layout | None) -> Sheet:
     return Sheet(text.where, dialect.header, rows, layout)
 
 
-def _parse(text: Text, dialect: _Dialect, found: Mapping[str, int], piece: bytes, lines: range) -> Batch:
+def _parse(text: Text, dialect: _Dialect, located: Mapping[str, int], piece: bytes, lines: range) -> Batch:
     separator, names = dialect.separator, [str(place) for place in range(len(dialect.header.own))]
     if separator == _BLANKS:
         separator, piece = "\t", b"\n".join(b"\t".join(line.split()) for line in piece.split(b"\n"))
@@ -189,7 +189,7 @@ def _parse(text: Text, dialect: _Dialect, found: Mapping[str, int], piece: bytes
         ),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
-            include_columns=sorted({names[place] for place in found.values()}),
+            include_columns=sorted({names[place] for place in located.values()}),
             check_utf8=False,
         ),
     )
@@ -209,7 +209,7 @@ def _parse(text: Text, dialect: _Dialect, found: Mapping[str, int], piece: bytes
                 f"{text.where}, line {starts[row.number - 1]}: {row.actual_columns} fields where the header "
                 f"has {len(names)}. The row is cut off, or a field that holds {separator!r} needs quotes."
             )
-    columns = {field: table[names[place]].combine_chunks() for field, place in found.items()}
+    columns = {field: table[names[place]].combine_chunks() for field, place in located.items()}
     if _NULL.encode() in piece:
         columns = {field: pc.if_else(pc.equal(column, _NULL), "", column) for field, column in columns.items()}
     if has_returns:
@@ -220,7 +220,7 @@ def _parse(text: Text, dialect: _Dialect, found: Mapping[str, int], piece: bytes
         columns = {field: _unwrapped(column) for field, column in columns.items()}
     starts = np.delete(starts, [row.number - 1 for row in ragged]) if ragged else starts
     batch = Batch(f"{text.where}, line", columns, starts, text.dirty, dropped=dropped)
-    repeats = (flags(pc.equal(columns[field], dialect.header.own[place])) for field, place in found.items())
+    repeats = (flags(pc.equal(columns[field], dialect.header.own[place])) for field, place in located.items())
     if (first := next(repeats)).any():
         batch.drop(np.all([first, *repeats], axis=0), "repeated header")
     return batch

@@ -201,8 +201,12 @@ def _repetitive(file: Any) -> list[str]:
     """The columns of text that a Parquet file holds as small numbers, so that none need be spelled out or hashed."""
     texts = {field.name for field in file.schema_arrow if field.type in (pa.string(), pa.large_string())}
     columns = map((group := file.metadata.row_group(0)).column, range(group.num_columns))
-    coded = (one for one in columns if one.has_dictionary_page and one.total_uncompressed_size < 4 * one.num_values)
-    return [one.path_in_schema for one in coded if one.path_in_schema in texts]
+    coded = (
+        column
+        for column in columns
+        if column.has_dictionary_page and column.total_uncompressed_size < 4 * column.num_values
+    )
+    return [column.path_in_schema for column in coded if column.path_in_schema in texts]
 
 
 def feather(file: Path, finder: HeaderFinder) -> Sheet:
@@ -303,7 +307,7 @@ def _formulas_without_values(file: Path, sheet: str) -> Iterator[tuple[int, int]
     """The line and the column of each, as a script leaves them in an .xlsx. The library reads them as blank."""
     with suppress(zipfile.BadZipFile, KeyError, StopIteration), zipfile.ZipFile(file) as book:
         listed = ElementTree.fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-        keys = next(one.attrib.values() for one in listed if one.get("name") == sheet)
+        keys = next(column.attrib.values() for column in listed if column.get("name") == sheet)
         links = ElementTree.fromstring(book.read("xl/_rels/workbook.xml.rels"))
         target = next(link.attrib["Target"] for link in links if link.get("Id") in keys)
         for letters, line in _NO_VALUE.findall(book.read(f"xl/worksheets/{target.rpartition('/')[2]}")):

@@ -68,8 +68,8 @@ class Notation:
             telling = np.flatnonzero(~blank(column) & (np.isnan(counters) | (_ticks(counters) == 0)))
             return bool(np.isfinite(counters[telling[0]])) if len(telling) else None
 
-        found = self._first(("timestamp",), is_step)
-        return self._first(("date",), is_step) if found is None else found
+        step_field = self._first(("timestamp",), is_step)
+        return self._first(("date",), is_step) if step_field is None else step_field
 
 
 def _floats(column: pa.Array) -> np.ndarray:
@@ -104,7 +104,7 @@ def numbers(batch: Batch, name: str, notation: Notation, whole: bool = False) ->
         return _floats(column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column)
     if pc.all(pc.ascii_is_decimal(column)).as_py():
         return _floats(column)
-    marked = any(pc.any(pc.match_substring(some, mark)).as_py() for some in (column[:64], column) for mark in ".,")
+    marked = any(pc.any(pc.match_substring(sample, mark)).as_py() for sample in (column[:64], column) for mark in ".,")
     mark = notation.decimal if marked else "point"
     if mark == "point" or (mark is None and not whole):
         try:
@@ -209,7 +209,7 @@ def holds_dates(pieces: Iterable[pa.Array], name: str) -> bool:
     which may be a length, all numbers must be. Under any other, all values must be written as dates.
     """
     said = words(name) & _OF_TIME
-    sure, some, all_fit = bool(said - {"time"}) or words(name) == {"time"}, False, True
+    sure, has_dates, all_fit = bool(said - {"time"}) or words(name) == {"time"}, False, True
     for piece in pieces:
         if pa.types.is_timestamp(piece.type):
             return True
@@ -219,10 +219,10 @@ def holds_dates(pieces: Iterable[pa.Array], name: str) -> bool:
         fits = written | (matches(texts, _COMPACT_DATE) | (_ticks(_counters(texts)) > 0) if said else False)
         if (said and written.any()) or (sure and fits.any()):
             return True
-        some, all_fit = some or bool(fits.any()), all_fit and bool(fits.all())
+        has_dates, all_fit = has_dates or bool(fits.any()), all_fit and bool(fits.all())
         if not (said or all_fit):
             return False
-    return some and all_fit
+    return has_dates and all_fit
 
 
 def local_seconds(batch: Batch, name: str, notation: Notation) -> np.ndarray:
@@ -233,10 +233,10 @@ def local_seconds(batch: Batch, name: str, notation: Notation) -> np.ndarray:
     elif (np.isnan(counters := _counters(column)) | (counters < _UNIX[0])).any():
         column = pc.replace_substring_regex(as_text(column), _COMPACT_DATE, r"\1-\2-\3")
         column = pc.replace_substring_regex(column, _WITH_OFFSET, r"\1")
-    own = replace(batch, columns={name: column}, dirty=False)
-    values, steps = seconds(own, name, notation)
-    own.refuse(steps, name, "is not a date", "Correct it, or leave it blank.", keep="> 19000000")
-    own.refuse(np.isnan(values) & ~blank(column), name, "is not a date", "Correct it, or leave it blank.")
+    alone = replace(batch, columns={name: column}, dirty=False)
+    values, steps = seconds(alone, name, notation)
+    alone.refuse(steps, name, "is not a date", "Correct it, or leave it blank.", keep="> 19000000")
+    alone.refuse(np.isnan(values) & ~blank(column), name, "is not a date", "Correct it, or leave it blank.")
     return values
 
 

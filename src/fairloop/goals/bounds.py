@@ -144,8 +144,8 @@ class Bounds(Options):
         surface, numbers = self.surface_of(cell), []
         for number, goal in enumerate(self.goals):
             pooled = self._numbers.get((number, surface, OTHERS), NO_BOUND)
-            own = self._numbers.get((number, surface, value_key(_segment(goal, cell) or OTHERS)), pooled)
-            numbers.append(own if covers(goal, cell) else NO_BOUND)
+            bound_number = self._numbers.get((number, surface, value_key(_segment(goal, cell) or OTHERS)), pooled)
+            numbers.append(bound_number if covers(goal, cell) else NO_BOUND)
         return numbers
 
 
@@ -217,8 +217,8 @@ class Survey:
         spellings = Spellings.of(column, self._same)
         known = {value_key(cell[column_key(column)]): cell[column_key(column)] for cell in self.cells}
         names = whole_names(pieces, ",", lambda name: spellings.key(name) in known)
-        for name in (name for name in names if spellings.key(name) not in known):
-            raise goal.refusal(f"no list has the {column} {name!r}, only {', '.join(list(known.values())[:20])}.")
+        if absent := [name for name in names if spellings.key(name) not in known]:
+            raise goal.refusal(f"no list has the {column} {absent[0]!r}, only {', '.join(list(known.values())[:20])}.")
         return tuple(known[spellings.key(name)] for name in names)
 
     def _listeners(self, groups: Sequence[Sequence[int]]) -> np.ndarray:
@@ -244,20 +244,20 @@ class Survey:
             )
         if not goal.each:
             return covered
-        own: dict[Where, list[int]] = {}
+        by_where: dict[Where, list[int]] = {}
         pooled: dict[Where, list[int]] = {(surface, OTHERS): [] for surface, _ in covered}
         for ((surface, segment), cells), count in zip(
             covered.items(), self._listeners(list(covered.values())), strict=True
         ):
             if count >= LEAST_LISTENERS and value_key(str(segment)) != OTHERS:
-                own[surface, segment] = cells
+                by_where[surface, segment] = cells
             else:
                 pooled[surface, OTHERS] += cells
-        if (segments := len({segment for _, segment in own})) > MAX_SEGMENTS:
+        if (segments := len({segment for _, segment in by_where})) > MAX_SEGMENTS:
             raise goal.refusal(
                 f"{goal.each} gives {segments:,} segments, past the limit of {MAX_SEGMENTS}. Merge some."
             )
-        return own | pooled
+        return by_where | pooled
 
     def without_local_artists(self, goal: Goal, catalogue: Catalogue) -> Iterator[str]:
         """Notes on the listeners' values that no artist has. One that many have is mostly another spelling, and is
@@ -310,9 +310,11 @@ class Survey:
         if not sums[1].any():
             raise goal.refusal("no listener's history holds an artist with that label.")
         wanted, without_history = {}, 0.0 if goal.floor else 1.0  # which asks for nothing
-        for where, own in covered.items():
+        for where, cell_numbers in covered.items():
             # An empty pool goes by its whole surface.
-            rows = own or [cell for (surface, _), some in covered.items() if surface == where[0] for cell in some]
+            rows = cell_numbers or [
+                cell for (surface, _), cell_numbers in covered.items() if surface == where[0] for cell in cell_numbers
+            ]
             shares, with_labels, least, most, with_items = sums[:, rows].sum(axis=1)
             share = min(1.0, shares / with_labels) if with_labels else without_history
             leeway = (max(0, share - least / with_items), max(0, most / with_items - share)) if with_items else (0, 0)

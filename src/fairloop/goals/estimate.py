@@ -46,15 +46,15 @@ class Question:
     def estimate(self, exposure: np.ndarray) -> Estimated | None:
         """From each entry's exposure. None where nothing is known of it."""
         sample, known, drawn = self.sample, slice(self.sample.known), slice(self.sample.known, -1)
-        own, base = exposure[known] @ self.inside[known], exposure[known] @ self.whole[known]
+        sure, base = exposure[known] @ self.inside[known], exposure[known] @ self.whole[known]
         missing = _Missing(exposure[drawn], sample.chances, exposure[sample.known :].sum())
         inside, whole = self.inside[drawn] * sample.answered, self.whole[drawn] * sample.answered
         weights = missing.weights_of(sample.answered)
         if not (total := base + weights @ whole):
             return None
-        value, neutral = (own + weights @ inside) / total, sample.answered - whole
-        low = missing.least_share(own, base, inside, neutral)
-        high = 1 - missing.least_share(base - own, base, whole - inside, neutral)
+        value, neutral = (sure + weights @ inside) / total, sample.answered - whole
+        low = missing.least_share(sure, base, inside, neutral)
+        high = 1 - missing.least_share(base - sure, base, whole - inside, neutral)
         parts = weights @ inside / (missing.total or 1), weights @ whole / (missing.total or 1)
         labelled = self._labelled(exposure, weights)
         factor = np.sqrt(labelled[0] * sum(labelled)) / total
@@ -108,11 +108,11 @@ class _Missing:
             size = min(size, share * (1 - share) * weights.sum() ** 2 / variance)
         return float(known + self._covered * betaincinv(share * size, (1 - share) * size + 1, 0.025))
 
-    def least_share(self, own: float, base: float, inside: np.ndarray, neutral: np.ndarray) -> float:
+    def least_share(self, sure: float, base: float, inside: np.ndarray, neutral: np.ndarray) -> float:
         """Of the known `base` and all that is missing, from which the `neutral` artists drop out."""
         share = 0.0
         for _ in range(50):  # Fieller's condition, by iteration
-            share, before = (own + self._at_least(inside + share * neutral)) / (base + self.total), share
+            share, before = (sure + self._at_least(inside + share * neutral)) / (base + self.total), share
             if not neutral.any() or abs(share - before) < 1e-12:
                 break
         return share

@@ -110,7 +110,7 @@ def _share(bound: str, refuse: Callable[[str], FairloopError]) -> float | None:
         raise refuse(f"the bound {bound!r} is no share. Write a number from 0 to 1, a percentage, or {HISTORY}.")
     share = Fraction(number) / (100 if bound.endswith("%") else 1)
     if share > 1:
-        hint = f" For a percentage, write {number}%." * (share <= 100 and not bound.endswith("%"))
+        hint = f" For a percentage, write {number}%." if share <= 100 and not bound.endswith("%") else ""
         raise refuse(f"the bound {bound} is more than all of the exposure.{hint}")
     return float(share)
 

@@ -42,11 +42,11 @@ class Share(NamedTuple):
     listeners: int
     estimated: Estimated | None = None
 
-    def by_sample(self, found: Estimated | None) -> Share:
-        if found is None:
+    def by_sample(self, estimate: Estimated | None) -> Share:
+        if estimate is None:
             return self
-        ends = found.over_listeners(max(self.high - self.value, self.value - self.low))
-        return Share(found.value, *ends, found.low, found.high, self.listeners, found)
+        ends = estimate.over_listeners(max(self.high - self.value, self.value - self.low))
+        return Share(estimate.value, *ends, estimate.low, estimate.high, self.listeners, estimate)
 
     def shortfall(self, wanted: float, floor: bool) -> float:
         """How far the value is from keeping a bound; negative where it passes it."""
@@ -126,8 +126,12 @@ class Evidence:
         products = np.array([[add_up(bounds, value * other, count) for other in values] for value in values])
         moments = Moments.packed(totals, products, add_up(bounds, labelled > 0, count))
         summed = lists.missing, lists.whole, lists.sure_inside, lists.sure_labelled
-        missing, whole, *sure = (add_up(lists.bounds, own, count) for own in summed)
-        entries = None if lists.entries is None else sum(added_up(lists.entries, own, count) for own in lists.bounds.T)
+        missing, whole, *sure = (add_up(lists.bounds, values, count) for values in summed)
+        entries = (
+            None
+            if lists.entries is None
+            else sum(added_up(lists.entries, goal_bounds, count) for goal_bounds in lists.bounds.T)
+        )
         return cls(moments, missing, whole, np.array(sure), entries)
 
     def __add__(self, other: Evidence) -> Evidence:

@@ -9,6 +9,7 @@ from scipy.sparse import csr_matrix
 
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import PROMOTED, Attribute, Groups
+from fairloop.core.names import first_few
 from fairloop.data.genders import gender_of
 from fairloop.data.grouping import belongs, canonical, is_gendered
 from fairloop.data.spellings import Spellings, value_key
@@ -93,8 +94,8 @@ def with_known_group(goal: Goal, catalogue: Catalogue, same: Sequence[str]) -> G
         # A gender that nobody here has may stand beside one that somebody has.
         known = (gendered and gender_of(name) and any(map(is_held, names))) or (name == PROMOTED and not further)
         if not (known or is_held(name)):
-            listed = ", ".join(values[:_LISTED]) + ", …" * (len(values) > _LISTED)
-            other = " For another column, write it as in country=SE." * (goal.attribute is None)
+            listed = first_few(values, _LISTED)
+            other = " For another column, write it as in country=SE." if goal.attribute is None else ""
             raise goal.refusal(
                 f"there is no labelled group {name!r} in {attribute.name}, only {listed or 'blanks'}.{other}"
             )

@@ -35,12 +35,12 @@ class InArm(NamedTuple):
         return cls(float(value), float(half / Z) ** 2, len(numerators))
 
 
-def against(arm: str, metric: str, group: str, own: InArm, control: InArm) -> ArmRow:
+def against(arm: str, metric: str, group: str, treated: InArm, control: InArm) -> ArmRow:
     """By Welch's interval."""
-    change, variance = own.value - control.value, own.variance + control.variance
+    change, variance = treated.value - control.value, treated.variance + control.variance
     with np.errstate(all="ignore"):
-        freedom = np.float64(variance) ** 2 / sum(one.variance**2 / (one.listeners - 1) for one in (own, control))
+        freedom = np.float64(variance) ** 2 / sum(arm.variance**2 / (arm.listeners - 1) for arm in (treated, control))
         error, quantile = np.sqrt(variance), stdtrit(freedom, 0.975) if variance else 0
     half, relative = quantile * error, change / abs(control.value) if control.value else np.nan
     ends, smallest = (change - half, change + half), (quantile + POWER) * error
-    return ArmRow(arm, metric, group, control.value, own.value, change, *ends, relative, smallest)
+    return ArmRow(arm, metric, group, control.value, treated.value, change, *ends, relative, smallest)

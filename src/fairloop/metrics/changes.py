@@ -35,11 +35,15 @@ def finite(value: np.ndarray | float) -> float | None:
     return float(value) + 0.0 if np.isfinite(value) else None
 
 
-def changes(own: Fractions, none: Fractions, shown: int, worst: bool = False) -> Iterator[Change]:
+def changes(ours: Fractions, none: Fractions, shown: int, worst: bool = False) -> Iterator[Change]:
     listeners = int(np.count_nonzero(none[Measure("score_loss", ALL)][1]))  # who have a list
     least = least_listeners(listeners)
-    for measure in (one for one in own if one in none and one.metric in Gauge.paired and one.group in (ALL, *LEADS)):
-        after, before = own[measure], none[measure]
+    for measure in (
+        measure
+        for measure in ours
+        if measure in none and measure.metric in Gauge.paired and measure.group in (ALL, *LEADS)
+    ):
+        after, before = ours[measure], none[measure]
         moments = Moments.of([*after, *before])
         change, half = moments.estimate(difference)
         if np.isnan(change) or min(np.count_nonzero(after[1]), np.count_nonzero(before[1])) < least:
@@ -60,11 +64,11 @@ def changes(own: Fractions, none: Fractions, shown: int, worst: bool = False) ->
 
 
 def changes_in_breadth(
-    own: Mapping[Measure, np.ndarray], other: Mapping[Measure, np.ndarray], shown: int
+    ours: Mapping[Measure, np.ndarray], other: Mapping[Measure, np.ndarray], shown: int
 ) -> Iterator[Change]:
     """From two of `Tally.breadth`."""
-    for measure in (measure for measure in own if measure in other):
-        after, before = own[measure], other[measure]
+    for measure in (measure for measure in ours if measure in other):
+        after, before = ours[measure], other[measure]
         change, half = after[0] - before[0], half_width(after[1:] - before[1:])
         if np.isfinite(change):
             relative = change / before[0] if before[0] else None

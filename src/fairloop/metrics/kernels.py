@@ -18,7 +18,12 @@ _BITS = (np.arange(16)[:, None] >> np.arange(DOUBLE_LANES) & 1).astype(float)
 
 @kernel
 def own_scores(
-    candidates: np.ndarray, scores: np.ndarray, length: int, cutoffs: np.ndarray, weights: np.ndarray, own: np.ndarray
+    candidates: np.ndarray,
+    scores: np.ndarray,
+    length: int,
+    cutoffs: np.ndarray,
+    weights: np.ndarray,
+    as_listed: np.ndarray,
 ) -> None:
     """For each list and cut-off: its summed w, its summed w * score, and the score of its last item.
 
@@ -36,7 +41,11 @@ def own_scores(
                         score + weights[weighed, place] * (scores[scored, place] - best),
                     )
             start = cutoffs[cut]
-            own[row, cut, 0], own[row, cut, 1], own[row, cut, 2] = weight, score, scores[scored, max(0, end - 1)] - best
+            as_listed[row, cut, 0], as_listed[row, cut, 1], as_listed[row, cut, 2] = (
+                weight,
+                score,
+                scores[scored, max(0, end - 1)] - best,
+            )
 
 
 @partial(kernel, inline="always")
@@ -47,10 +56,10 @@ def _end(candidates: np.ndarray, row: int, most: int) -> int:
 
 
 @partial(kernel, inline="always")
-def _given_up(own: np.ndarray, row: int, cut: int, score: float, lowest: float) -> float:
+def _given_up(as_listed: np.ndarray, row: int, cut: int, score: float, lowest: float) -> float:
     """`lowest` is the score of the furthest candidate that is shown."""
-    height = own[row, cut, 1] - min(lowest, own[row, cut, 2]) * own[row, cut, 0]
-    return (own[row, cut, 1] - score) / height if height > 0 else 0.0
+    height = as_listed[row, cut, 1] - min(lowest, as_listed[row, cut, 2]) * as_listed[row, cut, 0]
+    return (as_listed[row, cut, 1] - score) / height if height > 0 else 0.0
 
 
 @partial(kernel, inline="always")
@@ -215,7 +224,7 @@ def mark_candidates(candidates: np.ndarray, kinds: np.ndarray, marked: Marked, m
 @kernel
 def price(
     scores: np.ndarray,
-    own: np.ndarray,
+    as_listed: np.ndarray,
     cut: int,
     marks: np.ndarray,
     orders: np.ndarray,
@@ -250,7 +259,7 @@ def price(
                     )
             store_doubles(np.int64(lanes.ctypes.data), weight)
             lanes[3] = gain
-            lanes[4] = _given_up(own, row, cut, score, scores[scored, furthest] - best)
+            lanes[4] = _given_up(as_listed, row, cut, score, scores[scored, furthest] - best)
             for stat in range(5):
                 sums[number, stat, row] = lanes[stat]
 

@@ -42,7 +42,7 @@ class NamedSums:
             gap = Evidence.of(beyond, len(goals))
         kinds = terms.kinds_of(items, block.cells)
         members = (np.where(inside[kinds] > 0, items, np.int32(-1)) for inside in terms.kinds.inside)
-        by_item = np.array([exposure(own, weights, len(catalogue.groups.codes)) for own in members])
+        by_item = np.array([exposure(flags, weights, len(catalogue.groups.codes)) for flags in members])
         return cls(Evidence.of(lists, len(goals)), gap, by_item)
 
     def __add__(self, other: NamedSums) -> NamedSums:

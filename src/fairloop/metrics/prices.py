@@ -38,7 +38,7 @@ class Prices:
         if groups.has_fractions:  # the marks take a band as a whole
             labels = np.where(block.items >= 0, groups.label_codes[block.items], np.int16(-1))
             shown = (np.take_along_axis(labels, order, 1) for order in orders)
-            by_label = np.array([exposure(own, listeners.weights, len(groups.labels)) for own in shown])
+            by_label = np.array([exposure(rule_labels, listeners.weights, len(groups.labels)) for rule_labels in shown])
             totals[2] = by_label @ groups.shares @ groups.promoted
         if block.held_out is not None:
             gains = block.index.by_listener(sums[:, 3] * listeners.ideal[cut, ALL_COLUMN])

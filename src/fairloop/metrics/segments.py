@@ -66,8 +66,10 @@ class Breakdown:
         if (large := int((~small).sum())) > MAX_SEGMENTS:
             raise FairloopError(f"--by {by} gives {large:,} segments, past the limit of {MAX_SEGMENTS}. Merge some.")
         named = np.full(len(cells), OTHERS, object)
-        places = zip(*np.unravel_index(cells[~small], [len(some) for some in names]), strict=True)
-        named[~small] = [", ".join(some[code] for some, code in zip(names, place, strict=True)) for place in places]
+        places = zip(*np.unravel_index(cells[~small], [len(dimension) for dimension in names]), strict=True)
+        named[~small] = [
+            ", ".join(dimension[code] for dimension, code in zip(names, place, strict=True)) for place in places
+        ]
         return cls._of_named(by, named, named[~small].tolist(), cells, listeners, small)
 
     @classmethod
@@ -75,20 +77,21 @@ class Breakdown:
         cls, by: str, named: np.ndarray, order: list[str], cells: np.ndarray, listeners: np.ndarray, small: np.ndarray
     ) -> Breakdown:
         """`named` is each cell's segment, and `order` has the segments as they are to be listed."""
-        own = ~small & (named != OTHERS)
-        sizes = pd.Series(listeners[own]).groupby(named[own]).sum()
-        stays = publishable(np.append(sizes, listeners[~own].sum()), overlapping=False)[:-1]
-        own &= np.isin(named, sizes.index[stays])
+        stands_alone = ~small & (named != OTHERS)
+        sizes = pd.Series(listeners[stands_alone]).groupby(named[stands_alone]).sum()
+        stays = publishable(np.append(sizes, listeners[~stands_alone].sum()), overlapping=False)[:-1]
+        stands_alone &= np.isin(named, sizes.index[stays])
         numbers = {
-            name: number for number, name in enumerate(dict.fromkeys(filter(set(named[own]).__contains__, order)))
+            name: number
+            for number, name in enumerate(dict.fromkeys(filter(set(named[stands_alone]).__contains__, order)))
         }
-        segments = np.array([numbers[name] for name in named[own]], np.int32)
-        return cls(by, [*numbers, OTHERS], cells[own], segments, int(listeners[small].sum()))
+        segments = np.array([numbers[name] for name in named[stands_alone]], np.int32)
+        return cls(by, [*numbers, OTHERS], cells[stands_alone], segments, int(listeners[small].sum()))
 
     def segments_of(self, cells: np.ndarray) -> np.ndarray:
         places = np.searchsorted(self.cells, cells)
-        own = np.append(self.cells, -1)[places] == cells
-        return np.where(own, np.append(self.segment_of_cell, 0)[places], len(self.segments) - 1).astype(np.int32)
+        is_known = np.append(self.cells, -1)[places] == cells
+        return np.where(is_known, np.append(self.segment_of_cell, 0)[places], len(self.segments) - 1).astype(np.int32)
 
     def rows(self, sums: Sums, shown: int, compared: bool, sample: LabelSample | None) -> Iterator[SegmentRow]:
         for metric, group in (measure for measure in sums if measure != ENTRIES and len(self.cells)):
@@ -113,9 +116,9 @@ class Breakdown:
             if sample and metric == "exposure" and group in LEADS:
                 question = Question.of(sample, sample.groups.labelled_groups()[group])
                 for place in kept:
-                    if found := question.estimate(csr_matrix(sums[ENTRIES][place]).toarray()[0]):
+                    if estimate := question.estimate(csr_matrix(sums[ENTRIES][place]).toarray()[0]):
                         about = self.by, self.segments[place], int(sizes[place])
-                        figures = found.value, *found.over_listeners(half[place])
+                        figures = estimate.value, *estimate.over_listeners(half[place])
                         yield SegmentRow("exposure_estimate", shown, group, *figures, *about, None, None, None)
 
 
@@ -135,18 +138,18 @@ def _ranges(names: Sequence[str], cells: np.ndarray, listeners: np.ndarray) -> l
     parts = before * count // listeners[known].sum()
     ranges = [UNKNOWN] * len(cells)
     for part in np.unique(parts):
-        own = known[parts == part]
-        name = " to ".join(dict.fromkeys(names[cells[end]] for end in own[[0, -1]]))
-        for place in own:
+        in_range = known[parts == part]
+        name = " to ".join(dict.fromkeys(names[cells[end]] for end in in_range[[0, -1]]))
+        for place in in_range:
             ranges[place] = name
     return ranges
 
 
 def segment_sums(
-    own: Mapping[str, Kept], none: Mapping[str, Kept], segments: np.ndarray, count: int, entries: csr_matrix | None
+    ours: Mapping[str, Kept], none: Mapping[str, Kept], segments: np.ndarray, count: int, entries: csr_matrix | None
 ) -> Sums:
     """`segments` has one for each of the listeners that the values and the entries are of."""
-    after, before = fractions(own), fractions(none)
+    after, before = fractions(ours), fractions(none)
     sums = {
         key: Moments.by_segment(pair, before.get(key, pair), segments, count).sums.T
         for key, pair in after.items()

@@ -221,9 +221,9 @@ class ListenerSums:
     @cached_property
     def own_scores(self) -> np.ndarray:
         block, cutoffs = self.block, np.array(self.gauge.cutoffs)
-        own = np.empty((len(block.items), len(cutoffs), 3))
-        kernels.own_scores(block.items, block.scores_or_weights, block.length, cutoffs, self.weights, own)
-        return own
+        sums = np.empty((len(block.items), len(cutoffs), 3))
+        kernels.own_scores(block.items, block.scores_or_weights, block.length, cutoffs, self.weights, sums)
+        return sums
 
     @cached_property
     def marked(self) -> kernels.Marked:
@@ -268,9 +268,9 @@ class ListSums:
     def expected(self) -> Expected:
         """In the shown places."""
         block, gauge = self.listeners.block, self.gauge
-        own = items_scores(block)
-        assert gauge.forecaster and block.scores is not None and own is not None
-        scores = np.take_along_axis(own, self.order[:, : gauge.shown], 1)
+        given_scores = items_scores(block)
+        assert gauge.forecaster and block.scores is not None and given_scores is not None
+        scores = np.take_along_axis(given_scores, self.order[:, : gauge.shown], 1)
         return gauge.forecaster.expected(self.items[:, : gauge.shown], scores, block.scores[:, 0], block.cells)
 
     @cached_property

@@ -57,9 +57,9 @@ class Kept(NamedTuple):
 
 def fractions(kept: Mapping[str, Kept]) -> Fractions:
     return {
-        Measure(metric, group): (own.numerators[row], own.denominators[min(row, len(own.denominators) - 1)])
-        for metric, own in kept.items()
-        for row, group in enumerate(own.groups)
+        Measure(metric, group): (values.numerators[row], values.denominators[min(row, len(values.denominators) - 1)])
+        for metric, values in kept.items()
+        for row, group in enumerate(values.groups)
     }
 
 
@@ -290,16 +290,16 @@ class Tally:
             counts, exposure = self.counts(k), self.exposure(k)
             artists = catalogue.credits.T @ counts if catalogue.mapped else None
             for group, wanted, items in zip(gauge.names, gauge.columns, gauge.items_of_columns, strict=False):
-                own = counts[items]
-                if own.any():
+                group_counts = counts[items]
+                if group_counts.any():
                     yield Row("effective_artists", k, group, effective(exposure[items], catalogue.first_artists[items]))
-                yield Row("coverage", k, group, int(np.count_nonzero(own)))
+                yield Row("coverage", k, group, int(np.count_nonzero(group_counts)))
                 if artists is not None:
                     yield Row(
                         "artist_coverage", k, group, int(np.count_nonzero(artists[wanted[catalogue.artists.codes]]))
                     )
-                if own.any():
-                    yield Row("gini", k, group, gini(own))
+                if group_counts.any():
+                    yield Row("gini", k, group, gini(group_counts))
 
     def _missing(self) -> Iterator[Row]:
         for k in self.gauge.cutoffs:
@@ -313,8 +313,12 @@ class Tally:
         among_labelled = {row.group: row for row in rows if (row.metric, row.k) == ("exposure", shown)}
         exposure = sample.of_items(self.exposure())
         for group, wanted in sample.groups.labelled_groups().items():
-            own = among_labelled.get(group)
-            half = max(own.high - own.value, own.value - own.low) if own and own.high and own.low is not None else 0
+            of_labelled = among_labelled.get(group)
+            half = (
+                max(of_labelled.high - of_labelled.value, of_labelled.value - of_labelled.low)
+                if of_labelled and of_labelled.high and of_labelled.low is not None
+                else 0
+            )
             for metric, of_all in ("exposure_estimate", False), ("exposure_of_all_estimate", True):
-                if found := Question.of(sample, wanted, of_all).estimate(exposure):
-                    yield Row(metric, shown, group, found.value, *found.over_listeners(half))
+                if estimate := Question.of(sample, wanted, of_all).estimate(exposure):
+                    yield Row(metric, shown, group, estimate.value, *estimate.over_listeners(half))

@@ -57,9 +57,9 @@ def fit_own(component: Component, fit: Fit) -> Scorer:
     """Fits a fresh copy each time, so that no fit continues another."""
     model, data = component.fresh(), fit.data
     if type(model).__module__.startswith("implicit."):
-        own = getattr(model, "random_state", False)
-        if own is None or type(own) is int:
-            model.random_state = (fit.seed if own is None else own + fit.run_seed) % 2**32
+        model_seed = getattr(model, "random_state", False)
+        if model_seed is None or type(model_seed) is int:
+            model.random_state = (fit.seed if model_seed is None else model_seed + fit.run_seed) % 2**32
         return fit_implicit(model, fit, component.name)
     function = getattr(model, "fit", model)
     offered: dict[str, Callable[[], Any]] = {"seed": lambda: fit.seed % 2**32}

@@ -99,12 +99,12 @@ class Model:
 
 def choose_model(component: Component, settings: Options) -> Model:
     """Check a model before any long work. Where its options are the command's too, as --factors is, those apply."""
-    if isinstance(own := component.code, ALS):
+    if isinstance(code := component.code, ALS):
         return Model(
-            component.name, replace(_ALS, fit=partial(_fit_als, seed=own.seed)), own.options, component.checksum
+            component.name, replace(_ALS, fit=partial(_fit_als, seed=code.seed)), code.options, component.checksum
         )
     if component.kind is None:
-        if not hasattr(own, "fit") and not callable(own):
+        if not hasattr(code, "fit") and not callable(code):
             raise FairloopError(f"The model {component.name} needs a method fit(plays) that returns a scorer.")
         return Model(
             component.name, Entry(Options, lambda _, fit: fit_own(component, fit)), Options(), component.checksum

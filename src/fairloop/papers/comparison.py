@@ -65,9 +65,9 @@ def compare(
 def write_paper_tables(study: Comparison, folder: Path) -> None:
     """The 2021 paper's tables in their own shape, each row of ours above the published one."""
     rows = pd.DataFrame(study.rows, columns=study.columns)
-    for source, own in rows[rows["source"].str.fullmatch(r"Table \d")].groupby("source"):
+    for source, table_rows in rows[rows["source"].str.fullmatch(r"Table \d")].groupby("source"):
         cells: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
-        for row in own.itertuples():
+        for row in table_rows.itertuples():
             model, column = row.what.split(": ")
             cells[row.data, model, "ours"][column], cells[row.data, model, "published"][column] = row.ours, row.theirs
         frame = pd.DataFrame.from_dict(cells, orient="index").reset_index(names=["data", "model", "source"])

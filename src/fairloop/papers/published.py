@@ -43,7 +43,7 @@ class Figures:
         return 100 * (1 - self.mean(metric, 10, ALL, strategy) / (self.mean(metric, 10) or np.nan))
 
     def items(self, group: str) -> int:
-        return round(sum(one.items for one in self.data.groups if one.name == group))
+        return round(sum(size.items for size in self.data.groups if size.name == group))
 
 
 @dataclass(frozen=True)

@@ -97,14 +97,14 @@ def _caveat(results: Results, before: str) -> str:
 
 
 def _cost(results: Results, strategy: str) -> str:
-    if not (found := findings.cost_of(results, strategy)):
+    if not (priced := findings.cost_of(results, strategy)):
         return "Its cost was not measured."
-    metric, cost = found
+    metric, cost = priced
     if metric == "score_loss":
         return f"It gives up {percent(cost.value)} of {COST_OF[metric]}."
     if not cost.sign:
         return signed(f"Its change in {COST_OF[metric]}, {-cost.value:+.1%}{give_or_take(cost)}, is within the noise.")
-    verb = ("fall" if cost.sign > 0 else "rise") + "s" * (metric == "ndcg")
+    verb = ("fall" if cost.sign > 0 else "rise") + ("s" if metric == "ndcg" else "")
     return f"{capital(COST_OF[metric])} {verb} {percent(abs(cost.value))}{give_or_take(cost)}."
 
 
@@ -123,7 +123,7 @@ def _prices(results: Results) -> str:
         elif price[0] != "score_loss" and price[1].sign <= 0:
             clauses.append(f"{names[name]} costs no measurable {COST_OF[price[0]]}")
         else:
-            of_what, unit = f" of {COST_OF[price[0]]}" * (price[0] != unit), price[0]
+            of_what, unit = (f" of {COST_OF[price[0]]}" if price[0] != unit else ""), price[0]
             clauses.append(f"{names[name]} costs {percent(price[1].value)}{of_what}")
     caveat = _caveat(results, "")
     return capital(f"{caveat}{', ' if caveat else ''}{'; '.join(clauses)}. ") if clauses else ""

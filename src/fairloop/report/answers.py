@@ -190,9 +190,9 @@ class Answers:
     def _amplified(self) -> str:
         if "exposure_gap" in self.results.record.lacks:
             return "This run did not measure that."
-        if not (found := amplification(self.results)):
+        if not (amplified := amplification(self.results)):
             return "It cannot be told without listeners' labelled histories."
-        verdict, gap = found
+        verdict, gap = amplified
         if verdict == "No":
             return f"No: {self.who} get just the exposure that listeners' histories give them."
         return (
@@ -201,10 +201,10 @@ class Answers:
         )
 
     def _sure(self) -> str:
-        own = self.results.get("exposure", self.results.lead)
-        if not own or math.isnan(own.low):
+        exposure = self.results.get("exposure", self.results.lead)
+        if not exposure or math.isnan(exposure.low):
             return "There are too few listeners to say."
-        text = f"To ±{points(max(own.high - own.value, own.value - own.low))} points"
+        text = f"To ±{points(max(exposure.high - exposure.value, exposure.value - exposure.low))} points"
         if not self.range:
             return f"{text}, with the labels as given."
         ends = f"{whole_percent(self.range.low)} to {whole_percent(self.range.high)}"
@@ -212,36 +212,35 @@ class Answers:
             return f"For all artists, the label sample puts it at {ends}."
         return f"{text}. Labels cover {self._covered} of the exposure; the missing ones allow {ends}."
 
-    def _named(self, found: Segment) -> str:
+    def _named(self, segment: Segment) -> str:
         who = self.results.people(PROMOTED).replace("the promoted groups", "promoted artists")
-        known = _LISTENERS.get((found.by, found.segment))
-        if found.segment == OTHERS:
-            return f"the smallest segments of {found.by} together"
-        return known.format(who=who) if known else f"{found.by} “{found.segment}”"
+        known = _LISTENERS.get((segment.by, segment.segment))
+        if segment.segment == OTHERS:
+            return f"the smallest segments of {segment.by} together"
+        return known.format(who=who) if known else f"{segment.by} “{segment.segment}”"
 
     def _where(self) -> str:
         results, left_out = self.results, self.results.record.uncompared
         unseen = [f"{count:,} listeners by {by}" for by, count in left_out.items() if by not in OF_HISTORY]
         too_few = f"Segments too small to compare hold {' and '.join(unseen[:2])}." if unseen else ""
-        if not (found := self.worst_served):
+        if not (lowest := self.worst_served):
             compared = findings.asked_segments(results)[1]["by"].duplicated().any()
             return " ".join(filter(None, ["No segment is clearly worse." if compared else "", too_few]))
         rows = findings.by_segment(results, findings.segment_headline(results), results.lead)
-        share = rows.set_index(["by", "segment"])["value"].get((found.by, found.segment), float("nan"))
-        text = f"{too_few} " if too_few and found.segment == OTHERS else ""
-        text += f"In {self._named(found)}, {self.who} get {percent(share)}"
-        if found.metric != "exposure_gap":
-            return f"{text}, {points(found.rest - found.value)} points below the rest."
-        return (
-            f"{text}: {points(found.value, '+')} points against histories, and {points(found.rest, '+')} in the rest."
-        )
+        share = rows.set_index(["by", "segment"])["value"].get((lowest.by, lowest.segment), float("nan"))
+        text = f"{too_few} " if too_few and lowest.segment == OTHERS else ""
+        text += f"In {self._named(lowest)}, {self.who} get {percent(share)}"
+        if lowest.metric != "exposure_gap":
+            return f"{text}, {points(lowest.rest - lowest.value)} points below the rest."
+        here, elsewhere = points(lowest.value, "+"), points(lowest.rest, "+")
+        return f"{text}: {here} points against histories, and {elsewhere} in the rest."
 
     def _payer(self) -> str:
         if not (strategy := self.pick.strategy):
             return ""
-        if found := self.pays_most:
-            if found.value > 0:
-                return f"{capital(self._named(found))}: {percent(found.value)} of {COST_OF[found.metric]}."
+        if payer := self.pays_most:
+            if payer.value > 0:
+                return f"{capital(self._named(payer))}: {percent(payer.value)} of {COST_OF[payer.metric]}."
         elif findings.costs_by_segment(self.results, strategy)[1].empty:
             return ""
         return "No segment clearly pays more."
@@ -296,6 +295,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_plain, value))
     if isinstance(value, dict):
-        return {name: _plain(one) for name, one in value.items()}
+        return {name: _plain(part) for name, part in value.items()}
     value = value.item() if hasattr(value, "item") else value
     return None if isinstance(value, float) and math.isnan(value) else value

@@ -52,13 +52,13 @@ def strategy_marks(results: Results, smallest: int) -> Spec:
 def opening(answers: Answers) -> Iterator[Chart]:
     """The answers' figures, side by side."""
     results, strategy, possible = answers.results, answers.pick.strategy, answers.range
-    if results.only_tests or not (own := results.get("exposure", results.lead)):
+    if results.only_tests or not (exposure := results.get("exposure", results.lead)):
         return
     catalogue, colour_of_lead = results.shares_of(results.members(results.lead))[0], lead_colour(results)
     bars = [("Listed at all" if results.only_listed else "The catalogue", Estimate(catalogue), PALE)]
     if results.reference:
         bars.append((capital(results.reference[0]), Estimate(results.reference[1]), PALE))
-    bars.append(("Exposure among labelled artists" if possible else "Exposure", own, colour_of_lead))
+    bars.append(("Exposure among labelled artists" if possible else "Exposure", exposure, colour_of_lead))
     if possible:
         estimate = Estimate(results.value("exposure_estimate", results.lead), possible.low, possible.high)
         whole = "by the label sample" if possible.sampled else "within this range"
@@ -66,7 +66,7 @@ def opening(answers: Answers) -> Iterator[Chart]:
     if strategy and (after := results.get(results.headline, results.lead, strategy, results.round)):
         name = f"With {strategy}: {results.among}" if possible else f"Exposure with {strategy}"
         bars.append((name, after, strategy_colours(results)[strategy]))
-    rows = pd.DataFrame([{"row": name, **vars(one), "colour": colour} for name, one, colour in bars])
+    rows = pd.DataFrame([{"row": name, **vars(bar), "colour": colour} for name, bar, colour in bars])
     rows = rows.dropna(subset=["value", "low"], how="all").assign(end=lambda rows: np.fmax(rows["value"], rows["high"]))
     goal = lead_floor(results)
     for_lead = results.lead in floors_of(results) or results.members(PROMOTED) == results.members(results.lead)
@@ -131,8 +131,8 @@ def goals(answers: Answers) -> Iterator[Chart]:
 def shares(results: Results) -> Chart:
     colours, groups = group_colours(results), results.groups
     amounts: dict[str, dict[str, float]] = {
-        "Listed at all" if results.only_listed else "Catalogue": {name: one.items for name, one in groups.items()},
-        "Listening": {name: one.plays for name, one in groups.items()},
+        "Listed at all" if results.only_listed else "Catalogue": {name: group.items for name, group in groups.items()},
+        "Listening": {name: group.plays for name, group in groups.items()},
         "Exposure": {name: results.value("exposure_of_all", name) for name in groups},
     }
     parts = []
@@ -218,10 +218,10 @@ def trade_off(results: Results) -> Iterator[Chart]:
         return
     marks = []
     for strategy in results.strategies:
-        found = offline_cost(results, strategy) if strategy != "none" else ("", Estimate(0))
-        if found:
+        priced = offline_cost(results, strategy) if strategy != "none" else ("", Estimate(0))
+        if priced:
             exposure = results.value("exposure", PROMOTED, strategy, results.round)
-            marks.append({"family": "", "strategy": strategy, "exposure": exposure, **vars(found[1])})
+            marks.append({"family": "", "strategy": strategy, "exposure": exposure, **vars(priced[1])})
     curves = curves[~curves["family"].isin(["breadth", "goals", "reference"])]
     # The far end of the sweep would crowd the strategies into a corner.
     curves = curves[curves["exposure"] <= max(0.6, *(mark["exposure"] + 0.15 for mark in marks))]
@@ -239,7 +239,7 @@ def trade_off(results: Results) -> Iterator[Chart]:
         layer("line", place | {"strokeDash": dashes}, {"not": marked}, color=GREY, strokeWidth=1.2),
         pointed(layer("circle", place, {"not": marked}, color=GREY, size=10)),
     ]
-    dotted = ", spread (dotted)" * ("spread" in set(rows["family"]))
+    dotted = ", spread (dotted)" if "spread" in set(rows["family"]) else ""
     caption = f"Lower is cheaper. Grey: other settings of target (solid){dotted} and shift (dashed)."
     columns = [Column("strategy", "Strategy"), Column("exposure", "Exposure", ".1%"), *with_interval(cost, ".1%")]
     yield chart("trade-off", "The price of exposure", caption, rows, layers, columns, 220)

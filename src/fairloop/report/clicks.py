@@ -35,11 +35,11 @@ def _of_log(results: Results) -> Iterator[str]:
     if not clicks or results.model != results.record.models[0]:
         return
     if unlearned := [lesson for lesson in clicks.lessons if not lesson.basis]:
-        first, more = unlearned[0], f" and {len(unlearned) - 1} more" * (len(unlearned) > 1)
+        first, more = unlearned[0], (f" and {len(unlearned) - 1} more" if len(unlearned) > 1 else "")
         where = "this log" if first.surface == ALL else first.surface
         yield f"No curve of attention for {where}{more}: {first.why_not}."
     if clicks.exposure and abs(clicks.exposure[1] - clicks.exposure[0]) > _MOVED:
-        among = ", among labelled artists" * (results.missing > 0)
+        among = ", among labelled artists" if results.missing > 0 else ""
         yield f"By the attention that the clicks show, {who} get {percent(clicks.exposure[1])}{among}."
     if clicks.appeal:
         _, low, high = clicks.appeal
@@ -98,7 +98,7 @@ def curves(results: Results) -> Iterator[Chart]:
     }
     band = place | {"y": place["y"] | {"field": "low"}, "y2": {"field": "high"}}
     caption = "Learned from the clicks. Bands are 95% intervals."
-    caption += f" The first {_SURFACES} of {len(surfaces)} surfaces." * (len(surfaces) > _SURFACES)
+    caption += f" The first {_SURFACES} of {len(surfaces)} surfaces." if len(surfaces) > _SURFACES else ""
     columns = [Column("surface", "Surface"), Column("rank", "Place", "d"), *with_interval("Attention", ".2f")]
     layers = [*lines(place), layer("area", band, opacity=0.15)]
     yield chart("attention", "The attention of each place", caption, rows, layers, columns)

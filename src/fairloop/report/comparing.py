@@ -36,7 +36,11 @@ _WORLDS = 12
 def recommenders(everybody: Sequence[Results]) -> Iterator[Chart]:
     first = everybody[0]
     rows = pd.DataFrame(
-        [{"row": one.model, **vars(found)} for one in everybody if (found := one.get(one.headline, one.lead))]
+        [
+            {"row": results.model, **vars(exposure)}
+            for results in everybody
+            if (exposure := results.get(results.headline, results.lead))
+        ]
     )
     if len(rows) < 2:
         return
@@ -54,7 +58,7 @@ def loops(everybody: Sequence[Results]) -> Iterator[Chart]:
     if len(everybody) < 2 or not first.last_round:
         return
     dashes = {"none": [4, 3], strategy: [1, 0]} if strategy else {"none": [1, 0]}
-    found = (
+    shares = (
         (results.model, name, round, results.get("exposure", results.lead, name, round))
         for results in everybody
         for name in dashes
@@ -63,7 +67,7 @@ def loops(everybody: Sequence[Results]) -> Iterator[Chart]:
     rows = pd.DataFrame(
         [
             {"model": model, "strategy": name, "round": round, **vars(share)}
-            for model, name, round, share in found
+            for model, name, round, share in shares
             if share
         ]
     )
@@ -94,7 +98,7 @@ def arms(results: Results) -> Iterator[Chart]:
         for row in online_test.rows(results)
         if row.control and row.group == ALL
     )
-    rows = pd.DataFrame([{"row": name, **{end: one[end] / base for end in one}} for name, one, base in relative])
+    rows = pd.DataFrame([{"row": name, **{end: ends[end] / base for end in ends}} for name, ends, base in relative])
     if len(rows):
         title = "Change against the control"
         layers, height = dots(rows, number("value", title, "+.1~%"))
@@ -222,8 +226,10 @@ def _gains(answers: Answers, stage: str, name: str, title: str, caption: str) ->
 
 
 def _scenarios(results: Results) -> Iterator[Chart]:
-    found = ((one.scenario.name, one.get("exposure", one.lead, "none", one.last_round)) for one in results.worlds)
-    rows = pd.DataFrame([{"row": name, **vars(one)} for name, one in found if one])
+    shares = (
+        (world.scenario.name, world.get("exposure", world.lead, "none", world.last_round)) for world in results.worlds
+    )
+    rows = pd.DataFrame([{"row": name, **vars(share)} for name, share in shares if share])
     if len(rows) > 1:
         rows, more = _ends(rows)
         layers, height = dots(

@@ -56,8 +56,8 @@ def differences(run: Run, values: pd.DataFrame, axes: Sequence[str], reference: 
     pairs["difference"] = pairs["value"] - pairs["value theirs"]
     pairs["half"] = _half_widths(run, pairs) if len(pairs) else np.nan
     by_seed = pairs.groupby([*axes, "seed"], sort=False)[["difference", "half"]].mean(skipna=False)
-    found = by_seed.groupby(list(axes), sort=False)[["difference", "half"]].apply(_tested)
-    return found.reindex(columns=["difference", "low", "high", "p", "by_seed_alone"]).astype(float)
+    tested = by_seed.groupby(list(axes), sort=False)[["difference", "half"]].apply(_tested)
+    return tested.reindex(columns=["difference", "low", "high", "p", "by_seed_alone"]).astype(float)
 
 
 def _tested(by_seed: pd.DataFrame) -> pd.Series:
@@ -69,21 +69,21 @@ def _tested(by_seed: pd.DataFrame) -> pd.Series:
             2 * stdtr(seeds - 1, -abs(estimate.value) * np.sqrt(seeds) / changes.std(ddof=1)) if seeds > 1 else np.nan
         )
     p = np.fmax(of_listeners, of_seeds) if estimate.value else 1.0
-    found = {"difference": estimate.value, "low": estimate.low, "high": estimate.high, "p": p}
-    return pd.Series(found | {"by_seed_alone": np.isnan(halves).any()})
+    figures = {"difference": estimate.value, "low": estimate.low, "high": estimate.high, "p": p}
+    return pd.Series(figures | {"by_seed_alone": np.isnan(halves).any()})
 
 
 def _half_widths(run: Run, pairs: pd.DataFrame) -> list[float]:
     """Of each pair's interval over listeners; NaN where the run did not pair those two by listener."""
     stored, halves = {} if "by" in pairs else _stored_half_widths(run, pairs.iloc[0]), []
     for pair in pairs.to_dict("records"):
-        own, theirs = (tuple(pair[axis + side] for axis in AXES[:3]) for side in ("", " theirs"))
+        ours, theirs = (tuple(pair[axis + side] for axis in AXES[:3]) for side in ("", " theirs"))
         if pair["round"] != pair["round theirs"]:
             halves.append(np.nan)
         elif "by" not in pair:
-            halves.append(stored.get((frozenset((own, theirs)), pair["round"], pair["seed"]), np.nan))
-        elif own[:2] == theirs[:2] and "none" in (own[2], theirs[2]):  # a segment's row has its change against `none`
-            side = " theirs" if own[2] == "none" else ""
+            halves.append(stored.get((frozenset((ours, theirs)), pair["round"], pair["seed"]), np.nan))
+        elif ours[:2] == theirs[:2] and "none" in (ours[2], theirs[2]):  # a segment's row has its change against `none`
+            side = " theirs" if ours[2] == "none" else ""
             halves.append(pair[f"change_high{side}"] - pair[f"change{side}"])
         else:
             halves.append(np.nan)

@@ -23,7 +23,7 @@ _GENERATED = {"title": {"text": "Generated data", "anchor": "end", "fontSize": 1
 
 def _spec(chart: Chart, generated: bool) -> str:
     spec = json.dumps(chart.spec | {"width": _COLUMN} | (_GENERATED if generated else {}), ensure_ascii=False)
-    return _NOT_IN_XML.sub(lambda found: found[1] or "\ufffd", spec)
+    return _NOT_IN_XML.sub(lambda match: match[1] or "\ufffd", spec)
 
 
 def svg(chart: Chart, generated: bool) -> str:

@@ -96,7 +96,7 @@ def label_range(results: Results) -> Range | None:
             estimate.low, estimate.high, True, wide > 0.5 or (wide > 0.1 and estimate.low < goal < estimate.high)
         )
     labelled = results.total("exposure_of_all", results.labelled_groups)
-    labelled -= float(np.mean([one.labelled_yet_missing for one in results.outcomes("none", 0)]))
+    labelled -= float(np.mean([outcome.labelled_yet_missing for outcome in results.outcomes("none", 0)]))
     low, high = whatever_is_missing(results.value("exposure_of_all", results.lead), labelled, missing)
     return Range(
         low, high, False, missing > TOO_MUCH_MISSING or high - low > 0.5 or (high - low > 0.05 and low < goal < high)
@@ -138,8 +138,8 @@ def reference_prices(results: Results) -> dict[str, tuple[str, Estimate] | None]
     table, prices = results.table("frontier"), dict[str, tuple[str, Estimate] | None]()
     for name, rows in table[table["family"] == "reference"].groupby("strategy", sort=False):
         price = "score_loss", Estimate(float(rows["score_loss"].mean()))
-        if (own := results.value("ndcg")) > 0:
-            price = "ndcg", over_seeds(*(-rows[["ndcg_change", "ndcg_high", "ndcg_low"]].to_numpy().T / own))
+        if (accuracy := results.value("ndcg")) > 0:
+            price = "ndcg", over_seeds(*(-rows[["ndcg_change", "ndcg_high", "ndcg_low"]].to_numpy().T / accuracy))
         prices[str(name)] = price if rows["parameter"].all() else None
     if PARITY in results.strategies:  # which was fitted on all lists, and stands in the tables
         reached = not any(outcome.unmet for outcome in results.outcomes(PARITY, results.round))
@@ -188,18 +188,18 @@ def _standing_out(rows: pd.DataFrame, metric: str, direction: int) -> Segment | 
     A small segment may seem sure by chance, so its noise is at least that of its breakdown's listeners. Segments
     that share listeners are taken as independent, which errs towards naming none.
     """
-    rows, found = rows.dropna(subset=["value", "low"]), []
-    for by, own in rows.groupby("by", sort=False):
-        values, sizes = own["value"].to_numpy(), own["listeners"].to_numpy()
-        variances = (np.maximum(own["high"] - values, values - own["low"]).to_numpy() / Z) ** 2
+    rows, standing_out = rows.dropna(subset=["value", "low"]), []
+    for by, segments in rows.groupby("by", sort=False):
+        values, sizes = segments["value"].to_numpy(), segments["listeners"].to_numpy()
+        variances = (np.maximum(segments["high"] - values, values - segments["low"]).to_numpy() / Z) ** 2
         variances = np.maximum(variances, variances @ sizes**2 / sizes.sum() / sizes)
-        for place, name in enumerate(own["segment"]) if len(own) > 1 else ():
-            weights = np.where(np.arange(len(own)) == place, 0, sizes) / (sizes.sum() - sizes[place])
+        for place, name in enumerate(segments["segment"]) if len(segments) > 1 else ():
+            weights = np.where(np.arange(len(segments)) == place, 0, sizes) / (sizes.sum() - sizes[place])
             noise = np.sqrt(variances[place] + weights**2 @ variances)
             limit = stdtrit(sizes[place] - 1, 1 - _FALSE_ALARMS / len(rows)) * noise
             if direction * (values[place] - weights @ values) > limit + 1e-6:
-                found.append(Segment(str(by), name, metric, float(values[place]), float(weights @ values)))
-    return max(found, key=lambda one: direction * (one.value - one.rest), default=None)
+                standing_out.append(Segment(str(by), name, metric, float(values[place]), float(weights @ values)))
+    return max(standing_out, key=lambda segment: direction * (segment.value - segment.rest), default=None)
 
 
 def segment_headline(results: Results) -> str:

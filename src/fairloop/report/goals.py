@@ -27,30 +27,30 @@ def _where(segment: str) -> str:
 
 def by_shortfall(goal: Goal, rows: Sequence[GoalRow]) -> list[GoalRow]:
     """The goal's own rows: first the one that lacks most, and last those without a figure."""
-    sign, own = 1 if goal.floor else -1, [row for row in rows if row.goal == goal.text]
+    sign, of_goal = 1 if goal.floor else -1, [row for row in rows if row.goal == goal.text]
 
     def margin(row: GoalRow) -> tuple[bool, float]:
         asks_nothing = row.wanted == (0 if goal.floor else 1)
         return asks_nothing, math.inf if row.value is None else sign * (row.value - (row.wanted or 0))
 
-    return sorted(own, key=margin)
+    return sorted(of_goal, key=margin)
 
 
 def goal_lines(goals: Sequence[Goal], rows: Sequence[GoalRow], is_estimated: Callable[[Goal], bool]) -> Iterator[str]:
     """One for each goal that is more than a floor for one group on all lists, or that missing labels leave open."""
     for goal in goals:
-        own = by_shortfall(goal, rows)
-        lowest, verdict = own[0], worst(row.verdict for row in own)
-        if lowest.value is not None and (own[1:] or not goal.is_plain_floor or verdict == "open"):
+        segments = by_shortfall(goal, rows)
+        lowest, verdict = segments[0], worst(row.verdict for row in segments)
+        if lowest.value is not None and (segments[1:] or not goal.is_plain_floor or verdict == "open"):
             among = "by the label sample" if is_estimated(goal) else "among labelled artists"
-            where = f", in the worst of {len(own)} segments ({lowest.segment})" if own[1:] else ""
+            where = f", in the worst of {len(segments)} segments ({lowest.segment})" if segments[1:] else ""
             figures = f"{percent(lowest.value)} {among}, against {_share(lowest.wanted)}"
             yield f"{goal.text}: {figures}{where}. It is {verdict}."
 
 
 def _policy_notes(check: Check) -> Iterator[str]:
     furthest = sorted(check.exposure.items(), key=lambda pair: -abs(pair[1].value - pair[1].wanted))
-    furthest = [(name, found) for name, found in furthest if found.off] or furthest
+    furthest = [(name, exposure) for name, exposure in furthest if exposure.off] or furthest
     shares = [
         f"{percent(share.value)}{'' if name == PROMOTED else f' for {name}'} against a goal of {percent(share.wanted)}"
         for name, share in furthest
@@ -60,7 +60,7 @@ def _policy_notes(check: Check) -> Iterator[str]:
         yield f"The policy's stored offsets gave {gave}, so they were fitted again on these lists."
     elif check.missed:
         yield f"The policy misses its goal: its frozen offsets give {gave}. Fit it again, or leave out --frozen."
-    elif all(found.listeners < LEAST_LISTENERS for found in check.exposure.values()):
+    elif all(exposure.listeners < LEAST_LISTENERS for exposure in check.exposure.values()):
         yield "These are too few listeners to judge the policy by, so its offsets were applied as stored."
     else:
         yield f"The policy's stored offsets were applied as they are: they give {gave}."
@@ -80,12 +80,14 @@ def unmet_notes(outcome: Outcome) -> Iterator[str]:
     alike: dict[tuple[str, tuple[str, ...]], list[Unmet]] = defaultdict(list)
     for unmet in outcome.unmet:
         alike[unmet.goal.text, tuple(unmet.conflicts)].append(unmet)
-    for (text, conflicts), own in alike.items():
-        goal = own[0].goal
-        got_to = first_few([_got_to(one) for one in own], _NAMED, "; ")
+    for (text, conflicts), misses in alike.items():
+        goal = misses[0].goal
+        got_to = first_few([_got_to(miss) for miss in misses], _NAMED, "; ")
         what = f"The goal {text}"
         if goal.is_plain_floor:
-            what = f"The target of {_share(own[0].wanted)}" + f" for {goal.group}" * (goal.group != PROMOTED)
+            what = f"The target of {_share(misses[0].wanted)}" + (
+                f" for {goal.group}" if goal.group != PROMOTED else ""
+            )
         if conflicts:
             yield f"{what} conflicts with {' and '.join(conflicts)}: it could be met alone, and got to {got_to}."
         else:
@@ -101,7 +103,7 @@ def goal_notes(outcome: Outcome, told: str = PROMOTED) -> Iterator[str]:
     yield from unmet_notes(outcome)
     if outcome.rule and isinstance(unheld := outcome.rule.get("unheld"), float) and unheld > _NOTICEABLE:
         yield f"These lists allow only coarse steps: the unlabelled exposure moved by {percent(unheld)} of itself."
-    unmet = {one.goal.group.casefold() for one in outcome.unmet}
+    unmet = {miss.goal.group.casefold() for miss in outcome.unmet}
     for group, asked in (pair for pair in outcome.asked.items() if pair[0] in outcome.reached):
         reached, whose = outcome.reached[group], "" if group == PROMOTED else f" for {group}"
         if outcome.goal == "share":

@@ -67,12 +67,12 @@ def mean_costs(results: Results) -> Iterator[Cost]:
     for metric, delay in ("ndcg", 0), ("precision", 0), ("discovered", 1):
         rows = results.rows(metric, table="changes")
         rows = rows[(rows["stage"] == "shown") & rows["round"].between(delay, results.last_applied + delay)]
-        for strategy, own in rows.groupby("strategy", sort=False):
-            none, value, low, high = own.groupby("seed")[["none", "value", "low", "high"]].mean().to_numpy().T
+        for strategy, by_round in rows.groupby("strategy", sort=False):
+            none, value, low, high = by_round.groupby("seed")[["none", "value", "low", "high"]].mean().to_numpy().T
             if none.all():
                 ends = (-high, -low) if metric == "discovered" else np.full((2, len(none)), np.nan)
                 cost = over_seeds(*np.array([none - value, *ends]) / none.mean())
-                key = results.scenario.name, results.model, str(strategy), metric, own["round"].nunique()
+                key = results.scenario.name, results.model, str(strategy), metric, by_round["round"].nunique()
                 yield Cost(*key, none.mean(), value.mean(), cost.value, cost.low, cost.high)
 
 

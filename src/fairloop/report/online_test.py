@@ -37,7 +37,7 @@ def sentences(results: Results) -> dict[str, str]:
     """By their headings."""
     if not (test := results.record.test):
         return {}
-    found, said = rows(results), {}
+    arm_rows, said = rows(results), {}
     sizes = ", ".join(f"{count:,} in {name}" for name, count in list(test.listeners.items())[: 1 + _ARMS])
     if test.split_chance is not None and test.split_chance < UNLIKELY_SPLIT:
         said["Do not trust this test"] = (
@@ -53,14 +53,14 @@ def sentences(results: Results) -> dict[str, str]:
     if len(others) > _ARMS:
         said["The test"] += f" The table has {len(others) - _ARMS} more."
     for arm in others[:_ARMS]:
-        own = {row.metric: row for row in found if row.arm == arm and row.group != ALL}
-        if exposure := own.get(results.headline, own.get("exposure")):
+        by_metric = {row.metric: row for row in arm_rows if row.arm == arm and row.group != ALL}
+        if exposure := by_metric.get(results.headline, by_metric.get("exposure")):
             said[f"Exposure in {arm}"] = " ".join(
-                [_exposure(results, exposure, own["exposure"]), *_goals(test.goals[arm])]
+                [_exposure(results, exposure, by_metric["exposure"]), *_goals(test.goals[arm])]
             )
-        if outcomes := [_outcome(row) for row in found if row.arm == arm and row.group == ALL]:
+        if outcomes := [_outcome(row) for row in arm_rows if row.arm == arm and row.group == ALL]:
             said[f"Outcomes in {arm}"] = " ".join(outcomes)
-    if not found:
+    if not arm_rows:
         said["The test"] += " That is too few to compare."
     return said
 
@@ -80,9 +80,9 @@ def _exposure(results: Results, row: ArmRow, among_labelled: ArmRow) -> str:
 def _goals(rows: Sequence[GoalRow]) -> Iterator[str]:
     """Each goal by its worst segment."""
     for goal in dict.fromkeys(row.goal for row in rows):
-        own = [row for row in rows if row.goal == goal]
-        verdict = worst(row.verdict for row in own)
-        row = max((row for row in own if row.verdict == verdict), key=_distance)
+        segments = [row for row in rows if row.goal == goal]
+        verdict = worst(row.verdict for row in segments)
+        row = max((row for row in segments if row.verdict == verdict), key=_distance)
         if verdict == "met" or row.value is None or row.low is None or row.high is None:
             yield f"The goal {goal} is {verdict} there."
             continue

@@ -58,14 +58,14 @@ def goals(answers: Answers) -> Grid | None:
         return Cell("too few listeners" if row.value is None else percent(row.value), row.verdict) if row else Cell()
 
     for goal in results.record.goals:
-        own = by_shortfall(goal, now)
-        for row in own[:_SEGMENTS]:
+        segments = by_shortfall(goal, now)
+        for row in segments[:_SEGMENTS]:
             where = "" if row.segment == ALL else row.segment
             wanted = Cell("" if row.wanted is None else percent(row.wanted))
             rows.append([Cell(goal.text, where), wanted, judged(row), judged(picked.get((goal.text, row.segment)))])
-        if len(own) > _SEGMENTS:
+        if len(segments) > _SEGMENTS:
             rows.append(
-                [Cell(goal.text, f"{len(own) - _SEGMENTS} more segments are in goals.csv"), Cell(), Cell(), Cell()]
+                [Cell(goal.text, f"{len(segments) - _SEGMENTS} more segments are in goals.csv"), Cell(), Cell(), Cell()]
             )
     return Grid.of(("Goal", "Wanted", "Now", f"With {pick}"), rows)
 
@@ -134,14 +134,14 @@ def recommenders(everybody: Sequence[Results]) -> Grid:
     about = {"pop": "The most played, for everybody.", "random": "Drawn by lot."}
     rows = [
         [
-            Cell(one.model, about.get(one.model, "") if one.is_baseline else ""),
-            cell(one.get(one.headline, one.lead), ".1%", (0, 1)),
-            _in_points(against_first(one, "exposure", one.lead)),
-            _in_points(one.get("exposure_gap", one.lead)),
-            cell(one.get("ndcg"), ".3f", (0, 1)),
-            cell(against_first(one, "ndcg", ALL), "+.3f"),
+            Cell(results.model, about.get(results.model, "") if results.is_baseline else ""),
+            cell(results.get(results.headline, results.lead), ".1%", (0, 1)),
+            _in_points(against_first(results, "exposure", results.lead)),
+            _in_points(results.get("exposure_gap", results.lead)),
+            cell(results.get("ndcg"), ".3f", (0, 1)),
+            cell(against_first(results, "ndcg", ALL), "+.3f"),
         ]
-        for one in everybody
+        for results in everybody
     ]
     return Grid.of(
         ("Recommender", "Exposure", "Points from the first", "Points from histories", "nDCG", "nDCG from the first"),

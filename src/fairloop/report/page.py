@@ -68,10 +68,18 @@ class _Recommender:
 
 def write_report(run: Run, folder: Path, with_figures: bool = True, progress: Progress = silent) -> None:
     record, everybody = run.record, by_model(run)
-    told = [_Recommender(one) for one in everybody if one is everybody[0] or one.last_round or not one.is_baseline]
+    told = [
+        _Recommender(results)
+        for results in everybody
+        if results is everybody[0] or results.last_round or not results.is_baseline
+    ]
     compared = [*comparing.recommenders(everybody), *comparing.loops(everybody)]
-    own = {f"{slug(one.results.model, record.models)}-{chart.name}": chart for one in told for chart in one.charts}
-    drawn = own | {chart.name: chart for chart in compared} if with_figures else {}
+    by_name = {
+        f"{slug(recommender.results.model, record.models)}-{chart.name}": chart
+        for recommender in told
+        for chart in recommender.charts
+    }
+    drawn = by_name | {chart.name: chart for chart in compared} if with_figures else {}
     with figures.figures_meanwhile(drawn, record.generated, folder / "figures", progress):
         content = {"run": run, "record": record, "everybody": everybody, "told": told, "compared": compared}
         page = (

@@ -98,7 +98,7 @@ def comparison(results: Results) -> list[Line]:
                 about = METRICS[metric].about if metric == "discovered" else "Before any re-ranking."
                 yield Line(f"{title}, round {results.last_round}", about, cells)
 
-    return [one for one in lines() if any(value for value, _ in one.cells)]
+    return [row for row in lines() if any(value for value, _ in row.cells)]
 
 
 class Movers(NamedTuple):
@@ -114,8 +114,8 @@ def movers(results: Results) -> Iterator[Movers]:
         gain, lose = rows[rows["change"] > 0][:_ARTISTS], rows[rows["change"] < 0][:_ARTISTS]
         who = "This artist takes" if len(gain) == 1 else f"These {len(gain)} artists take"
         sides = {
-            side: [(row.name or row.artist, row.group, *_apart(row.none, row.value)) for row in some.itertuples()]
-            for side, some in (("Gain", gain), ("Lose", lose))
+            side: [(row.name or row.artist, row.group, *_apart(row.none, row.value)) for row in artists.itertuples()]
+            for side, artists in (("Gain", gain), ("Lose", lose))
         }
         yield Movers(str(strategy), f"{who} {percent(gain['part'].sum())} of the added exposure.", sides)
 
@@ -145,24 +145,26 @@ def _apart(before: float, after: float) -> tuple[str, str]:
     return f"{before:.{places}%}", f"{after:.{places}%}"
 
 
-def requirement_line(one: Judged) -> str:
-    where = "" if one.segment == ALL else f" in {one.segment}"
-    parts = [f"it is {one.value:.4g}{where}"] if one.value is not None else []
-    if one.cause:
-        parts.append(one.cause if parts else one.cause + where)
-    found = f"; {'; '.join(parts) or 'it was not measured'}" if parts or not one.met else ""
-    return f"{'Met' if one.met else 'MISSED'}: {one.requirement} for {one.model}{found}."
+def requirement_line(requirement: Judged) -> str:
+    where = "" if requirement.segment == ALL else f" in {requirement.segment}"
+    parts = [f"it is {requirement.value:.4g}{where}"] if requirement.value is not None else []
+    if requirement.cause:
+        parts.append(requirement.cause if parts else requirement.cause + where)
+    details = f"; {'; '.join(parts) or 'it was not measured'}" if parts or not requirement.met else ""
+    return f"{'Met' if requirement.met else 'MISSED'}: {requirement.requirement} for {requirement.model}{details}."
 
 
 def data(record: RunRecord) -> tuple[Grid, Grid]:
     """The inputs, and the groups."""
     inputs, sizes = [], record.data
-    for one in record.inputs:
-        dropped = "; ".join(f"{count:,} dropped: {reason}" for reason, count in one.dropped.items())
-        inputs.append([Cell(f"{one.role}: {one.name}", dropped), Cell(f"{one.rows:,}"), Cell(f"{one.used:,}")])
+    for reading in record.inputs:
+        dropped = "; ".join(f"{count:,} dropped: {reason}" for reason, count in reading.dropped.items())
+        inputs.append(
+            [Cell(f"{reading.role}: {reading.name}", dropped), Cell(f"{reading.rows:,}"), Cell(f"{reading.used:,}")]
+        )
     groups = [
         [
-            Cell(group.name, "promoted" * group.promoted),
+            Cell(group.name, ("promoted" if group.promoted else "")),
             Cell(f"{group.items:,}", percent(group.items / sizes.items)),
             Cell(f"{group.plays:,}", percent(group.plays / sizes.plays)) if sizes.plays else Cell(),
         ]
@@ -241,7 +243,7 @@ def assumptions(record: RunRecord) -> Iterator[str]:
         picked = ", ".join(f"{name} {value:g}" for name, value in tuned.settings.items())
         yield f"{tuned.model}, tuned on a validation split for seed {key.split()[0]}: {picked}."
     for model, options in record.model_options.items():
-        when = ", before tuning" * any(tuned.model == model for tuned in record.tuned.values())
+        when = ", before tuning" if any(tuned.model == model for tuned in record.tuned.values()) else ""
         yield f"{model}{when}: {', '.join(f'{name} {value}' for name, value in options.items())}."
     if record.command == "simulate":
         yield (
@@ -249,13 +251,13 @@ def assumptions(record: RunRecord) -> Iterator[str]:
             f"a listen adds {s.plays_per_listen} plays, and the "
             f"model is retrained {'from scratch' if s.retrain == 'cold' else 'from its last factors'} each round."
         )
-        own = record.scenarios[0]
-        beside = f"{own.organic:.0%} of new listens come from no list"
+        base = record.scenarios[0]
+        beside = f"{base.organic:.0%} of new listens come from no list"
         if data.replay:
-            beside = f"the real plays up to {data.replay.period_ends[-1]} arrive in {own.rounds} equal periods"
+            beside = f"the real plays up to {data.replay.period_ends[-1]} arrive in {base.rounds} equal periods"
         yield (
             f"In the run's own world, {beside}, and the model trains on "
-            f"{'all' if own.memory is None else f'the last {own.memory}'} simulated rounds. Whether a gain lasts "
+            f"{'all' if base.memory is None else f'the last {base.memory}'} simulated rounds. Whether a gain lasts "
             "depends on both."
         )
         if s.exclude in ("heard", "recent"):

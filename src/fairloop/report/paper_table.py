@@ -46,9 +46,9 @@ def metric_table(
     reference = reference_row(against, pd.concat(column.values for column in columns), axes)
     by_seed_alone = []
     for column in columns if reference else ():
-        found = differences(run, column.values, axes, reference)
-        parts |= {f"{column.written} {name}": found[name] for name in ("difference", "low", "high", "p")}
-        by_seed_alone += [column.title] if found["by_seed_alone"].any() else []
+        tested = differences(run, column.values, axes, reference)
+        parts |= {f"{column.written} {name}": tested[name] for name in ("difference", "low", "high", "p")}
+        by_seed_alone += [column.title] if tested["by_seed_alone"].any() else []
     frame = pd.concat(parts, axis=1, sort=False).reset_index()
     named = {"segment": breakdowns[0]} if len(breakdowns) == 1 else {}
     header = [capital(named.get(axis, axis)) for axis in axes]
@@ -158,15 +158,19 @@ def _about_differences(run: Run, reference: dict[str, object], by_seed_alone: Se
 
 def _left_out(everybody: Sequence[Results], axes: Sequence[str]) -> str:
     """Names the one model, scenario and strategy that a table shows, where the run has others."""
-    shown = everybody if "scenario" in axes else [one for one in everybody if one.scenario is everybody[0].scenario]
+    shown = (
+        everybody
+        if "scenario" in axes
+        else [results for results in everybody if results.scenario is everybody[0].scenario]
+    )
     values = {
-        "model": ([one.model for one in everybody], [one.scenario.models[0] for one in shown]),
-        "scenario": ([one.scenario.name for one in everybody], [everybody[0].scenario.name]),
+        "model": ([results.model for results in everybody], [results.scenario.models[0] for results in shown]),
+        "scenario": ([results.scenario.name for results in everybody], [everybody[0].scenario.name]),
         "strategy": (everybody[0].strategies, ["none"]),
     }
     named = [
-        f"{axis} {' or '.join(dict.fromkeys(own))}"
-        for axis, (every, own) in values.items()
+        f"{axis} {' or '.join(dict.fromkeys(chosen))}"
+        for axis, (every, chosen) in values.items()
         if axis not in axes and len(set(every)) > 1
     ]
     return f"For {', '.join(named)}. " if named else ""

@@ -57,9 +57,11 @@ def pick(results: Results) -> Pick:
 
 def _is_narrow(results: Results) -> bool:
     """Whether missing labels could move no goal's share by much. A policy that is just short is then no more open."""
-    own, goals, ends = results.data.attribute, results.record.goals, label_range(results)
+    attribute, goals, ends = results.data.attribute, results.record.goals, label_range(results)
     by_sample = results.sampled and ends is not None and ends.high - ends.low <= _NARROW
-    return all(missing_of(results, goal) <= TOLERANCE or (by_sample and can_be_estimated(goal, own)) for goal in goals)
+    return all(
+        missing_of(results, goal) <= TOLERANCE or (by_sample and can_be_estimated(goal, attribute)) for goal in goals
+    )
 
 
 def reaching(results: Results) -> list[str]:
@@ -159,23 +161,23 @@ def labelling(results: Results, strategy: str = "none") -> Labelling | None:
 
     None once those could no longer halve what is missing.
     """
-    own, goals = results.data.attribute, _not_met(results, strategy)
+    attribute, goals = results.data.attribute, _not_met(results, strategy)
     neediest = max(goals, key=lambda goal: np.nan_to_num(missing_of(results, goal)), default=None)
-    if neediest and is_further(neediest, own):
+    if neediest and is_further(neediest, attribute):
         worth_it = missing_of(results, neediest) > _NOT_WORTH_FINDING
         return Labelling("artist-exposure.csv", str(neediest.attribute), None) if worth_it else None
     to_find = results.missing - not_found(results)
     if to_find > TOO_MUCH_MISSING:
-        return Labelling("to-label.csv", own, _rows_that_cover(results, to_find - _LEFT_MISSING))
-    if "label sample" not in results.record.lacks and (not neediest or can_be_estimated(neediest, own)):
+        return Labelling("to-label.csv", attribute, _rows_that_cover(results, to_find - _LEFT_MISSING))
+    if "label sample" not in results.record.lacks and (not neediest or can_be_estimated(neediest, attribute)):
         has_answers = not results.sampled or "sample's answers" not in results.record.lacks
         sample = results.run.tables.get("label-sample") if has_answers else None
-        blank = None if sample is None else int((sample[own.split(",")] == "").any(axis=1).sum())
+        blank = None if sample is None else int((sample[attribute.split(",")] == "").any(axis=1).sum())
         if blank or not results.sampled:
-            return Labelling("label-sample.csv", own, blank or None)
+            return Labelling("label-sample.csv", attribute, blank or None)
     if to_find <= max(_NOT_WORTH_FINDING, not_found(results)):
         return None
-    return Labelling("to-label.csv", own, _rows_that_cover(results, to_find / 2))
+    return Labelling("to-label.csv", attribute, _rows_that_cover(results, to_find / 2))
 
 
 def _rows_to_label(results: Results) -> tuple[np.ndarray, np.ndarray] | None:
@@ -184,8 +186,8 @@ def _rows_to_label(results: Results) -> tuple[np.ndarray, np.ndarray] | None:
         return None
     exposure = table["exposure_of_all"].to_numpy()
     if results.model != results.record.models[0] and len(every := results.table("artist-exposure")):
-        own = every[every["strategy"] == "none"].groupby("artist")["none"].mean()
-        exposure = own.reindex(table["artist"], fill_value=0).to_numpy()
+        by_artist = every[every["strategy"] == "none"].groupby("artist")["none"].mean()
+        exposure = by_artist.reindex(table["artist"], fill_value=0).to_numpy()
     return exposure, table.iloc[:, -1].astype(str).map(word).to_numpy() == word(NOT_FOUND)
 
 

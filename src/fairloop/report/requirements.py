@@ -53,15 +53,17 @@ def judged(run: Run) -> Iterator[Judged]:
     """
     record, everybody = run.record, by_model(run) if run.record.settings.require else []
     strategy = POLICY if POLICY in record.strategies else "none"
-    for results in [one for one in everybody if one.model not in record.settings.model] or everybody:
+    for results in [results for results in everybody if results.model not in record.settings.model] or everybody:
         for text in record.settings.require:
             if asks_for_goals(text):
-                found = _of_goals(results, strategy, text)
+                judgement = _of_goals(results, strategy, text)
             else:
                 wanted = Requirement.of(text).known(record.data.attribute, list(results.groups), record.own_metrics)
-                found = (_in_segments if wanted.columns else _overall)(results, strategy, wanted._replace(text=text))
-            cause = _policy_fails(results, strategy, asks_for_goals(text)) if found.met else ""
-            yield found._replace(met=False, cause=cause) if cause else found
+                judgement = (_in_segments if wanted.columns else _overall)(
+                    results, strategy, wanted._replace(text=text)
+                )
+            cause = _policy_fails(results, strategy, asks_for_goals(text)) if judgement.met else ""
+            yield judgement._replace(met=False, cause=cause) if cause else judgement
 
 
 def _policy_fails(results: Results, strategy: str, of_goals: bool) -> str:
@@ -78,7 +80,7 @@ def _policy_fails(results: Results, strategy: str, of_goals: bool) -> str:
 def _too_few(results: Results, strategy: str, metric: str = "changed", group: str = ALL) -> str:
     """The cause, if the metric rests on too few of the listeners who have a list."""
     at = results.model, strategy
-    left_out = next(one.listeners for one in results.record.left_out if (one.model, one.strategy) == at)
+    left_out = next(entry.listeners for entry in results.record.left_out if (entry.model, entry.strategy) == at)
     keys = f"changed@{results.shown}/{ALL}", f"{metric}@{results.shown}/{group}", f"{metric}/{group}"
     enough = results.data.users - max(left_out.get(key, 0) for key in keys) >= LEAST_LISTENERS
     return "" if enough else f"it rests on fewer than {LEAST_LISTENERS} listeners"
@@ -104,13 +106,13 @@ def _of_goals(results: Results, strategy: str, text: str) -> Judged:
 def _overall(results: Results, strategy: str, wanted: Requirement) -> Judged:
     group = str(wanted.group)
     estimate = results.get("exposure_estimate", group, strategy) if wanted.metric == "exposure" else None
-    if (found := estimate or results.get(wanted.metric, group, strategy)) is None:
+    if (figure := estimate or results.get(wanted.metric, group, strategy)) is None:
         return Judged(wanted.text, results.model, None, False)
     estimated = estimate is not None or wanted.metric.endswith("_estimate")
-    cause = _too_few(results, strategy, wanted.metric, group) or _too_wide(wanted, found, estimated)
+    cause = _too_few(results, strategy, wanted.metric, group) or _too_wide(wanted, figure, estimated)
     if not (cause or estimated or _holds_whatever_is_missing(results, strategy, wanted)):
         cause = _too_much_missing(wanted, results.value("missing", ALL, strategy))
-    return Judged(wanted.text, results.model, found.value, wanted.holds(found.value) and not cause, ALL, cause)
+    return Judged(wanted.text, results.model, figure.value, wanted.holds(figure.value) and not cause, ALL, cause)
 
 
 def _in_segments(results: Results, strategy: str, wanted: Requirement) -> Judged:
@@ -137,24 +139,26 @@ def _in_segments(results: Results, strategy: str, wanted: Requirement) -> Judged
         and any(_is_of(name, wanted) for name in results.record.uncompared)
     ):
         return miss(ALL, _SMALL_SURFACE)
-    found = []
+    judgements = []
     for named in _named_segments(results, wanted):
         key = value_key(named)
-        own = [
+        segments = [
             name for name in missing.index if not key or value_key(name) == key or value_key(name).startswith(f"{key},")
         ]
-        for segment in own or [named or ALL]:
+        for segment in segments or [named or ALL]:
             if segment not in rows.index:
-                found.append(miss(segment, f"it was not measured on {LEAST_IN_SEGMENT} listeners of its own"))
+                judgements.append(miss(segment, f"it was not measured on {LEAST_IN_SEGMENT} listeners of its own"))
                 continue
             figure = Estimate(*rows.loc[segment, ["value", "low", "high"]].astype(float))
             cause = _too_wide(wanted, figure, estimated) or (
                 "" if estimated else _too_much_missing(wanted, missing[segment])
             )
             met = wanted.holds(figure.value) and not cause
-            found.append(Judged(wanted.text, results.model, figure.value, met, segment, cause))
+            judgements.append(Judged(wanted.text, results.model, figure.value, met, segment, cause))
     sign = 1 if wanted.at_least else -1
-    return min(found, key=lambda one: (one.met, one.value is None, sign * (one.value or 0)))
+    return min(
+        judgements, key=lambda judgement: (judgement.met, judgement.value is None, sign * (judgement.value or 0))
+    )
 
 
 def _is_of(by: str, wanted: Requirement) -> bool:
@@ -172,12 +176,12 @@ def _named_segments(results: Results, wanted: Requirement) -> list[str]:
     return [", ".join(combination) for combination in product(*values)]
 
 
-def _too_wide(wanted: Requirement, found: Estimate, estimated: bool) -> str:
+def _too_wide(wanted: Requirement, figure: Estimate, estimated: bool) -> str:
     """The cause, if the interval of a share is very wide and lies on both sides of the bound."""
     is_share = wanted.metric.startswith(("exposure", "share", "click_share"))
-    if not (is_share and found.high - found.low > _WIDEST and wanted.holds(found.low) != wanted.holds(found.high)):
+    if not (is_share and figure.high - figure.low > _WIDEST and wanted.holds(figure.low) != wanted.holds(figure.high)):
         return ""
-    return f"the label sample allows {percent(found.low)} to {percent(found.high)}" if estimated else _UNEVEN
+    return f"the label sample allows {percent(figure.low)} to {percent(figure.high)}" if estimated else _UNEVEN
 
 
 def _too_much_missing(wanted: Requirement, missing: float) -> str:

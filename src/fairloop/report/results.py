@@ -13,7 +13,7 @@ from scipy.special import stdtrit
 from fairloop.core.components import without_alias
 from fairloop.core.groups import ALL, PROMOTED, UNLABELLED, lead_group
 from fairloop.models.registry import MODELS
-from fairloop.runs.records import ArmOutcome, ScenarioRecord
+from fairloop.runs.records import BranchOutcome, ScenarioRecord
 from fairloop.runs.run import OF_EVERY_SCENARIO, Run
 
 _PEOPLE = {
@@ -76,7 +76,7 @@ class Results:
     @cached_property
     def worlds(self) -> list[Results]:
         """This model in each scenario that has it."""
-        others = (one for one in self.record.scenarios[1:] if self.model in one.models)
+        others = (scenario for scenario in self.record.scenarios[1:] if self.model in scenario.models)
         return [self, *(Results(self.run, self.model, scenario) for scenario in others)]
 
     @cached_property
@@ -84,12 +84,12 @@ class Results:
         return int(self.table("metrics")["k"].max())
 
     @cached_property
-    def _outcomes(self) -> dict[tuple[str, int], list[ArmOutcome]]:
-        found = defaultdict(list)
-        for one in self.record.outcomes:
-            if (one.scenario, one.model) == (self.scenario.name, self.model):
-                found[one.strategy, one.round].append(one)
-        return found
+    def _outcomes(self) -> dict[tuple[str, int], list[BranchOutcome]]:
+        by_round = defaultdict(list)
+        for outcome in self.record.outcomes:
+            if (outcome.scenario, outcome.model) == (self.scenario.name, self.model):
+                by_round[outcome.strategy, outcome.round].append(outcome)
+        return by_round
 
     @property
     def only_tests(self) -> bool:
@@ -124,21 +124,23 @@ class Results:
     @cached_property
     def reference(self) -> tuple[str, float] | None:
         """What the lead group's exposure is set against: the listeners' histories, or in an older run their plays."""
-        if found := self.get("history_exposure", self.lead):
-            return "listeners' own histories", found.value
+        if exposure := self.get("history_exposure", self.lead):
+            return "listeners' own histories", exposure.value
         plays = self.shares_of(self.members(self.lead))[1]
         return None if np.isnan(plays) else ("plays", plays)
 
-    def outcomes(self, strategy: str, round: int) -> list[ArmOutcome]:
+    def outcomes(self, strategy: str, round: int) -> list[BranchOutcome]:
         """By seed."""
         return self._outcomes[strategy, round]
 
     def rows(self, metric: str, group: str = ALL, k: int | None = None, table: str = "metrics") -> pd.DataFrame:
         """At the shown cut-off, unless another is given."""
         if (key := (table, metric, group, k or self.shown)) not in self._rows:
-            own = self.table(table)
-            wanted = np.logical_and(np.asarray(own["metric"].array == metric), np.asarray(own["group"].array == group))
-            self._rows[key] = own[wanted & (np.isnan(own["k"].to_numpy()) | (own["k"].to_numpy() == key[3]))]
+            whole = self.table(table)
+            wanted = np.logical_and(
+                np.asarray(whole["metric"].array == metric), np.asarray(whole["group"].array == group)
+            )
+            self._rows[key] = whole[wanted & (np.isnan(whole["k"].to_numpy()) | (whole["k"].to_numpy() == key[3]))]
         return self._rows[key]
 
     def _by_seed(self, table: str, metric: str, group: str, k: int | None, *where: Any) -> np.ndarray:
@@ -151,7 +153,7 @@ class Results:
                 places[at].append(place)
             columns = ("value", "low", "high") if table == "metrics" else ("change", "low", "high", "none")
             values = np.column_stack([rows[name].to_numpy() for name in columns])
-            self._estimates[key] = {at: values[some] for at, some in places.items()}
+            self._estimates[key] = {at: values[seeds] for at, seeds in places.items()}
         return self._estimates[key].get(where, np.empty((0, 4)))
 
     def get(
@@ -193,13 +195,16 @@ class Results:
         return [name for name, group in self.groups.items() if group.labelled]
 
     def members(self, group: str) -> list[str]:
-        return [name for name, one in self.groups.items() if one.promoted] if group == PROMOTED else [group]
+        return [name for name, size in self.groups.items() if size.promoted] if group == PROMOTED else [group]
 
     def shares_of(self, groups: list[str]) -> tuple[float, float]:
         """Their share of the labelled items, and of those items' plays; NaN where there are none."""
-        own, labelled = [self.groups[name] for name in groups], [one for one in self.groups.values() if one.labelled]
-        items = sum(one.items for one in own) / (sum(one.items for one in labelled) or np.nan)
-        return items, sum(one.plays for one in own) / (sum(one.plays for one in labelled) or np.nan)
+        wanted, labelled = (
+            [self.groups[name] for name in groups],
+            [size for size in self.groups.values() if size.labelled],
+        )
+        items = sum(size.items for size in wanted) / (sum(size.items for size in labelled) or np.nan)
+        return items, sum(size.plays for size in wanted) / (sum(size.plays for size in labelled) or np.nan)
 
     @property
     def is_baseline(self) -> bool:

@@ -68,7 +68,9 @@ def by_round(
     yield chart(
         name,
         title + results.under_model,
-        caption + " Dashed: before re-ranking." * both + " Bands span the seeds." * (results.settings.seeds > 1),
+        caption
+        + (" Dashed: before re-ranking." if both else "")
+        + (" Bands span the seeds." if results.settings.seeds > 1 else ""),
         rows,
         layers,
         columns,

@@ -89,7 +89,7 @@ def chart(
     spec = {
         "data": {"values": rounded.where(rounded.notna(), None).to_dict("records")},
         "layer": [
-            one | {"name": f"{one['name']}{place}"} if "name" in one else one for place, one in enumerate(layers)
+            spec | {"name": f"{spec['name']}{place}"} if "name" in spec else spec for place, spec in enumerate(layers)
         ],
         "height": height,
         "autosize": {"type": "fit-x", "contains": "padding"},
@@ -131,9 +131,9 @@ def layer(mark: str, encoding: Spec, where: Spec | None = None, **style: Any) ->
     )
 
 
-def pointed(one: Spec) -> Spec:
+def pointed(mark: Spec) -> Spec:
     """The pointer is answered by the nearest mark of such layers."""
-    return one | {"name": "pointed"}
+    return mark | {"name": "pointed"}
 
 
 def lines(encoding: Spec, **style: Any) -> list[Spec]:
@@ -146,7 +146,7 @@ def reference(axis: str, value: float, text: str) -> list[Spec]:
     at = {axis: {"datum": value, "type": "quantitative"}}
     place: Spec = {"y": -7} if axis == "x" else {"x": "width", "align": "right", "dy": 8}
     marks = [layer("rule", at, color=GREY, strokeDash=[3, 2])]
-    marks += [layer("text", at, text=text, color=GREY, fontSize=11, **place)] * bool(text)
+    marks += [layer("text", at, text=text, color=GREY, fontSize=11, **place)] if text else []
     return [mark | {"data": {"values": [{}]}} for mark in marks]
 
 

@@ -106,13 +106,13 @@ def _change_since_withdrawal(world: Results, strategy: str) -> Estimate:
 
 def _verdict(fates: Mapping[str, Fate], ends: Iterable[Estimate], forgetful: Sequence[str]) -> Verdict:
     """A model that never forgets keeps a gain for many rounds, so the forgetful worlds decide whether it fades."""
-    found = set(fates.values())
+    kinds = set(fates.values())
     if all(end.sign < 0 for end in ends):
         return "reverses"
-    if "lost" in found:
+    if "lost" in kinds:
         return "depends" if any(fates.get(name) == "kept" for name in forgetful) else "fades"
-    if "kept" in found:
-        return "uncertain" if "unclear" in found else "lasts"
+    if "kept" in kinds:
+        return "uncertain" if "unclear" in kinds else "lasts"
     return "inconclusive"
 
 
@@ -146,31 +146,31 @@ def _command_that_would_tell(results: Results, worlds: Sequence[Results]) -> str
 
 def answer(results: Results, strategy: str, named: bool) -> str:
     """To "Does it last?". Unless the strategy has been `named` before, the answer names it."""
-    if not (found := lasting(results, strategy)):
+    if not (result := lasting(results, strategy)):
         return "Untested: the strategy was never withdrawn."
     after = "After withdrawal" if named else f"After {strategy}"
-    if found.verdict == "not measured":
+    if result.verdict == "not measured":
         return (
-            f"This run did not measure what the model learned. {after}, lists differ by {_span(found.gains.values())}."
+            f"This run did not measure what the model learned. {after}, lists differ by {_span(result.gains.values())}."
         )
     worlds = _withdrawing(results, strategy)
-    sentences = [_in_words(found, results, worlds)]
-    if found.verdict != "nothing learned":
-        unsure = sum(not end.sign for end in found.learned.values())
-        noise = f", within the noise{f' in {unsure}' if unsure < len(found.learned) else ''}" if unsure else ""
-        sentences.append(f"{after} the model keeps {_span(found.learned.values())}{noise}.")
-    return " ".join([*sentences, *_as_shown(found, worlds, strategy)])
+    sentences = [_in_words(result, results, worlds)]
+    if result.verdict != "nothing learned":
+        unsure = sum(not end.sign for end in result.learned.values())
+        noise = f", within the noise{f' in {unsure}' if unsure < len(result.learned) else ''}" if unsure else ""
+        sentences.append(f"{after} the model keeps {_span(result.learned.values())}{noise}.")
+    return " ".join([*sentences, *_as_shown(result, worlds, strategy)])
 
 
-def _in_words(found: Lasting, results: Results, worlds: Sequence[Results]) -> str:
-    fates = list(found.fates.values())
+def _in_words(result: Lasting, results: Results, worlds: Sequence[Results]) -> str:
+    fates = list(result.fates.values())
     everywhere = "in the one world tried" if len(fates) == 1 else f"in all {len(fates)} worlds"
-    if found.verdict == "too early":
+    if result.verdict == "too early":
         words = {"rounds": "{} rounds", "seeds": "{} seeds", "memory": "a model that forgets"}
         needs = [words[name].format(value) for name, value in _lacking(results, worlds).items()]
         return f"Too early to tell: it takes {' and '.join(needs)}."
-    forgetful = {found.fates.get(world.scenario.name) for world in worlds if _forgets(world)}
-    if found.verdict == "fades" and forgetful == {"lost"} and set(fates) != {"lost"}:
+    forgetful = {result.fates.get(world.scenario.name) for world in worlds if _forgets(world)}
+    if result.verdict == "fades" and forgetful == {"lost"} and set(fates) != {"lost"}:
         return "It fades once the model forgets."
     kinds: dict[Fate, str] = {"kept": "lasts", "lost": "fades", "unclear": "is uncertain"}
     counted = ", ".join(f"{verb} in {fates.count(fate)}" for fate, verb in kinds.items() if fate in fates)
@@ -180,12 +180,12 @@ def _in_words(found: Lasting, results: Results, worlds: Sequence[Results]) -> st
         "reverses": f"No, it becomes a loss {everywhere}.",
         "inconclusive": f"Inconclusive {everywhere}.",
         "fades": f"Of {len(fates)} worlds, it {counted}." if set(fates) != {"lost"} else f"No, it fades {everywhere}.",
-    }.get(found.verdict, f"Of {len(fates)} worlds, it {counted}.")
+    }.get(result.verdict, f"Of {len(fates)} worlds, it {counted}.")
 
 
-def _as_shown(found: Lasting, worlds: Sequence[Results], strategy: str) -> list[str]:
+def _as_shown(result: Lasting, worlds: Sequence[Results], strategy: str) -> list[str]:
     """A sentence where what listeners are shown differs from what was learned."""
-    apart = [found.gains[name].value - kept.value for name, kept in found.learned.items()]
+    apart = [result.gains[name].value - kept.value for name, kept in result.learned.items()]
     if abs(furthest := max(apart, key=abs)) < _NOTICEABLE:
         return []
     why = ""
@@ -193,7 +193,7 @@ def _as_shown(found: Lasting, worlds: Sequence[Results], strategy: str) -> list[
         why = ", mostly repeats"
     elif furthest < 0 and worlds[0].settings.exclude in ("heard", "recent"):
         why = ", as good matches are used up"
-    return [f"Listeners see {_span(found.gains.values(), '')}{why}."]
+    return [f"Listeners see {_span(result.gains.values(), '')}{why}."]
 
 
 def _span(estimates: Collection[Estimate], unit: str = " points") -> str:

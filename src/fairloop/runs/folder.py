@@ -157,8 +157,8 @@ def _written(files: OwnFiles) -> set[str]:
         record = read_record(files.folder)
         patterns += [f"figures/{slug(model, record.models)}-*.[sp][vdn][gf]" for model in record.models]
         patterns += ["comparison.md", "comparison.csv", "comparison.tex"] if record.study else []
-    found = (file for pattern in patterns for file in files.folder.glob(pattern))
-    return {*files.checksums, *(file.relative_to(files.folder).as_posix() for file in found)}
+    paths = (file for pattern in patterns for file in files.folder.glob(pattern))
+    return {*files.checksums, *(file.relative_to(files.folder).as_posix() for file in paths)}
 
 
 def _differences(then: Identity, now: Identity) -> list[str]:
@@ -168,8 +168,8 @@ def _differences(then: Identity, now: Identity) -> list[str]:
     }
     if all(earlier == value for earlier, value in pairs.values()):
         pairs = {flag(name): (then.settings.get(name), value) for name, value in now.settings.items()}
-    found = [f"{name} was {earlier}, now {value}" for name, (earlier, value) in pairs.items() if earlier != value]
+    differing = [f"{name} was {earlier}, now {value}" for name, (earlier, value) in pairs.items() if earlier != value]
     inputs = then.inputs | now.inputs
     checksums = [{name: content.checksum for name, content in run.inputs.items()} for run in (then, now)]
     changed = [name for name in sorted(inputs) if checksums[0].get(name) != checksums[1].get(name)]
-    return found + [f"the {name} ({inputs[name].name}) changed" for name in changed]
+    return differing + [f"the {name} ({inputs[name].name}) changed" for name in changed]

@@ -33,8 +33,8 @@ class Record(BaseModel):
     model_config = ConfigDict(defer_build=True, protected_namespaces=())
 
 
-class Arm(NamedTuple):
-    """One loop of a run, for each seed."""
+class Branch(NamedTuple):
+    """One strategy under one model in one scenario. It has a loop of its own for each seed."""
 
     scenario: str
     model: str
@@ -125,8 +125,8 @@ class FirstRound(Record):
     label_sample: list[Sampled] = []
 
 
-class ArmRound(Record):
-    arm: Arm
+class BranchRound(Record):
+    branch: Branch
     rows: dict[Stage, list[Row]]
     changes: dict[Stage, list[Change]] = {}  # against `none`
     pairs: dict[str, dict[Stage, list[Change]]] = {}  # against each earlier strategy
@@ -143,7 +143,7 @@ class ArmRound(Record):
 class RoundRecord(Record):
     """One round of one seed."""
 
-    arms: list[ArmRound]
+    branches: list[BranchRound]
     seconds: dict[str, float]
 
 
@@ -154,7 +154,7 @@ class Tuned(Record):
     seed: int | None = None
 
 
-class ArmOutcome(Outcome):
+class BranchOutcome(Outcome):
     scenario: str = BASE
     model: str
     strategy: str
@@ -326,7 +326,7 @@ class RunRecord(Record):
     data: DataRecord
     versions: dict[str, str]
     identity: Identity
-    outcomes: list[ArmOutcome] = []
+    outcomes: list[BranchOutcome] = []
     left_out: list[LeftOut] = []
     tuned: dict[str, Tuned] = {}  # by seed; for a further model, by seed and name
     rows: dict[str, int] = {}  # of each table

@@ -91,8 +91,8 @@ def _add_goals(record: RunRecord, tables: dict[str, pd.DataFrame]) -> None:
     figures = metrics.set_index(["metric", "group"]).groupby(["model", "strategy", "seed", "k"])
     for outcome in (outcome for outcome in record.outcomes if (outcome.scenario, outcome.round) == compared):
         at = outcome.model, outcome.strategy, outcome.seed
-        own = figures.get_group((*at, outcome.shown))
-        shares = {group: _share(own, _parts(group, record), record) for group in {*floors, *outcome.asked}}
+        numbers = figures.get_group((*at, outcome.shown))
+        shares = {group: _share(numbers, _parts(group, record), record) for group in {*floors, *outcome.asked}}
         if outcome.goal == "exposure":
             outcome.own_verdict = worst(shares[group].verdict(share, True) for group, share in outcome.asked.items())
         verdicts = {goal.text: shares[goal.group].verdict(goal.share or 0, True) for goal in record.goals}

@@ -48,7 +48,7 @@ class RequestContexts:
     def _value(self, name: str, said: Mapping[str, object]) -> object:
         """Under any spelling of the column's name. A policy for one surface need not be told it."""
         by_key = {column_key(key): value for key, value in said.items()}
-        for key in (column_key(name), *[self._surface_column] * (name == SURFACE)):
+        for key in (column_key(name), *([self._surface_column] if name == SURFACE else [])):
             if key in by_key:
                 return by_key[key]
         if name == SURFACE and self._bounds and len(self._bounds.surfaces) == 1:

@@ -152,11 +152,11 @@ class Keeper:
         """
         if len(lists) < LEAST_LISTENERS:
             return None
-        found, better = check(rule, lists.offered(by_score))
+        checked, better = check(rule, lists.offered(by_score))
         off = {
             number
             for number, name in enumerate(self._bounds.names)
-            if name in found.exposure and found.exposure[name].off
+            if name in checked.exposure and checked.exposure[name].off
         }
         if better and not off <= set(better.strained):
             return better

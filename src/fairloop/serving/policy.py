@@ -129,8 +129,10 @@ class SavedPolicy(Options):
 
         def fit(fitting: Fitting) -> Rule:
             rule.check_scores(fitting.offered.lists.scored)
-            found, refitted = check(rule, fitting.offered.as_for(self.shown, rule.seed, self.attention, rule.by_score))
-            fitting.checks.append(found.model_copy(update={"refitted": found.missed and not frozen}))
+            checked, refitted = check(
+                rule, fitting.offered.as_for(self.shown, rule.seed, self.attention, rule.by_score)
+            )
+            fitting.checks.append(checked.model_copy(update={"refitted": checked.missed and not frozen}))
             return refitted if refitted and not frozen else rule
 
         return replace(strategy, start=partial(Steps, fit=fit), aim=Aim(self.bounds.goals, self.bounds, self.sample))
@@ -193,23 +195,25 @@ class SavedPolicy(Options):
 
     def settings_for[S: Settings](self, settings: S) -> S:
         """The settings with the policy's own groups; to lift other groups would be another policy."""
-        own: dict[str, str | tuple[str, ...]] = {
+        fitted_with: dict[str, str | tuple[str, ...]] = {
             "attribute": self.attribute,
             "promote": self.promote,
             "credit": self.credit,
             "mixed": self.mixed,
         }
-        for name in own.keys() & settings.model_fields_set:
-            if _as_typed(dict(settings)[name]) != _as_typed(own[name]):
+        for name in fitted_with.keys() & settings.model_fields_set:
+            if _as_typed(dict(settings)[name]) != _as_typed(fitted_with[name]):
                 raise FairloopError(
                     f"The policy was fitted with another {flag(name)}. Leave the option out, or fit again."
                 )
         defaults: dict[str, object] = {"shown": self.shown, "max_per_artist": self.max_per_artist}
-        own["same"] = tuple(dict.fromkeys((*self.same, *dict(settings)["same"])))
+        fitted_with["same"] = tuple(dict.fromkeys((*self.same, *dict(settings)["same"])))
         if self.surface and column_key(self.surface) != SURFACE:
             defaults["surface"] = self.surface
         open_to_it = type(settings).model_fields.keys() - settings.model_fields_set
-        return settings.model_copy(update=own | {name: value for name, value in defaults.items() if name in open_to_it})
+        return settings.model_copy(
+            update=fitted_with | {name: value for name, value in defaults.items() if name in open_to_it}
+        )
 
     def check_map(self, through_map: bool, mapped: bool, level_stated: bool) -> None:
         if self.through_map and not through_map and not level_stated:
@@ -242,7 +246,7 @@ def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     current = {name: value for name, value in stored.items() if name not in ("key", "goal", "unlabelled")}
     goal, strategy = stored.get("goal"), str(stored.get("strategy"))
     if goal is None and kind_of(strategy) == "target" and (aim := choose_strategy(strategy).aim):
-        goal = {one.group: one.share for one in aim.goals}
+        goal = {goal.group: goal.share for goal in aim.goals}
     if goal and isinstance(current.get("rule"), dict):
         current["rule"] = current["rule"] | {"goal": goal}
     key = stored.get("key")

@@ -63,23 +63,27 @@ class ServedLists:
     def offered(self, by_score: bool) -> Offered:
         """Their candidates, to fit on. Only the places that were served count."""
         alike = defaultdict(list)
-        for row, one in enumerate(self.candidates):
-            alike[one.items.size, one.scores is not None, one.pinned is not None].append(row)
+        for row, candidate_list in enumerate(self.candidates):
+            alike[
+                candidate_list.items.size, candidate_list.scores is not None, candidate_list.pinned is not None
+            ].append(row)
         cutoffs = (self.served != END).sum(axis=1)
         parts = (
             SomeLists(
                 np.array(rows, np.int32),
                 self.cells[rows],
-                np.concatenate([one.items for one in self.candidates[rows]]),
-                np.concatenate([one.scores for one in self.candidates[rows]]) if scored else None,
-                np.concatenate([one.pinned for one in self.candidates[rows]]) if pinned else None,
+                np.concatenate([candidate_list.items for candidate_list in self.candidates[rows]]),
+                np.concatenate([candidate_list.scores for candidate_list in self.candidates[rows]]) if scored else None,
+                np.concatenate([candidate_list.pinned for candidate_list in self.candidates[rows]]) if pinned else None,
                 length,
                 cutoffs[rows],
             )
             for (length, scored, pinned), rows in alike.items()
         )
         # Arrow holds no lone surrogate. Here the ids only set listeners apart whose lists tie.
-        users = pa.array([one.user.encode(errors="backslashreplace") for one in self.candidates], pa.string())
+        users = pa.array(
+            [candidate_list.user.encode(errors="backslashreplace") for candidate_list in self.candidates], pa.string()
+        )
         return Offered(InMemory(parts, users), self.context, by_score, InPlace())
 
 

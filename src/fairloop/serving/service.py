@@ -177,7 +177,7 @@ class Policy:
 
     def _rows(self, ids: Sequence[Any]) -> np.ndarray:
         # For a few hundred values, itemgetter and struct take half the time of map and NumPy.
-        rows = itemgetter(*ids)(self._lookup) if len(ids) > 1 else [self._lookup[one] for one in ids]
+        rows = itemgetter(*ids)(self._lookup) if len(ids) > 1 else [self._lookup[id] for id in ids]
         return np.frombuffer(bytearray(struct.pack(f"{len(ids)}i", *rows)), np.int32)
 
     def groups(self, items: Iterable[Any]) -> list[str]:

@@ -144,9 +144,9 @@ class Watch:
             lately = Lately(kept[number][-self._stretches.newest :], windows[number], kept[number], silent[number])
             rows += of_surface(keeper.rule, keeper.stored, bounds.surfaces[number], lately)
         exposures = {
-            name: Running(value=found.value, low=found.low, high=found.high)
+            name: Running(value=exposure.value, low=exposure.low, high=exposure.high)
             for window in windows
-            for name, found in Exposure.by_name(bounds, window.shares(bounds)).items()
+            for name, exposure in Exposure.by_name(bounds, window.shares(bounds)).items()
         }
         return Status(
             missed=any(row["missed"] for row in rows + of_unknown),
@@ -156,7 +156,7 @@ class Watch:
             refits=sum(keeper.refits for keeper in self._keepers),
             served=served,
             window=sum(map(len, windows)),
-            known=self._known([one.items for window in windows for one in window.candidates]),
+            known=self._known([candidate_list.items for window in windows for candidate_list in window.candidates]),
             frozen=self._frozen,
             unknown_surfaces=unknown_surfaces,
         )

@@ -120,8 +120,8 @@ class Service:
         new = [mbid for mbid in mbids if self._cache.get(f"id:{mbid}") is None]
         for start in range(0, len(new), _BATCH):
             batch = new[start : start + _BATCH]
-            found = self._search(" OR ".join(f"arid:{mbid}" for mbid in batch))[0]
-            self._cache.put({f"id:{artist.mbid}": [artist] for artist in found if artist.mbid in batch})
+            answered = self._search(" OR ".join(f"arid:{mbid}" for mbid in batch))[0]
+            self._cache.put({f"id:{artist.mbid}": [artist] for artist in answered if artist.mbid in batch})
             for mbid in batch:
                 if self._cache.get(f"id:{mbid}") is None:
                     self._look_up(mbid)
@@ -144,9 +144,9 @@ class Service:
         phrase = re.sub(r'["\\]', r"\\\g<0>", name)
         exact: dict[str, Artist] = {}
         for page in range(_PAGES):
-            found, count = self._search(f'artist:"{phrase}"', page * _BATCH)
-            exact |= {artist.mbid: artist for artist in found if folded(artist.name) == folded(name)}
-            if len(exact) > 1 or len(found) < _BATCH or count <= (page + 1) * _BATCH:
+            artists, count = self._search(f'artist:"{phrase}"', page * _BATCH)
+            exact |= {artist.mbid: artist for artist in artists if folded(artist.name) == folded(name)}
+            if len(exact) > 1 or len(artists) < _BATCH or count <= (page + 1) * _BATCH:
                 return list(exact.values())
         return list(exact.values()) * 2  # a namesake may be among the rest
 
@@ -182,11 +182,11 @@ class Dump:
         return {mbid: self._by_id[mbid] for mbid in mbids if mbid in self._by_id}
 
     def by_name(self, names: Sequence[str]) -> dict[str, list[Artist]]:
-        wanted, found = set(map(folded, names)), defaultdict(list)
+        wanted, by_key = set(map(folded, names)), defaultdict(list)
         for artist in self._by_id.values() if names else ():
             if folded(artist.name) in wanted:
-                found[folded(artist.name)].append(artist)
-        return {name: found[folded(name)] for name in names}
+                by_key[folded(artist.name)].append(artist)
+        return {name: by_key[folded(name)] for name in names}
 
 
 def _dump_lines(raw: IO[bytes]) -> Iterator[bytes]:

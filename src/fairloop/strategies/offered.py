@@ -65,7 +65,7 @@ class InMemory:
             alike[size][-1].append(part)
             rows[size] += len(part.items)
         self.user_ids = user_ids
-        self._blocks = [self._stacked(some) for size in sorted(alike) for some in alike[size]]
+        self._blocks = [self._stacked(parts) for size in sorted(alike) for parts in alike[size]]
         self.blocks, self.count = len(self._blocks), sum(len(block.items) for block in self._blocks)
         self.longest = max(block.length for block in self._blocks)
         self.scored = all(block.scores is not None for block in self._blocks)
@@ -86,10 +86,10 @@ class InMemory:
             ListIndex(0, listeners),
             self.user_ids.take(listeners),
             stacked([part.items for part in parts], np.int32(END)),
-            stacked(scores, np.float64(0)) if all(own is not None for own in scores) else None,
+            stacked(scores, np.float64(0)) if all(matrix is not None for matrix in scores) else None,
             max(part.length for part in parts),
             np.concatenate([part.cells for part in parts]),
-            stacked(pinned, np.False_) if any(own is not None for own in pinned) else None,
+            stacked(pinned, np.False_) if any(matrix is not None for matrix in pinned) else None,
             cutoffs=None if parts[0].cutoffs is None else np.concatenate([part.cutoffs for part in parts]),
         )
 

@@ -43,15 +43,15 @@ class OwnRule(Rule):
     strength: float
 
     def reorder(self, lists: Reranking, length: int) -> Reordered:
-        block, context, own = lists.block, lists.context, lists.labelled.only_best((PROMOTED,))
-        width = max(1, own.counts.max())
-        real = own.codes[:, :width] >= 0
-        columns = np.where(real, own.columns[:, :width], 0)
+        block, context, labelled = lists.block, lists.context, lists.labelled.only_best((PROMOTED,))
+        width = max(1, labelled.counts.max())
+        real = labelled.codes[:, :width] >= 0
+        columns = np.where(real, labelled.columns[:, :width], 0)
         candidates = Candidates(
             users=block.user_ids(),
             items=np.where(real, np.take_along_axis(block.items, columns, 1), -1),
             scores=np.where(real, np.take_along_axis(lists.scores(), columns, 1).astype(float), 0),
-            promoted=real & context.groups.promoted[own.codes[:, :width]],
+            promoted=real & context.groups.promoted[labelled.codes[:, :width]],
             catalogue=context.catalogue,
             history=block.history,
             popularity=context.popularity,
@@ -64,7 +64,7 @@ class OwnRule(Rule):
         if scores.shape != real.shape or np.isnan(scores[real]).any():
             raise FairloopError(f"{self.name} must return new scores without NaN, shaped like candidates.scores.")
         order = np.argsort(np.where(real, -scores, np.inf), axis=1, kind="stable")
-        return Reordered(own.put_back(np.ascontiguousarray(order[:, :length], np.int32), length))
+        return Reordered(labelled.put_back(np.ascontiguousarray(order[:, :length], np.int32), length))
 
 
 def own_strategy(spec: Component) -> Strategy:

@@ -40,9 +40,9 @@ def queue_up(
 def places_met(ends: np.ndarray, places: np.ndarray, minimums: np.ndarray, met: np.ndarray) -> None:
     """Count the places before the first whose minimums some class has too few candidates for."""
     for row in range(len(ends)):
-        own, place, start = min(row, len(minimums) - 1), places[row], 0
+        minimums_row, place, start = min(row, len(minimums) - 1), places[row], 0
         for kind in range(minimums.shape[1]):
-            while place and minimums[own, kind, place - 1] > ends[row, kind] - start:
+            while place and minimums[minimums_row, kind, place - 1] > ends[row, kind] - start:
                 place -= 1
             start = ends[row, kind] + 1
         met[row] = place
@@ -65,7 +65,7 @@ def meet_minimums(
     kinds, lifted, width = ends.shape[1], minimums.shape[1], minimums.shape[2]
     starts, have, taken = np.zeros(kinds, np.int64), np.empty(kinds, np.int64), np.empty(kinds, np.int64)
     for row in range(len(ends)):
-        own = min(row, len(minimums) - 1)
+        minimums_row = min(row, len(minimums) - 1)
         for kind in range(kinds):
             starts[kind] = ends[row, kind - 1] + 1 if kind else 0
             have[kind], taken[kind] = ends[row, kind] - starts[kind], 0
@@ -75,7 +75,7 @@ def meet_minimums(
             for last in range(place, min(width, listed[row])):
                 spare = last + 1 - place
                 for kind in range(lifted):
-                    spare -= max(0, min(minimums[own, kind, last], have[kind]) - taken[kind])
+                    spare -= max(0, min(minimums[minimums_row, kind, last], have[kind]) - taken[kind])
                 tight = last if spare <= 0 else -1
                 # Minimums that add up to 1 at most can never use up as many spare places as there are classes.
                 if spare <= 0 or spare >= lifted:
@@ -83,7 +83,7 @@ def meet_minimums(
             best, first = 0, np.int64(positions[row, ends[row, 0]])
             for kind in range(kinds if tight < 0 else lifted):
                 head = positions[row, starts[kind] + taken[kind]]
-                wins = (head < first) & ((tight < 0) or (minimums[own, kind, tight] > taken[kind]))
+                wins = (head < first) & ((tight < 0) or (minimums[minimums_row, kind, tight] > taken[kind]))
                 best, first = (kind if wins else best), (head if wins else first)
             chosen[row, place] = first
             taken[best] += 1
@@ -104,12 +104,12 @@ def meet_minimums_of_two(
     The second may have minimums too, so that they take turns.
     """
     for row in range(len(ends)):
-        own, firsts = np.uint64(min(row, len(minimums) - 1)), int(ends[row, 0])
+        minimums_row, firsts = np.uint64(min(row, len(minimums) - 1)), int(ends[row, 0])
         seconds, had, taken = ends[row, 1] - firsts - 1, 0, 0
         for place in range(places[row]):
             had += classes[np.uint16(codes[row, place])] == 0
-            now = max(had, min(minimums[own, 0, place], firsts))
+            now = max(had, min(minimums[minimums_row, 0, place], firsts))
             if minimums.shape[1] > 1:
-                now = min(now, place + 1 - min(minimums[own, 1, place], seconds))
+                now = min(now, place + 1 - min(minimums[minimums_row, 1, place], seconds))
             second = firsts + 1 + place - taken
             chosen[row, place], taken = positions[row, np.uint64(second + (now - taken) * (taken - second))], now

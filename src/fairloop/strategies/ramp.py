@@ -17,8 +17,8 @@ from fairloop.strategies.strategy import Shares
 def ramp_origins(bounds: Bounds | None, shares: Shares, offered: Offered) -> dict[str, float]:
     """Each bound's exposure; or else each group's mean share of a list's labelled places."""
     if bounds:
-        found = zip(bounds.names, shares_under(Keep(), bounds, offered), strict=True)
-        return {name: share.value for name, share in found if share.listeners}
+        by_name = zip(bounds.names, shares_under(Keep(), bounds, offered), strict=True)
+        return {name: share.value for name, share in by_name if share.listeners}
     if not shares:
         return {}
     by_list = np.concatenate(offered.map(partial(_shares_of_places, tuple(shares))))

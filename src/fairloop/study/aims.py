@@ -31,9 +31,12 @@ def wanted_columns(aims: Iterable[Aim], own_attribute: str) -> list[str]:
 
 def with_attributes(data: Dataset, aims: Iterable[Aim]) -> Dataset:
     """With the label columns that the goals name. The label files are then let go, since workers are sent the data."""
-    own = data.groups.attribute
+    attribute = data.groups.attribute
     names = {
-        column_key(goal.attribute): str(goal.attribute) for aim in aims for goal in aim.goals if is_further(goal, own)
+        column_key(goal.attribute): str(goal.attribute)
+        for aim in aims
+        for goal in aim.goals
+        if is_further(goal, attribute)
     }
     assert data.further_labels
     return replace(data.further_labels.added_to(data, list(names.values())), further_labels=None)
@@ -93,10 +96,10 @@ class Aims:
         notes = [
             note for goal in goals.values() if goal.local for note in survey.without_local_artists(goal, data.catalogue)
         ]
-        found = cls(run, goals, stored, cells, survey, notes)
+        settled = cls(run, goals, stored, cells, survey, notes)
         for aim in aims:
-            found.bounds(aim, data.catalogue, data.plays)
-        return found
+            settled.bounds(aim, data.catalogue, data.plays)
+        return settled
 
     def goals_of(self, aim: Aim) -> Sequence[Goal]:
         return aim.stored.goals if aim.stored else [self.goals[goal.text] for goal in aim.goals]
@@ -113,12 +116,12 @@ class Aims:
 def _column(
     goal: Goal, name: str, of_lists: Mapping[str, Naming], of_listeners: Mapping[str, Dimension]
 ) -> dict[str, Naming | Dimension]:
-    found: list[dict[str, Naming | Dimension]] = [
+    matches: list[dict[str, Naming | Dimension]] = [
         {key: column for key, column in columns.items() if column_key(key) == column_key(name)}
         for columns in (of_lists, of_listeners)
     ]
-    if all(found):
+    if all(matches):
         raise goal.refusal(f"both the lists and --listeners have a column {name}. Rename one.")
-    if not any(found):
+    if not any(matches):
         raise goal.refusal(f"it needs each list's {name}. Give a column of that name, in the lists or in --listeners.")
-    return dict([next(iter((found[0] or found[1]).items()))])
+    return dict([next(iter((matches[0] or matches[1]).items()))])

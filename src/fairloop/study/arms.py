@@ -53,9 +53,9 @@ def read_test(plan: Plan, design: Design, runner: Runner) -> tuple[OnlineTest, l
                     so_far.setdefault(name, np.zeros(len(plan.data.users)))[block.listeners] += values
             entries = block.entries if entries is None else entries + block.entries
             evidence = list(map(add, evidence, block.evidence, strict=True)) if evidence else block.evidence
-        for of_arm, found in zip(judged.values(), evidence, strict=False):
+        for of_arm, evidence_of_arm in zip(judged.values(), evidence, strict=False):
             assert terms
-            of_arm += _judged(terms, found)
+            of_arm += _judged(terms, evidence_of_arm)
     members = [design.arms == number for number in range(len(design.names))]
     figures = dict(_figures(plan, members, exposure, outcomes, entries))
     rows = [
@@ -122,7 +122,10 @@ def _figures(
             question = Question.of(sample, sample.groups.labelled_groups()[group])
             yield (
                 ("exposure_estimate", group),
-                [_estimated(question, row, own) for row, own in zip(entries.toarray(), among_labelled, strict=True)],
+                [
+                    _estimated(question, row, labelled)
+                    for row, labelled in zip(entries.toarray(), among_labelled, strict=True)
+                ],
             )
     for name, totals in outcomes.items():
         yield (name, ALL), in_arms(totals, np.ones(len(totals)))
@@ -130,10 +133,10 @@ def _figures(
 
 def _estimated(question: Question, entries: np.ndarray, among_labelled: InArm) -> InArm:
     """The arms share one sample, whose error is counted in each. That errs towards finding no difference."""
-    if np.isnan(among_labelled.value) or (found := question.estimate(entries)) is None:
+    if np.isnan(among_labelled.value) or (estimate := question.estimate(entries)) is None:
         return InArm(np.nan, np.nan, 2)
-    low, high = found.over_listeners(Z * np.sqrt(among_labelled.variance))
-    return InArm(found.value, (max(high - found.value, found.value - low) / Z) ** 2, among_labelled.listeners)
+    low, high = estimate.over_listeners(Z * np.sqrt(among_labelled.variance))
+    return InArm(estimate.value, (max(high - estimate.value, estimate.value - low) / Z) ** 2, among_labelled.listeners)
 
 
 def _totals(shared: tuple[Plan, str, Terms | None], number: int) -> _Totals:
@@ -158,8 +161,8 @@ def _totals(shared: tuple[Plan, str, Terms | None], number: int) -> _Totals:
     if terms:
         by_list = ByList.of(terms, block, items, weights)
         for arm in range(count):
-            own = by_list._replace(bounds=np.where(arms[:, None] == arm, by_list.bounds, NO_BOUND))
-            evidence.append(Evidence.of(own, len(terms.bounds.bounds)))
+            of_arm = by_list._replace(bounds=np.where(arms[:, None] == arm, by_list.bounds, NO_BOUND))
+            evidence.append(Evidence.of(of_arm, len(terms.bounds.bounds)))
     return _Totals(index.distinct, exposure, outcomes, entries, evidence)
 
 

@@ -63,10 +63,13 @@ class ListBreakdown:
             add_to_cells(values, places, sums := np.zeros((len(values), len(distinct))))
             return sums
 
-        summed = [{name: values.mapped(by_pair) for name, values in own.items()} for own in kept]
-        entries = [None if own is None else added_up(own, places, len(distinct)) for own in entries]
+        summed = [{name: values.mapped(by_pair) for name, values in of_loop.items()} for of_loop in kept]
+        entries = [None if matrix is None else added_up(matrix, places, len(distinct)) for matrix in entries]
         segments = (distinct % count).astype(np.int32)
-        return [segment_sums(own, summed[0], segments, count, more) for own, more in zip(summed, entries, strict=True)]
+        return [
+            segment_sums(of_loop, summed[0], segments, count, more)
+            for of_loop, more in zip(summed, entries, strict=True)
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +109,12 @@ class Breakdowns:
             for name, lists in data.lists.items()
             if crossed
         }
-        every += [one.breakdown for one in next(iter(of_lists.values()), [])]
-        return replace(settled, of_lists=of_lists, uncompared={one.by: one.pooled for one in every if one.pooled})
+        every += [list_breakdown.breakdown for list_breakdown in next(iter(of_lists.values()), [])]
+        return replace(
+            settled,
+            of_lists=of_lists,
+            uncompared={breakdown.by: breakdown.pooled for breakdown in every if breakdown.pooled},
+        )
 
     def dimension(self, name: str, data: Dataset, history: csr_matrix | None) -> Dimension:
         return self.columns[name] if name in self.columns else of_history(name, history, data.groups)
@@ -161,14 +168,14 @@ class ListenerSegments:
     @cached_property
     def breakdowns(self) -> dict[Breakdown, np.ndarray]:
         """With each listener's segment."""
-        found = {}
+        by_breakdown = {}
         for names in self.asked.of_listeners:
             parts = [self.asked.dimension(name, self.data, self.history) for name in names]
             cells = np.ravel_multi_index([part.codes for part in parts], [len(part.names) for part in parts])
             sizes = np.unique(cells[self.listed], return_counts=True)
             breakdown = Breakdown.of(",".join(names), [part.names for part in parts], *sizes)
-            found[breakdown] = breakdown.segments_of(cells)
-        return found
+            by_breakdown[breakdown] = breakdown.segments_of(cells)
+        return by_breakdown
 
     @cached_property
     def _finest(self) -> tuple[np.ndarray, np.ndarray]:
@@ -181,10 +188,10 @@ class ListenerSegments:
         return examples, combinations.astype(np.int32)
 
     def rows(
-        self, own: Mapping[str, Kept], none: Mapping[str, Kept], entries: csr_matrix | None, shown: int, compared: bool
+        self, ours: Mapping[str, Kept], none: Mapping[str, Kept], entries: csr_matrix | None, shown: int, compared: bool
     ) -> Iterator[SegmentRow]:
         examples, combinations = self._finest
-        finest = segment_sums(own, none, combinations, len(examples), entries)
+        finest = segment_sums(ours, none, combinations, len(examples), entries)
         for breakdown, segments in self.breakdowns.items():
             count, sample = len(breakdown.segments), self.data.catalogue.sample
             sums = {key: added_up(of_finest, segments[examples], count) for key, of_finest in finest.items()}

@@ -26,8 +26,8 @@ def pools_of(groups: Groups, lifts: Iterable[str], kinds: Iterable[Kinds]) -> np
         [np.unique([~groups.labelled, *flags], axis=1, return_inverse=True)[1].ravel()[groups.codes]] if flags else []
     )
     pools = np.zeros(len(groups.codes), np.int64)
-    for own in (*codes, *(one.of_items[: len(pools)] for one in kinds)):
-        pools = np.unique(pools * (own.max() + 1) + own, return_inverse=True)[1]
+    for pool_codes in (*codes, *(of_goals.of_items[: len(pools)] for of_goals in kinds)):
+        pools = np.unique(pools * (pool_codes.max() + 1) + pool_codes, return_inverse=True)[1]
     return pools
 
 
@@ -77,9 +77,9 @@ class CandidateLister:
             listed = np.nonzero(lists.items >= 0)
             known = exclude + csr_matrix((np.ones(len(listed[0])), (listed[0], lists.items[listed])), exclude.shape)
             parts = [
-                (some, listers[code].top(rows.start + some, known[some]))
+                (local_rows, listers[code].top(rows.start + local_rows, known[local_rows]))
                 for code in listers
-                if len(some := np.flatnonzero(codes[cells] == code))
+                if len(local_rows := np.flatnonzero(codes[cells] == code))
             ]
             lists = self._merged(lists, parts)
         return lists

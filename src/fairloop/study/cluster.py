@@ -54,8 +54,8 @@ class ClusterRunner(Runner):
 
         for task in tasks:
             shared = {place: part for place, part in enumerate(task) if isinstance(part, Future)}
-            own = _Sealed([None if place in shared else part for place, part in enumerate(task)], list(shared))
-            running.append(self._submit(_call, function, own, *shared.values()))
+            sealed = _Sealed([None if place in shared else part for place, part in enumerate(task)], list(shared))
+            running.append(self._submit(_call, function, sealed, *shared.values()))
             if len(running) > ahead:
                 yield result()
         while running:
@@ -71,10 +71,10 @@ class _Sealed:
         self.arguments, self.places = arguments, places
 
 
-def _call(function: Callable[..., Any], own: _Sealed, *shared: Any) -> Any:
-    given = dict(zip(own.places, shared, strict=True))
+def _call(function: Callable[..., Any], sealed: _Sealed, *shared: Any) -> Any:
+    given = dict(zip(sealed.places, shared, strict=True))
     try:
-        return function(*(given.get(place, argument) for place, argument in enumerate(own.arguments)))
+        return function(*(given.get(place, argument) for place, argument in enumerate(sealed.arguments)))
     except FairloopError as error:  # a user's mistake is a result, not a crash for the worker to log
         return FairloopError(str(error))
 

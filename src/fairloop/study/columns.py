@@ -43,8 +43,8 @@ class Columns:
 
 def _namings(lists: SuppliedLists, same: Sequence[str], runner: Runner) -> dict[str, Naming]:
     values: dict[str, Counter[object]] = {name: Counter() for name in lists.by}
-    for found in runner.map(_values, ((lists, number) for number in range(lists.blocks))):
-        for name, counts in found.items():
+    for of_block in runner.map(_values, ((lists, number) for number in range(lists.blocks))):
+        for name, counts in of_block.items():
             values[name].update(counts)
             if len(values[name]) > MAX_VALUES:
                 raise FairloopError(f"The lists' column {name} has over {MAX_VALUES:,} values. Choose a coarser one.")

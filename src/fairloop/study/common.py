@@ -33,6 +33,6 @@ class CommonCandidates:
             )
             # Listens from beside the lists are the same in both loops, and are among `heard` already.
             again = self._pipeline.list_again(applied.trained, acting, heard + rival.heard_from_lists(heard.shape))
-            stages: dict[Stage, Mapping[str, Kept]] = {"learned": again.organic.paired}
-            self._measured[key] = stages | {"common": again.shown.paired} if reranked else stages
+            stages: dict[Stage, Mapping[str, Kept]] = {"learned": again.before_reranking.paired}
+            self._measured[key] = stages | {"common": again.tally.paired} if reranked else stages
         return self._measured[key]

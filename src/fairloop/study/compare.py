@@ -8,69 +8,69 @@ from fairloop.core.threads import workers
 from fairloop.metrics.artists import movers
 from fairloop.metrics.changes import Change, changes, changes_in_breadth, with_model_noise
 from fairloop.metrics.tally import fractions
-from fairloop.runs.records import BASE, Arm, Stage
+from fairloop.runs.records import BASE, Branch, Stage
 from fairloop.strategies.strategy import NONE
 from fairloop.study.breakdowns import ListenerSegments
 from fairloop.study.plan import Plan
-from fairloop.study.step import ArmResult
+from fairloop.study.step import BranchResult
 
 
-def compare(results: Mapping[Arm, ArmResult], plan: Plan, seed: int, round: int) -> None:
+def compare(results: Mapping[Branch, BranchResult], plan: Plan, seed: int, round: int) -> None:
     """Add the comparisons to the records."""
     segments: dict[bytes, ListenerSegments] = {}  # by who is listed, which mostly is everybody
 
-    def segments_of(none: ArmResult) -> ListenerSegments:
+    def segments_of(none: BranchResult) -> ListenerSegments:
         listed = none.paired["shown"]["changed"].denominators[0] > 0
-        own = ListenerSegments(plan.breakdowns, plan.data, plan.split(seed).training, listed)
-        return segments.setdefault(np.packbits(listed).tobytes(), own)
+        fresh = ListenerSegments(plan.breakdowns, plan.data, plan.split(seed).training, listed)
+        return segments.setdefault(np.packbits(listed).tobytes(), fresh)
 
-    def add_to(arm: Arm) -> None:
-        result, none = results[arm], results[arm._replace(strategy=NONE.name)]
+    def add_to(branch: Branch) -> None:
+        result, none = results[branch], results[branch._replace(strategy=NONE.name)]
         record = result.record
         if result is not none:
             record.changes = _against(result, none, worst=True) | _on_common_candidates(result, none)
-        if arm.scenario != BASE:
+        if branch.scenario != BASE:
             return
         strategies, first = list(plan.base.strategies), plan.recommenders(plan.base)[0]
-        for earlier in strategies[1 : strategies.index(arm.strategy)]:
-            record.pairs[earlier] = _against(result, results[arm._replace(strategy=earlier)])
-        if arm.model != first and arm.model not in plan.arm_listeners:
-            record.comparisons[first] = _against(result, results[arm._replace(model=first)])
+        for earlier in strategies[1 : strategies.index(branch.strategy)]:
+            record.pairs[earlier] = _against(result, results[branch._replace(strategy=earlier)])
+        if branch.model != first and branch.model not in plan.arm_listeners:
+            record.comparisons[first] = _against(result, results[branch._replace(model=first)])
         if record.first and result.artist_exposure is not None and none.artist_exposure is not None:
             record.first.artists = list(movers(result.artist_exposure, none.artist_exposure, plan.data.catalogue))
-        for stage, own in (
-            result.paired.items() if plan.is_segmented(arm, round) and plan.breakdowns.of_listeners else ()
+        for stage, kept in (
+            result.paired.items() if plan.is_segmented(branch, round) and plan.breakdowns.of_listeners else ()
         ):
             entries, compared = result.entries[stage], result is not none
-            rows = segments_of(none).rows(own, none.paired[stage], entries, record.outcome.shown, compared)
+            rows = segments_of(none).rows(kept, none.paired[stage], entries, record.outcome.shown, compared)
             record.segments[stage] = [*record.segments.get(stage, ()), *rows]
 
     with workers(plan.threads) as pool:
         pool.run(add_to, results)
 
 
-def _on_common_candidates(own: ArmResult, none: ArmResult) -> dict[Stage, list[Change]]:
-    theirs, shown = none.on_common.get(own.record.arm, {}), own.record.outcome.shown
+def _on_common_candidates(ours: BranchResult, none: BranchResult) -> dict[Stage, list[Change]]:
+    theirs, shown = none.on_common.get(ours.record.branch, {}), ours.record.outcome.shown
     return {
         stage: list(changes(fractions(kept), fractions(theirs[stage]), shown))
-        for stage, kept in own.on_common.get(none.record.arm, {}).items()
+        for stage, kept in ours.on_common.get(none.record.branch, {}).items()
     }
 
 
-def _against(own: ArmResult, other: ArmResult, worst: bool = False) -> dict[Stage, list[Change]]:
+def _against(ours: BranchResult, other: BranchResult, worst: bool = False) -> dict[Stage, list[Change]]:
     """Lists that are measured at different cut-offs do not compare."""
-    if (shown := own.record.outcome.shown) != other.record.outcome.shown:
+    if (shown := ours.record.outcome.shown) != other.record.outcome.shown:
         return {}
 
     def widened(change: Change) -> Change:
-        if change.metric != "expected_clicks" or not (own.clicks and other.clicks):
+        if change.metric != "expected_clicks" or not (ours.clicks and other.clicks):
             return change
-        by_fit = own.clicks.of_groups[change.group] - other.clicks.of_groups[change.group]
-        return with_model_noise(change, by_fit, own.clicks.variation)
+        by_fit = ours.clicks.of_groups[change.group] - other.clicks.of_groups[change.group]
+        return with_model_noise(change, by_fit, ours.clicks.variation)
 
     by_stage = {
         stage: list(map(widened, changes(fractions(kept), fractions(other.paired[stage]), shown, worst)))
-        for stage, kept in own.paired.items()
+        for stage, kept in ours.paired.items()
     }
-    by_stage["shown"] += changes_in_breadth(own.breadth, other.breadth, shown)
+    by_stage["shown"] += changes_in_breadth(ours.breadth, other.breadth, shown)
     return by_stage

@@ -63,7 +63,7 @@ def plain_setting(name: str, value: object) -> Any:
     if isinstance(value, date):
         return value.isoformat()
     if name == "vary" and isinstance(value, Mapping):
-        return [f"{option}={as_written(one)}" for option, values in value.items() for one in as_tuple(values)]
+        return [f"{option}={as_written(each)}" for option, values in value.items() for each in as_tuple(values)]
     if value is not None and name in (*PATHS, "config", "plays"):
         return str(value) if is_path(value) else TABLE
     if name in _COMPONENTS and isinstance(value, Mapping):
@@ -154,7 +154,9 @@ def _is_user(role: str, field: str) -> bool:
 def describe_run(plays: object, settings: RunSettings, plan: Plan) -> RunRecord:
     base, data, aims = plan.base, plan.data, next(iter(plan.aims.values()))
     refuse_ids_in({"--goal": settings.goal, "--require": settings.require, "--same": settings.same}, data.users)
-    user_columns = [name for one in data.readings for field, name in one.columns.items() if _is_user(one.role, field)]
+    user_columns = [
+        name for reading in data.readings for field, name in reading.columns.items() if _is_user(reading.role, field)
+    ]
     # Too little of a hidden condition to find whom it names, and enough to tell most others from it.
     sign = zlib.crc32(repr(settings.where).encode(errors="replace")) % 256
     where = tuple(without_listeners_named(settings.where, user_columns, data.users))

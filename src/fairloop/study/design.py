@@ -38,7 +38,9 @@ class Design:
         """Recommenders whose listeners do not overlap are arms, whether or not --arm says so."""
         listed = {name: _listed(lists, len(data.users)) for name, lists in data.lists.items() if len(data.lists) > 1}
         counts = np.sum(list(listed.values()), axis=0)
-        apart = bool(listed) and all((counts[own] > 1).sum() <= _MOST_SHARED * own.sum() for own in listed.values())
+        apart = bool(listed) and all(
+            (counts[flags] > 1).sum() <= _MOST_SHARED * flags.sum() for flags in listed.values()
+        )
         if not (settings.arm or apart):
             if settings.outcome or settings.arm_shares:
                 raise FairloopError("--outcome and --arm-shares are for an online test. Name its arms with --arm.")

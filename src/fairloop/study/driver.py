@@ -16,14 +16,14 @@ from fairloop.core.progress import Progress, silent
 from fairloop.core.runner import Runner
 from fairloop.models.registry import Model
 from fairloop.runs.folder import RunFolder
-from fairloop.runs.records import BASE, Arm, ArmRound, RoundRecord, Tuned
+from fairloop.runs.records import BASE, Branch, BranchRound, RoundRecord, Tuned
 from fairloop.strategies.strategy import NONE
 from fairloop.study.compare import compare
 from fairloop.study.export import Export
 from fairloop.study.organic import organic_listens
 from fairloop.study.plan import Plan, trainings
 from fairloop.study.state import FactorPairs, Listens, LoopState
-from fairloop.study.step import ArmResult, Step, StepResult, take_step, training_key
+from fairloop.study.step import BranchResult, Step, StepResult, take_step, training_key
 from fairloop.study.tune import tune
 
 _LISTENS_KEPT = 20_000_000  # in memory, roughly; each round would otherwise read all earlier ones again
@@ -34,8 +34,8 @@ class _Start(NamedTuple):
 
     seed: int
     round: int
-    last: Mapping[Arm, ArmRound]  # the round before
-    sharing: Mapping[str, Sequence[Arm]]  # the loops that share a step, by its key
+    last: Mapping[Branch, BranchRound]  # the round before
+    sharing: Mapping[str, Sequence[Branch]]  # the loops that share a step, by its key
 
 
 class Driver:
@@ -59,7 +59,10 @@ class Driver:
             (seed, round) for round in plan.rounds for seed in plan.seeds if not self.folder.has(f"{seed}-{round}")
         ]
         self._announce([round for _, round in to_do])
-        task, total = "simulating" if plan.base.loop else "auditing", sum(len(plan.arms(round)) for _, round in to_do)
+        task, total = (
+            "simulating" if plan.base.loop else "auditing",
+            sum(len(plan.branches(round)) for _, round in to_do),
+        )
         finished = 0
         self.progress(task, finished, total)
         shared_plan = self.runner.share(plan) if plan.base.models else None
@@ -70,7 +73,7 @@ class Driver:
                 of_seed = []
                 for result in islice(results, len(start.sharing)):
                     of_seed.append(result)
-                    finished += len(result.arms)
+                    finished += len(result.branches)
                     self.progress(task, finished, total)
                 self._save(start.seed, round, of_seed, start.last)
 
@@ -88,13 +91,13 @@ class Driver:
         of_models = (
             (shared_plan, self._step(start, key), None, progress)
             for start in starts
-            for key, arms in start.sharing.items()
-            if arms[0].model not in supplied
+            for key, branches in start.sharing.items()
+            if branches[0].model not in supplied
         )
         trained = runner.map_heavy(take_step, of_models)
         for start in starts:
-            for key, arms in start.sharing.items():
-                if arms[0].model in supplied:
+            for key, branches in start.sharing.items():
+                if branches[0].model in supplied:
                     yield take_step(self.plan, self._step(start, key), runner, self.progress)
                 else:
                     yield next(trained)
@@ -102,7 +105,7 @@ class Driver:
     def _announce(self, rounds: Sequence[int]) -> None:
         if self.plan.base.loop:
             count, scenarios = sum(map(cache(partial(trainings, self.plan)), rounds)), len(self.plan.scenarios)
-            where = f" in {scenarios} scenarios" * (scenarios > 1)
+            where = f" in {scenarios} scenarios" if scenarios > 1 else ""
             logging.getLogger("fairloop").info("This takes at most %s trainings%s.", f"{count:,}", where)
 
     def _tune(self) -> None:
@@ -112,7 +115,8 @@ class Driver:
             asked: list[object] = []  # so that scenarios which would tune alike do so once
             for scenario, model, shown in self._tunable():
                 question = model.name, model.options, model.grid, shown
-                asked += [question] * (question not in asked)
+                if question not in asked:
+                    asked.append(question)
                 if not folder.has(name := f"tuned-{seed}-{asked.index(question)}"):
                     folder.save(name, tune(model, plan.data, training, times, shown, seed, plan.threads, self.progress))
                 self.tuned[scenario, model.name, seed] = folder.record(name, Tuned)
@@ -120,48 +124,60 @@ class Driver:
     def _tunable(self) -> list[tuple[str, Model, int]]:
         scenarios = [scenario for scenario in self.plan.scenarios.values() if scenario.tune]
         return [
-            (one.name, model, one.listing.shown) for one in scenarios for model in one.models.values() if model.grid
+            (scenario.name, model, scenario.listing.shown)
+            for scenario in scenarios
+            for model in scenario.models.values()
+            if model.grid
         ]
 
-    def _tuned(self, arm: Arm, seed: int) -> Mapping[str, float]:
-        tuned = self.tuned.get((arm.scenario, arm.model, seed))
+    def _tuned(self, branch: Branch, seed: int) -> Mapping[str, float]:
+        tuned = self.tuned.get((branch.scenario, branch.model, seed))
         return tuned.settings if tuned else {}
 
-    def _last(self, seed: int, round: int) -> dict[Arm, ArmRound]:
+    def _last(self, seed: int, round: int) -> dict[Branch, BranchRound]:
         """Without the rows, which the next round does not need."""
-        arms = self.record(seed, round - 1).arms if round else []
+        branches = self.record(seed, round - 1).branches if round else []
         return {
-            one.arm: ArmRound(
-                arm=one.arm, rows={}, outcome=one.outcome, origins=one.origins, heard=one.heard, organic=one.organic
+            ended.branch: BranchRound(
+                branch=ended.branch,
+                rows={},
+                outcome=ended.outcome,
+                origins=ended.origins,
+                heard=ended.heard,
+                organic=ended.organic,
             )
-            for one in arms
+            for ended in branches
         }
 
-    def _sharing_a_step(self, seed: int, round: int, last: Mapping[Arm, ArmRound]) -> dict[str, list[Arm]]:
+    def _sharing_a_step(self, seed: int, round: int, last: Mapping[Branch, BranchRound]) -> dict[str, list[Branch]]:
         """Until a strategy changes what anybody plays, its loop equals that of `none`, and one step serves both."""
         groups = defaultdict(list)
-        for arm in self.plan.arms(round):
-            scenario = self.plan.scenarios[arm.scenario]
-            own = scenario.models.get(arm.model)
-            model = own.with_options(self._tuned(arm, seed)) if own else arm.model
-            pasts = [last[loop] for loop in (arm, *self.plan.followed(arm, round))] if round else []
-            groups[training_key(scenario, model, seed, round, pasts)].append(arm)
+        for branch in self.plan.branches(round):
+            scenario = self.plan.scenarios[branch.scenario]
+            chosen = scenario.models.get(branch.model)
+            model = chosen.with_options(self._tuned(branch, seed)) if chosen else branch.model
+            pasts = [last[loop] for loop in (branch, *self.plan.followed(branch, round))] if round else []
+            groups[training_key(scenario, model, seed, round, pasts)].append(branch)
         return groups
 
     def _step(self, start: _Start, key: str) -> Step:
-        seed, round, last, arms = start.seed, start.round, start.last, start.sharing[key]
-        tuned = self._tuned(arms[0], seed)
+        seed, round, last, branches = start.seed, start.round, start.last, start.sharing[key]
+        tuned = self._tuned(branches[0], seed)
         if round == 0:
-            return Step(arms, seed, round, key, tuned, export=self.export)
-        state = self._state(last[arms[0]])
-        if (loop := self.plan.scenarios[arms[0].scenario].loop) and loop.learning.warm:
+            return Step(branches, seed, round, key, tuned, export=self.export)
+        state = self._state(last[branches[0]])
+        if (loop := self.plan.scenarios[branches[0].scenario].loop) and loop.learning.warm:
             state = replace(state, factors=self._factors(state.digest))
-        origins = {arm: last[arm].origins for arm in arms}
-        needed = [other for arm in arms for other in (*self.plan.rivals(arm, round), *self.plan.followed(arm, round))]
+        origins = {branch: last[branch].origins for branch in branches}
+        needed = [
+            other
+            for branch in branches
+            for other in (*self.plan.rivals(branch, round), *self.plan.followed(branch, round))
+        ]
         others = {other: self._state(last[other]) for other in needed}
-        return Step(arms, seed, round, key, tuned, state, origins, self.export, others)
+        return Step(branches, seed, round, key, tuned, state, origins, self.export, others)
 
-    def _state(self, last: ArmRound) -> LoopState:
+    def _state(self, last: BranchRound) -> LoopState:
         listens, organic = list(map(self._listens, last.heard)), list(map(self._listens, last.organic))
         return LoopState(listens, organic, digest=last.heard[-1])
 
@@ -173,42 +189,46 @@ class Driver:
         fits = {name.partition("/")[0] for name in stored}
         return {fit: (stored[f"{fit}/users"], stored[f"{fit}/items"]) for fit in sorted(fits)}
 
-    def _save(self, seed: int, round: int, steps: Sequence[StepResult], last: Mapping[Arm, ArmRound]) -> None:
+    def _save(self, seed: int, round: int, steps: Sequence[StepResult], last: Mapping[Branch, BranchRound]) -> None:
         """The record is written last, so a round that has one has its arrays too."""
-        results = {result.record.arm: result for step in steps for result in step.arms}
+        results = {result.record.branch: result for step in steps for result in step.branches}
         for result in {(result.digest, bool(result.factors)): result for result in results.values()}.values():
             self._save_state(result.digest, result)
-        for arm, result in results.items():
-            result.record.heard = [*(last[arm].heard if round else ()), result.digest]
+        for branch, result in results.items():
+            result.record.heard = [*(last[branch].heard if round else ()), result.digest]
         self._add_organic(seed, round, results, last)
         compare(results, self.plan, seed, round)
         if round == 0:
-            base = [results[arm].artist_exposure for arm in self.plan.arms(0) if arm.scenario == BASE]
+            base = [results[branch].artist_exposure for branch in self.plan.branches(0) if branch.scenario == BASE]
             self.folder.save_arrays(f"artists-{seed}", {"exposure": base, **_clicks_to_store(results, self.plan)})
         seconds = sum((step.seconds for step in steps), Counter[str]())
-        arms = [results[arm].record for arm in self.plan.arms(round)]
-        self.folder.save(f"{seed}-{round}", RoundRecord(arms=arms, seconds=dict(seconds)))
+        branches = [results[branch].record for branch in self.plan.branches(round)]
+        self.folder.save(f"{seed}-{round}", RoundRecord(branches=branches, seconds=dict(seconds)))
         for earlier in last.values():
             self.folder.drop_arrays(f"factors-{earlier.heard[-1]}")
 
     def _add_organic(
-        self, seed: int, round: int, results: Mapping[Arm, ArmResult], last: Mapping[Arm, ArmRound]
+        self, seed: int, round: int, results: Mapping[Branch, BranchResult], last: Mapping[Branch, BranchRound]
     ) -> None:
         """Their number goes by the listens under `none`, so that they are the same under every strategy."""
         plan, drawn = self.plan, dict[int, Listens]()
-        for arm, result in results.items():
-            loop, none, organic = plan.scenarios[arm.scenario].loop, results[arm._replace(strategy=NONE.name)], None
+        for branch, result in results.items():
+            loop, none, organic = (
+                plan.scenarios[branch.scenario].loop,
+                results[branch._replace(strategy=NONE.name)],
+                None,
+            )
             if loop and loop.listening.organic and none.listens and plan.organic:
                 count = int(len(none.listens.items) * loop.listening.organic / (1 - loop.listening.organic) + 0.5)
                 digest = f"organic_{seed}_{round}_{count}"
                 if count not in drawn:
                     drawn[count] = organic_listens(plan.organic, count, seed, round, plan.threads)
                     self.folder.save_arrays(f"listens-{digest}", drawn[count]._asdict())
-                organic, result.record.organic = drawn[count], [*(last[arm].organic if round else ()), digest]
+                organic, result.record.organic = drawn[count], [*(last[branch].organic if round else ()), digest]
             if self.export and result.listens:
-                self.export.write_played(plan, arm, seed, round, result.listens, organic)
+                self.export.write_played(plan, branch, seed, round, result.listens, organic)
 
-    def _save_state(self, digest: str, result: ArmResult) -> None:
+    def _save_state(self, digest: str, result: BranchResult) -> None:
         if result.listens is None:
             return
         self.folder.save_arrays(f"listens-{digest}", result.listens._asdict())
@@ -218,11 +238,11 @@ class Driver:
             self.folder.save_arrays(f"factors-{digest}", sides)
 
 
-def _clicks_to_store(results: Mapping[Arm, ArmResult], plan: Plan) -> dict[str, np.ndarray]:
+def _clicks_to_store(results: Mapping[Branch, BranchResult], plan: Plan) -> dict[str, np.ndarray]:
     """By the place of each loop that has a forecast: the artists' clicks under `none`, under it, and the noise."""
     stored = {}
-    for number, arm in enumerate(arm for arm in plan.arms(0) if arm.scenario == BASE):
-        if (own := results[arm].clicks) and (none := results[arm._replace(strategy=NONE.name)].clicks):
-            noise = model_noise(own.of_artists - none.of_artists)
-            stored[f"clicks-{number}"] = np.array([none.of_artists[:, 0], own.of_artists[:, 0], noise])
+    for number, branch in enumerate(branch for branch in plan.branches(0) if branch.scenario == BASE):
+        if (clicks := results[branch].clicks) and (none := results[branch._replace(strategy=NONE.name)].clicks):
+            noise = model_noise(clicks.of_artists - none.of_artists)
+            stored[f"clicks-{number}"] = np.array([none.of_artists[:, 0], clicks.of_artists[:, 0], noise])
     return stored

@@ -35,7 +35,7 @@ from fairloop.study.state import Listens
 class Writing:
     kind: str  # as `format_of` gives it
     length: int
-    organic: bool  # whether the lists before re-ranking are written too
+    before_reranking: bool  # whether the lists before re-ranking are written too
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class Job:
 class Written(NamedTuple):
     lists: Encoded
     listeners: Encoded | None  # each listener's metrics
-    organic: Encoded | None
+    before_reranking: Encoded | None
 
 
 @dataclass(eq=False)
@@ -95,8 +95,8 @@ class RuleTotal:
 
 @dataclass(eq=False)
 class Evaluation:
-    organic: RuleTotal
-    shown: list[RuleTotal]
+    before_reranking: RuleTotal
+    by_rule: list[RuleTotal]
     frontier: list[FrontierPoint]
 
 
@@ -106,12 +106,15 @@ def _block(job: Job, number: int) -> tuple[_RuleBlock, list[_RuleBlock], Swept |
     listeners = ListenerSums(block, gauge)
     length = min(block.length, max(gauge.cutoffs[-1], job.writing.length if job.writing else 0))
     as_listed = np.tile(np.arange(length, dtype=np.int32), (len(block.items), 1))
-    organic, organic_by_list = measure(listeners, as_listed, as_given=True)
-    reranking, as_listed_result = Reranking(block, job.context), _RuleBlock(organic, named=_named(job, block, organic))
-    as_given = _encoded(job, lists, as_listed) if job.writing and job.writing.organic else None
-    results, by_list = [], [organic_by_list]
+    before_reranking, by_list_as_listed = measure(listeners, as_listed, as_given=True)
+    reranking, as_listed_result = (
+        Reranking(block, job.context),
+        _RuleBlock(before_reranking, named=_named(job, block, before_reranking)),
+    )
+    as_given = _encoded(job, lists, as_listed) if job.writing and job.writing.before_reranking else None
+    results, by_list = [], [by_list_as_listed]
     for place, rule in enumerate(job.rules):
-        order, result, kept = as_listed, _RuleBlock(organic, named=as_listed_result.named), organic_by_list
+        order, result, kept = as_listed, _RuleBlock(before_reranking, named=as_listed_result.named), by_list_as_listed
         if not isinstance(rule, Keep):
             order, short = rule.reorder(reranking, length)
             measured, kept = measure(listeners, order)
@@ -130,7 +133,7 @@ def _block(job: Job, number: int) -> tuple[_RuleBlock, list[_RuleBlock], Swept |
             result.written = Written(_encoded(job, lists, order), _by_listener(job, result.measured), as_given)
         results.append(result)
         by_list.append(kept)
-    entries = [organic.entries, *(result.measured.entries for result in results)]
+    entries = [before_reranking.entries, *(result.measured.entries for result in results)]
     for breakdown in job.breakdowns:
         for result, sums in zip(results, breakdown.sums(block.index, by_list, entries)[1:], strict=True):
             result.segments.append(sums)
@@ -166,17 +169,19 @@ def evaluate(
     job: Job, runner: Runner, write: Callable[[int, Written], None] | None = None, progress: Progress = silent
 ) -> Evaluation:
     """`write` is given each rule's place and its blocks, in order."""
-    organic = Tally(job.gauge, listeners := len(job.source.user_ids))
-    totals = [RuleTotal(organic if isinstance(rule, Keep) else Tally(job.gauge, listeners)) for rule in job.rules]
-    as_listed = RuleTotal(organic)
+    before_reranking = Tally(job.gauge, listeners := len(job.source.user_ids))
+    totals = [
+        RuleTotal(before_reranking if isinstance(rule, Keep) else Tally(job.gauge, listeners)) for rule in job.rules
+    ]
+    as_listed = RuleTotal(before_reranking)
     sweep: Swept | None = None
     shared = runner.share(job)
     tasks = ((shared, number) for number in range(job.source.blocks))
     for done, (listed, results, swept) in enumerate(runner.map(_block, tasks), 1):
-        organic.add(listed.measured)
+        before_reranking.add(listed.measured)
         as_listed.add(listed)
         for place, (total, result) in enumerate(zip(totals, results, strict=True)):
-            if total.tally is not organic:
+            if total.tally is not before_reranking:
                 total.tally.add(result.measured)
             total.add(result)
             if write and result.written:

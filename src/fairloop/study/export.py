@@ -9,7 +9,7 @@ import pyarrow as pa
 from fairloop.core.files import slug
 from fairloop.formats.spreadsheet import all_escaped
 from fairloop.formats.write import encode, format_of, table_writer, write_plays
-from fairloop.runs.records import BASE, Arm
+from fairloop.runs.records import BASE, Branch
 from fairloop.study.pipeline import ListFiles
 from fairloop.study.plan import Plan
 from fairloop.study.state import Listens
@@ -20,14 +20,14 @@ class Export:
     folder: Path
     suffix: str
 
-    def _file(self, plan: Plan, arm: Arm, seed: int, round: int, what: str) -> Path:
-        scenario = plan.scenarios[arm.scenario]
-        folder = self.folder if arm.scenario == BASE else self.folder / slug(arm.scenario, list(plan.scenarios))
-        name = f"{slug(arm.model, plan.recommenders(scenario))}.{slug(arm.strategy, list(scenario.strategies))}"
+    def _file(self, plan: Plan, branch: Branch, seed: int, round: int, what: str) -> Path:
+        scenario = plan.scenarios[branch.scenario]
+        folder = self.folder if branch.scenario == BASE else self.folder / slug(branch.scenario, list(plan.scenarios))
+        name = f"{slug(branch.model, plan.recommenders(scenario))}.{slug(branch.strategy, list(scenario.strategies))}"
         return folder / f"seed-{seed}" / f"round-{round}" / f"{name}.{what}.{self.suffix}"
 
-    def list_files(self, plan: Plan, arm: Arm, seed: int, round: int) -> ListFiles:
-        return ListFiles(*(self._file(plan, arm, seed, round, what) for what in ListFiles._fields))
+    def list_files(self, plan: Plan, branch: Branch, seed: int, round: int) -> ListFiles:
+        return ListFiles(*(self._file(plan, branch, seed, round, what) for what in ("lists", "listeners", "organic")))
 
     def write_inputs(self, plan: Plan) -> None:
         catalogue = plan.data.catalogue
@@ -50,7 +50,7 @@ class Export:
                     write_plays(self.folder / f"seed-{seed}" / f"{name}.{self.suffix}", plays, plan.data)
 
     def write_played(
-        self, plan: Plan, arm: Arm, seed: int, round: int, listed: Listens, organic: Listens | None
+        self, plan: Plan, branch: Branch, seed: int, round: int, listed: Listens, organic: Listens | None
     ) -> None:
         """What was played after this round's lists were shown."""
         played = Listens.joined([listed, *([organic] if organic else [])])
@@ -59,7 +59,7 @@ class Export:
             "item": plan.data.catalogue.items.ids.take(played.items),
             "source": pa.array(["list", "organic"]).take(1 * (np.arange(len(played.items)) >= len(listed.items))),
         }
-        _write(self._file(plan, arm, seed, round, "played"), pa.table(columns))
+        _write(self._file(plan, branch, seed, round, "played"), pa.table(columns))
 
 
 def _write(file: Path, table: pa.Table) -> None:

@@ -112,7 +112,8 @@ class Swept:
 
     def __add__(self, other: Swept) -> Swept:
         return Swept(
-            self.prices + other.prices, {place: own + other.exposure[place] for place, own in self.exposure.items()}
+            self.prices + other.prices,
+            {place: summed + other.exposure[place] for place, summed in self.exposure.items()},
         )
 
     def points(self, settings: Iterable[Setting], gauge: Gauge) -> Iterator[FrontierPoint]:
@@ -125,10 +126,12 @@ class Swept:
             columns += [ndcg.estimate(relative_difference)[0]]
         for place, (strategy, family, parameter) in enumerate(settings):
             point = FrontierPoint(
-                strategy, family, float(parameter), gauge.shown, *(finite(one[place]) for one in columns)
+                strategy, family, float(parameter), gauge.shown, *(finite(column[place]) for column in columns)
             )
-            if place in self.exposure and (own := self.exposure[place][promoted]).any():
-                point = point._replace(effective_artists=effective(own, gauge.catalogue.first_artists[promoted]))
+            if place in self.exposure and (of_promoted := self.exposure[place][promoted]).any():
+                point = point._replace(
+                    effective_artists=effective(of_promoted, gauge.catalogue.first_artists[promoted])
+                )
             yield point
 
 

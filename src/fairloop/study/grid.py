@@ -34,22 +34,23 @@ def variations(settings: RunSettings) -> dict[str, list[object]]:
             name, _, text = str(entry).partition("=")
             given.setdefault(name := _option(name, settings), [])
             texts.setdefault(name, []).append(text)
-    for name, own in texts.items():
+    for name, written in texts.items():
         # In cascade:play=0.4,leave=0.2 the comma goes on with one value.
-        pieces = (piece for text in own for piece in re.split(r",(?![^,:]*=)", text))
-        given[name] += [text.strip() for text in (own if len(own) > 1 and name in _WITH_COMMAS else pieces)]
-    for name in (name for name, values in given.items() if not values or "" in values):
-        raise FairloopError(f"--vary {name}: give its values, as in organic=0.3,0.6.")
+        pieces = (piece for text in written for piece in re.split(r",(?![^,:]*=)", text))
+        given[name] += [text.strip() for text in (written if len(written) > 1 and name in _WITH_COMMAS else pieces)]
+    for name, values in given.items():
+        if not values or "" in values:
+            raise FairloopError(f"--vary {name}: give its values, as in organic=0.3,0.6.")
     return given
 
 
 def _option(written: str, settings: RunSettings) -> str:
     name = written.strip().lstrip("-").lower().replace("-", "_")
-    known = [one for one in _VARIABLE if one in type(settings).model_fields]
+    known = [option for option in _VARIABLE if option in type(settings).model_fields]
     if name not in known:
         raise FairloopError(
             f"--vary {written}: vary an option that leaves the data as it is: "
-            f"{', '.join(flag(one)[2:] for one in known)}."
+            f"{', '.join(flag(option)[2:] for option in known)}."
         )
     return name
 
@@ -64,16 +65,20 @@ def as_written(value: object) -> str:
 
 def grid(settings: RunSettings) -> dict[str, RunSettings]:
     """By name, the run's own first. A name holds only the values that differ from the run's own."""
-    asked, own = variations(settings), dict(settings)
+    asked, given = variations(settings), dict(settings)
     if (count := prod(len(values) + 1 for values in asked.values())) > 4 * MAX_SCENARIOS:
         raise FairloopError(f"--vary gives up to {count:,} scenarios, past the limit of {MAX_SCENARIOS}.")
     choices = [[{}, *({name: value} for value in values)] for name, values in asked.items()]
-    changes = [{name: value for one in some for name, value in one.items()} for some in product(*choices)]
+    changes = [
+        {name: value for part in combination for name, value in part.items()} for combination in product(*choices)
+    ]
     scenarios = {BASE: settings}
     for change in [*changes, *_worlds_to_add(settings, changes)]:
         unset = {name: None for name, value in change.items() if _is_unset(settings, name, value)}
-        varied = checked(type(settings), {name: own[name] for name in settings.model_fields_set} | dict(change) | unset)
-        values = {name: value for name, value in varied if name in change and value != own[name]}
+        varied = checked(
+            type(settings), {name: given[name] for name in settings.model_fields_set} | dict(change) | unset
+        )
+        values = {name: value for name, value in varied if name in change and value != given[name]}
         words = (
             f"{flag(name)[2:]}={'all' if (name, value) == ('memory', None) else as_written(value)}"
             for name, value in values.items()

@@ -30,11 +30,11 @@ class OfLog(NamedTuple):
 
 
 def read_log(plan: Plan, has_clicks: bool, runner: Runner) -> OfLog:
-    found = _with_clicks(plan) if has_clicks and plan.data.lists else OfLog()
+    of_log = _with_clicks(plan) if has_clicks and plan.data.lists else OfLog()
     if plan.design:
         test, arms = read_test(plan, plan.design, runner)
-        found = found._replace(test=test, arms=arms)
-    return found
+        of_log = of_log._replace(test=test, arms=arms)
+    return of_log
 
 
 def _with_clicks(plan: Plan) -> OfLog:
@@ -46,7 +46,8 @@ def _with_clicks(plan: Plan) -> OfLog:
         cells = [{SURFACE: name or ""} for name in surfaces]
         rows = rows[rows.places < plan.base.listing.shown]
         as_run, as_learned = (
-            weights_of_rows(rows, PlaceWeights(one, cells)) for one in (plan.base.listing.attention, model.attention)
+            weights_of_rows(rows, PlaceWeights(attention, cells))
+            for attention in (plan.base.listing.attention, model.attention)
         )
         with_curve = np.isin(rows.surfaces, [surfaces.index(surface.name) for surface in model.surfaces])
         _compare(clicks, rows, as_run, as_learned, with_curve, plan.data.groups)
@@ -61,8 +62,8 @@ def _sampled(plan: Plan, surfaces: list[str | None]) -> Iterator[Impressions]:
         log, number = blocks[place]
         lists, cells = plan.data.lists[log].block(number), plan.aims[log].cells
         of_cells = np.array([surfaces.index(cell.get(SURFACE)) for cell in cells.values])
-        yield (some := Impressions.of(lists, of_cells[cells.of_lists(lists.index)]))
-        if (rows := rows + len(some)) >= MOST_ROWS:
+        yield (impressions := Impressions.of(lists, of_cells[cells.of_lists(lists.index)]))
+        if (rows := rows + len(impressions)) >= MOST_ROWS:
             return
 
 

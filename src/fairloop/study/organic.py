@@ -25,16 +25,16 @@ def true_to(plays: csr_matrix, taste: Factors, groups: Groups, seed: int, thread
     Otherwise these listens would move the groups' shares by themselves, by 20 points on one real data set.
     """
     users, items, kinds = taste.user_factors, taste.item_factors, len(groups.names)
-    some = np.sort(stream(seed, "taste").permutation(len(users))[:_CALIBRATED])
+    sampled = np.sort(stream(seed, "taste").permutation(len(users))[:_CALIBRATED])
     members, step = (
         csr_matrix((np.ones(len(items)), (groups.codes, np.arange(len(items)))), (kinds, len(items))),
         _step(items),
     )
 
     def by_group(first: int) -> np.ndarray:
-        return (members @ np.maximum(items @ users[some[first : first + step]].T, _LEAST) ** 2).T
+        return (members @ np.maximum(items @ users[sampled[first : first + step]].T, _LEAST) ** 2).T
 
-    masses = np.vstack(list(in_order(by_group, range(0, len(some), step), threads)))
+    masses = np.vstack(list(in_order(by_group, range(0, len(sampled), step), threads)))
     wanted, scales = members @ popularity(plays) / plays.sum(), np.ones(kinds)
     for _ in range(100):  # proportional fitting
         drawn = (masses * scales / (masses * scales).sum(axis=1, keepdims=True)).mean(axis=0)
@@ -68,9 +68,9 @@ def _draw(scores: np.ndarray, starts: np.ndarray, chances: np.ndarray, drawn: np
     for row in range(len(scores)):
         total = 0.0
         for run in range(len(ends)):
-            own, weight = scores[row, run * _RUN : (run + 1) * _RUN], np.float32(0)
-            for place in range(len(own)):
-                weight += max(own[place], _LEAST) ** 2
+            run_scores, weight = scores[row, run * _RUN : (run + 1) * _RUN], np.float32(0)
+            for place in range(len(run_scores)):
+                weight += max(run_scores[place], _LEAST) ** 2
             ends[run] = total = total + float(weight)
         for listen in range(starts[row], starts[row + 1]):
             run = min(np.searchsorted(ends, chances[listen] * total, "right"), len(ends) - 1)

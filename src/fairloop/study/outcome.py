@@ -51,7 +51,7 @@ class Judged:
         self._fitted, self._run, self._listeners, self._round = fitted, run, listeners, context.round
         self._least = least_listeners(listeners)
         judged = zip(bounds_to_judge(fitted, run), evidence, strict=True)
-        self._shares = {bounds.key: found.shares(context.terms(bounds)) for bounds, found in judged}
+        self._shares = {bounds.key: sums.shares(context.terms(bounds)) for bounds, sums in judged}
 
     def _given(self, bounds: Bounds) -> np.ndarray:
         """Flags the bounds whose figures may be published."""
@@ -138,7 +138,11 @@ class Judged:
         bounds = self._fitted.bounds
         assert bounds
         given = set(compress(bounds.names, self._given(bounds)))
-        shown = {name: one for name, one in check.exposure.items() if name in given and one.listeners >= self._least}
+        shown = {
+            name: exposure
+            for name, exposure in check.exposure.items()
+            if name in given and exposure.listeners >= self._least
+        }
         return check.model_copy(update={"exposure": shown})
 
     def outcome(self, total: RuleTotal, rows: Sequence[Row], longest: int) -> Outcome:

@@ -55,7 +55,7 @@ _MAIN_METRICS = "exposure", "ndcg", "score_loss", "changed"
 class ListFiles(NamedTuple):
     lists: Path
     listeners: Path | None = None
-    organic: Path | None = None
+    before_reranking: Path | None = None
 
 
 @dataclass(eq=False)
@@ -75,10 +75,10 @@ class Applied:
     origins: Mapping[str, float]
     outcome: Outcome
     goals: list[GoalRow]
-    shown: Tally
-    organic: Tally
+    tally: Tally
+    before_reranking: Tally
     rows: list[Row]
-    organic_rows: list[Row]
+    rows_as_listed: list[Row]
     listens: list[Listens]  # by choice model
     frontier: list[FrontierPoint]
     segments: list[SegmentRow]  # by the columns of the lists
@@ -103,17 +103,26 @@ class Pipeline:
         self, recommender: SuppliedLists | Trainer, applications: Sequence[Application]
     ) -> dict[Application, Applied]:
         """The re-rankers share one source of lists; a strategy that trains has its own."""
-        steps = {one: one.strategy.start() for one in applications}
+        steps = {application: application.strategy.start() for application in applications}
         if not isinstance(recommender, Trainer):
             return self._list(SuppliedSource(self.audience, recommender, self.aims.cells, self._cap), steps)
-        rerankers = [one for one in applications if not one.strategy.trains]
+        rerankers = [application for application in applications if not application.strategy.trains]
         done: dict[Application, Applied] = {}
-        for some in filter(None, [rerankers, *([one] for one in applications if one.strategy.trains)]):
+        for together in filter(
+            None, [rerankers, *([application] for application in applications if application.strategy.trains)]
+        ):
             with self._timed("training"):
-                trained, factors = recommender.train(some[0].strategy.name, steps[some[0]], float(some[0].strength))
-            source = self._model_source(trained, some)
-            listed = self._list(source, {one: steps[one] for one in some}, recommender.model.entry.baseline)
-            done |= {one: replace(applied, factors=factors, trained=trained) for one, applied in listed.items()}
+                trained, factors = recommender.train(
+                    together[0].strategy.name, steps[together[0]], float(together[0].strength)
+                )
+            source = self._model_source(trained, together)
+            listed = self._list(
+                source, {application: steps[application] for application in together}, recommender.model.entry.baseline
+            )
+            done |= {
+                application: replace(applied, factors=factors, trained=trained)
+                for application, applied in listed.items()
+            }
         return done
 
     def list_again(self, trained: Trained | Merged, application: Application, barred: csr_matrix) -> Applied:
@@ -135,15 +144,19 @@ class Pipeline:
 
     def _model_source(self, trained: Trained | Merged, applications: Sequence[Application]) -> ModelSource:
         """It offers the candidates that these strategies, and any frontier, may bring in."""
-        context, listing, strategies = self.context, self.scenario.listing, [one.strategy for one in applications]
+        context, listing, strategies = (
+            self.context,
+            self.scenario.listing,
+            [application.strategy for application in applications],
+        )
         goals = [self.aims.goals_of(strategy.aim) for strategy in strategies if strategy.aim]
         if self._sweeps(applications):
             goals += [[_PROMOTED], *(self.aims.goals_of(aim) for aim in [self.aims.run] if aim)]
-        kinds = [context.kinds(some) for some in goals]
+        kinds = [context.kinds(of_strategy) for of_strategy in goals]
         pools = pools_of(context.groups, [name for strategy in strategies for name in strategy.lifts], kinds)
-        local = list(dict.fromkeys(attribute for some in kinds for attribute in some.local))
+        local = list(dict.fromkeys(attribute for of_goals in kinds for attribute in of_goals.local))
         lister = CandidateLister(trained, pools, listing.depth, self._cap, local, context.cells)
-        twice = bool(goals) or any(one.strength < 1 and not one.origins for one in applications)
+        twice = bool(goals) or any(application.strength < 1 and not application.origins for application in applications)
         return ModelSource(
             self.audience, lister, min(listing.depth, len(pools)), listing.exclude, twice, self.aims.cells
         )
@@ -158,7 +171,7 @@ class Pipeline:
         return (
             self.scenario.measuring.frontier
             and self.context.round == 0
-            and any(one.strategy is NONE for one in applications)
+            and any(application.strategy is NONE for application in applications)
         )
 
     @cached_property
@@ -194,7 +207,7 @@ class Pipeline:
         """Also gives the frontier's rules. A baseline's leave out `spread`, whose sweep is dear and not shown."""
         by_score = source.scored and not self.scenario.listing.by_rank
         offered = Offered(source, self.context, by_score, self.runner, self.progress)
-        fits = [self._fit(application, own, offered) for application, own in steps.items()]
+        fits = [self._fit(application, its_steps, offered) for application, its_steps in steps.items()]
         if not self._sweeps(list(steps)):
             return fits, {}
         spreads = (
@@ -222,16 +235,16 @@ class Pipeline:
         gauge = replace(
             self.gauge, cutoffs=cutoffs, shown=min(self.gauge.shown, longest), attention=self.context.place_weights
         )
-        files = [files for one in applications for files in one.files]
+        files = [files for application in applications for files in application.files]
         writing = (
-            Writing(format_of(files[0].lists), min(self.length or longest, longest), bool(files[0].organic))
+            Writing(format_of(files[0].lists), min(self.length or longest, longest), bool(files[0].before_reranking))
             if files
             else None
         )
         run, named = self._run_bounds(), self._named_groups()
         with self._timed("listing"), ExitStack() as stack:
             fits, swept = self._fit_all(source, steps, baseline)
-            rules, choices = [fitted.rule for fitted in fits], [one.choices for one in applications]
+            rules, choices = [fitted.rule for fitted in fits], [application.choices for application in applications]
             judged_by = [bounds_to_judge(fitted, run) for fitted in fits]
             job = Job(source, self.context, gauge, rules, choices, swept, writing, self.breakdowns, judged_by, named)
             evaluation = evaluate(job, self.runner, _writer(stack, applications), self.progress)
@@ -244,26 +257,26 @@ class Pipeline:
             )
             return [*total.tally.rows(), *more]
 
-        organic, done = rows_of(evaluation.organic), {}
-        for one, fitted, total in zip(applications, fits, evaluation.shown, strict=True):
-            rows = organic if total.tally is evaluation.organic.tally else rows_of(total)
+        before_reranking, done = rows_of(evaluation.before_reranking), {}
+        for applying, fitted, total in zip(applications, fits, evaluation.by_rule, strict=True):
+            rows = before_reranking if total.tally is evaluation.before_reranking.tally else rows_of(total)
             judged = Judged(fitted, run, total.evidence, self.context, int(total.tally.reaching[0]))
-            done[one] = Applied(
+            done[applying] = Applied(
                 rule=fitted.rule,
                 origins=fitted.origins,
                 outcome=judged.outcome(total, rows, longest),
                 goals=judged.rows(),
-                shown=total.tally,
-                organic=evaluation.organic.tally,
+                tally=total.tally,
+                before_reranking=evaluation.before_reranking.tally,
                 rows=rows,
-                organic_rows=organic,
+                rows_as_listed=before_reranking,
                 listens=[Listens.joined(parts) for parts in zip(*total.listens, strict=True)],
-                frontier=publishable_points(evaluation.frontier, organic) if one.strategy is NONE else [],
+                frontier=publishable_points(evaluation.frontier, before_reranking) if applying.strategy is NONE else [],
                 segments=[
                     row
                     for breakdown, sums in zip(self.breakdowns, total.segments, strict=True)
                     for row in breakdown.breakdown.rows(
-                        sums, gauge.shown, one.strategy is not NONE, gauge.catalogue.sample
+                        sums, gauge.shown, applying.strategy is not NONE, gauge.catalogue.sample
                     )
                 ],
             )
@@ -278,11 +291,11 @@ def _writer(stack: ExitStack, applications: Sequence[Application]) -> Callable[[
     def writers(files: ListFiles) -> list[Callable[[Encoded], None] | None]:
         return [stack.enter_context(table_writer(path)) if path else None for path in files]
 
-    appends = [[writers(files) for files in one.files] for one in applications]
+    appends = [[writers(files) for files in application.files] for application in applications]
 
     def write(place: int, written: Written) -> None:
-        for own in appends[place]:
-            for append, piece in zip(own, written, strict=True):
+        for of_file in appends[place]:
+            for append, piece in zip(of_file, written, strict=True):
                 if append:
                     append(piece)
 

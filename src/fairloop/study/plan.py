@@ -26,7 +26,7 @@ from fairloop.data.prepare import filtered, split
 from fairloop.formats.columns import plain
 from fairloop.models.als import ALS
 from fairloop.models.scorers import Factors
-from fairloop.runs.records import BASE, Arm
+from fairloop.runs.records import BASE, Branch
 from fairloop.strategies.cap import ArtistCap
 from fairloop.strategies.hashes import KnownHashes
 from fairloop.strategies.strategy import NONE
@@ -59,7 +59,7 @@ def check_fit(scenario: Scenario, data: Dataset, threads: int | None, remote: bo
 
 
 def check_surfaces(scenario: Scenario, aims: Iterable[Aims]) -> None:
-    surfaces = {cell[SURFACE] for own in aims for cell in own.cells.values if SURFACE in cell}
+    surfaces = {cell[SURFACE] for of_recommender in aims for cell in of_recommender.cells.values if SURFACE in cell}
     for name in (name for name in scenario.named_surfaces if folded(name) not in map(folded, surfaces)):
         known = f"only {', '.join(sorted(surfaces)[:20])}" if surfaces else "nor any other"
         raise FairloopError(f"--attention {name}=...: no list is on that surface, {known}.")
@@ -69,8 +69,8 @@ def columns_to_read(settings: RunSettings | ListSettings, scenarios: Sequence[Sc
     """Of the lists and of --listeners."""
     by, required = (column_names(settings), required_by(settings)) if isinstance(settings, RunSettings) else ([], [])
     for_goals = wanted_columns([aim for scenario in scenarios for aim in scenario.aims], settings.attribute[0])
-    arm = [arm_column(settings)] if isinstance(settings, AuditSettings) and settings.arm else []
-    further = {plain(name): name for name in chain(*required, for_goals, arm) if name not in OF_HISTORY}
+    of_test = [arm_column(settings)] if isinstance(settings, AuditSettings) and settings.arm else []
+    further = {plain(name): name for name in chain(*required, for_goals, of_test) if name not in OF_HISTORY}
     return [*by, *(name for key, name in further.items() if key not in map(plain, by))]
 
 
@@ -119,7 +119,7 @@ class Plan:
             settled |= dict.fromkeys(
                 models, Aims.of(aims, scenarios[0].aim, data, models[0], columns, settings.same, runner)
             )
-        data = data.noting(note for own in settled.values() for note in own.notes)
+        data = data.noting(note for of_recommender in settled.values() for note in of_recommender.notes)
         check_surfaces(scenarios[0], settled.values())
         forecasters, notes = _forecasters(scenarios, data, settled)
         notes = [] if dict(settings).get("arm") else notes  # a test has real clicks
@@ -154,33 +154,33 @@ class Plan:
     def recommenders(self, scenario: Scenario) -> list[str]:
         return [*self.data.lists, *scenario.models]
 
-    def arms(self, round: int) -> list[Arm]:
+    def branches(self, round: int) -> list[Branch]:
         return [
-            Arm(scenario.name, model, strategy)
+            Branch(scenario.name, model, strategy)
             for scenario in self.scenarios.values()
             if round in scenario.rounds
             for model in self.recommenders(scenario)
             for strategy in scenario.strategies
         ]
 
-    def rivals(self, arm: Arm, round: int) -> list[Arm]:
+    def rivals(self, branch: Branch, round: int) -> list[Branch]:
         """The loops that this one is compared with on common candidates: `none`, or for `none` each of the others."""
-        scenario = self.scenarios[arm.scenario]
+        scenario = self.scenarios[branch.scenario]
         if not scenario.compares_on_common_candidates(round):
             return []
-        names = list(scenario.strategies)[1:] if arm.strategy == NONE.name else [NONE.name]
-        return [arm._replace(strategy=name) for name in names]
+        names = list(scenario.strategies)[1:] if branch.strategy == NONE.name else [NONE.name]
+        return [branch._replace(strategy=name) for name in names]
 
-    def followed(self, arm: Arm, round: int) -> list[Arm]:
+    def followed(self, branch: Branch, round: int) -> list[Branch]:
         """The loops whose plays this one's strategy trains on."""
-        strategy, _ = self.scenarios[arm.scenario].applied(arm.strategy, round)
-        return [arm._replace(strategy=name) for name in strategy.follows] if round else []
+        strategy, _ = self.scenarios[branch.scenario].applied(branch.strategy, round)
+        return [branch._replace(strategy=name) for name in strategy.follows] if round else []
 
-    def is_segmented(self, arm: Arm, round: int) -> bool:
-        return bool(self.breakdowns) and arm.scenario == BASE and round in self.base.main_rounds
+    def is_segmented(self, branch: Branch, round: int) -> bool:
+        return bool(self.breakdowns) and branch.scenario == BASE and round in self.base.main_rounds
 
-    def compares_breadth(self, arm: Arm, round: int) -> bool:
-        scenario = self.scenarios[arm.scenario]
+    def compares_breadth(self, branch: Branch, round: int) -> bool:
+        scenario = self.scenarios[branch.scenario]
         return round in scenario.main_rounds and len(scenario.strategies) * len(self.recommenders(scenario)) > 1
 
     @property
@@ -203,7 +203,7 @@ class Plan:
         """Fit the listeners' taste, once and on all real plays, if some scenario asks for it."""
         if not any(
             loop and (loop.listening.organic or loop.listening.choice.needs_taste)
-            for loop in (one.loop for one in self.scenarios.values())
+            for loop in (scenario.loop for scenario in self.scenarios.values())
         ):
             return self
         plays = self.data.plays if self.data.test is None else self.data.plays + self.data.test
@@ -225,7 +225,9 @@ def _forecasters(
     """Also gives notes on the lists that get none. A model of ours has other scores than any log."""
     if (model := scenarios[0].clicks) is None:
         return {}, []
-    places = max(strategy.shown or one.listing.shown for one in scenarios for strategy in one.strategies.values())
+    places = max(
+        strategy.shown or scenario.listing.shown for scenario in scenarios for strategy in scenario.strategies.values()
+    )
     able = {
         name: Forecaster(model, data.catalogue, aims[name].cells.values, places)
         for name, lists in data.lists.items()
@@ -247,16 +249,16 @@ def _forecasters(
 def trainings(plan: Plan, round: int) -> int:
     """At most so many for one seed in this round, tuning aside. Loops that must have heard the same share theirs."""
     fits: set[Hashable] = set()
-    for arm in plan.arms(round):
-        scenario = plan.scenarios[arm.scenario]
+    for branch in plan.branches(round):
+        scenario = plan.scenarios[branch.scenario]
         if not (loop := scenario.loop):
             continue
-        acts = [scenario.applied(arm.strategy, earlier) for earlier in range(round)]
+        acts = [scenario.applied(branch.strategy, earlier) for earlier in range(round)]
         world = scenario.listing, loop.listening, loop.learning.in_round(round)
         past = (world, tuple((strategy.name, strength) for strategy, strength in acts)) if round else ()
-        strategy, strength = scenario.applied(arm.strategy, round)
-        own = [(fit, strength) for fit in strategy.fits or [strategy.name]] if strategy.trains else [()]
-        fits |= {(arm.model, scenario.models[arm.model].options, scenario.tune, past, fit) for fit in own}
+        strategy, strength = scenario.applied(branch.strategy, round)
+        needed = [(fit, strength) for fit in strategy.fits or [strategy.name]] if strategy.trains else [()]
+        fits |= {(branch.model, scenario.models[branch.model].options, scenario.tune, past, fit) for fit in needed}
     return len(fits)
 
 

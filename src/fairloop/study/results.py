@@ -13,7 +13,7 @@ from fairloop.core.dataset import Catalogue
 from fairloop.core.files import write_text
 from fairloop.data.genders import NOT_FOUND
 from fairloop.formats.write import write_table
-from fairloop.runs.records import BASE, Arm, ArmOutcome, ArmRound, LeftOut, RunRecord
+from fairloop.runs.records import BASE, Branch, BranchOutcome, BranchRound, LeftOut, RunRecord
 from fairloop.runs.run import OF_EVERY_SCENARIO, TABLES, TO_FILL_IN, schema_of
 from fairloop.strategies.strategy import NONE
 from fairloop.study.driver import Driver
@@ -24,13 +24,13 @@ class _Tables:
     """Rows are kept by loop and seed, since the tables go by those first and the records by round."""
 
     def __init__(self) -> None:
-        self._parts: dict[str, list[tuple[Arm, dict[str, object], Sequence[NamedTuple]]]] = defaultdict(list)
+        self._parts: dict[str, list[tuple[Branch, dict[str, object], Sequence[NamedTuple]]]] = defaultdict(list)
 
-    def add(self, table: str, arm: Arm, seed: int, rows: Sequence[NamedTuple], **key: object) -> None:
+    def add(self, table: str, branch: Branch, seed: int, rows: Sequence[NamedTuple], **key: object) -> None:
         if rows:
-            self._parts[table].append((arm, arm._asdict() | {"seed": seed} | key, rows))
+            self._parts[table].append((branch, branch._asdict() | {"seed": seed} | key, rows))
 
-    def table(self, name: str, order: Mapping[Arm, int]) -> pa.Table:
+    def table(self, name: str, order: Mapping[Branch, int]) -> pa.Table:
         schema = schema_of(TABLES[name].split())
         parts = sorted(self._parts[name], key=lambda part: (order[part[0]], part[1]["seed"]))
         if not parts:
@@ -49,39 +49,39 @@ class _Tables:
         return pa.table(columns, schema)
 
 
-def _add_round(tables: _Tables, one: ArmRound, seed: int, round: int) -> None:
-    arm = one.arm
-    for stage, rows in one.rows.items():
-        tables.add("scenarios", arm, seed, rows, round=round, stage=stage)
-    for stage, changes in one.changes.items():
-        tables.add("scenario-changes", arm, seed, changes, round=round, stage=stage)
-    if arm.scenario != BASE:
+def _add_round(tables: _Tables, record: BranchRound, seed: int, round: int) -> None:
+    branch = record.branch
+    for stage, rows in record.rows.items():
+        tables.add("scenarios", branch, seed, rows, round=round, stage=stage)
+    for stage, changes in record.changes.items():
+        tables.add("scenario-changes", branch, seed, changes, round=round, stage=stage)
+    if branch.scenario != BASE:
         return
-    for table, compared in ("pairs", one.pairs), ("comparisons", one.comparisons):
+    for table, compared in ("pairs", record.pairs), ("comparisons", record.comparisons):
         for against, stages in compared.items():
             for stage, changes in stages.items():
-                tables.add(table, arm, seed, changes, round=round, stage=stage, against=against)
-    for stage, segments in one.segments.items():
-        tables.add("segments", arm, seed, segments, round=round, stage=stage)
-    if first := one.first:
-        tables.add("frontier", arm, seed, first.frontier)
-        tables.add("artists", arm, seed, first.artists)
-        tables.add("bands", arm, seed, first.bands)
-        tables.add("places", arm, seed, first.places)
-        tables.add("concentration", arm, seed, first.concentration)
-        tables.add("to-label", arm, seed, first.to_label)
-        tables.add("label-sample", arm, seed, first.label_sample)
+                tables.add(table, branch, seed, changes, round=round, stage=stage, against=against)
+    for stage, segments in record.segments.items():
+        tables.add("segments", branch, seed, segments, round=round, stage=stage)
+    if first := record.first:
+        tables.add("frontier", branch, seed, first.frontier)
+        tables.add("artists", branch, seed, first.artists)
+        tables.add("bands", branch, seed, first.bands)
+        tables.add("places", branch, seed, first.places)
+        tables.add("concentration", branch, seed, first.concentration)
+        tables.add("to-label", branch, seed, first.to_label)
+        tables.add("label-sample", branch, seed, first.label_sample)
 
 
 def _every_artist(driver: Driver) -> Iterator[pa.Table]:
-    plan, arms = driver.plan, [arm for arm in driver.plan.arms(0) if arm.scenario == BASE]
+    plan, branches = driver.plan, [branch for branch in driver.plan.branches(0) if branch.scenario == BASE]
     artists, size = plan.data.catalogue.artists, len(plan.data.catalogue.artists.ids)
     about = artists.ids.ids, artists.names, pa.array(plan.data.groups.names).take(artists.codes)
     for seed in plan.seeds:
-        exposure = dict(zip(arms, driver.folder.arrays(f"artists-{seed}")["exposure"], strict=True))
-        for arm in arms:
-            key = [pa.repeat(value, size) for value in (arm.model, arm.strategy, seed)]
-            values = exposure[arm._replace(strategy=NONE.name)], exposure[arm]
+        exposure = dict(zip(branches, driver.folder.arrays(f"artists-{seed}")["exposure"], strict=True))
+        for branch in branches:
+            key = [pa.repeat(value, size) for value in (branch.model, branch.strategy, seed)]
+            values = exposure[branch._replace(strategy=NONE.name)], exposure[branch]
             yield pa.table([*key, *about, *values], TABLES["artist-exposure"].split())
 
 
@@ -92,11 +92,11 @@ def _artists_clicks(driver: Driver) -> Iterator[pa.Table]:
     yield schema_of(columns).empty_table()
     for seed in plan.seeds:
         stored = driver.folder.arrays(f"artists-{seed}")
-        for number, arm in enumerate(arm for arm in plan.arms(0) if arm.scenario == BASE):
-            if arm.strategy != NONE.name and f"clicks-{number}" in stored:
+        for number, branch in enumerate(branch for branch in plan.branches(0) if branch.scenario == BASE):
+            if branch.strategy != NONE.name and f"clicks-{number}" in stored:
                 shown = np.flatnonzero(stored[f"clicks-{number}"][:2].any(axis=0))
                 none, value, noise = stored[f"clicks-{number}"][:, shown]
-                key = [pa.repeat(part, len(shown)) for part in (arm.model, arm.strategy, seed)]
+                key = [pa.repeat(part, len(shown)) for part in (branch.model, branch.strategy, seed)]
                 about = [*artists.about(shown)[:2], pa.array(plan.data.groups.names).take(artists.codes[shown])]
                 yield pa.table(
                     [*key, *about, none, value, value - none, value - none - noise, value - none + noise], columns
@@ -107,7 +107,9 @@ def _of_rows(rows: Sequence[tuple[object, ...]], columns: list[str]) -> pa.Table
     """NaN is left blank."""
     schema = schema_of(columns)
     values = ([row[place] for row in rows] for place in range(len(columns)))
-    return pa.table([pa.array(*own, from_pandas=True) for own in zip(values, schema.types, strict=True)], schema=schema)
+    return pa.table(
+        [pa.array(*column, from_pandas=True) for column in zip(values, schema.types, strict=True)], schema=schema
+    )
 
 
 def _with_answers(table: pa.Table, catalogue: Catalogue, only_certain: bool) -> pa.Table:
@@ -129,7 +131,7 @@ def _with_answers(table: pa.Table, catalogue: Catalogue, only_certain: bool) -> 
     return table
 
 
-def _write_tables(driver: Driver, tables: _Tables, order: Mapping[Arm, int], of_log: OfLog) -> dict[str, int]:
+def _write_tables(driver: Driver, tables: _Tables, order: Mapping[Branch, int], of_log: OfLog) -> dict[str, int]:
     """Returns each one's count of rows."""
     whole = {name: tables.table(name, order) for name in TABLES}
     for name, of_all in OF_EVERY_SCENARIO.items():
@@ -142,7 +144,7 @@ def _write_tables(driver: Driver, tables: _Tables, order: Mapping[Arm, int], of_
         pieces[name] = [_of_rows(rows, TABLES[name].split())]
     if of_log.model:
         write_text(driver.folder.files.staged / FILE, of_log.model.model_dump_json() + "\n")
-    return {name: write_table(driver.folder.files.staged / f"{name}.csv", own) for name, own in pieces.items()}
+    return {name: write_table(driver.folder.files.staged / f"{name}.csv", parts) for name, parts in pieces.items()}
 
 
 def write_results(driver: Driver, record: RunRecord, of_log: OfLog) -> RunRecord:
@@ -152,19 +154,19 @@ def write_results(driver: Driver, record: RunRecord, of_log: OfLog) -> RunRecord
         for round in plan.rounds:
             stored = driver.record(seed, round)
             seconds.update(stored.seconds)
-            for one in stored.arms:
-                _add_round(tables, one, seed, round)
-                if one.arm.scenario == BASE and round == record.scenarios[0].compared:
-                    tables.add("goals", one.arm, seed, one.goals)
-                outcomes.append(ArmOutcome(**dict(one.outcome), **one.arm._asdict(), seed=seed, round=round))
-                if one.first and one.arm.scenario == BASE:
-                    _, model, strategy = one.arm
+            for ended in stored.branches:
+                _add_round(tables, ended, seed, round)
+                if ended.branch.scenario == BASE and round == record.scenarios[0].compared:
+                    tables.add("goals", ended.branch, seed, ended.goals)
+                outcomes.append(BranchOutcome(**dict(ended.outcome), **ended.branch._asdict(), seed=seed, round=round))
+                if ended.first and ended.branch.scenario == BASE:
+                    _, model, strategy = ended.branch
                     left_out.append(
-                        LeftOut(model=model, strategy=strategy, seed=seed, round=0, listeners=one.first.left_out)
+                        LeftOut(model=model, strategy=strategy, seed=seed, round=0, listeners=ended.first.left_out)
                     )
-    order = {arm: place for place, arm in enumerate(plan.arms(0))}
+    order = {branch: place for place, branch in enumerate(plan.branches(0))}
     counts = _write_tables(driver, tables, order, of_log)
-    outcomes.sort(key=lambda one: (order[Arm(one.scenario, one.model, one.strategy)], one.seed))
+    outcomes.sort(key=lambda outcome: (order[Branch(outcome.scenario, outcome.model, outcome.strategy)], outcome.seed))
     tuned = {}
     for (scenario, name, seed), picked in driver.tuned.items():
         if scenario == BASE:

@@ -121,7 +121,7 @@ class Scenario:
         strategies = choose_strategies((NONE.name, *listed), goals := Aim.of(settings.goal))
         if isinstance(settings, AuditSettings) and policy is not None:
             strategies[POLICY] = replace(SavedPolicy.open(policy).as_strategy(settings.frozen), name=POLICY)
-        if supplied and (training := [one.name for one in strategies.values() if one.trains]):
+        if supplied and (training := [strategy.name for strategy in strategies.values() if strategy.trains]):
             raise FairloopError(f"{training[0]} changes training, so it cannot act on lists given by --recs.")
         measuring = Measuring(settings.k, _metrics(settings), settings.frontier)
         scenario = cls(name, strategies, _listing(settings), measuring, goals=goals, strategies_chosen=chosen)
@@ -203,18 +203,18 @@ class Scenario:
 
     def applied(self, strategy: str, round: int) -> tuple[Strategy, Fraction]:
         """The strategy that acts in a round, and its strength."""
-        loop, own = self.loop, self.strategies[strategy]
+        loop, chosen = self.loop, self.strategies[strategy]
         if loop and loop.stop_after is not None and round > loop.stop_after:
             return NONE, Fraction(1)
-        return own, min(Fraction(1), Fraction(round + 1, (own.ramps and loop and loop.ramp) or 1))
+        return chosen, min(Fraction(1), Fraction(round + 1, (chosen.ramps and loop and loop.ramp) or 1))
 
     def checksums(self) -> dict[str, str]:
         """Of the user's code, by its name."""
-        found = {one.name: one.checksum for one in self.models.values()}
-        found |= {one.name: one.checksum for one in self.strategies.values()}
+        checksums = {model.name: model.checksum for model in self.models.values()}
+        checksums |= {strategy.name: strategy.checksum for strategy in self.strategies.values()}
         choices = [self.loop.listening.choice.spec] if self.loop else []
-        found |= {one.name: one.checksum for one in (*self.measuring.metrics, *choices)}
-        return {name: checksum for name, checksum in found.items() if checksum}
+        checksums |= {component.name: component.checksum for component in (*self.measuring.metrics, *choices)}
+        return {name: checksum for name, checksum in checksums.items() if checksum}
 
 
 def _listing(settings: RunSettings | ListSettings) -> Listing:
@@ -222,7 +222,9 @@ def _listing(settings: RunSettings | ListSettings) -> Listing:
 
 
 def _metrics(settings: RunSettings) -> tuple[Component, ...]:
-    metrics = [replace(one, name=one.name.rpartition(".py:")[2]) for one in parse_all(settings.metric, "metrics")]
+    metrics = [
+        replace(metric, name=metric.name.rpartition(".py:")[2]) for metric in parse_all(settings.metric, "metrics")
+    ]
     names = [metric.name for metric in metrics]
     for metric in metrics:
         if not callable(metric.code) or metric.name in METRICS | OVER_ITEMS or names.count(metric.name) > 1:

@@ -22,7 +22,7 @@ from fairloop.metrics.sampling import draw, missing_exposure
 from fairloop.metrics.sums import Gauge
 from fairloop.metrics.tally import Measure, Tally
 from fairloop.models.registry import Model
-from fairloop.runs.records import Arm, ArmRound, FirstRound, Stage
+from fairloop.runs.records import Branch, BranchRound, FirstRound, Stage
 from fairloop.strategies.context import Context
 from fairloop.study.common import CommonCandidates, Paired
 from fairloop.study.export import Export
@@ -36,15 +36,17 @@ from fairloop.study.trainer import Trainer
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    arms: Sequence[Arm]
+    branches: Sequence[Branch]
     seed: int
     round: int
     key: str  # of everything that led to this training
     tuned: Mapping[str, float] = field(default_factory=dict)
     state: LoopState = field(default_factory=LoopState)
-    origins: Mapping[Arm, Mapping[str, float]] = field(default_factory=dict)
+    origins: Mapping[Branch, Mapping[str, float]] = field(default_factory=dict)
     export: Export | None = None
-    others: Mapping[Arm, LoopState] = field(default_factory=dict)  # the loops that these follow, or are compared with
+    others: Mapping[Branch, LoopState] = field(
+        default_factory=dict
+    )  # the loops that these follow, or are compared with
 
 
 class ExpectedClicks(NamedTuple):
@@ -56,10 +58,10 @@ class ExpectedClicks(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ArmResult:
+class BranchResult:
     """One loop's round. The driver compares it with the others, and stores the record."""
 
-    record: ArmRound
+    record: BranchRound
     paired: Paired
     entries: Mapping[Stage, csr_matrix | None]  # as `Tally.entries_by_listener` gives them
     artist_exposure: np.ndarray | None  # in round 0
@@ -68,16 +70,16 @@ class ArmResult:
     digest: str  # of the state that it leaves
     clicks: ExpectedClicks | None = None
     breadth: Mapping[Measure, np.ndarray] = field(default_factory=dict)  # of the lists as shown
-    on_common: Mapping[Arm, Paired] = field(default_factory=dict)  # by the loop that the candidates are shared with
+    on_common: Mapping[Branch, Paired] = field(default_factory=dict)  # by the loop that the candidates are shared with
 
 
 @dataclass(frozen=True, eq=False)
 class StepResult:
-    arms: list[ArmResult]
+    branches: list[BranchResult]
     seconds: Counter[str]
 
 
-def training_key(scenario: Scenario, model: Model | str, seed: int, round: int, pasts: Sequence[ArmRound]) -> str:
+def training_key(scenario: Scenario, model: Model | str, seed: int, round: int, pasts: Sequence[BranchRound]) -> str:
     """Equal for the loops that can share a step.
 
     `model` is the name of supplied lists, or has its tuned options. `pasts` is the last round of the loop itself, and
@@ -96,7 +98,7 @@ def take_step(plan: Plan, step: Step, runner: Runner | None = None, progress: Pr
 class _Round:
     def __init__(self, plan: Plan, step: Step, runner: Runner, progress: Progress) -> None:
         self.plan, self.step, self.runner, self.progress = plan, step, runner, progress
-        data, first = plan.data, step.arms[0]
+        data, first = plan.data, step.branches[0]
         scenario, (history, held_out, _) = plan.scenarios[first.scenario], plan.split(step.seed, step.round)
         plays, self.heard, self.recent = history, None, None
         plays_of_loops = {}
@@ -105,9 +107,9 @@ class _Round:
             self.heard, remembered = step.state.heard(history.shape), learning.remembered(step.round)
             self.recent = self.heard if remembered == step.round else step.state.heard(history.shape, remembered)
             plays = learning.training_plays(history, self.recent)
-            for arm in plan.followed(first, step.round):
-                plays_of_loops[arm.strategy] = learning.training_plays(
-                    history, step.others[arm].heard(history.shape, remembered)
+            for branch in plan.followed(first, step.round):
+                plays_of_loops[branch.strategy] = learning.training_plays(
+                    history, step.others[branch].heard(history.shape, remembered)
                 )
         self.history, self.held_out = history, None if held_out is None else step.state.still_held_out(held_out)
         if self.held_out is not None and first.model in plan.arm_listeners:
@@ -134,45 +136,49 @@ class _Round:
 
     def run(self) -> StepResult:
         alike = defaultdict(list)
-        for arm in self.step.arms:
-            scenario = self.plan.scenarios[arm.scenario]
-            alike[scenario.listing, scenario.measuring].append(arm)
-        return StepResult([result for arms in alike.values() for result in self._list(arms)], self.seconds)
+        for branch in self.step.branches:
+            scenario = self.plan.scenarios[branch.scenario]
+            alike[scenario.listing, scenario.measuring].append(branch)
+        return StepResult([result for branches in alike.values() for result in self._list(branches)], self.seconds)
 
-    def _list(self, arms: Sequence[Arm]) -> list[ArmResult]:
+    def _list(self, branches: Sequence[Branch]) -> list[BranchResult]:
         """For loops that list and measure alike. Those whose strategies act alike too are measured once."""
         applications: dict[Hashable, Application] = {}
-        places: dict[Arm, tuple[Application, int | None]] = {}  # and which of its choice models is the loop's
-        for arm in arms:
-            scenario, origins = self.plan.scenarios[arm.scenario], self.step.origins.get(arm, {})
-            strategy, strength = scenario.applied(arm.strategy, self.step.round)
+        places: dict[Branch, tuple[Application, int | None]] = {}  # and which of its choice models is the loop's
+        for branch in branches:
+            scenario, origins = self.plan.scenarios[branch.scenario], self.step.origins.get(branch, {})
+            strategy, strength = scenario.applied(branch.strategy, self.step.round)
             key = strategy.name, strategy.checksum, strength, *origins.items()
             application = applications.setdefault(key, Application(strategy, strength, origins))
-            places[arm] = application, None
+            places[branch] = application, None
             if scenario.loop and self.step.round < scenario.loop.rounds:
-                places[arm] = application, len(application.choices)
+                places[branch] = application, len(application.choices)
                 application.choices.append(scenario.loop.listening.choice.start(self.plan.taste))
             if self.step.export:
-                application.files.append(self.step.export.list_files(self.plan, arm, self.step.seed, self.step.round))
-        pipeline = self._pipeline(arms)
+                application.files.append(
+                    self.step.export.list_files(self.plan, branch, self.step.seed, self.step.round)
+                )
+        pipeline = self._pipeline(branches)
         done = pipeline.run(self.recommender, list(applications.values()))
         common = CommonCandidates(pipeline)
         results = []
-        for arm, (application, choice) in places.items():
-            is_priced = self.step.round == self.plan.scenarios[arm.scenario].compared
+        for branch, (application, choice) in places.items():
+            is_priced = self.step.round == self.plan.scenarios[branch.scenario].compared
             on_common = {
                 rival: common.measure(application, done[application], self.step.others[rival], is_priced)
-                for rival in self.plan.rivals(arm, self.step.round)
+                for rival in self.plan.rivals(branch, self.step.round)
             }
-            breadth = done[application].shown.breadth if self.plan.compares_breadth(arm, self.step.round) else {}
-            results.append(replace(self._result(arm, done[application], choice), breadth=breadth, on_common=on_common))
+            breadth = done[application].tally.breadth if self.plan.compares_breadth(branch, self.step.round) else {}
+            results.append(
+                replace(self._result(branch, done[application], choice), breadth=breadth, on_common=on_common)
+            )
         return results
 
-    def _pipeline(self, arms: Sequence[Arm]) -> Pipeline:
+    def _pipeline(self, branches: Sequence[Branch]) -> Pipeline:
         plan, step = self.plan, self.step
-        catalogue, scenario = plan.data.catalogue, plan.scenarios[arms[0].scenario]
-        aims = plan.aims[arms[0].model]
-        segmented = any(plan.is_segmented(arm, step.round) for arm in arms)
+        catalogue, scenario = plan.data.catalogue, plan.scenarios[branches[0].scenario]
+        aims = plan.aims[branches[0].model]
+        segmented = any(plan.is_segmented(branch, step.round) for branch in branches)
         gauge = Gauge(
             catalogue,
             (*scenario.measuring.cutoffs, scenario.listing.shown),
@@ -182,10 +188,10 @@ class _Round:
             scenario.loop.learning.plays_per_listen if scenario.loop else 0,
             own={metric.name: metric.fresh() for metric in scenario.measuring.metrics},
             segmented=segmented,
-            folded=any(plan.compares_breadth(arm, step.round) for arm in arms),
+            folded=any(plan.compares_breadth(branch, step.round) for branch in branches),
             keep_listeners=bool(step.export),
             newcomers=plan.data.replay.newcomers if plan.data.replay else None,
-            forecaster=plan.forecasters.get(arms[0].model),
+            forecaster=plan.forecasters.get(branches[0].model),
         )
         barred = {"heard": self.heard, "recent": self.recent}.get(scenario.listing.exclude)
         audience = Audience(plan.data.users, self.history, self.held_out, self.heard, barred)
@@ -199,7 +205,7 @@ class _Round:
             attention=scenario.listing.attention,
             cells=aims.cells.values,
         )
-        breakdowns = plan.breakdowns.of_lists.get(arms[0].model, ()) if segmented else ()
+        breakdowns = plan.breakdowns.of_lists.get(branches[0].model, ()) if segmented else ()
         return Pipeline(
             scenario, audience, aims, context, gauge, self.runner, self.progress, None, breakdowns, self.seconds
         )
@@ -215,42 +221,42 @@ class _Round:
         first.to_label = artists.to_label(artists.artist_exposure(tally), plays, catalogue)
         first.label_sample = draw(missing, catalogue, plan.sample_size, self.step.seed)
 
-    def _result(self, arm: Arm, applied: Applied, choice: int | None) -> ArmResult:
+    def _result(self, branch: Branch, applied: Applied, choice: int | None) -> BranchResult:
         first, exposure = None, None
         if self.step.round == 0:
-            exposure = artists.artist_exposure(applied.shown)
+            exposure = artists.artist_exposure(applied.tally)
             first = FirstRound(
-                left_out=applied.shown.left_out(),
-                places=list(artists.by_place(applied.shown)),
-                concentration=list(artists.concentration(applied.shown)),
-                bands=list(under_each_rule(applied.shown.exposure(), self.plan.data.catalogue)),
+                left_out=applied.tally.left_out(),
+                places=list(artists.by_place(applied.tally)),
+                concentration=list(artists.concentration(applied.tally)),
+                bands=list(under_each_rule(applied.tally.exposure(), self.plan.data.catalogue)),
                 frontier=applied.frontier,
             )
-            if (arm, self.step.seed) == (self.plan.arms(0)[0], self.plan.seeds[0]):
-                self._ask_for_labels(first, applied.shown)
-        record = ArmRound(
-            arm=arm,
-            rows={"shown": applied.rows, "organic": applied.organic_rows},
+            if (branch, self.step.seed) == (self.plan.branches(0)[0], self.plan.seeds[0]):
+                self._ask_for_labels(first, applied.tally)
+        record = BranchRound(
+            branch=branch,
+            rows={"shown": applied.rows, "organic": applied.rows_as_listed},
             outcome=applied.outcome,
             goals=applied.goals,
             segments={"shown": applied.segments},
             first=first,
             origins=dict(applied.origins),
         )
-        tallies: dict[Stage, Tally] = {"shown": applied.shown}
+        tallies: dict[Stage, Tally] = {"shown": applied.tally}
         if self.step.round:
-            tallies["organic"] = applied.organic
+            tallies["organic"] = applied.before_reranking
         paired = {stage: tally.paired for stage, tally in tallies.items()}
         entries = {stage: tally.entries_by_listener() for stage, tally in tallies.items()}
         if choice is None:
-            return ArmResult(record, paired, entries, exposure, None, {}, "", _expected_clicks(applied.shown))
-        loop, listens = self.plan.scenarios[arm.scenario].loop, applied.listens[choice]
+            return BranchResult(record, paired, entries, exposure, None, {}, "", _expected_clicks(applied.tally))
+        loop, listens = self.plan.scenarios[branch.scenario].loop, applied.listens[choice]
         factors = applied.factors if loop and loop.learning.warm else {}
         # Factors that a strategy's strength shaped are another state, whatever was heard.
-        strength = self.plan.scenarios[arm.scenario].applied(arm.strategy, self.step.round)[1]
+        strength = self.plan.scenarios[branch.scenario].applied(branch.strategy, self.step.round)[1]
         shaped = (sorted(factors), strength if factors and applied.outcome.trains else None)
         digest = hashlib.sha256(repr((self.step.key, shaped)).encode() + b"".join(part.tobytes() for part in listens))
-        return ArmResult(record, paired, entries, exposure, listens, factors, digest.hexdigest()[:32])
+        return BranchResult(record, paired, entries, exposure, listens, factors, digest.hexdigest()[:32])
 
 
 def _expected_clicks(tally: Tally) -> ExpectedClicks | None:

@@ -78,7 +78,11 @@ class Trainer:
             )
         else:
             trained = Trained(fit(plays, "all plays"))
-        factors = {key: (one.user_factors, one.item_factors) for key, one in used.items() if isinstance(one, Factors)}
+        factors = {
+            key: (scorer.user_factors, scorer.item_factors)
+            for key, scorer in used.items()
+            if isinstance(scorer, Factors)
+        }
         if self._known:
             return self._known.trained_for_all(trained), self._known.factors_of_all(factors)
         return trained, factors

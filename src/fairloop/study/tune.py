@@ -53,7 +53,7 @@ def tune(
         scorer = model.with_options(values).fit(Fit(training, seed, seed, threads=threads))
         lister = CandidateLister(Trained(scorer), np.zeros(plays.shape[1], np.int64), shown)
         source = ModelSource(audience, lister, shown, "history", False)
-        rows = evaluate(Job(source, context, gauge), Runner(threads)).organic.tally.rows()
+        rows = evaluate(Job(source, context, gauge), Runner(threads)).before_reranking.tally.rows()
         return next(row.value for row in rows if row.group == ALL)
 
     grid = model.grid

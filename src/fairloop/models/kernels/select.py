@@ -77,8 +77,8 @@ def _guess(row: int, width: int, depth: int, maxima: np.ndarray) -> np.float32:
 
 
 @kernel
-def _between(row: int, width: int, low: np.float32, high: np.float32, found: np.ndarray) -> int:
-    """Put the columns whose value is in [low, high) into `found`, and return their count."""
+def _between(row: int, width: int, low: np.float32, high: np.float32, survivors: np.ndarray) -> int:
+    """Put the columns whose value is in [low, high) into `survivors`, and return their count."""
     count = 0
     for column in range(0, width, STRIDE):
         bits = within(row + 4 * column, low, high)
@@ -86,7 +86,7 @@ def _between(row: int, width: int, low: np.float32, high: np.float32, found: np.
         place, count = count, count + bits_set(bits)
         while True:
             for step in range(4):
-                found[np.uint64(place + step)] = column + lowest_bit(bits)
+                survivors[np.uint64(place + step)] = column + lowest_bit(bits)
                 bits &= bits - 1
             place += 4
             if not bits:
@@ -95,8 +95,8 @@ def _between(row: int, width: int, low: np.float32, high: np.float32, found: np.
 
 
 @kernel
-def _score(user: int, vectors: np.ndarray, found: np.ndarray, count: int, scores: np.ndarray) -> None:
-    size, matrix, columns = vectors.shape[1] * 4, np.int64(vectors.ctypes.data), np.int64(found.ctypes.data)
+def _score(user: int, vectors: np.ndarray, survivors: np.ndarray, count: int, scores: np.ndarray) -> None:
+    size, matrix, columns = vectors.shape[1] * 4, np.int64(vectors.ctypes.data), np.int64(survivors.ctypes.data)
     for j in range(0, count, 4):
         y0, y1, y2, y3 = four_rows(matrix, size, columns, j, count - 1)
         z0, z1, z2, z3 = four_rows(matrix, size, columns, j + 8, count - 1)
@@ -165,7 +165,7 @@ def select(
     depth, width = best.shape[1], -(-len(items) // STRIDE) * STRIDE
     maxima = np.empty(-(-8 * depth // STRIDE) * STRIDE, np.float32)
     likely = depth + depth // 6 if len(vectors) else depth  # bounds lie too high, so more must be scored
-    found, scores = np.empty(width + 4, np.int32), np.empty(width + 4, np.float32)
+    survivors, scores = np.empty(width + 4, np.int32), np.empty(width + 4, np.float32)
     keys = np.empty(width + depth + 1, np.int64)
     for user in range(len(best)):
         row = np.int64(tile.ctypes.data) + 4 * user * tile.shape[1]
@@ -178,15 +178,15 @@ def select(
         low = floors[user] if floors[user] > _LEAST else _guess(row, width, likely, maxima)
         high = _NO_LIMIT
         while True:
-            count = _between(row, width, low, high, found)
+            count = _between(row, width, low, high, survivors)
             if len(vectors):
-                _score(np.int64(users.ctypes.data) + 4 * user * users.shape[1], vectors, found, count, scores)
+                _score(np.int64(users.ctypes.data) + 4 * user * users.shape[1], vectors, survivors, count, scores)
             held, floor = np.uint64(0), floors[user]
             while held < np.uint64(depth) and best[user, held] != EMPTY:
                 keys[held] = best[user, held]
                 held += np.uint64(1)
             for j in range(count):
-                column = np.uint32(found[j])
+                column = np.uint32(survivors[j])
                 score = (scores[j] if len(vectors) else tile[user, column]) + np.float32(0)  # no -0
                 bits = np.int64(np.float32(score).view(np.int32))
                 keys[held] = (bits ^ (bits >> 31 & _LOW)) << 32 | _LOW - items[column]
@@ -224,10 +224,10 @@ def walk(
             if place == items.shape[1]:
                 break
             item = np.uint32(order[j])
-            own = np.uint32(pools[item])
-            taken = (left[own] > 0) & ~known[item]
+            its_pool = np.uint32(pools[item])
+            taken = (left[its_pool] > 0) & ~known[item]
             items[user, place] = item
-            place, left[own] = place + taken, left[own] - taken
+            place, left[its_pool] = place + taken, left[its_pool] - taken
         items[user, place:] = -1
         for j in range(indptr[user], indptr[user + 1]):
             known[excluded[j]] = False

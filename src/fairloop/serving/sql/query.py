@@ -53,7 +53,7 @@ class _Attribute(NamedTuple):
 
 
 def query(policy: SavedPolicy, tables: Tables) -> str:
-    rule, bounds, own = policy.rule, policy.bounds, ",".join(policy.attribute)
+    rule, bounds, attribute = policy.rule, policy.bounds, ",".join(policy.attribute)
     if isinstance(rule, Calibrated) or (isinstance(rule, Quota) and len(rule.shares) > 1):
         raise FairloopError("calibrated, and quota for several groups, have no SQL. Use `rerank` or `Policy`.")
     if policy.mixed != "apart":
@@ -62,12 +62,12 @@ def query(policy: SavedPolicy, tables: Tables) -> str:
     named = [value for goal in goals for values in goal.on.values() for value in values]
     if bounds and any(map(is_period, [*named, *(bound.segment or "" for bound in bounds.bounds)])):
         raise FairloopError("A goal that goes by dates has no SQL. Use `rerank`.")
-    further = dict.fromkeys(str(goal.attribute) for goal in goals if is_further(goal, own))
-    attributes = [_Attribute("label_0", own, list(policy.attribute))]
+    further = dict.fromkeys(str(goal.attribute) for goal in goals if is_further(goal, attribute))
+    attributes = [_Attribute("label_0", attribute, list(policy.attribute))]
     attributes += [_Attribute(f"label_{number}", name, [name]) for number, name in enumerate(further, 1)]
 
     def attribute_of(goal: Goal) -> _Attribute:
-        return attributes[1 + list(further).index(str(goal.attribute)) if is_further(goal, own) else 0]
+        return attributes[1 + list(further).index(str(goal.attribute)) if is_further(goal, attribute) else 0]
 
     written = (
         _templates()

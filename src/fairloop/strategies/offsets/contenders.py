@@ -143,34 +143,34 @@ def _merge(
     totals[:] = 0
     for first in range(0, len(values), _TILE):
         lists = np.uint64(min(_TILE, len(values) - first))
-        for one in range(lists):
-            row = np.uint64(first) + one
+        for lane in range(lists):
+            row = np.uint64(first) + lane
             for kind in range(count):
-                heads[one, kind] = starts[row, kind]
-                head_values[one, kind] = values[row, heads[one, kind]] + offsets[np.uint32(row_of_list[row]), kind]
+                heads[lane, kind] = starts[row, kind]
+                head_values[lane, kind] = values[row, heads[lane, kind]] + offsets[np.uint32(row_of_list[row]), kind]
         for place in range(stays.shape[1]):
-            for one in range(lists):
-                row = np.uint64(first) + one
-                own, weight = np.uint32(row_of_list[row]), weights[min(row, np.uint64(len(weights) - 1)), place]
+            for lane in range(lists):
+                row = np.uint64(first) + lane
+                offsets_row, weight = np.uint32(row_of_list[row]), weights[min(row, np.uint64(len(weights) - 1)), place]
                 if stays[row, place]:
                     staying = placed_kinds[row, place]
                     placed_columns[row, place] = place
-                    totals[row] += weight * offsets[own, np.uint16(max(0, staying))] * (staying >= 0)
+                    totals[row] += weight * offsets[offsets_row, np.uint16(max(0, staying))] * (staying >= 0)
                     continue
-                best, value, tied = 0, head_values[one, 0], False
+                best, value, tied = 0, head_values[lane, 0], False
                 for kind in range(1, count):
-                    tied |= (head_values[one, kind] == value) & (value > -np.inf)
-                    best += (kind - best) * (head_values[one, kind] > value)
-                    value = max(value, head_values[one, kind])
+                    tied |= (head_values[lane, kind] == value) & (value > -np.inf)
+                    best += (kind - best) * (head_values[lane, kind] > value)
+                    value = max(value, head_values[lane, kind])
                 for kind in range(count if tied else 0):
                     if (
-                        head_values[one, kind] == value
-                        and columns[row, heads[one, kind]] < columns[row, heads[one, best]]
+                        head_values[lane, kind] == value
+                        and columns[row, heads[lane, kind]] < columns[row, heads[lane, best]]
                     ):
                         best = kind
                 chosen = np.uint32(best)
-                head = heads[one, chosen]
+                head = heads[lane, chosen]
                 placed_columns[row, place], placed_kinds[row, place] = columns[row, head], chosen
                 totals[row] += weight * value
-                heads[one, chosen] = following = np.uint32(head + np.uint32(1))
-                head_values[one, chosen] = values[row, following] + offsets[own, chosen]
+                heads[lane, chosen] = following = np.uint32(head + np.uint32(1))
+                head_values[lane, chosen] = values[row, following] + offsets[offsets_row, chosen]

@@ -57,8 +57,8 @@ def usual_ranges(offered: Offered, rule: Offsets) -> tuple[float, ...]:
     of_surfaces = (ranges[(surfaces == number) & (ranges > 0)] for number in range(len(rule.units)))
     # The limit keeps offsets finite, whatever a service is sent.
     return tuple(
-        min(float(np.median(own)), 1e290) if len(own) else unit
-        for own, unit in zip(of_surfaces, rule.units, strict=True)
+        min(float(np.median(surface_ranges)), 1e290) if len(surface_ranges) else unit
+        for surface_ranges, unit in zip(of_surfaces, rule.units, strict=True)
     )
 
 
@@ -96,7 +96,9 @@ def solved(offered: Offered, rule: Offsets, slack: float = 1, free: np.ndarray |
 
 def _missing_parts(shares: Sequence[Share]) -> np.ndarray:
     """As `Multipliers.of_the_missing` takes them."""
-    return np.transpose([(one.inside, one.labelled) if (one := share.estimated) else (np.nan,) * 2 for share in shares])
+    return np.transpose(
+        [(estimate.inside, estimate.labelled) if (estimate := share.estimated) else (np.nan,) * 2 for share in shares]
+    )
 
 
 def _solved(
@@ -131,14 +133,14 @@ def conflicts(offered: Offered, bounds: Bounds) -> dict[int, list[int]]:
     rule, layout = fit_target(offered, bounds), layout_of(bounds, offered.context)
     goals, surfaces = layout.terms.goal_of_bound, layout.terms.surface_of_bound
     strained = np.isin(np.arange(len(goals)), rule.strained)
-    unmoved, found = unfitted(offered, bounds).model_copy(update={"units": rule.units}), {}
+    unmoved, rivals_of = unfitted(offered, bounds).model_copy(update={"units": rule.units}), {}
     for goal in np.unique(goals[strained]) if len(bounds.goals) > 1 else ():
         alone = solved(offered, unmoved, free=np.append(goals == goal, np.ones(layout.hold_count, bool)))
         for number in (number for number in rule.strained if goals[number] == goal and number not in alone.strained):
             others = (goals != goal) & (surfaces == surfaces[number])
             rivals = others & strained if (others & strained).any() else others & rule.acts()
-            found[number] = np.unique(goals[rivals]).tolist()
-    return found
+            rivals_of[number] = np.unique(goals[rivals]).tolist()
+    return rivals_of
 
 
 class _Attempt(NamedTuple):
@@ -181,7 +183,7 @@ class _Search:
         ranges = (
             part.contenders.ranges / self._scope_units[scopes] for part, scopes in zip(parts, self._scopes, strict=True)
         )
-        self._span = float(np.clip(max(own.max() for own in ranges), 1, _WIDEST))
+        self._span = float(np.clip(max(scaled.max() for scaled in ranges), 1, _WIDEST))
         by_scope = np.bincount(np.concatenate(self._scopes), minlength=len(self._scope_units))
         self.lists, self._may_tie = layout.totals(by_scope), by_scope.sum() >= LEAST_LISTENERS  # of each multiplier
 
@@ -211,7 +213,7 @@ class _Search:
             spread_out.append(attempt := self._attempt(attempt.rule.model_copy(update=update), step))
         if not spread_out:
             return alike.rule
-        nearest = min(spread_out, key=lambda one: one.outside.sum())
+        nearest = min(spread_out, key=lambda tried: tried.outside.sum())
         return (nearest if nearest.outside.sum() < alike.outside.sum() else self._attempt(alike.rule, _WARM_STEP)).rule
 
     def _jumps(self, attempt: _Attempt) -> bool:
@@ -256,25 +258,25 @@ class _Search:
                 lowest=np.where(self.free, np.where(layout.is_hold, -highest, 0), start),
                 highest=np.where(self.free, highest, start),
             )
-            found = minimise(problem, np.clip(start, problem.lowest, problem.highest), first_step)
-            found = found if (problem.outside(found) > give_up_at).any() else settle(problem, found)
+            trial = minimise(problem, np.clip(start, problem.lowest, problem.highest), first_step)
+            trial = trial if (problem.outside(trial) > give_up_at).any() else settle(problem, trial)
         update = {
-            "multipliers": tuple(np.where(self.free, found.multipliers * self._units, rule.multipliers).tolist()),
-            "strained": tuple(np.flatnonzero(~layout.is_hold & (found.multipliers > 2 * self._span)).tolist()),
+            "multipliers": tuple(np.where(self.free, trial.multipliers * self._units, rule.multipliers).tolist()),
+            "strained": tuple(np.flatnonzero(~layout.is_hold & (trial.multipliers > 2 * self._span)).tolist()),
             "missing": self._missing_shares,
-            "unheld": float(np.nan_to_num(np.abs(found.residuals[layout.is_hold & self.free])).max(initial=0).round(6)),
+            "unheld": float(np.nan_to_num(np.abs(trial.residuals[layout.is_hold & self.free])).max(initial=0).round(6)),
         }
-        return _Attempt(rule.model_copy(update=update), problem.outside(found))
+        return _Attempt(rule.model_copy(update=update), problem.outside(trial))
 
     def _trial(self, add_up: Callable[[Callable[[_Block], np.ndarray]], np.ndarray], multipliers: np.ndarray) -> Trial:
         layout = self._layout
         sums = add_up(partial(self._sums, layout.offsets(multipliers * self._units)))
         by_kind, totals = sums[:, :-1], sums[:, -1] / self._scope_units
-        own, (surplus, labelled) = layout.sums(by_kind), self._of_the_missing(by_kind)
+        surpluses, (surplus, labelled) = layout.sums(by_kind), self._of_the_missing(by_kind)
         bases = np.where(layout.is_hold, np.maximum(self._sizes, 1e-3), layout.bases(by_kind) + labelled)
         with np.errstate(invalid="ignore"):
-            residuals = (own + surplus - self._held) / bases
-        return Trial(multipliers, totals.sum() + self._constant @ multipliers, own + self._constant, residuals)
+            residuals = (surpluses + surplus - self._held) / bases
+        return Trial(multipliers, totals.sum() + self._constant @ multipliers, surpluses + self._constant, residuals)
 
     def _of_the_missing(self, by_kind: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
         return (0, 0) if self._missing is None else self._layout.of_the_missing(by_kind, self._missing)
