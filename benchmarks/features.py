@@ -4,7 +4,7 @@ import pyarrow.csv
 
 import fairloop
 from benchmarks.measure import FIRST, HETREC, command, generated, name, show, table, timed
-from fairloop.core.options import flag
+from fairloop.core.config.options import flag
 
 _WORLD = {"strategy": "spread:0.5", "organic": 0.5, "memory": 3}
 

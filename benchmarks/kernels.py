@@ -7,8 +7,8 @@ import numpy as np
 import fairloop
 from benchmarks import peer
 from benchmarks.measure import FIRST, HETREC, SECOND, SEED, generated, name, show, table, timed
-from fairloop.core.model_options import ALSOptions
-from fairloop.core.threads import in_order, thread_count
+from fairloop.core.config.model_options import ALSOptions
+from fairloop.core.system.threads import in_order, thread_count
 from fairloop.models.als import confidences
 from fairloop.models.scorers import Factors
 

@@ -12,8 +12,8 @@ import pyarrow.parquet
 import fairloop
 from benchmarks import files
 from benchmarks.measure import FIRST, SEED, command, generated, released, show, table, timed
-from fairloop.core.read_options import ReadOptions
-from fairloop.core.runner import Runner
+from fairloop.core.config.read_options import ReadOptions
+from fairloop.core.system.runner import Runner
 from fairloop.data.load import load
 
 

@@ -9,9 +9,9 @@ import fairloop
 from benchmarks.kernels import PAPERS
 from benchmarks.measure import FIRST, generated, show, table, timed
 from fairloop.core.block import ListBlock, ListIndex, block_ranges
+from fairloop.core.config.read_options import SplitOptions
 from fairloop.core.dataset import popularity
-from fairloop.core.read_options import SplitOptions
-from fairloop.core.runner import Runner
+from fairloop.core.system.runner import Runner
 from fairloop.data.prepare import split
 from fairloop.goals.bounds import Bounds
 from fairloop.metrics.sums import Gauge
@@ -21,8 +21,8 @@ from fairloop.strategies.offered import Offered
 from fairloop.strategies.registry import choose_strategy
 from fairloop.strategies.reranking import Reranking
 from fairloop.strategies.strategy import Fitting
-from fairloop.study.evaluate import Job, evaluate
-from fairloop.study.sources import Audience, SuppliedSource
+from fairloop.study.listing.evaluate import Job, evaluate
+from fairloop.study.listing.sources import Audience, SuppliedSource
 
 STRATEGIES = ("shift:7", "move-first", "balanced", "target:0.5", "spread:0.5", "quota:0.5", "fair:0.5", "calibrated")
 SEVERAL = ("target:female=0.45,non-binary=0.05", "quota:female=0.45,non-binary=0.05")

@@ -10,8 +10,8 @@ import fairloop
 from benchmarks.advice import filled_in, hidden, real_cases
 from benchmarks.measure import show, table
 from benchmarks.quality import real_sets
-from fairloop.core.read_options import ReadOptions
-from fairloop.data.label_sample import with_sample
+from fairloop.core.config.read_options import ReadOptions
+from fairloop.data.labels.sample import with_sample
 from fairloop.goals.estimate import Question
 from fairloop.metrics.sampling import draw, missing_exposure
 

@@ -12,7 +12,7 @@ from benchmarks import files
 from benchmarks.features import write_inputs
 from benchmarks.measure import FIRST, SEED, command, generated, process, show, table, timed
 from benchmarks.quality import gain_over_papers_als
-from fairloop.data.generator import PAPER_SIZES
+from fairloop.data.generated.plays import PAPER_SIZES
 
 _DUCKDB = """
 import duckdb, sys

@@ -93,7 +93,7 @@ def files(here, small):
 @pytest.fixture
 def cli(capsys, monkeypatch):
     """Runs a command line in this process, and checks its exit status."""
-    monkeypatch.setattr("fairloop.report.converter.helper", nullcontext)  # this process's converter has started
+    monkeypatch.setattr("fairloop.report.drawing.converter.helper", nullcontext)  # this process's converter has started
 
     def call(line, fails=False):
         capsys.readouterr()

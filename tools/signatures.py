@@ -8,11 +8,11 @@ import re
 import textwrap
 from pathlib import Path
 
-from fairloop.core import settings
-from fairloop.core.model_options import ALSOptions
-from fairloop.core.read_options import ReadOptions
+from fairloop.core.config import settings
+from fairloop.core.config.model_options import ALSOptions
+from fairloop.core.config.read_options import ReadOptions
 
-PACKAGE = Path(settings.__file__).parents[1]
+PACKAGE = Path(settings.__file__).parents[2]
 MARK = "# Written by `make signatures`:"
 # For each file, its functions: the settings that they take, and the options that they do not.
 FUNCTIONS = {

@@ -16,8 +16,8 @@ _HOMES = {
     "core.dataset": "Dataset",
     "core.errors": "FairloopError",
     "core.groups": "Groups",
-    "data.generated_service": "GeneratedService Surface generate_service",
-    "data.generator": "generate",
+    "data.generated.service": "GeneratedService Surface generate_service",
+    "data.generated.plays": "generate",
     "metrics.own": "ShownLists",
     "models.als": "ALS",
     "models.scorers": "Factors Scorer",
@@ -77,8 +77,8 @@ if TYPE_CHECKING:
     from fairloop.core.dataset import Dataset
     from fairloop.core.errors import FairloopError
     from fairloop.core.groups import Groups
-    from fairloop.data.generated_service import GeneratedService, Surface, generate_service
-    from fairloop.data.generator import generate
+    from fairloop.data.generated.plays import generate
+    from fairloop.data.generated.service import GeneratedService, Surface, generate_service
     from fairloop.metrics.own import ShownLists
     from fairloop.models.als import ALS
     from fairloop.models.scorers import Factors, Scorer

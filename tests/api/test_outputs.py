@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from fairloop.core.files import scratch
+from fairloop.core.system.files import scratch
 from tests.helpers import LABELS, write
 
 RERANK = "rerank recs.csv --labels labels.csv --strategy move-first"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import fairloop
-from fairloop.core import settings
+from fairloop.core.config import settings
 from tests.helpers import LABELS, frame
 from tools import signatures
 

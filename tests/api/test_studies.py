@@ -7,8 +7,8 @@ import fairloop
 from benchmarks import files
 from fairloop.api import studies
 from fairloop.papers.comparison import write_comparison
-from fairloop.report.results import by_model
-from fairloop.report.rounds import loop_charts
+from fairloop.report.drawing.rounds import loop_charts
+from fairloop.report.facts.results import by_model
 from fairloop.runs.records import Comparison
 from tests.helpers import value
 

@@ -10,8 +10,8 @@ import pytest
 import fairloop
 from fairloop import FairloopError
 from fairloop.cli.help import SECTIONS
-from fairloop.core.options import flag
-from fairloop.core.settings import AuditSettings, SimulateSettings
+from fairloop.core.config.options import flag
+from fairloop.core.config.settings import AuditSettings, SimulateSettings
 from tests.helpers import write
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fairloop.core import machine
+from fairloop.core.system import machine
 from tests.helpers import write
 
 VERSION_2 = {

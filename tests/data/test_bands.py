@@ -7,7 +7,7 @@ import pytest
 
 import fairloop
 from fairloop import FairloopError
-from fairloop.data.genders import stated
+from fairloop.data.labels.genders import stated
 from tests.helpers import as_lists, audit, frame, value
 
 RULES = "apart", "share", "any", "half"

@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 import fairloop
 from fairloop import FairloopError
 from fairloop.data import pairs as counting
-from fairloop.formats import text
 from fairloop.formats.batch import blank
+from fairloop.formats.readers import text
 from tests.helpers import as_lists, groups_of, pairs, write
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -8,7 +8,7 @@ from hypothesis import given
 import fairloop
 from fairloop import FairloopError
 from fairloop.core.vocabulary import index_in
-from fairloop.formats import typed
+from fairloop.formats.readers import typed
 from tests.helpers import LABELS, as_lists, audit, frame, groups_of, pairs, some_lists, value, write
 
 pytestmark = pytest.mark.usefixtures("here")

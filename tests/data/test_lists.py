@@ -10,9 +10,9 @@ import pytest
 import fairloop
 from fairloop import FairloopError
 from fairloop.core.block import falling
-from fairloop.core.read_options import ReadOptions
-from fairloop.core.runner import Runner
-from fairloop.data import lists as reading
+from fairloop.core.config.read_options import ReadOptions
+from fairloop.core.system.runner import Runner
+from fairloop.data.lists import reader as reading
 from fairloop.data.load import load
 from tests.helpers import LABELS, as_lists, audit, frame, hint, listed, row, value, write
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 
 import fairloop
-from fairloop.core.read_options import FilterOptions, SplitOptions
+from fairloop.core.config.read_options import FilterOptions, SplitOptions
 from fairloop.data.prepare import filtered, split
 from tests.helpers import LABELS, frame, groups_of, pairs
 

@@ -7,7 +7,7 @@ import pytest
 
 import fairloop
 from fairloop import FairloopError
-from fairloop.formats import typed
+from fairloop.formats.readers import typed
 
 pytestmark = pytest.mark.usefixtures("here")
 LABELS = {f"{kind}{n}": "female" if n % 3 else "male" for n in range(30) for kind in "ia"}

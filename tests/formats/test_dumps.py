@@ -54,7 +54,7 @@ def test_a_bad_line_is_named_within_its_listeners_file(line, message):
 
 @pytest.mark.parametrize("dump", [0, 1])
 def test_generated_dumps_give_their_plays_and_a_cut_one_is_refused(here, dump, monkeypatch):
-    monkeypatch.setattr("fairloop.formats.mlhd._BYTES", 5000)
+    monkeypatch.setattr("fairloop.formats.readers.mlhd._BYTES", 5000)
     made = fairloop.generate(100, 80, 1500)
     tar = files.open_dumps(here, made, 4500)[dump]
     data = fairloop.load(tar, labels="labels.csv")

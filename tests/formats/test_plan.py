@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 import fairloop
 from fairloop import FairloopError
-from fairloop.formats import text
+from fairloop.formats.readers import text
 from fairloop.formats.spreadsheet import escaped
 from tests.helpers import LABELS, as_lists, groups_of, hint, listed, pairs, value, write
 

@@ -228,7 +228,7 @@ def test_two_spellings_of_a_segment_are_one():
 
 
 def test_dates_that_are_not_iso_leave_the_callers_warnings_alone(here, monkeypatch):
-    monkeypatch.setattr("fairloop.formats.text.PIECE", 2000)
+    monkeypatch.setattr("fairloop.formats.readers.text.PIECE", 2000)
     rows = (f"u{n % 9},F{n % 6 + 1},{13 + n % 15}/{1 + n % 9}/2026 {n % 24}:00\n" for n in range(6000))
     write("plays.csv", "user,item,timestamp\n" + "".join(rows) + "u,F1,3 March 2026\n")
     with warnings.catch_warnings(action="error"):

@@ -7,7 +7,7 @@ from scipy.optimize import linprog
 from scipy.sparse import coo_matrix
 
 import fairloop
-from fairloop.data.list_checks import pinned_items
+from fairloop.data.lists.checks import pinned_items
 from tests.helpers import LABELS, as_lists, frame, value
 
 GOALS = ["female>=0.35", "country=local>=history each country", "country=US<=0.3 on surface=radio"]

@@ -8,8 +8,8 @@ from scipy.sparse import csr_matrix
 
 import fairloop
 from examples.own_model import CoListening
-from fairloop.core.components import parse
-from fairloop.core.settings import AuditSettings
+from fairloop.core.config.components import parse
+from fairloop.core.config.settings import AuditSettings
 from fairloop.models.registry import MODELS, choose_model
 from fairloop.models.scorers import Fit, make_lister
 from tests.helpers import value

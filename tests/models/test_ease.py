@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import fairloop
-from fairloop.core.model_options import EASEOptions
+from fairloop.core.config.model_options import EASEOptions
 from fairloop.models.ease import fit_ease
-from fairloop.study import memory
+from fairloop.study.planning import memory
 
 
 def test_ease_is_a_ridge_regression_of_each_item_on_the_others():

@@ -9,7 +9,7 @@ import pytest
 
 import fairloop
 from benchmarks import logs, quality
-from fairloop.report.trend import change_of_line
+from fairloop.report.facts.trend import change_of_line
 from tests.helpers import LABELS, audit, frame
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from fairloop.report import converter
+from fairloop.report.drawing import converter
 
 SPECS = [
     json.dumps(

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import fairloop
-from fairloop.report import findings
-from fairloop.report.results import by_model
+from fairloop.report.facts import findings
+from fairloop.report.facts.results import by_model
 from tests.helpers import LABELS, audit, frame, value
 from tests.report.test_answers import crowd, said
 

@@ -14,7 +14,7 @@ import pytest
 
 import fairloop
 from fairloop import FairloopError
-from fairloop.study import memory
+from fairloop.study.planning import memory
 from tests.helpers import write
 
 LOOP = (

@@ -8,7 +8,7 @@ import pytest
 
 import fairloop
 from fairloop import FairloopError
-from fairloop.core import files
+from fairloop.core.system import files
 from tests.helpers import LABELS, frame, write
 
 LISTS = frame({f"u{n}": {"M1": 3, "M2": 2, "F1": 1} for n in range(3)})
@@ -36,7 +36,7 @@ def test_a_stopped_run_goes_on_though_its_command_says_overwrite(files, cli, mon
         f"simulate {files} --strategy none --rounds 3 --seeds 1 --no-figures --no-frontier --overwrite -o out",
         [],
     )
-    fit = fairloop.study.trainer.Trainer.train
+    fit = fairloop.study.listing.trainer.Trainer.train
 
     def train(self, *arguments):
         trained.append(1)
@@ -44,7 +44,7 @@ def test_a_stopped_run_goes_on_though_its_command_says_overwrite(files, cli, mon
             raise KeyboardInterrupt
         return fit(self, *arguments)
 
-    monkeypatch.setattr("fairloop.study.trainer.Trainer.train", train)
+    monkeypatch.setattr("fairloop.study.listing.trainer.Trainer.train", train)
     assert "Interrupted. Repeat the command to go on." in cli(line, fails=True)
     assert fairloop.cli.main.run(line.split()) == 0
     assert "Going on with the interrupted run" in capsys.readouterr().err

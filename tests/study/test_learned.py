@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import fairloop
-from fairloop.report import findings
-from fairloop.report.results import by_model
+from fairloop.report.facts import findings
+from fairloop.report.facts.results import by_model
 
 pytestmark = pytest.mark.usefixtures("here")
 QUICK = {"seeds": 1, "frontier": False, "k": 10, "by": "none", "worlds": False}

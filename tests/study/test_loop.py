@@ -6,10 +6,10 @@ import pytest
 
 import fairloop
 from fairloop import FairloopError
-from fairloop.core.components import parse
+from fairloop.core.config.components import parse
 from fairloop.metrics.own import ShownLists
 from fairloop.models.scorers import Factors
-from fairloop.study.listeners import choose_choice
+from fairloop.study.loop.listeners import choose_choice
 from tests.helpers import LABELS, as_lists, frame, value
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -10,12 +10,12 @@ import pytest
 import fairloop
 from benchmarks import quality
 from fairloop import FairloopError
-from fairloop.core.components import parse
-from fairloop.core.settings import SimulateSettings
+from fairloop.core.config.components import parse
+from fairloop.core.config.settings import SimulateSettings
 from fairloop.models.scorers import Factors
-from fairloop.study.grid import _VARIABLE, grid
-from fairloop.study.listeners import choose_choice
-from fairloop.study.organic import organic_listens, true_to
+from fairloop.study.loop.listeners import choose_choice
+from fairloop.study.loop.organic import organic_listens, true_to
+from fairloop.study.planning.grid import _VARIABLE, grid
 from tests.helpers import LABELS, frame, value
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -5,11 +5,11 @@ from typing import Literal
 
 from fairloop.api.result import Result
 from fairloop.api.runs import execute
+from fairloop.core.config.given import FilePath, Input, LabelInput, ListInput, NamedSpec, OneOrMore, Variation
+from fairloop.core.config.options import given, keywords
+from fairloop.core.config.settings import AuditSettings
 from fairloop.core.dataset import Dataset
-from fairloop.core.given import FilePath, Input, LabelInput, ListInput, NamedSpec, OneOrMore, Variation
-from fairloop.core.options import given, keywords
-from fairloop.core.progress import Progress, silent
-from fairloop.core.settings import AuditSettings
+from fairloop.core.system.progress import Progress, silent
 from fairloop.serving.policy import SavedPolicy
 
 

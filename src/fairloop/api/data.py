@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from fairloop.api.inputs import settled
+from fairloop.core.config.given import FilePath, Input, LabelInput, OneOrMore
+from fairloop.core.config.options import as_tuple, given, keywords
+from fairloop.core.config.settings import PATHS, LoadSettings
 from fairloop.core.dataset import Dataset, popularity
-from fairloop.core.given import FilePath, Input, LabelInput, OneOrMore
-from fairloop.core.options import as_tuple, given, keywords
-from fairloop.core.progress import Progress, silent
-from fairloop.core.settings import PATHS, LoadSettings
+from fairloop.core.system.progress import Progress, silent
 from fairloop.data import load as loading
 from fairloop.formats.table import is_path
 

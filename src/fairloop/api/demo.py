@@ -7,13 +7,13 @@ from typing import Literal
 from fairloop.api.example_files import GOAL, LIKE_THE_DEMO, write_example_files
 from fairloop.api.result import Result
 from fairloop.api.runs import execute
-from fairloop.core.files import output_path, scratch
-from fairloop.core.given import FilePath, Input, NamedSpec, OneOrMore, Spec, Variation
-from fairloop.core.options import given, keywords
-from fairloop.core.progress import Progress, silent
-from fairloop.core.settings import SimulateSettings
+from fairloop.core.config.given import FilePath, Input, NamedSpec, OneOrMore, Spec, Variation
+from fairloop.core.config.options import given, keywords
+from fairloop.core.config.settings import SimulateSettings
+from fairloop.core.system.files import output_path, scratch
+from fairloop.core.system.progress import Progress, silent
 from fairloop.runs.folder import RunFolder, locked
-from fairloop.study.describe import NO_EFFECT, option_words, plain_setting
+from fairloop.study.planning.describe import NO_EFFECT, option_words, plain_setting
 
 _LOOP = {"rounds": 7, "stop_after": 2}
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from fairloop.api.audit import audit
 from fairloop.api.lists import rerank
-from fairloop.core.files import write_text
-from fairloop.core.streams import stream
-from fairloop.data.generated_service import GeneratedService, generate_service
+from fairloop.core.system.files import write_text
+from fairloop.core.system.streams import stream
+from fairloop.data.generated.service import GeneratedService, generate_service
 from fairloop.formats.write import write_table
 from fairloop.runs.files import GENERATED_NOTICE, OwnFiles
 

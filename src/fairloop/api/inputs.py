@@ -3,14 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fairloop.core.dataset import Dataset
-from fairloop.core.errors import FairloopError
-from fairloop.core.given import Input
-from fairloop.core.options import as_tuple, flag
-from fairloop.core.progress import Progress
-from fairloop.core.read_options import ReadOptions
-from fairloop.core.runner import Runner
-from fairloop.core.settings import (
+from fairloop.core.config.given import Input
+from fairloop.core.config.options import as_tuple, flag
+from fairloop.core.config.read_options import ReadOptions
+from fairloop.core.config.settings import (
     PATHS,
     AuditSettings,
     RecommendSettings,
@@ -19,6 +15,10 @@ from fairloop.core.settings import (
     Settings,
     settle,
 )
+from fairloop.core.dataset import Dataset
+from fairloop.core.errors import FairloopError
+from fairloop.core.system.progress import Progress
+from fairloop.core.system.runner import Runner
 from fairloop.data.load import load
 from fairloop.data.prepare import women_against_men
 from fairloop.formats.where import split

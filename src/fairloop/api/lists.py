@@ -5,19 +5,19 @@ from typing import Literal
 
 from fairloop.api.inputs import dataset_of, inputs_of, policy_of, settled
 from fairloop.api.ranked import Ranked, write_lists
+from fairloop.core.config.given import FilePath, Input, LabelInput, OneOrMore, Spec
+from fairloop.core.config.options import given, keywords
+from fairloop.core.config.settings import RecommendSettings, RerankSettings
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
-from fairloop.core.given import FilePath, Input, LabelInput, OneOrMore, Spec
-from fairloop.core.options import given, keywords
-from fairloop.core.progress import Progress, silent
-from fairloop.core.runner import Runner
-from fairloop.core.settings import RecommendSettings, RerankSettings
+from fairloop.core.system.progress import Progress, silent
+from fairloop.core.system.runner import Runner
 from fairloop.data.load import load
 from fairloop.data.prepare import filtered
 from fairloop.serving.policy import SavedPolicy
 from fairloop.strategies.registry import choose_strategy
 from fairloop.strategies.strategy import Aim
-from fairloop.study.scenario import Scenario
+from fairloop.study.planning.scenario import Scenario
 
 
 @keywords

@@ -9,36 +9,36 @@ from pathlib import Path
 import pandas as pd
 
 from fairloop.api.inputs import require_labels
+from fairloop.core.config.given import FilePath
+from fairloop.core.config.settings import ListSettings, RerankSettings
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import output_path, scratch
-from fairloop.core.given import FilePath
 from fairloop.core.groups import ALL, PROMOTED
-from fairloop.core.progress import Progress
-from fairloop.core.runner import Runner
-from fairloop.core.settings import ListSettings, RerankSettings
-from fairloop.formats.receipts import leave_receipt, refuse_to_replace
+from fairloop.core.system.files import output_path, scratch
+from fairloop.core.system.progress import Progress
+from fairloop.core.system.runner import Runner
+from fairloop.formats.files.receipts import leave_receipt, refuse_to_replace
 from fairloop.formats.write import check_list_output, encode, format_of, read_lists, refuse_inputs, table_writer
 from fairloop.goals.goal import Goal, read_goals
 from fairloop.goals.judgement import whatever_is_missing
 from fairloop.goals.membership import can_be_estimated
 from fairloop.metrics.tally import Row
-from fairloop.report.goals import by_shortfall, goal_lines, goal_notes, unmet_notes
-from fairloop.report.notes import reading_notes
-from fairloop.report.results import percent
+from fairloop.report.facts.results import percent
+from fairloop.report.words.goals import by_shortfall, goal_lines, goal_notes, unmet_notes
+from fairloop.report.words.notes import reading_notes
 from fairloop.runs.records import GoalRow
 from fairloop.serving.offset_table import offset_table
 from fairloop.serving.policy import SavedPolicy
 from fairloop.serving.service import lookup_for
 from fairloop.strategies.context import Context
 from fairloop.strategies.strategy import NONE, Strategy
-from fairloop.study.aims import Aims, with_attributes, with_label_sample
 from fairloop.study.cluster import open_runner
-from fairloop.study.columns import Columns
-from fairloop.study.pipeline import Applied
-from fairloop.study.plan import check_fit, check_surfaces, columns_to_read, require_labelled_items
-from fairloop.study.scenario import Scenario
-from fairloop.study.serve import serve
+from fairloop.study.listing.pipeline import Applied
+from fairloop.study.listing.serve import serve
+from fairloop.study.planning.aims import Aims, with_attributes, with_label_sample
+from fairloop.study.planning.columns import Columns
+from fairloop.study.planning.plan import check_fit, check_surfaces, columns_to_read, require_labelled_items
+from fairloop.study.planning.scenario import Scenario
 
 
 @dataclass(frozen=True, eq=False, repr=False)

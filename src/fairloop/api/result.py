@@ -8,18 +8,18 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from fairloop.core.config.given import OneOrMore
+from fairloop.core.config.options import as_tuple, split_commas
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import output_path, remove
-from fairloop.core.given import OneOrMore
-from fairloop.core.options import as_tuple, split_commas
-from fairloop.report.answers import Answers
-from fairloop.report.lasting import costs, lasting
-from fairloop.report.notes import reading_notes
+from fairloop.core.system.files import output_path, remove
+from fairloop.report.facts.lasting import costs, lasting
+from fairloop.report.facts.requirements import Judged, judged
+from fairloop.report.facts.results import by_model
 from fairloop.report.paper_table import metric_table
-from fairloop.report.requirements import Judged, judged
-from fairloop.report.results import by_model
 from fairloop.report.table import Table
-from fairloop.report.text import as_text
+from fairloop.report.words.answers import Answers
+from fairloop.report.words.notes import reading_notes
+from fairloop.report.words.text import as_text
 from fairloop.runs.files import OwnFiles
 from fairloop.runs.folder import locked
 from fairloop.runs.run import Run

@@ -8,26 +8,26 @@ from pathlib import Path
 from fairloop.api.inputs import dataset_of, inputs_of, require_labels, settled
 from fairloop.api.result import Result
 from fairloop.clicks.choosing import folders_named
+from fairloop.core.config.given import FilePath, Input
+from fairloop.core.config.settings import RunSettings
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import output_path, scratch
-from fairloop.core.given import FilePath, Input
-from fairloop.core.progress import Progress
-from fairloop.core.settings import RunSettings
-from fairloop.report.lasting import write_lasting
-from fairloop.report.requirements import check_requirements
+from fairloop.core.system.files import output_path, scratch
+from fairloop.core.system.progress import Progress
+from fairloop.report.facts.lasting import write_lasting
+from fairloop.report.facts.requirements import check_requirements
 from fairloop.runs.files import EXPORT, is_generated
 from fairloop.runs.folder import RunFolder, locked
 from fairloop.runs.records import Comparison
 from fairloop.runs.run import Run
 from fairloop.study.cluster import open_runner
-from fairloop.study.describe import describe_run
-from fairloop.study.driver import Driver
-from fairloop.study.grid import grid
 from fairloop.study.log import read_log
-from fairloop.study.plan import Plan, columns_to_read
+from fairloop.study.loop.driver import Driver
+from fairloop.study.planning.describe import describe_run
+from fairloop.study.planning.grid import grid
+from fairloop.study.planning.plan import Plan, columns_to_read
+from fairloop.study.planning.scenario import Scenario
 from fairloop.study.results import write_results
-from fairloop.study.scenario import Scenario
 
 
 def execute(

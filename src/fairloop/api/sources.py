@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from fairloop.api.inputs import inputs_of
+from fairloop.core.config.given import FilePath, Input, LabelInput, OneOrMore
+from fairloop.core.config.options import given, keywords
+from fairloop.core.config.settings import LabelSettings, settle
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import output_path
-from fairloop.core.given import FilePath, Input, LabelInput, OneOrMore
-from fairloop.core.options import given, keywords
-from fairloop.core.progress import Progress, silent
-from fairloop.core.settings import LabelSettings, settle
-from fairloop.data.artists import artists_of, own_labels
-from fairloop.data.genders import BAND, SETTLED, stated
+from fairloop.core.system.files import output_path
+from fairloop.core.system.progress import Progress, silent
+from fairloop.data.labels.artists import artists_of, own_labels
+from fairloop.data.labels.genders import BAND, SETTLED, stated
 from fairloop.formats.write import refuse_inputs
 from fairloop.sources.datasets import DATA_SETS, cache_folder, fetched, set_name
 from fairloop.sources.fetch import fetch_set

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from fairloop.api.result import Result
 from fairloop.api.runs import execute
+from fairloop.core.config.given import FilePath, Input, LabelInput, NamedSpec, OneOrMore, Spec, Variation
+from fairloop.core.config.options import given, keywords
+from fairloop.core.config.settings import AuditSettings, RunSettings, SimulateSettings
 from fairloop.core.errors import FairloopError
-from fairloop.core.given import FilePath, Input, LabelInput, NamedSpec, OneOrMore, Spec, Variation
-from fairloop.core.options import given, keywords
-from fairloop.core.progress import Progress, silent
-from fairloop.core.settings import AuditSettings, RunSettings, SimulateSettings
+from fairloop.core.system.progress import Progress, silent
 from fairloop.formats.layouts import LAYOUTS, PAPER_LABELS, bare_name, recognise
 from fairloop.papers import published
 from fairloop.papers.claims import CLAIMS_2021, CLAIMS_2023, Claim
@@ -23,7 +23,7 @@ from fairloop.runs.folder import SECOND_RUN, RunFolder
 from fairloop.runs.records import Comparison
 from fairloop.runs.run import Run, read_record
 from fairloop.sources.datasets import cache_folder
-from fairloop.study.describe import NO_EFFECT, option_words, plain_setting
+from fairloop.study.planning.describe import NO_EFFECT, option_words, plain_setting
 
 _FACTORS = {LFM_1B: 300, LFM_360K: 200}
 _ROWS = {LFM_1B: range(10**9, 12 * 10**8), LFM_360K: range(17_550_000, 17_570_000)}  # of the complete files

@@ -18,10 +18,8 @@ from pydantic import ValidationError
 import fairloop
 from fairloop.cli.help import in_sections
 from fairloop.cli.terminal import say, show_inspection, show_result, show_table, watching
-from fairloop.core.errors import FairloopError
-from fairloop.core.machine import keep_freed_memory
-from fairloop.core.options import Options, problem_with
-from fairloop.core.settings import (
+from fairloop.core.config.options import Options, problem_with
+from fairloop.core.config.settings import (
     AuditSettings,
     InspectSettings,
     LabelSettings,
@@ -30,7 +28,9 @@ from fairloop.core.settings import (
     RunSettings,
     SimulateSettings,
 )
-from fairloop.report import converter
+from fairloop.core.errors import FairloopError
+from fairloop.core.system.machine import keep_freed_memory
+from fairloop.report.drawing import converter
 
 app = App(
     name="fairloop",

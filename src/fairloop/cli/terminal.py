@@ -13,7 +13,7 @@ from rich.progress import Progress as Bars
 from rich.table import Table
 from rich.text import Text
 
-from fairloop.core.progress import Progress
+from fairloop.core.system.progress import Progress
 
 if TYPE_CHECKING:
     from fairloop.api.result import Result
@@ -94,7 +94,7 @@ def _notices() -> Iterator[None]:
 
 
 def show_result(result: Result) -> None:
-    from fairloop.report.text import Line, as_text
+    from fairloop.report.words.text import Line, as_text
 
     for block in as_text(result.run):
         if isinstance(block, Line):

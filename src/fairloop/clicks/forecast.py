@@ -13,7 +13,7 @@ from fairloop.core.attention import Curve
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import SURFACE
 from fairloop.core.names import folded
-from fairloop.core.streams import stream
+from fairloop.core.system.streams import stream
 
 
 class Expected(NamedTuple):

@@ -15,8 +15,8 @@ from fairloop.core.attention import PlaceWeights
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import ALL
 from fairloop.core.limits import LEAST_IN_SEGMENT
-from fairloop.core.streams import stream
-from fairloop.core.threads import in_order
+from fairloop.core.system.streams import stream
+from fairloop.core.system.threads import in_order
 
 _LEAST_FOR_FOLDS = FOLDS * LEAST_IN_SEGMENT  # listeners
 _MOST_ITEMS = 50_000  # of a surface, with factors of their own

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from fairloop.core.attention import Attention, Curve
-from fairloop.core.options import Options
-from fairloop.core.stored import read_stored
+from fairloop.core.config.options import Options
+from fairloop.core.system.stored import read_stored
 
 FORMAT = 1
 FILE = "clicks.json"

@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from fairloop.core.config.options import Options
 from fairloop.core.groups import SURFACE
 from fairloop.core.names import folded
-from fairloop.core.options import Options
 
 _LEAST = 1e-9  # of a weight, so that a place that is shown always counts
 

@@ -11,10 +11,10 @@ from pydantic import Field
 from scipy.sparse import csr_matrix
 
 from fairloop.core.block import ListBlock, ListIndex
+from fairloop.core.config.options import Options
 from fairloop.core.events import Events, Replay
 from fairloop.core.groups import Attribute, Groups
 from fairloop.core.label_sample import LabelSample
-from fairloop.core.options import Options
 from fairloop.core.vocabulary import Vocabulary
 
 

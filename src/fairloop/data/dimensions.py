@@ -12,15 +12,15 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_matrix
 
 from fairloop.core.block import ListIndex
+from fairloop.core.config.given import Input
+from fairloop.core.config.read_options import ReadOptions
 from fairloop.core.dataset import Reading, popularity
 from fairloop.core.errors import FairloopError
-from fairloop.core.given import Input
 from fairloop.core.groups import Groups
-from fairloop.core.read_options import ReadOptions
 from fairloop.core.vocabulary import Vocabulary
 from fairloop.data.anonymity import are_listeners
 from fairloop.data.identity import whole
-from fairloop.data.near_misses import check_join
+from fairloop.data.labels.near_misses import check_join
 from fairloop.data.spellings import Spellings
 from fairloop.formats.batch import Batch, as_text
 from fairloop.formats.columns import LISTENERS, Listed, column_key, plain

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fairloop.core.config.read_options import ReadOptions
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import SURFACE
-from fairloop.core.read_options import ReadOptions
 from fairloop.data.keys import ArtistKeys, Keys, holds_names
-from fairloop.data.label_files import LabelFile
-from fairloop.data.labels import ARTIST_LABEL_KEYS, Labels, open_label_files, read_labels
-from fairloop.data.near_misses import refuse_levels
+from fairloop.data.labels.files import LabelFile
+from fairloop.data.labels.near_misses import refuse_levels
+from fairloop.data.labels.reading import ARTIST_LABEL_KEYS, Labels, open_label_files, read_labels
 from fairloop.formats.columns import (
     CATALOGUE,
     EACH_FILE,

@@ -10,8 +10,8 @@ from fairloop.core.names import BETWEEN_ARTISTS, NO_MBID
 from fairloop.data.pairs import PairCounter, Pairs, encoded
 from fairloop.formats.batch import Batch, as_text, blank, flags, is_text
 from fairloop.formats.columns import ARTIST_KEYS, plain
+from fairloop.formats.readers.typed import guests_of
 from fairloop.formats.table import Table
-from fairloop.formats.typed import guests_of
 
 TRACK_KEYS = "item", "track", "title"
 BY_NAME = "name:"  # starts the id of an artist or a track that a row names but does not number

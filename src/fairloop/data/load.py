@@ -14,24 +14,24 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_matrix
 
 from fairloop.core.block import PADDING_IDS
+from fairloop.core.config.read_options import ReadOptions
 from fairloop.core.dataset import Dataset, JoinKey, Reading, SuppliedLists
 from fairloop.core.errors import FairloopError
 from fairloop.core.events import Events, seconds_at
 from fairloop.core.groups import UNLABELLED
 from fairloop.core.limits import MAX_GROUPS
 from fairloop.core.privacy import least_listeners
-from fairloop.core.progress import Progress, silent
-from fairloop.core.read_options import ReadOptions
-from fairloop.core.runner import Runner
+from fairloop.core.system.progress import Progress, silent
+from fairloop.core.system.runner import Runner
 from fairloop.core.vocabulary import Numbering, Vocabulary
-from fairloop.data.catalogue import credits_of
-from fairloop.data.grouping import apart
 from fairloop.data.identity import aligned, whole
 from fairloop.data.inputs import Inputs
 from fairloop.data.keys import TRACK_KEYS, Mentions
-from fairloop.data.labelling import Labeller
-from fairloop.data.lists import ArtistTwice, ListReader, Recommender
-from fairloop.data.near_misses import check_join, refuse_lists_as_text
+from fairloop.data.labels.catalogue import credits_of
+from fairloop.data.labels.grouping import apart
+from fairloop.data.labels.labelling import Labeller
+from fairloop.data.labels.near_misses import check_join, refuse_lists_as_text
+from fairloop.data.lists.reader import ArtistTwice, ListReader, Recommender
 from fairloop.data.pairs import Pairs
 from fairloop.data.plays import read_catalogue, read_plays
 from fairloop.formats.batch import Batch, as_text, flags

@@ -9,10 +9,10 @@ from datetime import date
 
 import numpy as np
 
+from fairloop.core.config.read_options import FilterOptions
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
 from fairloop.core.events import Events, Replay, day_of, seconds_at
-from fairloop.core.read_options import FilterOptions
 from fairloop.data.prepare import filtered, with_items
 
 _NEVER = np.iinfo(np.int32).max  # in place of a period

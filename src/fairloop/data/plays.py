@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairloop.core.dataset import Reading
-from fairloop.core.progress import Progress
+from fairloop.core.system.progress import Progress
 from fairloop.data.keys import ArtistKeys, Keys, Mentions
 from fairloop.data.pairs import PairCounter, Pairs, encoded
 from fairloop.formats.batch import Batch, as_text, blank, flags, matches

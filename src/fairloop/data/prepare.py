@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_matrix
 
+from fairloop.core.config.read_options import FilterOptions, SplitOptions
 from fairloop.core.dataset import Artists, Catalogue, Dataset
 from fairloop.core.errors import FairloopError
-from fairloop.core.read_options import FilterOptions, SplitOptions
-from fairloop.core.streams import stream
+from fairloop.core.system.streams import stream
 
 
 def _only(matrix: csr_matrix, entries: np.ndarray) -> csr_matrix:

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from fairloop.core.config.read_options import ReadOptions
 from fairloop.core.errors import FairloopError
-from fairloop.core.read_options import ReadOptions
 
 # Compared without case, spaces or punctuation. Where a file has two, the earlier name wins.
 USUAL_NAMES = {

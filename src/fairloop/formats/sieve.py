@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairloop.core.config.read_options import ReadOptions
 from fairloop.core.errors import FairloopError
-from fairloop.core.read_options import ReadOptions
 from fairloop.formats import where
 from fairloop.formats.batch import Batch, as_text, blank, is_text, matches
 from fairloop.formats.columns import plain

@@ -17,22 +17,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairloop.core.config.read_options import ReadOptions
 from fairloop.core.dataset import Reading
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import file_checksum
-from fairloop.core.progress import Progress, silent
-from fairloop.core.read_options import ReadOptions
-from fairloop.core.threads import in_order
+from fairloop.core.system.files import file_checksum
+from fairloop.core.system.progress import Progress, silent
+from fairloop.core.system.threads import in_order
 from fairloop.formats import lookalikes
 from fairloop.formats.batch import Batch, Parse, as_text, blank
 from fairloop.formats.columns import CARRIED, EACH_FILE, OWNER, EmptyPart, Shape, for_input, named_columns, plain
-from fairloop.formats.containers import DAMAGED, damaged
+from fairloop.formats.files.containers import DAMAGED, damaged
+from fairloop.formats.files.opening import open_file
+from fairloop.formats.files.parts import Part, parts_of
 from fairloop.formats.layouts import HETREC_HEADER, LAYOUTS
-from fairloop.formats.opening import open_file
-from fairloop.formats.parts import Part, parts_of
-from fairloop.formats.sheet import HeaderFinder, Sheet
+from fairloop.formats.readers.sheet import HeaderFinder, Sheet
+from fairloop.formats.readers.typed import frame
 from fairloop.formats.sieve import Sieve, may_change_a_row
-from fairloop.formats.typed import frame
 from fairloop.formats.values import Notation, holds_dates
 from fairloop.formats.where import option
 

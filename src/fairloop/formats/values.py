@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairloop.core.read_options import ReadOptions
+from fairloop.core.config.read_options import ReadOptions
 from fairloop.formats.batch import Batch, as_text, blank, is_text, matches
 from fairloop.formats.columns import words
 

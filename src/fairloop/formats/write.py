@@ -15,9 +15,9 @@ from scipy.sparse import csr_matrix
 from fairloop.core.block import ListBlock, block_ranges
 from fairloop.core.dataset import Catalogue, Dataset
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import replacing
+from fairloop.core.system.files import replacing
+from fairloop.formats.files.receipts import refuse_to_replace
 from fairloop.formats.layouts import bare_name
-from fairloop.formats.receipts import refuse_to_replace
 from fairloop.formats.spreadsheet import csv_lines, escaped, for_spreadsheet, unescaped
 from fairloop.formats.table import is_path
 

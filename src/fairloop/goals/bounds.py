@@ -9,11 +9,11 @@ import numpy as np
 from pydantic import Field, model_validator
 from scipy.sparse import csr_matrix
 
+from fairloop.core.config.options import Options
 from fairloop.core.dataset import Catalogue
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL, SURFACE
 from fairloop.core.limits import LEAST_IN_SEGMENT, LEAST_LISTENERS, MAX_SEGMENTS
-from fairloop.core.options import Options
 from fairloop.data.dimensions import OTHERS, UNKNOWN
 from fairloop.data.spellings import Spellings, value_key
 from fairloop.formats.columns import column_key

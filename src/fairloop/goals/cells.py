@@ -11,7 +11,7 @@ from fairloop.core.block import ListIndex, block_ranges
 from fairloop.core.dataset import SuppliedLists
 from fairloop.core.errors import FairloopError
 from fairloop.core.limits import MAX_VALUES
-from fairloop.core.runner import Runner
+from fairloop.core.system.runner import Runner
 from fairloop.data.dimensions import Crossing
 
 Cell = Mapping[str, str]  # each column's value, by `column_key`

@@ -6,9 +6,9 @@ from fractions import Fraction
 
 from pydantic import Field
 
+from fairloop.core.config.options import Options
 from fairloop.core.errors import FairloopError
 from fairloop.core.limits import MAX_GOALS
-from fairloop.core.options import Options
 from fairloop.formats.columns import column_key
 
 LOCAL, HISTORY = "local", "history"

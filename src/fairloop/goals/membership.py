@@ -10,8 +10,8 @@ from scipy.sparse import csr_matrix
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import PROMOTED, Attribute, Groups
 from fairloop.core.names import first_few
-from fairloop.data.genders import gender_of
-from fairloop.data.grouping import belongs, canonical, is_gendered
+from fairloop.data.labels.genders import gender_of
+from fairloop.data.labels.grouping import belongs, canonical, is_gendered
 from fairloop.data.spellings import Spellings, value_key
 from fairloop.formats.columns import column_key
 from fairloop.goals.estimate import Question

@@ -8,7 +8,7 @@ import numpy as np
 
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import MixedRule
-from fairloop.data.grouping import grouped, is_mixed
+from fairloop.data.labels.grouping import grouped, is_mixed
 from fairloop.goals.estimate import Question
 
 

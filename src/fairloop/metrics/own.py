@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from fairloop.core.config.own_code import own_code
 from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
-from fairloop.core.own_code import own_code
 from fairloop.metrics.definitions import Metric, Values
 from fairloop.metrics.sums import Gauge, ListenerSums, ListSums
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL, PROMOTED
-from fairloop.data.genders import gender_of
-from fairloop.data.grouping import canonical, is_gendered
+from fairloop.data.labels.genders import gender_of
+from fairloop.data.labels.grouping import canonical, is_gendered
 from fairloop.goals.goal import read_scope
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
 from fairloop.metrics.sums import SEGMENTED

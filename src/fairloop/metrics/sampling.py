@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairloop.core.dataset import Catalogue
-from fairloop.core.streams import hashed
+from fairloop.core.system.streams import hashed
 
 
 class Sampled(NamedTuple):

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from fairloop.core.components import Component
+from fairloop.core.config.components import Component
+from fairloop.core.config.own_code import asked_for, own_code, with_parameters
 from fairloop.core.errors import FairloopError
-from fairloop.core.own_code import asked_for, own_code, with_parameters
-from fairloop.core.threads import workers
+from fairloop.core.system.threads import workers
 from fairloop.models.scorers import Factors, Fit, Scorer
 
 _IMPLICIT = {

@@ -7,12 +7,12 @@ from typing import Any, Literal
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from fairloop.core.config.model_options import ALSOptions
+from fairloop.core.config.options import checked, given, keywords
 from fairloop.core.errors import FairloopError
-from fairloop.core.model_options import ALSOptions
-from fairloop.core.options import checked, given, keywords
-from fairloop.core.progress import Progress, silent
-from fairloop.core.streams import stream
-from fairloop.core.threads import Workers, workers
+from fairloop.core.system.progress import Progress, silent
+from fairloop.core.system.streams import stream
+from fairloop.core.system.threads import Workers, workers
 from fairloop.models.kernels.solver import solve_rows
 from fairloop.models.scorers import Factors
 from fairloop.simd import aligned, padded

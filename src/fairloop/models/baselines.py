@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from fairloop.core.dataset import popularity
-from fairloop.core.streams import stream
+from fairloop.core.system.streams import stream
 from fairloop.models.hashed import Hashed
 from fairloop.models.scorers import Factors
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse import csr_matrix
 
+from fairloop.core.config.model_options import EASEOptions
 from fairloop.core.errors import FairloopError
-from fairloop.core.model_options import EASEOptions
-from fairloop.core.threads import workers
+from fairloop.core.system.threads import workers
 
 _ROWS = 512  # of the items' matrix at a time
 

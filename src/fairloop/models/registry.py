@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from fairloop.core.components import Component
+from fairloop.core.config.components import Component
+from fairloop.core.config.model_options import ALSOptions, EASEOptions
+from fairloop.core.config.options import Options, checked
 from fairloop.core.errors import FairloopError
-from fairloop.core.model_options import ALSOptions, EASEOptions
-from fairloop.core.options import Options, checked
 from fairloop.models.adapters import fit_implicit, fit_own, implicit_model
 from fairloop.models.als import ALS
 from fairloop.models.baselines import Popular, Random

@@ -9,8 +9,8 @@ from scipy.sparse import csr_matrix
 from fairloop.core.block import block_ranges
 from fairloop.core.dataset import Dataset
 from fairloop.core.errors import FairloopError
-from fairloop.core.progress import Progress, silent
-from fairloop.core.threads import in_order
+from fairloop.core.system.progress import Progress, silent
+from fairloop.core.system.threads import in_order
 from fairloop.models.ease import ItemWeights
 from fairloop.models.hashed import Hashed
 from fairloop.models.topk import FactorTiles, Lister, OneOrder, ScoreTiles, Tiles, checked

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from fairloop.core.files import write_text
+from fairloop.core.system.files import write_text
 from fairloop.formats.spreadsheet import csv_lines, escaped
 from fairloop.formats.write import write_table
 from fairloop.papers.claims import Claim

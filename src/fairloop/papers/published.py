@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fairloop.core.groups import ALL
-from fairloop.report.results import Results
+from fairloop.report.facts.results import Results
 from fairloop.runs.run import Run
 
 LFM_1B, LFM_360K = "lfm-1b", "lastfm-360k"

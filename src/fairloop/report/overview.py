@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fairloop.core.groups import ALL
-from fairloop.report import online_test
-from fairloop.report.answers import Answers
-from fairloop.report.findings import cost_of, goal_rows, goes_by_clicks
-from fairloop.report.glossary import COST_TITLES, explained
-from fairloop.report.goals import by_shortfall
-from fairloop.report.lasting import learned, mean_costs
-from fairloop.report.results import Estimate, Results, over_seeds, percent, signed
+from fairloop.report.facts.findings import cost_of, goal_rows, goes_by_clicks
+from fairloop.report.facts.lasting import learned, mean_costs
+from fairloop.report.facts.results import Estimate, Results, over_seeds, percent, signed
+from fairloop.report.words import online_test
+from fairloop.report.words.answers import Answers
+from fairloop.report.words.glossary import COST_TITLES, explained
+from fairloop.report.words.goals import by_shortfall
 from fairloop.runs.records import GoalRow
 
 _SEGMENTS = 4  # of one goal

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import jinja2
 
-from fairloop.core.files import slug, write_text
-from fairloop.core.progress import Progress, silent
-from fairloop.report import charts, clicks, comparing, figures, glossary, next_steps, notes, overview, page_tables
-from fairloop.report.answers import Answers
-from fairloop.report.requirements import judged
-from fairloop.report.results import Results, by_model, percent
-from fairloop.report.rounds import loop_charts
+from fairloop.core.system.files import slug, write_text
+from fairloop.core.system.progress import Progress, silent
+from fairloop.report import overview, page_tables
+from fairloop.report.drawing import charts, comparing, figures
+from fairloop.report.drawing.rounds import loop_charts
+from fairloop.report.facts.requirements import judged
+from fairloop.report.facts.results import Results, by_model, percent
+from fairloop.report.words import clicks, glossary, next_steps, notes
+from fairloop.report.words.answers import Answers
 from fairloop.runs.run import Run
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.core.names import first_few
 from fairloop.metrics.definitions import METRICS, OVER_ITEMS
+from fairloop.report.facts.requirements import Judged
+from fairloop.report.facts.results import Estimate, Results, capital, percent
+from fairloop.report.facts.trend import periods
 from fairloop.report.overview import Cell, Grid, cell
-from fairloop.report.requirements import Judged
-from fairloop.report.results import Estimate, Results, capital, percent
-from fairloop.report.trend import periods
 from fairloop.runs.records import RunRecord
 
 _UNLABELLED = (

@@ -8,10 +8,10 @@ import pandas as pd
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
-from fairloop.data.grouping import canonical, is_gendered
+from fairloop.data.labels.grouping import canonical, is_gendered
 from fairloop.formats.columns import column_key
-from fairloop.report.differences import AXES, MARKS, differences, marks, reference_row
-from fairloop.report.results import Results, capital, in_every_scenario
+from fairloop.report.facts.differences import AXES, MARKS, differences, marks, reference_row
+from fairloop.report.facts.results import Results, capital, in_every_scenario
 from fairloop.report.table import Table
 from fairloop.runs.records import BASE
 from fairloop.runs.run import Run

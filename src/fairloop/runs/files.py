@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 
 from fairloop.core.errors import check_format
-from fairloop.core.files import PARTIAL, file_checksum, remove, write_text
+from fairloop.core.system.files import PARTIAL, file_checksum, remove, write_text
 
 FORMAT = 1
 EXPORT = "export"  # the one folder that may hold listeners' ids, at any moment

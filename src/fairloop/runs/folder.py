@@ -11,9 +11,9 @@ from zipfile import BadZipFile
 import numpy as np
 from filelock import FileLock, Timeout
 
+from fairloop.core.config.options import flag
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import PARTIAL, atomic, remove, remove_abandoned, slug, write_text
-from fairloop.core.options import flag
+from fairloop.core.system.files import PARTIAL, atomic, remove, remove_abandoned, slug, write_text
 from fairloop.formats.write import refuse_inputs
 from fairloop.runs.files import EXPORT, OwnFiles, remove_if_empty
 from fairloop.runs.records import Identity, Record, RunRecord

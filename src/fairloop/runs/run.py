@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fairloop.core.errors import FairloopError
-from fairloop.core.stored import read_stored
+from fairloop.core.system.stored import read_stored
 from fairloop.formats.spreadsheet import unescaped
 from fairloop.runs import upgrade
 from fairloop.runs.records import FORMAT, RunRecord

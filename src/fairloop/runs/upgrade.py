@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from fairloop.core.config.model_options import ALSOptions
 from fairloop.core.groups import ALL, PROMOTED, UNLABELLED
-from fairloop.core.model_options import ALSOptions
-from fairloop.data.grouping import belongs, canonical, is_gendered
+from fairloop.data.labels.grouping import belongs, canonical, is_gendered
 from fairloop.goals.goal import Goal
 from fairloop.goals.judgement import ROUNDING, Share, whatever_is_missing, worst
 from fairloop.runs.records import BASE, Lacking, RunRecord, ScenarioRecord, Tuned, Unmet

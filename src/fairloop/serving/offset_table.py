@@ -14,7 +14,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.groups import SURFACE
 from fairloop.core.limits import MAX_OFFSETS
 from fairloop.data.dimensions import OTHERS, UNKNOWN
-from fairloop.data.lookup import ItemLookup
+from fairloop.data.labels.lookup import ItemLookup
 from fairloop.data.spellings import value_key
 from fairloop.formats.columns import column_key
 from fairloop.goals.bounds import Bounds

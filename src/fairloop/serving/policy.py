@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field, PrivateAttr, ValidationError
 
 from fairloop.core.attention import LOG_ATTENTION, Attention
-from fairloop.core.components import kind_of
+from fairloop.core.config.components import kind_of
+from fairloop.core.config.given import FilePath, LabelInput, OneOrMore
+from fairloop.core.config.options import Options, as_tuple, flag
+from fairloop.core.config.settings import ListSettings, Settings
 from fairloop.core.dataset import Dataset, JoinKey
 from fairloop.core.errors import FairloopError, check_format
-from fairloop.core.files import output_path, replacing
-from fairloop.core.given import FilePath, LabelInput, OneOrMore
 from fairloop.core.groups import SURFACE, MixedRule
-from fairloop.core.options import Options, as_tuple, flag
-from fairloop.core.settings import ListSettings, Settings
+from fairloop.core.system.files import output_path, replacing
 from fairloop.formats.columns import column_key
 from fairloop.goals.bounds import Bounds
 from fairloop.goals.membership import can_be_estimated

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fairloop.core.block import END, Block, ListIndex
 from fairloop.core.limits import LEAST_LISTENERS
-from fairloop.core.runner import InPlace
+from fairloop.core.system.runner import InPlace
 from fairloop.goals.bounds import Bounds
 from fairloop.goals.judgement import ByList, Evidence, Share
 from fairloop.strategies.context import Context

@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from fairloop.core.block import END, MASKED_SCORE, PADDING_IDS, Block, ListIndex, falling
+from fairloop.core.config.given import FilePath, Input, LabelInput, OneOrMore
+from fairloop.core.config.options import given, keywords
+from fairloop.core.config.read_options import ReadOptions
+from fairloop.core.config.settings import PolicySettings, settle
 from fairloop.core.errors import FairloopError
-from fairloop.core.given import FilePath, Input, LabelInput, OneOrMore
-from fairloop.core.options import given, keywords
-from fairloop.core.read_options import ReadOptions
-from fairloop.core.settings import PolicySettings, settle
-from fairloop.data.label_sample import with_stored_sample
-from fairloop.data.list_checks import pinned_items
-from fairloop.data.lookup import ItemLookup, whole_id
+from fairloop.data.labels.lookup import ItemLookup, whole_id
+from fairloop.data.labels.sample import with_stored_sample
+from fairloop.data.lists.checks import pinned_items
 from fairloop.goals.membership import check_still_known, is_further
 from fairloop.jit import kernel
 from fairloop.serving.contexts import RequestContexts

@@ -14,9 +14,9 @@ import httpx
 from filelock import FileLock
 
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import PARTIAL, atomic, remove
-from fairloop.core.progress import Progress
-from fairloop.formats.containers import decompressed
+from fairloop.core.system.files import PARTIAL, atomic, remove
+from fairloop.core.system.progress import Progress
+from fairloop.formats.files.containers import decompressed
 from fairloop.formats.layouts import bare_name
 from fairloop.sources.datasets import DATA_SETS, DataSet, cache_folder
 from fairloop.sources.http import Http

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import replacing
+from fairloop.core.system.files import replacing
 from fairloop.formats.spreadsheet import csv_lines, escaped, unescaped
 from fairloop.sources.labelling import Entry
 

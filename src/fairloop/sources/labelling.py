@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fairloop.core.names import MBID, NO_MBID
-from fairloop.data.genders import BAND, band_label, gender_of
+from fairloop.data.labels.genders import BAND, band_label, gender_of
 from fairloop.sources.musicbrainz import Artist, Directory
 
 

@@ -11,9 +11,9 @@ from typing import IO, Any, NamedTuple, Protocol
 
 from fairloop.core.errors import FairloopError, check_format
 from fairloop.core.names import folded
-from fairloop.core.progress import Progress
-from fairloop.data.genders import stated
-from fairloop.formats.containers import DAMAGED, decompressed, is_tar
+from fairloop.core.system.progress import Progress
+from fairloop.data.labels.genders import stated
+from fairloop.formats.files.containers import DAMAGED, decompressed, is_tar
 from fairloop.sources.http import Http
 
 ADDRESS = "https://musicbrainz.org/ws/2"

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from fairloop.core.streams import hashed
+from fairloop.core.system.streams import hashed
 
 
 class KnownHashes:

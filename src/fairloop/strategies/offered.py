@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from fairloop.core.attention import Attention
 from fairloop.core.block import END, Block, ListIndex
-from fairloop.core.progress import Progress, silent
-from fairloop.core.runner import Runner
-from fairloop.core.streams import stream
-from fairloop.core.threads import workers
+from fairloop.core.system.progress import Progress, silent
+from fairloop.core.system.runner import Runner
+from fairloop.core.system.streams import stream
+from fairloop.core.system.threads import workers
 from fairloop.strategies.context import Context, remembered
 from fairloop.strategies.hashes import KnownHashes
 from fairloop.strategies.offsets.contenders import Contenders

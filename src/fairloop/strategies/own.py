@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
 
-from fairloop.core.components import Component
+from fairloop.core.config.components import Component
+from fairloop.core.config.own_code import own_code
 from fairloop.core.dataset import Catalogue, KnowsItems
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED
-from fairloop.core.own_code import own_code
-from fairloop.core.streams import stream
+from fairloop.core.system.streams import stream
 from fairloop.models.adapters import as_scorer
 from fairloop.strategies.reranking import Reordered, Reranking
 from fairloop.strategies.rules import Keep, Rule

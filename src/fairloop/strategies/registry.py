@@ -6,7 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
-from fairloop.core.components import Component, free_name, is_in_file, kind_of, parse, with_names, without_alias
+from fairloop.core.config.components import Component, free_name, is_in_file, kind_of, parse, with_names, without_alias
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED
 from fairloop.goals.goal import Goal

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairloop.core.block import Block, rank_weights
-from fairloop.core.streams import hashed
+from fairloop.core.system.streams import hashed
 from fairloop.strategies.context import Context
 from fairloop.strategies.labelled import Labelled
 from fairloop.strategies.offsets.contenders import Contenders

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, model_validator
 
+from fairloop.core.config.options import Options
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED
-from fairloop.core.options import Options
 from fairloop.strategies import queues
 from fairloop.strategies.labelled import Labelled, counting
 from fairloop.strategies.offsets.contenders import Contenders

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from fairloop.core.dataset import Catalogue, KnowsItems
-from fairloop.core.streams import hashed
+from fairloop.core.system.streams import hashed
 from fairloop.core.vocabulary import Vocabulary
 from fairloop.models.scorers import Scorer
 

@@ -13,7 +13,7 @@ from fairloop.core.block import ListBlock
 from fairloop.core.groups import ALL
 from fairloop.core.label_sample import added_up
 from fairloop.core.limits import LEAST_IN_SEGMENT
-from fairloop.core.runner import Runner
+from fairloop.core.system.runner import Runner
 from fairloop.exposure import exposure_by_row
 from fairloop.goals.bounds import NO_BOUND
 from fairloop.goals.estimate import Question
@@ -24,9 +24,9 @@ from fairloop.metrics.arms import ArmRow, InArm, against
 from fairloop.metrics.sums import LEADS
 from fairloop.moments import Z
 from fairloop.runs.records import GoalRow, OnlineTest
-from fairloop.study.design import NO_ARM, SEVERAL, Design
-from fairloop.study.plan import Plan
-from fairloop.study.sources import Audience
+from fairloop.study.listing.sources import Audience
+from fairloop.study.planning.design import NO_ARM, SEVERAL, Design
+from fairloop.study.planning.plan import Plan
 
 _LABELLED = "labelled"
 

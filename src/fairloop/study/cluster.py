@@ -12,9 +12,9 @@ from types import ModuleType
 from typing import Any
 
 from fairloop.core.errors import FairloopError
-from fairloop.core.files import scratch
-from fairloop.core.runner import Runner
-from fairloop.core.threads import thread_count
+from fairloop.core.system.files import scratch
+from fairloop.core.system.runner import Runner
+from fairloop.core.system.threads import thread_count
 
 _WAIT = 120  # seconds for a first worker to join
 

@@ -12,13 +12,13 @@ from fairloop.clicks.model import ClickModel
 from fairloop.core.attention import PlaceWeights
 from fairloop.core.groups import SURFACE, Groups, lead_group
 from fairloop.core.limits import LEAST_IN_SEGMENT
-from fairloop.core.runner import Runner
-from fairloop.core.streams import stream
+from fairloop.core.system.runner import Runner
+from fairloop.core.system.streams import stream
 from fairloop.metrics.arms import ArmRow
 from fairloop.moments import Moments, relative_difference
 from fairloop.runs.records import Clicks, OnlineTest
 from fairloop.study.arms import read_test
-from fairloop.study.plan import Plan
+from fairloop.study.planning.plan import Plan
 
 
 class OfLog(NamedTuple):

@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 
 from fairloop.clicks.model import FILE
 from fairloop.core.dataset import Catalogue
-from fairloop.core.files import write_text
-from fairloop.data.genders import NOT_FOUND
+from fairloop.core.system.files import write_text
+from fairloop.data.labels.genders import NOT_FOUND
 from fairloop.formats.write import write_table
 from fairloop.runs.records import BASE, Branch, BranchOutcome, BranchRound, LeftOut, RunRecord
 from fairloop.runs.run import OF_EVERY_SCENARIO, TABLES, TO_FILL_IN, schema_of
 from fairloop.strategies.strategy import NONE
-from fairloop.study.driver import Driver
 from fairloop.study.log import OfLog
+from fairloop.study.loop.driver import Driver
 
 
 class _Tables:

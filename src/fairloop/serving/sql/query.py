@@ -10,9 +10,11 @@ from fairloop.core import block, names
 from fairloop.core.dataset import JoinKey
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED, SURFACE
-from fairloop.data import genders, labels, spellings
+from fairloop.data import spellings
 from fairloop.data.dimensions import OTHERS, UNKNOWN, is_period
-from fairloop.data.grouping import canonical
+from fairloop.data.labels import genders
+from fairloop.data.labels import reading as labels
+from fairloop.data.labels.grouping import canonical
 from fairloop.formats.columns import column_key
 from fairloop.goals.goal import Goal
 from fairloop.goals.membership import is_further

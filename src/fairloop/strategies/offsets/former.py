@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, model_validator
 
-from fairloop.core.options import Options
+from fairloop.core.config.options import Options
 from fairloop.goals.bounds import Bounds
 from fairloop.goals.goal import Goal
 from fairloop.strategies.context import Context

@@ -6,9 +6,9 @@ from itertools import compress
 import numpy as np
 from scipy.special import ndtri
 
+from fairloop.core.config.options import Options
 from fairloop.core.groups import SURFACE
 from fairloop.core.limits import LEAST_LISTENERS
-from fairloop.core.options import Options
 from fairloop.goals.bounds import Bounds
 from fairloop.goals.judgement import ROUNDING, Share
 from fairloop.moments import Z

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from fairloop.core.options import Options
+from fairloop.core.config.options import Options
 from fairloop.goals.terms import Terms
 from fairloop.jit import kernel
 from fairloop.strategies.context import Context

@@ -1,0 +1,1 @@
+"""From label files to each item's artist and group."""

@@ -1,0 +1,1 @@
+"""Which files make up an input, and getting at their bytes."""

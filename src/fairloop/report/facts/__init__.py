@@ -1,0 +1,1 @@
+"""What a run shows, by stated rules. Start at `results`, which looks figures up."""
