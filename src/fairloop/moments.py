@@ -90,7 +90,7 @@ class Moments:
         return Moments(self.sums + other.sums)
 
     def of_values(self, two: slice) -> Moments:
-        return Moments.packed(self.totals[two], self.products[two, two], self.listeners)
+        return Moments.packed(self.totals[two], self.products[two, two], self.counted[(two.start or 0) // 2])
 
     def estimate(self, estimator: Estimator = ratio) -> tuple[np.ndarray, np.ndarray]:
         """The value and half the width of its interval; NaN where either is undefined."""

@@ -59,7 +59,7 @@ def test_the_summary_says_when_the_unlabelled_exposure_could_not_be_held(service
 
 def test_a_missed_goal_without_a_strategy_gets_an_answer(service, home):
     result = fairloop.audit(recs=home, labels=service.labels, goal="female>=0.6", strategy="none")
-    assert "add --strategy target" in result.answers["answers"]["What to do"]
+    assert "No strategy was tried" in result.answers["answers"]["What to do"]
 
 
 def test_the_record_of_a_run_does_not_tell_one_listeners_share(service, here):

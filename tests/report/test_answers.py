@@ -85,6 +85,19 @@ def test_a_trend_is_told_where_there_is_one_and_seldom_where_days_only_vary():
         assert np.mean([change_of_line(np.arange(7), week, errors).sign != 0 for week in weeks]) < 0.065
 
 
+@pytest.mark.parametrize(("where", "values"), [("listeners", ["2019-03", "2024-05"]), ("recs", ["2023-24", "2024-25"])])
+def test_cohorts_and_seasons_are_no_trend(where, values):
+    recs = frame(crowd("F1", "M1", "M2")).assign(since=values * 30)
+    inputs = {"recs": recs[["user", "item"]], where: recs[["user", "since"]] if where == "listeners" else recs}
+    result = fairloop.audit(**inputs, labels=LABELS, by="since", strategy=(), frontier=False)
+    assert ("Trend" in said(result), result.segments.segment.nunique()) == (False, 2)
+
+
+def test_a_promoted_group_that_a_goal_for_another_pushes_down_is_named():
+    summary = audit(crowd("N1 M1 F1"), goal="female>=0.45", strategy="target").summary
+    assert "Non-binary artists fall from 46.9% to" in summary
+
+
 def test_a_filled_sample_settles_it():
     lists = crowd("F1", "M1", "U1", "U2", "U3")
     answers = said(audit(lists, sampled=audit(lists).label_sample.assign(gender="male")))

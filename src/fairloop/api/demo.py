@@ -9,7 +9,7 @@ from fairloop.api.result import Result
 from fairloop.api.runs import execute
 from fairloop.core.config.given import FilePath, Input, NamedSpec, OneOrMore, Spec, Variation
 from fairloop.core.config.options import given, keywords
-from fairloop.core.config.settings import SimulateSettings
+from fairloop.core.config.settings import SimulateSettings, settle
 from fairloop.core.system.files import output_path, scratch
 from fairloop.core.system.progress import Progress, silent
 from fairloop.runs.folder import RunFolder, locked
@@ -92,9 +92,11 @@ def demo(
             "listeners": data / "listeners.csv",
             "sampled": data / "als-sample.csv",
         }
-        settings = inputs | LIKE_THE_DEMO | _LOOP | ({} if strategy else {"goal": GOAL}) | options
+        defaults = inputs | LIKE_THE_DEMO | _LOOP | ({} if strategy else {"goal": GOAL})
+        chosen = settle(SimulateSettings, options).model_fields_set  # by a config file and a protocol too
+        settings = {name: value for name, value in defaults.items() if name not in chosen} | options
         command_line = None  # that of `simulate`, unless `fairloop demo` can say it
-        if options.keys() <= {"strategy", *NO_EFFECT}:
+        if options.keys() <= {"strategy", *NO_EFFECT} - {"config"}:
             words = option_words("strategy", plain_setting("strategy", strategy)) if strategy else []
             command_line = shlex.join(["fairloop", "demo", *words])
         return execute(SimulateSettings, data / "plays.csv", settings, output, progress, command_line=command_line)

@@ -32,7 +32,7 @@ test-log.csv     A week of an online test, in which the arm `new` was re-ranked
 history.csv      The plays with dates, for a split at a date
 track-plays.csv  The plays by track. tracks.csv has each track's artist, and artists.csv their labels.
 als-sample.csv   The label sample of the demo's own run, filled in
-goals.toml       The options that the guide's later commands share
+goals.toml       The options of the guide's later commands. It names sample.csv, which the guide's step 2 makes.
 mine.py          A model and a strategy of one's own
 """
 _GOALS = f"""labels = "labels.csv"
@@ -69,7 +69,7 @@ def long_tail(candidates, bonus=0.1):
 
 
 def write_example_files(folder: Path, listeners: int = 1500, artists: int = 2000) -> None:
-    """A file there that somebody has edited is kept."""
+    """A file there that somebody has edited moves to kept/."""
     files = OwnFiles(folder)
     for name, table in _tables(generate_service(listeners, artists, depth=100)):
         write_table(files.staged / name, [pa.Table.from_pandas(table, preserve_index=False)])

@@ -193,7 +193,7 @@ def _summary(strategy: Strategy, only_judged: Sequence[Goal], applied: Applied, 
             was = f", from {percent(before['exposure', group])}" if outcome.changed else ""
             lines.append(
                 f"Exposure of {who} in the top {outcome.shown}: {percent(after['exposure', group])} among labelled "
-                f"artists{was}; {percent(after['exposure_of_all', group])} of all."
+                f"artists{was}; {percent(after['exposure_of_all', group])} of all, bands and the unlabelled included."
             )
             lines += _for_all_artists(group, applied) if missing else ()
     if outcome.changed:

@@ -28,10 +28,11 @@ def _without_empty_default(entry: HelpEntry) -> HelpEntry:
 
 def in_sections(console: Console, options: ConsoleOptions, panel: HelpPanel) -> None:
     """An option that no section names belongs to this command alone, and so is among the usual ones."""
+    panel = panel.copy(entries=list(map(_without_empty_default, panel.entries)))
     if panel.format == "command" or len(panel.entries) <= _FEW:
         DefaultFormatter()(console, options, panel)
         return
-    left = {_option(entry): _without_empty_default(entry) for entry in panel.entries}
+    left = {_option(entry): entry for entry in panel.entries}
     sections = {title: [left.pop(name) for name in names.split() if name in left] for title, names in SECTIONS.items()}
     sections["Usual options"] += left.values()
     for title, entries in sections.items():

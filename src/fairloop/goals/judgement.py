@@ -126,7 +126,7 @@ class Evidence:
         products = np.array([[add_up(bounds, value * other, count) for other in values] for value in values])
         moments = Moments.packed(totals, products, add_up(bounds, labelled > 0, count))
         summed = lists.missing, lists.whole, lists.sure_inside, lists.sure_labelled
-        missing, whole, *sure = (add_up(lists.bounds, values, count) for values in summed)
+        missing, whole, *sure = (add_up(lists.bounds, by_list, count) for by_list in summed)
         entries = (
             None
             if lists.entries is None

@@ -39,7 +39,9 @@ def against(arm: str, metric: str, group: str, treated: InArm, control: InArm) -
     """By Welch's interval."""
     change, variance = treated.value - control.value, treated.variance + control.variance
     with np.errstate(all="ignore"):
-        freedom = np.float64(variance) ** 2 / sum(arm.variance**2 / (arm.listeners - 1) for arm in (treated, control))
+        freedom = np.float64(variance) ** 2 / sum(
+            side.variance**2 / (side.listeners - 1) for side in (treated, control)
+        )
         error, quantile = np.sqrt(variance), stdtrit(freedom, 0.975) if variance else 0
     half, relative = quantile * error, change / abs(control.value) if control.value else np.nan
     ends, smallest = (change - half, change + half), (quantile + POWER) * error

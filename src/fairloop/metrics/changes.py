@@ -80,7 +80,7 @@ def _worst_tenth(after: Ratio, before: Ratio, metric: str, least: int) -> float 
     if metric == "exposure" or not (both := (after[1] != 0) & (before[1] != 0)).any():
         return None
     each = after[0][both].astype(float) / after[1][both] - before[0][both].astype(float) / before[1][both]
-    sign, tenth = -1 if metric == "score_loss" else 1, -(-len(each) // 10)
+    sign, tenth = -1 if METRICS[metric].is_loss else 1, -(-len(each) // 10)
     if tenth < least:
         return None
     return finite(sign * np.sort(np.partition(sign * each, tenth - 1)[:tenth]).mean())

@@ -6,6 +6,7 @@ items listed gives 0.5 and 1, and one without held-out items gives 0 and 0.
 
 Both are arrays of cut-offs by columns by lists, with 1 for an axis that does not apply. `ListSums` has what they are
 made of. To add a metric, write a function like those below, and name it in `METRICS` and in docs/metrics.md.
+To get its changes against `none` too, name it in `Gauge.paired`, in sums.py.
 """
 
 from collections.abc import Callable
@@ -28,12 +29,12 @@ def _all(values: np.ndarray) -> np.ndarray:
 
 def precision(lists: ListSums) -> Values:
     """Hits / k. By group it counts that group's hits, so the groups add up to `all`."""
-    return lists.hit_rate, _all(lists.listeners.holds_out)
+    return lists.hits_per_place, _all(lists.listeners.holds_out)
 
 
 def group_precision(lists: ListSums) -> Values:
     """A group's hits / k, over the listeners who hold out one of its items (the 2021 paper's code)."""
-    return lists.hit_rate, lists.listeners.holds_out
+    return lists.hits_per_place, lists.listeners.holds_out
 
 
 def ndcg(lists: ListSums) -> Values:
@@ -127,6 +128,7 @@ class Metric:
     has_k: bool = True  # whether it differs by cut-off
     bounds: tuple[float, float] = (0, 1)  # that its interval is held to
     estimator: Estimator = ratio
+    is_loss: bool = False  # whether more of it is worse for a listener
     own_denominators: bool = False  # whether the labelled groups differ in them
 
 
@@ -142,7 +144,9 @@ METRICS = {
     "map": Metric(mean_average_precision, "The mean precision at each held-out item found.", "all", _TEST),
     "recall": Metric(recall, "The share of held-out items that were listed.", "all", _TEST),
     "score_loss": Metric(
-        score_loss, "The share of a list's rank-weighted score, above its lowest, that the strategy gave up."
+        score_loss,
+        "The share of a list's rank-weighted score, above its lowest, that the strategy gave up.",
+        is_loss=True,
     ),
     "share": Metric(
         lambda lists: lists.share, "The group's share of the labelled items in a list, whatever their rank.", "each"

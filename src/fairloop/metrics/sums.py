@@ -235,7 +235,10 @@ class ListenerSums:
 
 
 class ListSums:
-    """The sums of one stage's lists. `order` gives, for each place, the candidate that is shown there."""
+    """The sums of one stage's lists. `order` gives, for each place, the candidate that is shown there.
+
+    Most are in `by_group` and `by_list`, whose fields `kernels.ByGroup` and `kernels.ByList` explain.
+    """
 
     def __init__(self, listeners: ListenerSums, order: np.ndarray) -> None:
         self.listeners, self.gauge, self.order = listeners, listeners.gauge, order
@@ -292,7 +295,7 @@ class ListSums:
         return (gauge.shares_of_labels @ by_label.T)[None]
 
     @cached_property
-    def hit_rate(self) -> np.ndarray:
+    def hits_per_place(self) -> np.ndarray:
         return self.by_group.hits / self.gauge.k
 
     @cached_property

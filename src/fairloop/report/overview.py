@@ -16,6 +16,8 @@ from fairloop.report.words.goals import by_shortfall
 from fairloop.runs.records import GoalRow
 
 _SEGMENTS = 4  # of one goal
+_OF_STRATEGIES, _OF_RECOMMENDERS = ("Lists changed", "Test size: gain", "Test size: cost"), "nDCG from the first"
+_DETAILS = *_OF_STRATEGIES, _OF_RECOMMENDERS  # columns that only the page has
 
 
 class Cell(NamedTuple):
@@ -30,8 +32,15 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Grid:
         """Without the columns that are empty."""
-        kept = [place for place in range(len(header)) if any(row[place].text for row in rows)]
-        return cls([header[place] for place in kept], [[row[place] for place in kept] for row in rows])
+        filled = [place for place in range(len(header)) if any(row[place].text for row in rows)]
+        return cls(list(header), list(map(list, rows)))._with_columns(filled)
+
+    def in_brief(self) -> Grid:
+        """For a terminal."""
+        return self._with_columns([place for place, title in enumerate(self.header) if title not in _DETAILS])
+
+    def _with_columns(self, places: Sequence[int]) -> Grid:
+        return Grid([self.header[place] for place in places], [[row[place] for place in places] for row in self.rows])
 
 
 def cell(estimate: Estimate | None, style: str, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Cell:
@@ -97,9 +106,7 @@ def strategies(answers: Answers) -> Grid:
         "Exposure",
         COST_TITLES[unit],
         "Effective artists",
-        "Lists changed",
-        "Test size: gain",
-        "Test size: cost",
+        *_OF_STRATEGIES,
     )
     return Grid.of(header, rows)
 
@@ -144,7 +151,7 @@ def recommenders(everybody: Sequence[Results]) -> Grid:
         for results in everybody
     ]
     return Grid.of(
-        ("Recommender", "Exposure", "Points from the first", "Points from histories", "nDCG", "nDCG from the first"),
+        ("Recommender", "Exposure", "Points from the first", "Points from histories", "nDCG", _OF_RECOMMENDERS),
         rows,
     )
 

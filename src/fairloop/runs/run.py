@@ -108,7 +108,7 @@ class Run:
             tables[name] = _read_table(file, columns.split(), upgrade.lacking_columns(record, name))
             if not (_ends_in_a_whole_line(file) and upgrade.has_all_rows(record, name, tables[name])):
                 raise FairloopError(f"{file} is damaged: it was cut off, or rows were changed. Copy it again.")
-        upgrade.complete(record, tables)
+        upgrade.complete_tables(record, tables)
         return cls(record, tables)
 
 

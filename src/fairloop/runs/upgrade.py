@@ -62,7 +62,7 @@ def has_all_rows(record: RunRecord, name: str, table: pd.DataFrame) -> bool:
     return len(ends) == 2 * len(record.outcomes)
 
 
-def complete(record: RunRecord, tables: dict[str, pd.DataFrame]) -> None:
+def complete_tables(record: RunRecord, tables: dict[str, pd.DataFrame]) -> None:
     """Work out from the tables what later formats store."""
     if record.format == 1:
         tables["scenarios"] = tables["metrics"].assign(scenario=BASE)[tables["scenarios"].columns]

@@ -246,7 +246,7 @@ def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     current = {name: value for name, value in stored.items() if name not in ("key", "goal", "unlabelled")}
     goal, strategy = stored.get("goal"), str(stored.get("strategy"))
     if goal is None and kind_of(strategy) == "target" and (aim := choose_strategy(strategy).aim):
-        goal = {goal.group: goal.share for goal in aim.goals}
+        goal = {floor.group: floor.share for floor in aim.goals}
     if goal and isinstance(current.get("rule"), dict):
         current["rule"] = current["rule"] | {"goal": goal}
     key = stored.get("key")

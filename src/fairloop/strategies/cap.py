@@ -51,10 +51,10 @@ class CappedLister:
         lists = Lists(np.full((len(rows), self._width), END, np.int32), np.zeros((len(rows), self._width), np.float32))
         start, depth = 0, 2 * self._depth
         while start < len(rows):
-            rows_left = slice(start, start + max(1, _PLACES // depth))
-            if capped := self._capped(self._lister.at_depth(depth).top(rows[rows_left], exclude[rows_left]), depth):
+            chunk = slice(start, start + max(1, _PLACES // depth))
+            if capped := self._capped(self._lister.at_depth(depth).top(rows[chunk], exclude[chunk]), depth):
                 assert lists.scores is not None
-                lists.items[rows_left], lists.scores[rows_left], start = capped.items, capped.scores, rows_left.stop
+                lists.items[chunk], lists.scores[chunk], start = capped.items, capped.scores, chunk.stop
             else:
                 depth *= 4
         return lists

@@ -65,7 +65,7 @@ class InMemory:
             alike[size][-1].append(part)
             rows[size] += len(part.items)
         self.user_ids = user_ids
-        self._blocks = [self._stacked(parts) for size in sorted(alike) for parts in alike[size]]
+        self._blocks = [self._stacked(same_size) for size in sorted(alike) for same_size in alike[size]]
         self.blocks, self.count = len(self._blocks), sum(len(block.items) for block in self._blocks)
         self.longest = max(block.length for block in self._blocks)
         self.scored = all(block.scores is not None for block in self._blocks)

@@ -51,14 +51,14 @@ def histories(where: str, files: Iterable[History], finder: HeaderFinder) -> She
 
     def rows(wanted: Mapping[str, int]) -> Iterator[Parse]:
         parse = partial(_parse, where, {field: header.own[place] for field, place in wanted.items()}, credits)
-        histories, size = list[History](), 0
+        batch, size = list[History](), 0
         for file in files:
-            histories.append(file)
+            batch.append(file)
             if (size := size + len(file[1])) > _BYTES:
-                yield partial(parse, histories)
-                histories, size = [], 0
-        if histories:
-            yield partial(parse, histories)
+                yield partial(parse, batch)
+                batch, size = [], 0
+        if batch:
+            yield partial(parse, batch)
 
     return Sheet(where, header, rows, MLHD)
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from fairloop.core.groups import ALL
 from fairloop.core.system.files import slug
-from fairloop.data.dimensions import OF_HISTORY, is_period
+from fairloop.data.dimensions import OF_HISTORY
 from fairloop.report.drawing.palette import INK, lead_colour, strategy_colours, world_colours
 from fairloop.report.drawing.vega import (
     Chart,
@@ -29,6 +29,7 @@ from fairloop.report.facts.results import Results, capital
 from fairloop.report.words import online_test
 from fairloop.report.words.answers import Answers
 from fairloop.report.words.glossary import COST_TITLES
+from fairloop.report.words.notes import trend_in_words
 
 _ROWS = 16  # of segments in a chart
 _WORLDS = 12
@@ -112,7 +113,9 @@ def _ends(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     if len(rows) <= _ROWS:
         return rows, ""
     rows = rows.sort_values("value")
-    return pd.concat([rows[: _ROWS // 2], rows[-_ROWS // 2 :]]), f" The lowest and highest of {len(rows)}."
+    return pd.concat(
+        [rows[: _ROWS // 2], rows[-_ROWS // 2 :]]
+    ), f" Of {len(rows)} segments, the lowest and the highest."
 
 
 def segments(answers: Answers) -> Iterator[Chart]:
@@ -124,8 +127,8 @@ def segments(answers: Answers) -> Iterator[Chart]:
     )
     names, about = list(asked["by"].unique()), [Column("row", "Segment"), Column("listeners", "Listeners", ",.0f")]
     for by, rows in asked.groupby("by", sort=False):
-        if is_period(rows["segment"].iloc[0]):
-            yield from _trend(results, str(by), slug(str(by), names))
+        if trend.periods(results)["by"].eq(by).any():
+            yield from _trend(results, slug(str(by), names))
             continue
         title = f"Exposure of {who}"
         rows, more = _ends(rows.merge(gaps, how="left").rename(columns={"segment": "row"}))
@@ -148,9 +151,8 @@ def segments(answers: Answers) -> Iterator[Chart]:
         yield chart(name, title, f"Lines are 95% intervals.{more}", rows, layers, columns, height)
 
 
-def _trend(results: Results, by: str, name: str) -> Iterator[Chart]:
-    rows = by_segment(results, segment_headline(results), results.lead)
-    rows = rows[(rows["by"] == by) & rows["segment"].map(is_period)]
+def _trend(results: Results, name: str) -> Iterator[Chart]:
+    rows = trend.periods(results).drop(columns="day")
     rows = rows.assign(date=rows["segment"].str.removeprefix("week of "))
     x: Spec = {"field": "date", "type": "temporal", "title": None, "scale": {"type": "utc"}}
     x |= {
@@ -169,9 +171,7 @@ def _trend(results: Results, by: str, name: str) -> Iterator[Chart]:
         pointed(layer("circle", place, color=colour)),
     ]
     columns = [Column("segment", "Date"), Column("listeners", "Listeners", ",.0f"), *with_interval("Exposure", ".1%")]
-    caption = "With no strategy. The band is the 95% interval."
-    if trend.periods(results)["by"].eq(by).any():
-        caption = f"{trend.answer(results)} {caption}".strip()
+    caption = f"{trend_in_words(results)} With no strategy. The band is the 95% interval.".strip()
     yield chart(f"trend-{name}", "The trend", caption, rows, layers, columns)
 
 
@@ -203,7 +203,7 @@ def _gains(answers: Answers, stage: str, name: str, title: str, caption: str) ->
         for world in worlds
         for round in range(world.last_round + 1)
     )
-    rows = pd.DataFrame([{"world": world, "round": round, **vars(gain)} for world, round, gain in gains if gain])
+    rows = pd.DataFrame([{"world": named, "round": round, **vars(gain)} for named, round, gain in gains if gain])
     if rows.empty or rows["round"].nunique() < 2:
         return
     rows[["value", "low", "high"]] *= 100
@@ -214,7 +214,7 @@ def _gains(answers: Answers, stage: str, name: str, title: str, caption: str) ->
     }
     band = place | {"y": place["y"] | {"field": "low"}, "y2": {"field": "high"}}
     # Two worlds agree until one forgets, so each line is thinner than the one that it may cover.
-    widths = {world.scenario.name: max(1.5, 5.5 - 2 * place) for place, world in enumerate(worlds)}
+    widths = {world.scenario.name: max(1.5, 5.5 - 2 * rank) for rank, world in enumerate(worlds)}
     stroked = place | {"strokeWidth": keyed("world", widths, legend=None, type="ordinal")}
     layers = [*lines(stroked), layer("area", band, opacity=0.12), *reference("y", 0, "")]
     if results.last_applied < results.last_round:

@@ -53,7 +53,8 @@ def judged(run: Run) -> Iterator[Judged]:
     """
     record, everybody = run.record, by_model(run) if run.record.settings.require else []
     strategy = POLICY if POLICY in record.strategies else "none"
-    for results in [results for results in everybody if results.model not in record.settings.model] or everybody:
+    supplied = [results for results in everybody if results.model not in record.settings.model]
+    for results in supplied or everybody:
         for text in record.settings.require:
             if asks_for_goals(text):
                 judgement = _of_goals(results, strategy, text)

@@ -123,11 +123,14 @@ class Results:
 
     @cached_property
     def reference(self) -> tuple[str, float] | None:
-        """What the lead group's exposure is set against: the listeners' histories, or in an older run their plays."""
+        """What the lead group's exposure is set against: the listeners' histories, or failing those, all plays."""
         if exposure := self.get("history_exposure", self.lead):
             return "listeners' own histories", exposure.value
         plays = self.shares_of(self.members(self.lead))[1]
-        return None if np.isnan(plays) else ("plays", plays)
+        return None if np.isnan(plays) else ("the held-out plays" if self._has_only_held_out() else "plays", plays)
+
+    def _has_only_held_out(self) -> bool:
+        return all(reading.role != "plays" for reading in self.record.inputs)
 
     def outcomes(self, strategy: str, round: int) -> list[BranchOutcome]:
         """By seed."""

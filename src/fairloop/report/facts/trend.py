@@ -7,9 +7,10 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from fairloop.data.dimensions import is_period
+from fairloop.formats.columns import column_key
 from fairloop.moments import Z
 from fairloop.report.facts.findings import by_segment, segment_headline
-from fairloop.report.facts.results import Estimate, Results, give_or_take, points
+from fairloop.report.facts.results import Estimate, Results
 
 
 class Trend(NamedTuple):
@@ -19,11 +20,17 @@ class Trend(NamedTuple):
 
 
 def periods(results: Results) -> pd.DataFrame:
-    """The lead group's exposure in each period of the first breakdown by a date, with the period's first `day`."""
+    """The lead group's exposure in each period of the first breakdown by a date, with the period's first `day`.
+
+    A date of the listeners, such as when they joined, makes cohorts and no trend.
+    """
+    inputs = results.record.inputs
+    of_listeners = {column_key(name) for file in inputs if file.role == "listeners" for name in file.columns.values()}
     rows = by_segment(results, segment_headline(results), results.lead)
-    rows = rows[rows["segment"].map(is_period).astype(bool)]
+    rows = rows[rows["segment"].map(is_period).astype(bool) & ~rows["by"].map(column_key).isin(of_listeners)]
     rows = rows[rows["by"].isin(rows["by"][:1])]
-    return rows.assign(day=pd.to_datetime(rows["segment"].str.removeprefix("week of "))).sort_values("day")
+    days = pd.to_datetime(rows["segment"].str.removeprefix("week of "), format="ISO8601", errors="coerce")
+    return rows.assign(day=days).sort_values("day")[: 0 if days.isna().any() else None]
 
 
 def trend(results: Results) -> Trend | None:
@@ -52,13 +59,3 @@ def change_of_line(days: np.ndarray, shares: np.ndarray, errors: np.ndarray) -> 
     by_scatter = stdtrit(freedom, 0.975) * np.sqrt(weights @ residuals**2 / freedom) if freedom else 0
     half = max(Z, by_scatter) / np.sqrt(weights @ centred**2)
     return Estimate(change, change - half, change + half)
-
-
-def answer(results: Results) -> str:
-    if not (fitted := trend(results)):
-        return ""
-    change = fitted.change
-    if not change.sign:
-        return f"No clear trend: {points(change.value, '+')} points{give_or_take(change)} over the period."
-    direction = "rose" if change.sign > 0 else "fell"
-    return f"The share {direction} by {points(abs(change.value))} points{give_or_take(change)} over the period."

@@ -19,6 +19,7 @@ from fairloop.report.facts.results import Estimate, Results, capital, give_or_ta
 from fairloop.report.words import clicks, online_test, withdrawal
 from fairloop.report.words.advice import COST_OF, advice, labelling_step
 from fairloop.report.words.goals import by_shortfall
+from fairloop.report.words.notes import trend_in_words
 
 _LISTENERS = {
     ("history-share", "none"): "listeners who never played {who}",
@@ -127,7 +128,7 @@ class Answers:
             "Amplified?": self._amplified(),
             "How sure": "" if is_open else self._sure(),
             "Where": self._where(),
-            "Trend": trend.answer(results),
+            "Trend": trend_in_words(results),
             **self._goals(),
             "Clicks": clicks.answer(results, self.pick.strategy),
             "What to do": advice(results, self.pick, self.labelling),
@@ -154,8 +155,8 @@ class Answers:
         results = self.results
         if not results.members(PROMOTED):
             return "No artist here belongs to a promoted group."
-        share = whole_percent(results.shares_of(results.members(results.lead))[0])
-        against = catalogue = f"{share} of {'those listed at all' if results.only_listed else 'the catalogue'}"
+        of_items = whole_percent(results.shares_of(results.members(results.lead))[0])
+        against = catalogue = f"{of_items} of {'those listed at all' if results.only_listed else 'the catalogue'}"
         if results.reference:
             against = f"{whole_percent(results.reference[1])} of {results.reference[0]}. They are {catalogue}"
         among_labelled, estimate = results.get("exposure", results.lead), results.get("exposure_estimate", results.lead)

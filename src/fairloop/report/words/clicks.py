@@ -73,8 +73,8 @@ def lessons(results: Results) -> Iterator[str]:
     if clicks and clicks.exposure:
         as_run, as_learned = map(percent, clicks.exposure)
         yield (
-            f"Among labelled artists, {results.people(results.lead)} get {as_learned} of the learned attention, and "
-            f"{as_run} of the attention that this run assumes ({results.record.attention})."
+            f"Among labelled artists, {results.people(results.lead)} get {as_learned} of the attention that this log "
+            f"shows, and {as_run} of that which the run was given ({results.record.attention})."
         )
     if rates := _rates(results):
         yield rates

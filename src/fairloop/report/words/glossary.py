@@ -16,8 +16,9 @@ ARMS = (
 )
 COST_TITLES = {"expected_clicks": "Clicks lost", "ndcg": "Accuracy lost", "score_loss": "Score given up"}
 VERDICTS = (
-    "Shares are among labelled artists, or for all where a label sample estimates them. A goal is met if it holds "
-    "within a point whatever the missing labels are, missed if it fails whatever they are, and otherwise open."
+    "Shares are among labelled artists, or for all where a label sample estimates them. A goal is met if the share "
+    "reaches it, and missing labels could take off no more than a point. It is missed if it fails whatever they are, "
+    "and otherwise open."
 )
 
 

@@ -23,6 +23,7 @@ from fairloop.runs.run import Run
 from fairloop.study.planning.describe import NO_EFFECT, TABLE, option_words
 from fairloop.study.planning.scenario import POLICY
 
+WOULD_TELL = "Find out whether it lasts"
 _NAMED = 10
 _IN_PAGE = 500  # rows of to-label.csv
 _NOT_PASSED_ON = (*NO_EFFECT, "model", "strategy", "policy", "protocol", "catalogue", "clicks")
@@ -34,8 +35,9 @@ class Download(NamedTuple):
     content: str  # in base 64
 
 
-def artists_to_label(run: Run) -> list[tuple[str, str]]:
-    table = run.tables.get("to-label")
+def artists_to_label(answers: Answers) -> list[tuple[str, str]]:
+    """None once a label sample has settled the answers."""
+    table = None if answers.results.sampled and not answers.labelling else answers.results.run.tables.get("to-label")
     rows = () if table is None else table[table["exposure_of_all"] > 0][:_NAMED].itertuples()
     return [(row.name or row.artist, fine_percent(row.exposure_of_all)) for row in rows]
 
@@ -72,6 +74,8 @@ def hints(answers: Answers) -> Iterator[str]:
         yield f"Set a goal, such as --goal '{results.lead}>=0.4'."
     if verdict in ("none tried", "overshoots"):
         yield "Add --strategy target, to price just the goals."
+    if holds_no_candidates(results) and len(results.table("frontier")):
+        yield "These lists hold only what was shown. To price a goal, give the recommender's candidates as --recs."
     if results.only_listed:
         yield "To count the items that no list holds, add --catalogue labels, or --catalogue FILE."
     if results.last_round and answers.followed and not answers.lasting:
@@ -80,11 +84,10 @@ def hints(answers: Answers) -> Iterator[str]:
 
 def commands(answers: Answers) -> dict[str, str]:
     """By their headings. Each runs as it stands, so there is none where an input was no file."""
-    record, lasting = answers.results.record, answers.lasting
     offered = {
         f"Apply {answers.followed}": _apply_command(answers),
-        "Find out whether it lasts": lasting and lasting.command,
-        "Repeat this run": f"{record.command_line} -o out/again",
+        WOULD_TELL: answers.lasting and answers.lasting.command,
+        "Repeat this run": f"{answers.results.record.command_line} -o out/again",
     }
     return {heading: line for heading, line in offered.items() if line and TABLE not in shlex.split(line)}
 

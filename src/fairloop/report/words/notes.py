@@ -8,8 +8,11 @@ from fairloop.core.dataset import Reading
 from fairloop.core.groups import ALL, PROMOTED
 from fairloop.core.names import first_few
 from fairloop.data.labels.grouping import PROMOTED_GENDERS, belongs
-from fairloop.report.facts.results import Results, capital, percent, signed
+from fairloop.report.facts.results import Results, capital, give_or_take, percent, points, signed
+from fairloop.report.facts.trend import trend
 from fairloop.report.words.goals import goal_notes
+
+_NOTICEABLY_LESS = 0.9  # of a promoted group's exposure
 
 
 def reading_notes(readings: Iterable[Reading]) -> Iterator[str]:
@@ -103,7 +106,22 @@ def _surprises(results: Results, strategy: str) -> Iterator[str]:
     gain = results.change("exposure", results.lead, strategy, results.round)
     if gain and gain.sign < 0 and not results.outcomes(strategy, results.round)[0].goal:
         yield f"It lowers the share of {results.people(results.lead)}."
+    for group in results.members(PROMOTED) if results.lead != PROMOTED else ():
+        before, after = (results.value("exposure", group, name, results.round) for name in ("none", strategy))
+        if group != results.lead and after < _NOTICEABLY_LESS * before:
+            who = capital(results.people(group))
+            yield f"{who} fall from {percent(before)} to {percent(after)} among labelled artists."
     if results.value("ndcg", ALL, "none", results.round) == 0:  # of which no change is a share
         yield f"Held-out accuracy (nDCG) goes from 0 to {results.value('ndcg', ALL, strategy, results.round):.3g}."
     if clicks := results.change("expected_clicks", results.lead, strategy, results.round, relative=True):
         yield signed(f"The expected clicks of {results.people(results.lead)} change by {clicks.value:+.1%}.")
+
+
+def trend_in_words(results: Results) -> str:
+    if not (fitted := trend(results)):
+        return ""
+    change = fitted.change
+    if not change.sign:
+        return f"No clear trend: {points(change.value, '+')} points{give_or_take(change)} over the period."
+    direction = "rose" if change.sign > 0 else "fell"
+    return f"The share {direction} by {points(abs(change.value))} points{give_or_take(change)} over the period."

@@ -51,8 +51,8 @@ def as_text(run: Run) -> Iterator[Line | Columns]:
         if lasts := Answers(other).sentences.get("Does it last?") if other.last_round else None:
             yield Line(lasts, f"Does it last{other.under_model}?")
     yield from (Line(hint, "Next:") for hint in next_steps.hints(answers))
-    if answers.lasting and answers.lasting.command:
-        yield Line(answers.lasting.command, "This would tell:")
+    if command := next_steps.commands(answers).get(next_steps.WOULD_TELL):
+        yield Line(command, "This would tell:")
     yield from map(Line, [*notes.group_notes(results), *notes.loop_notes(results), *clicks.lessons(results)])
     yield from _tables(answers, everybody)
     for strategy in results.strategies[1:]:
@@ -76,16 +76,15 @@ def _tables(answers: Answers, everybody: Sequence[Results]) -> Iterator[Line | C
         yield _in_full(goals, "Where", "{} {}")
         yield Line(glossary.VERDICTS)
     if len(results.strategies) > 1:
-        header, rows = overview.strategies(answers)
-        places = [place for place, title in enumerate(header) if place and not title.startswith(("Test", "Lists"))]
+        header, rows = overview.strategies(answers).in_brief()
         named = [
-            [row[0].text, glossary.explained(results, row[0].text).brief, *(row[place].text for place in places)]
+            [row[0].text, glossary.explained(results, row[0].text).brief, *(cell.text for cell in row[1:])]
             for row in rows
         ]
-        yield Columns([header[0], "What it is", *(header[place] for place in places)], named, 2)
+        yield Columns([header[0], "What it is", *header[1:]], named, 2)
     if len(everybody) > 1:
-        header, rows = overview.recommenders(everybody)
-        yield Columns(header[:5], [[cell.text for cell in row[:5]] for row in rows], 1)
+        header, rows = overview.recommenders(everybody).in_brief()
+        yield Columns(header, [[cell.text for cell in row] for row in rows], 1)
 
 
 def _in_full(grid: Grid, second_heading: str, with_small_print: str) -> Columns:

@@ -253,6 +253,7 @@ class _Search:
                 trial=partial(self._trial, add_up),
                 widths=self._widths,
                 is_hold=layout.is_hold,
+                # A little inside each window, so that rounding does not leave a bound just short.
                 aims=np.minimum(self._widths / 8, room / 2),
                 sizes=self._sizes,
                 lowest=np.where(self.free, np.where(layout.is_hold, -highest, 0), start),
@@ -262,6 +263,7 @@ class _Search:
             trial = trial if (problem.outside(trial) > give_up_at).any() else settle(problem, trial)
         update = {
             "multipliers": tuple(np.where(self.free, trial.multipliers * self._units, rule.multipliers).tolist()),
+            # Past twice the widest range of scores, a multiplier has already brought in every candidate that it can.
             "strained": tuple(np.flatnonzero(~layout.is_hold & (trial.multipliers > 2 * self._span)).tolist()),
             "missing": self._missing_shares,
             "unheld": float(np.nan_to_num(np.abs(trial.residuals[layout.is_hold & self.free])).max(initial=0).round(6)),
