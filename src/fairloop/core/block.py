@@ -55,7 +55,7 @@ class ListIndex:
     def _firsts(self) -> np.ndarray:
         return np.flatnonzero(np.diff(self.listeners, prepend=-1))
 
-    @property
+    @cached_property
     def distinct(self) -> np.ndarray:
         return self.listeners[self._firsts]
 
@@ -63,10 +63,6 @@ class ListIndex:
     def listener_of_list(self) -> np.ndarray:
         """As a place in `distinct`."""
         return np.repeat(np.arange(len(self._firsts)), np.diff(self._firsts, append=len(self.listeners)))
-
-    def by_listener(self, values: np.ndarray) -> np.ndarray:
-        """Add up the last axis, which is the list."""
-        return values if len(self._firsts) == len(self.listeners) else np.add.reduceat(values, self._firsts, axis=-1)
 
     def rows_of(self, matrix: csr_matrix | None) -> csr_matrix | None:
         """For each list, its listener's row."""
@@ -154,6 +150,18 @@ class Block:
     def scores_or_weights(self) -> np.ndarray:
         """Without scores, one row of rank weights for everybody."""
         return rank_weights(self.items.shape[1])[None] if self.scores is None else self.scores
+
+    def only(self, rows: np.ndarray) -> Block:
+        """Some of the lists, without their clicks and their listeners' histories."""
+        by_list = "scores", "pinned", "held_out", "heard", "barred"
+        return Block(
+            ListIndex(self.index.number, self.index.listeners[rows]),
+            pa.array(self.users).take(rows) if isinstance(self.users, list) else self.users.take(rows),
+            self.items[rows],
+            length=self.length,
+            cells=self.cells[rows],
+            **{name: None if (values := getattr(self, name)) is None else values[rows] for name in by_list},  # type: ignore[arg-type]
+        )
 
     def user_ids(self) -> list[str]:
         return self.users if isinstance(self.users, list) else self.users.to_pylist()

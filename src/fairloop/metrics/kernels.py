@@ -309,4 +309,4 @@ def add_to_cells(values: np.ndarray, cells: np.ndarray, sums: np.ndarray) -> Non
     """In each row, add value j to `sums` at `cells[j]`."""
     for row in range(len(values)):
         for place in range(len(cells)):
-            sums[row, cells[place]] += values[row, place]
+            sums[row, np.uint32(cells[place])] += values[row, place]

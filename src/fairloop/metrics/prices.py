@@ -7,7 +7,7 @@ import numpy as np
 
 from fairloop.exposure import exposure
 from fairloop.metrics import kernels
-from fairloop.metrics.sums import ALL_COLUMN, ListenerSums
+from fairloop.metrics.sums import ALL_COLUMN, ListenerSums, by_listener
 from fairloop.moments import Moments
 
 
@@ -21,7 +21,7 @@ class Prices:
     ndcg: Moments | None  # of each rule's lists, and of the recommender's own
 
     @classmethod
-    def of(cls, listeners: ListenerSums, orders: Sequence[np.ndarray], as_listed: np.ndarray) -> Prices:
+    def of(cls, listeners: ListenerSums, orders: Sequence[np.ndarray]) -> Prices:
         block, gauge, groups = listeners.block, listeners.gauge, listeners.gauge.groups
         kinds, marks = (
             (1 + 2 * groups.labelled + 4 * groups.promoted).astype(np.uint8),
@@ -29,7 +29,8 @@ class Prices:
         )
         kernels.mark_candidates(block.items, kinds[groups.codes], listeners.marked, marks)
         count, cut = len(block.items), gauge.cutoffs.index(gauge.shown)
-        stacked, sums = np.stack([*orders, as_listed[:, : gauge.shown]]), np.empty((len(orders) + 1, 5, count + 8))
+        as_listed = np.broadcast_to(np.arange(orders[0].shape[1], dtype=np.int32), orders[0].shape)
+        stacked, sums = np.stack([*orders, as_listed]), np.empty((len(orders) + 1, 5, count + 8))
         kernels.price(
             block.scores_or_weights, listeners.own_scores, cut, marks, stacked, listeners.weights, gauge.discount, sums
         )
@@ -41,8 +42,8 @@ class Prices:
             by_label = np.array([exposure(rule_labels, listeners.weights, len(groups.labels)) for rule_labels in shown])
             totals[2] = by_label @ groups.shares @ groups.promoted
         if block.held_out is not None:
-            gains = block.index.by_listener(sums[:, 3] * listeners.ideal[cut, ALL_COLUMN])
-            counted = block.index.by_listener(listeners.holds_out[0, ALL_COLUMN])
+            gains = by_listener(block.index, sums[:, 3] * listeners.ideal[cut, ALL_COLUMN])
+            counted = by_listener(block.index, listeners.holds_out[0, ALL_COLUMN])
             ndcg = Moments.of([gains[:-1], counted, gains[-1], counted])
         return cls(totals[:3], totals[4], listeners.listed.sum(), ndcg)
 

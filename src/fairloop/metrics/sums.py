@@ -14,7 +14,7 @@ from scipy.sparse import csr_matrix
 
 from fairloop.clicks.forecast import Expected, Forecaster
 from fairloop.core.attention import PlaceWeights, log_discount
-from fairloop.core.block import END, Block, items_scores
+from fairloop.core.block import END, Block, ListIndex, items_scores
 from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import ALL, PROMOTED, Groups
 from fairloop.exposure import exposure_by_row
@@ -41,6 +41,16 @@ _SEGMENTED_GROUPS = 8
 def flag(values: np.ndarray) -> np.ndarray:
     """1 where a value is above 0, and otherwise 0."""
     return (values > 0).astype(float)
+
+
+def by_listener(index: ListIndex, values: np.ndarray) -> np.ndarray:
+    """Add up the last axis, which is the list."""
+    if len(index.distinct) == len(index.listeners):
+        return values
+    sums = np.zeros((*values.shape[:-1], len(index.distinct)))
+    rows = values.astype(float, copy=False).reshape(-1, values.shape[-1])
+    kernels.add_to_cells(rows, index.listener_of_list, sums.reshape(len(rows), -1))
+    return sums
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from fairloop.metrics import kernels
 from fairloop.metrics.breadth import Folds, effective, gini
 from fairloop.metrics.definitions import METRICS, Metric, Values
 from fairloop.metrics.own import own_metric
-from fairloop.metrics.sums import LEADS, SEGMENTED, Gauge, ListenerSums, ListSums
+from fairloop.metrics.sums import LEADS, SEGMENTED, Gauge, ListenerSums, ListSums, by_listener
 from fairloop.moments import Moments
 
 _PLACES = 100  # whose groups are counted for the report
@@ -117,7 +117,7 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
         if not known.issuperset(metric.needs):
             continue
         of_lists = metric.values(sums)
-        values = tuple(map(block.index.by_listener, of_lists))
+        values = tuple(by_listener(block.index, part) for part in of_lists)
         measured.moments[name] = Moments.of(values)
         if name in gauge.paired or (gauge.segmented and name in SEGMENTED):
             wanted = gauge.paired_groups if metric.groups == "each" or metric.own_denominators else (ALL,)
@@ -136,7 +136,7 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
         measured = replace(measured, expected=sums.expected.clicks)
     if gauge.segmented:
         by_list["missing"] = missing = _missing_by_list(sums.items[:, : gauge.shown], listeners)
-        measured.paired["missing"] = missing.mapped(block.index.by_listener)
+        measured.paired["missing"] = missing.mapped(partial(by_listener, block.index))
     return measured, by_list
 
 

@@ -21,7 +21,7 @@ from fairloop.goals.judgement import ByList, Evidence
 from fairloop.goals.kinds import Kinds
 from fairloop.goals.terms import Terms
 from fairloop.metrics.arms import ArmRow, InArm, against
-from fairloop.metrics.sums import LEADS
+from fairloop.metrics.sums import LEADS, by_listener
 from fairloop.moments import Z
 from fairloop.runs.records import GoalRow, OnlineTest
 from fairloop.study.listing.sources import Audience
@@ -155,7 +155,7 @@ def _totals(shared: tuple[Plan, str, Terms | None], number: int) -> _Totals:
     exposure = {
         name: by_label @ (groups.shares @ flags) for name, flags in (wanted | {_LABELLED: groups.labelled}).items()
     }
-    outcomes = {name: index.by_listener(values) for name, values in _outcomes(lists)}
+    outcomes = {name: by_listener(index, values) for name, values in _outcomes(lists)}
     arms, count, evidence = plan.design.arms[index.listeners], len(plan.design.names), []
     entries = added_up(catalogue.sample.of_lists(items, weights), arms, count) if catalogue.sample else None
     if terms:

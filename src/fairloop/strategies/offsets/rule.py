@@ -108,11 +108,14 @@ class Offsets(ScoredRule):
         return layout_of(self.bounds, context).tie_offsets(np.array(self.tie_spreads), scopes, hashes())
 
     def reorder(self, lists: Reranking, length: int) -> Reordered:
+        return Reordered(self.order_of(self.contenders(lists, length), lists))
+
+    def order_of(self, contenders: Contenders, lists: Reranking) -> np.ndarray:
+        """Lists by places: the column of the contender that goes there."""
         context, layout = lists.context, layout_of(self.bounds, lists.context)
         scopes = layout.terms.scope_of_cell[lists.block.cells]
         ties = self.tie_offsets(scopes, partial(lists.hashes, self.seed, TIES), context)
-        offsets = with_ties(layout.offsets_of_rule(self.multipliers), scopes, ties)
-        return Reordered(self.contenders(lists, length).placed(*offsets).columns)
+        return contenders.placed(*with_ties(layout.offsets_of_rule(self.multipliers), scopes, ties)).columns
 
 
 def with_ties(offsets: np.ndarray, scopes: np.ndarray, ties: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ The artists' offsets are multiples of the multipliers that `target` needs. So th
 vanish where a goal is already met.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.special import entr
 
 from fairloop.exposure import exposure
 from fairloop.goals.bounds import Bounds
-from fairloop.strategies.offered import Offered
+from fairloop.strategies.offered import Lined, Offered
 from fairloop.strategies.offsets.rule import Offsets
 from fairloop.strategies.offsets.shape import LIFTED, OTHER, Shape, sides
 from fairloop.strategies.offsets.target import fit_target, solved
@@ -33,8 +34,12 @@ def fit_spread(offered: Offered, bounds: Bounds, strength: float) -> Offsets:
     target = fit_target(offered, bounds)
     if not strength:
         return target
-    rule = _ShapeSearch(offered.sample, target, strength).best()
-    return solved(offered, rule) if any(rule.shape_sizes) else rule
+
+    def fit() -> Offsets:
+        rule = _ShapeSearch(offered.sample, target, strength).best()
+        return solved(offered, rule) if any(rule.shape_sizes) else rule
+
+    return offered.once(("spread", bounds.key, strength), fit)
 
 
 def with_shape(target: Offsets, shape: Shape) -> Offsets:
@@ -56,28 +61,32 @@ class _ShapeSearch:
 
     def best(self) -> Offsets:
         """Start from the lists of `target`. The exposure is averaged over the steps, or it would swing for ever."""
-        mean = first = last = self._exposure(self._target)
+        mean = first = last = self._exposure(self._target, self._sample.lined_up(self._target))
         rule = with_shape(self._target, self._shape(mean, _GAIN))
         if not any(rule.shape_sizes):
             return rule
         for step in range(_STEPS):
-            rule = self._solved(rule, self._shape(mean, _GAIN))
-            shaped_by, last = mean, self._exposure(rule)
+            shaped_by = mean
+            rule, last = self._tried(rule, self._shape(mean, _GAIN))
             mean = mean + (last - mean) * 2 / (step + 3)
         # Where all lists are alike, they all turn to the same few artists at once, and less is more.
         for part in 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 0:
             if self._breadth(last, rule) >= self._breadth(first, rule):
                 break
-            rule = self._solved(rule, self._shape(shaped_by, part * _GAIN))
-            last = self._exposure(rule)
+            rule, last = self._tried(rule, self._shape(shaped_by, part * _GAIN))
         return rule
 
-    def _solved(self, rule: Offsets, shape: Shape) -> Offsets:
-        return solved(self._sample, rule.model_copy(update={"shape": shape}), _SLACK)
+    def _tried(self, rule: Offsets, shape: Shape) -> tuple[Offsets, np.ndarray]:
+        """The rule that meets the goals with this shape, and the exposure that it gives."""
+        rule = rule.model_copy(update={"shape": shape})
+        parts = self._sample.lined_up(rule)
+        rule = solved(self._sample, rule, _SLACK, parts=parts)
+        return rule, self._exposure(rule, parts)
 
-    def _exposure(self, rule: Offsets) -> np.ndarray:
+    def _exposure(self, rule: Offsets, parts: Sequence[Lined]) -> np.ndarray:
         """In millionths of all."""
-        by_artist = np.sum(self._sample.map(partial(_artists_exposure, rule)), axis=0)
+        blocks = (Reranking(self._sample.lists.read(number), self._sample.context) for number in range(len(parts)))
+        by_artist = np.sum([_artists_exposure(rule, *pair) for pair in zip(parts, blocks, strict=True)], axis=0)
         return 1e6 * by_artist / (by_artist.sum() or 1)
 
     def _shape(self, by_artist: np.ndarray, gain: float) -> Shape:
@@ -119,9 +128,9 @@ def _artists_by_side(rule: Offsets, lists: Reranking) -> np.ndarray:
     return np.stack([(sides(terms) == side) @ occurs[:, :-1] for side in (LIFTED, OTHER)], axis=1)
 
 
-def _artists_exposure(rule: Offsets, lists: Reranking) -> np.ndarray:
+def _artists_exposure(rule: Offsets, part: Lined, lists: Reranking) -> np.ndarray:
     context = lists.context
-    items = np.take_along_axis(lists.block.items, rule.reorder(lists, context.shown).order, 1)
+    items = np.take_along_axis(lists.block.items, rule.order_of(part.contenders, lists), 1)
     return exposure(
         _artists_of(items, lists),
         context.place_weights.of_lists(lists.block.cells, items.shape[1]),

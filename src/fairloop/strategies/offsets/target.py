@@ -62,19 +62,22 @@ def usual_ranges(offered: Offered, rule: Offsets) -> tuple[float, ...]:
     )
 
 
-def solved(offered: Offered, rule: Offsets, slack: float = 1, free: np.ndarray | None = None) -> Offsets:
+def solved(
+    offered: Offered, rule: Offsets, slack: float = 1, free: np.ndarray | None = None, parts: Sequence[Lined] = ()
+) -> Offsets:
     """The rule with the multipliers that meet its bounds, sought from those that it has.
 
     `slack` widens the windows, for a fit that is only a step on the way. Only the `free` multipliers move.
+    `parts` are the rule's contenders, where the caller has lined them up already.
     """
-    bounds = rule.bounds
+    bounds, parts = rule.bounds, parts or offered.lined_up(rule)
     if not any(offered.context.kinds(bounds.goals).questions):
-        return _solved(offered, rule, slack, free, None)
+        return _solved(offered, parts, rule, slack, free, None)
     # The estimate moves a little with the lists, as other missing artists come and go. So it is taken again, and from
     # the third fit on only where it has got worse, which ends the back and forth.
     missing = _missing_parts(shares_under(rule, bounds, offered))
     for attempt in range(_ESTIMATES):
-        rule = _solved(offered, rule, slack, free, missing)
+        rule = _solved(offered, parts, rule, slack, free, missing)
         if slack > 1:
             break
         shares = shares_under(rule, bounds, offered)
@@ -102,9 +105,13 @@ def _missing_parts(shares: Sequence[Share]) -> np.ndarray:
 
 
 def _solved(
-    offered: Offered, rule: Offsets, slack: float, free: np.ndarray | None, missing: np.ndarray | None
+    offered: Offered,
+    parts: Sequence[Lined],
+    rule: Offsets,
+    slack: float,
+    free: np.ndarray | None,
+    missing: np.ndarray | None,
 ) -> Offsets:
-    parts = offered.lined_up(rule)
     first_step = _WARM_STEP if any(rule.multipliers) and free is None else _COLD_STEP
     if (stride := min(len(parts), offered.lists.count // SAMPLE)) > 2:
         rule = _Search(offered, rule, parts[::stride], 2 * slack, free, missing).best(first_step)

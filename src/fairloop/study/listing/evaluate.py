@@ -24,7 +24,7 @@ from fairloop.runs.records import FrontierPoint
 from fairloop.strategies.context import Context
 from fairloop.strategies.reranking import Reranking
 from fairloop.strategies.rules import Keep, Rule
-from fairloop.study.listing.frontier import Setting, Swept
+from fairloop.study.listing.frontier import Setting, Swept, lists_to_measure
 from fairloop.study.listing.sources import Source
 from fairloop.study.loop.listeners import ChoiceModel
 from fairloop.study.loop.state import Listens
@@ -137,7 +137,12 @@ def _block(job: Job, number: int) -> tuple[_RuleBlock, list[_RuleBlock], Swept |
     for breakdown in job.breakdowns:
         for result, sums in zip(results, breakdown.sums(block.index, by_list, entries)[1:], strict=True):
             result.segments.append(sums)
-    return as_listed_result, results, Swept.of(job.sweep, reranking, listeners, as_listed) if job.sweep else None
+    return as_listed_result, results, _swept(job, block) if job.sweep else None
+
+
+def _swept(job: Job, block: Block) -> Swept | None:
+    some = lists_to_measure(block, job.source.count, job.context.seed)
+    return Swept.of(job.sweep, some, job.context, job.gauge) if len(some.items) else None
 
 
 def _named(job: Job, block: Block, measured: Measured) -> NamedSums | None:
@@ -186,6 +191,6 @@ def evaluate(
             total.add(result)
             if write and result.written:
                 write(place, result.written)
-        sweep = sweep + swept if sweep and swept else swept
+        sweep = sweep + swept if sweep and swept else sweep or swept
         progress("listing", done, job.source.blocks)
     return Evaluation(as_listed, totals, list(sweep.points(job.sweep, job.gauge)) if sweep else [])

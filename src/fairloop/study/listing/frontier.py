@@ -1,12 +1,16 @@
 """The trade-off: `target`, `shift` and `spread` at many strengths, from one set of lists."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from fairloop.core.block import Block
 from fairloop.core.groups import ALL, PROMOTED
+from fairloop.core.system.runner import InPlace
+from fairloop.core.system.streams import stream
+from fairloop.core.system.threads import in_order
 from fairloop.exposure import exposure
 from fairloop.goals.bounds import Bounds
 from fairloop.metrics.breadth import effective
@@ -16,6 +20,7 @@ from fairloop.metrics.sums import Gauge, ListenerSums
 from fairloop.metrics.tally import Row
 from fairloop.moments import difference, relative_difference
 from fairloop.runs.records import FrontierPoint
+from fairloop.strategies.context import Context
 from fairloop.strategies.offered import Offered
 from fairloop.strategies.offsets.spread import fit_spread
 from fairloop.strategies.offsets.target import fit_target
@@ -26,6 +31,7 @@ from fairloop.strategies.shares import shares_under
 _SHIFTS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50)
 _PARTS = (0, 0.25, 0.5, 0.75, 1)  # of the way to a run's goals
 _STRENGTHS = (0, 0.15, 0.3, 0.6)
+_MEASURED = 40_000  # lists, which give a point's exposure to about a quarter of a point
 
 
 class Setting(NamedTuple):
@@ -42,41 +48,45 @@ def sweep(
     `promoted` has a floor for the promoted groups on each surface. `goals` are the run's, and `spread` has the bounds
     and the strength of its first `spread`.
     """
-    sample, longest = offered.sample, offered.lists.longest
+    sample, longest = replace(offered.sample, runner=InPlace()), offered.lists.longest
 
-    def floor(share: float, strength: float = 0) -> Rule:
-        return fit_spread(sample, promoted.wanting([share] * len(promoted.bounds)), strength)
+    def floor(share: float) -> Bounds:
+        return promoted.wanting([share] * len(promoted.bounds))
 
     def shares(rule: Rule, bounds: Bounds) -> list[float]:
         return [share.value for share in shares_under(rule, bounds, sample)]
 
-    now, most = np.fmin.reduce(shares(Keep(), promoted)), np.fmax.reduce(shares(floor(1), promoted))
+    def fitted(aims: Mapping[Setting, tuple[Bounds, float]]) -> dict[Setting, Rule]:
+        """From bounds and a strength of `spread`. Each fit is small, so it keeps to one thread."""
+        rules = in_order(lambda aim: fit_spread(sample, *aim), aims.values(), offered.runner.threads)
+        return dict(zip(aims, rules, strict=True))
+
+    now = np.fmin.reduce(shares(Keep(), promoted))
+    most = np.fmax.reduce(shares(fit_target(offered.sample, floor(1)), promoted))
     floors = [step / 20 for step in range(1, 20) if now < step / 20 < most and (step < 12 or step % 2 == 0)]
-    rules = {Setting(f"target:{share:g}", "target", share): floor(share) for share in (0, *floors, 1)}
+    rules = fitted({Setting(f"target:{share:g}", "target", share): (floor(share), 0) for share in (0, *floors, 1)})
     shifts = [places for places in (0, *_SHIFTS, longest) if places <= longest]
     rules |= {Setting(f"shift:{places}", "shift", places): Shift(places=places) for places in shifts}
+    further = dict[Setting, tuple[Bounds, float]]()
     if goals and not _is_for_promoted(goals):
         origins = shares(Keep(), goals)
-        for part in _PARTS:
-            rules[Setting(f"goals:{part:g}", "goals", part)] = fit_spread(
-                sample, goals.part_of_the_way(origins, part), 0
+        further |= {
+            Setting(f"goals:{part:g}", "goals", part): (goals.part_of_the_way(origins, part), 0) for part in _PARTS
+        }
+    if spread:
+        bounds, own_strength = spread
+        for share in (0, *floors[1 :: max(1, round(len(floors) / 3))]) if _is_for_promoted(bounds) else ():
+            further[Setting(f"spread:{share:g}:{own_strength:g}", "spread", share)] = (
+                floor(share),
+                own_strength * (share > now),
             )
-    if spread is None:
-        return rules
-    bounds, own_strength = spread
-    for share in (0, *floors[1 :: max(1, round(len(floors) / 3))]) if _is_for_promoted(bounds) else ():
-        rules[Setting(f"spread:{share:g}:{own_strength:g}", "spread", share)] = floor(
-            share, own_strength * (share > now)
-        )
-    # The breadth is that of the promoted groups, so it says nothing of a goal for another attribute.
-    acting = zip(bounds.bounds, fit_target(sample, bounds).acts(), strict=True)
-    if any(acts and not bounds.goals[bound.goal].attribute for bound, acts in acting):
-        share_written = f"{bounds.wanted[0]:g}" * _is_for_promoted(bounds)
-        for strength in sorted({*_STRENGTHS, own_strength}):
-            rules[Setting(f"spread:{share_written}:{strength:g}", "breadth", strength)] = fit_spread(
-                sample, bounds, strength
-            )
-    return rules
+        # The breadth is that of the promoted groups, so it says nothing of a goal for another attribute.
+        acting = zip(bounds.bounds, fit_target(sample, bounds).acts(), strict=True)
+        if any(acts and not bounds.goals[bound.goal].attribute for bound, acts in acting):
+            share_written = f"{bounds.wanted[0]:g}" * _is_for_promoted(bounds)
+            for strength in sorted({*_STRENGTHS, own_strength}):
+                further[Setting(f"spread:{share_written}:{strength:g}", "breadth", strength)] = bounds, strength
+    return rules | fitted(further)
 
 
 def references(offered: Offered, promoted: Bounds, histories: Bounds | None) -> dict[Setting, Rule]:
@@ -91,6 +101,14 @@ def _is_for_promoted(bounds: Bounds) -> bool:
     return [(goal.is_plain_floor, goal.group) for goal in bounds.goals] == [(True, PROMOTED)]
 
 
+def lists_to_measure(block: Block, all_lists: int, seed: int) -> Block:
+    """A block's part of a seeded sample. Lists are drawn one by one, so a crawler weighs as much as among them all."""
+    if all_lists <= 2 * _MEASURED:
+        return block
+    draws = stream(seed, "frontier", 0, block.index.number).random(len(block.items))
+    return block.only(np.flatnonzero(draws < _MEASURED / all_lists))
+
+
 @dataclass(frozen=True, eq=False)
 class Swept:
     """What the frontier's rules made of some blocks."""
@@ -99,16 +117,14 @@ class Swept:
     exposure: dict[int, np.ndarray]  # of each item, under the rules whose breadth is wanted
 
     @classmethod
-    def of(
-        cls, rules: Mapping[Setting, Rule], lists: Reranking, listeners: ListenerSums, as_listed: np.ndarray
-    ) -> Swept:
-        gauge, by_item = listeners.gauge, {}
+    def of(cls, rules: Mapping[Setting, Rule], block: Block, context: Context, gauge: Gauge) -> Swept:
+        lists, listeners, by_item = Reranking(block, context), ListenerSums(block, gauge), {}
         orders = [rule.reorder(lists, gauge.shown).order for rule in rules.values()]
         for place, setting in enumerate(rules):
             if setting.family in ("spread", "breadth"):
                 items = np.take_along_axis(lists.block.items, orders[place], 1)
                 by_item[place] = exposure(items, listeners.weights, len(gauge.groups.codes))
-        return cls(Prices.of(listeners, orders, as_listed), by_item)
+        return cls(Prices.of(listeners, orders), by_item)
 
     def __add__(self, other: Swept) -> Swept:
         return Swept(
