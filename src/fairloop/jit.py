@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 import platformdirs
 from llvmlite import binding
 from numba.core import codegen
 
 _CONFIG: Any = numba.config
 _PACKAGE = Path(__file__).parent
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}  # no kernel is called from C
 
 # NUMBA_CPU_FEATURES, NUMBA_CPU_NAME and NUMBA_ENABLE_AVX all take features away from those of the host.
 CPU_FEATURES: str = codegen.get_host_cpu_features() if _CONFIG.CPU_FEATURES is None else _CONFIG.CPU_FEATURES
@@ -43,6 +45,16 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     folder, theirs = cache_folder(), _CONFIG.CACHE_DIR
     _CONFIG.CACHE_DIR = str(folder or "")  # numba reads it here, and not again for this function
     try:
-        return numba.njit(function, cache=folder is not None, **{"nogil": True, "error_model": "numpy", **options})
+        return numba.njit(function, cache=folder is not None, **_OPTIONS | options)
     finally:
         _CONFIG.CACHE_DIR = theirs
+
+
+def for_any_layout(compiled: Any) -> Callable[..., Any]:
+    """A kernel of arrays that is compiled once for whole arrays and slices alike, where numba would for each mix."""
+
+    @cache
+    def version(*kinds: tuple[np.dtype, int]) -> Any:
+        return compiled.compile(tuple(numba.types.Array(numba.from_dtype(dtype), axes, "A") for dtype, axes in kinds))
+
+    return lambda *arrays: version(*[(array.dtype, array.ndim) for array in arrays])(*arrays)

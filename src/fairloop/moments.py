@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from fairloop.jit import kernel
+from fairloop.jit import for_any_layout, kernel
 
 Z = 1.959963984540054
 _OF_TWO_RATIOS = 16  # sums
@@ -108,6 +108,7 @@ def _row(values: np.ndarray, i: int, j: int) -> np.ndarray:
     return np.ascontiguousarray(values[min(i, len(values) - 1), min(j, values.shape[1] - 1)])
 
 
+@for_any_layout
 @partial(kernel, fastmath={"reassoc", "contract"})
 def _sums_of_two(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Laid out as in `Moments`."""
@@ -124,6 +125,7 @@ def _sums_of_two(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return sums
 
 
+@for_any_layout
 @partial(kernel, fastmath={"reassoc", "contract"})
 def _sums_of_four(first: np.ndarray, second: np.ndarray, third: np.ndarray, fourth: np.ndarray) -> np.ndarray:
     """As `_sums_of_two`."""

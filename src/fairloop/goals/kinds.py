@@ -86,7 +86,7 @@ class Kinds:
 
     def of_candidates(self, items: np.ndarray, local_codes: np.ndarray) -> np.ndarray:
         """`items` is lists by candidates, and `local_codes` lists by local attributes."""
-        kinds, own_kinds = _looked_up(self.of_items, items), self.count >> len(self.local)
+        kinds, own_kinds = _looked_up(self.of_items, np.ascontiguousarray(items)), self.count >> len(self.local)
         for number, attribute in enumerate(self.local):
             is_local = (attribute.codes.take(items, mode="clip") == local_codes[:, number, None]) & (items >= 0)
             kinds += is_local * np.int16(own_kinds << number)

@@ -19,7 +19,8 @@ from fairloop.data.lists.columns import ListColumns
 from fairloop.data.lists.runs import DAY, SortedRun, load_table, save_table
 from fairloop.data.lists.stored import Piece
 
-_MOST_LISTS = 4096  # of a piece, or about; more would leave the processor's cache
+# A piece has about so many places. Smaller ones keep the threads waiting for Python, and larger ones leave the cache.
+_PLACES, _FEWEST_LISTS, _MOST_LISTS = 1 << 18, 4096, 12_288
 _SHORT = 128  # places; longer lists go by powers of two
 
 Kind = Literal["long", "item twice", "rank twice", "gap", "starts at 1", "no place", "several lists"]
@@ -75,7 +76,8 @@ class _Rows:
 
     def starts(self, lists: int) -> np.ndarray:
         """Each list's first row, and the end."""
-        return np.searchsorted(self.list, np.arange(lists + 1, dtype=self.list.dtype))
+        firsts = np.append(np.flatnonzero(np.append(len(self.list) > 0, ~self.same_list)), len(self.list))
+        return firsts[np.searchsorted(self.list[firsts[:-1]], np.arange(lists + 1, dtype=self.list.dtype))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +97,7 @@ class Gatherer:
         listeners = range(edges[0], edges[-1])
         rows, stretches, carried = self._load(listeners, shares)
         lists, owners, firsts = _numbered(stretches, len(listeners), self.columns.ids)
-        rows = replace(rows, list=np.repeat(lists, stretches["length"].to_numpy()))
+        rows = _by_list(rows, lists, stretches["length"].to_numpy())
         contexts: dict[str, object] = {
             name: stretches[name].take(firsts) for name in (*self.columns.ids, *self.columns.constant)
         }
@@ -107,7 +109,6 @@ class Gatherer:
         for name in self.columns.calendars:
             contexts[DAY + name] = earliest = np.full(len(owners), np.nan)
             np.fmin.at(earliest, lists, stretches[DAY + name].to_numpy())
-        rows = _by_list(rows, len(owners))
         steps = np.diff(rows.score)[rows.same_list] if rows.rank is None and rows.score is not None else np.zeros(0)
         rows = rows.take(np.lexsort((-rows.item, rows.list))) if self.trec else rows
         rows = _best_first(rows)
@@ -218,7 +219,8 @@ class Gatherer:
         table = pa.table({"listener": owners + edges[0], **lists, **more})
         longest = np.maximum.reduceat(lengths, np.flatnonzero(np.diff(owners, prepend=-1)))  # of each listener's lists
         classes = np.ceil(np.log2(np.maximum(longest[owners], _SHORT) / _SHORT)).astype(int)
-        for start, stop in pairwise(_cuts(owners + edges[0], edges)):
+        lists_a_piece = int(np.clip(_PLACES // max(1, longest.max()), _FEWEST_LISTS, _MOST_LISTS))
+        for start, stop in pairwise(_cuts(owners + edges[0], edges, lists_a_piece)):
             for size_class in np.unique(classes[start:stop]):
                 in_class, file = (
                     classes[start:stop] == size_class,
@@ -228,10 +230,10 @@ class Gatherer:
                 yield Piece(file, int(size_class), int(in_class.sum()), int(lengths[start:stop][in_class].max()))
 
 
-def _cuts(owners: np.ndarray, edges: Sequence[int]) -> list[int]:
+def _cuts(owners: np.ndarray, edges: Sequence[int], lists_a_piece: int) -> list[int]:
     """Among the lists: at each edge, and between two listeners wherever a piece has grown large."""
     cuts = np.searchsorted(owners, edges)
-    within = [np.searchsorted(owners, owners[start:stop:_MOST_LISTS]) for start, stop in pairwise(cuts)]
+    within = [np.searchsorted(owners, owners[start:stop:lists_a_piece]) for start, stop in pairwise(cuts)]
     return np.unique(np.concatenate([cuts, *within])).tolist()
 
 
@@ -268,11 +270,14 @@ def _unlike_places(scores: np.ndarray | None, starts: np.ndarray) -> int:
     return int((~np.isin(lowest, (0, 1)) | (highest - lowest != np.diff(starts) - 1)).sum())
 
 
-def _by_list(rows: _Rows, lists: int) -> _Rows:
-    """Each list's rows stay as they were written."""
-    if (rows.list[1:] < rows.list[:-1]).any():
-        rows = rows.take(np.argsort(rows.list.astype(np.min_scalar_type(lists)), kind="stable"))
-    return rows
+def _by_list(rows: _Rows, lists: np.ndarray, lengths: np.ndarray) -> _Rows:
+    """From each stretch's list and length. Only the stretches are sorted, and a list's rows stay as they were written."""
+    rows = replace(rows, list=np.repeat(lists, lengths))
+    if not (lists[1:] < lists[:-1]).any():
+        return rows
+    order = np.argsort(lists, kind="stable")
+    ends_as_written, ends_sorted = np.cumsum(lengths)[order], np.cumsum(lengths[order])
+    return rows.take(np.repeat(ends_as_written - ends_sorted, lengths[order]) + np.arange(len(rows.list)))
 
 
 def _best_first(rows: _Rows) -> _Rows:

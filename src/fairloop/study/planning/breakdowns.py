@@ -128,16 +128,19 @@ class Breakdowns:
         runner: Runner,
     ) -> list[ListBreakdown]:
         """Reads the lists' columns, for each combination's count of listeners."""
-        settled = []
-        for names in (names for names in crossed if {*names} <= {*namings, *self.columns, *OF_HISTORY}):
-            crossing = Crossing({name: namings.get(name) or self.dimension(name, data, data.plays) for name in names})
-            shared, sizes = runner.share((crossing, lists)), Counter[int]()
-            for counted in runner.map(_listeners_by_cell, ((shared, number) for number in range(lists.blocks))):
-                sizes.update(counted)
-            cells, listeners = np.array(sorted(sizes.items())).T
-            breakdown = Breakdown.of(
-                ",".join(names), [part.names for part in crossing.parts.values()], cells, listeners
-            )
+        crossings = [
+            Crossing({name: namings.get(name) or self.dimension(name, data, data.plays) for name in names})
+            for names in crossed
+            if {*names} <= {*namings, *self.columns, *OF_HISTORY}
+        ]
+        shared, sizes, settled = runner.share((crossings, lists)), [Counter[int]() for _ in crossings], []
+        for of_block in runner.map(_listeners_by_cell, ((shared, number) for number in range(lists.blocks))):
+            for so_far, counted in zip(sizes, of_block, strict=True):
+                so_far.update(counted)
+        for crossing, of_cells in zip(crossings, sizes, strict=True):
+            cells, listeners = np.array(sorted(of_cells.items())).T
+            segments = [part.names for part in crossing.parts.values()]
+            breakdown = Breakdown.of(",".join(crossing.parts), segments, cells, listeners)
             settled.append(ListBreakdown(crossing, replace(breakdown, overlapping=True)))
         return settled
 
@@ -151,9 +154,10 @@ def _check_name(option: str, name: str, in_lists: bool, in_listeners: bool, has_
         raise FairloopError(f"{option}: name a column of the lists or of --listeners, or {', '.join(OF_HISTORY)}.")
 
 
-def _listeners_by_cell(shared: tuple[Crossing, SuppliedLists], number: int) -> dict[int, int]:
-    cells, listeners = np.unique(shared[0].by_listener(shared[1].index(number))[1], return_counts=True)
-    return dict(zip(cells.tolist(), listeners.tolist(), strict=True))
+def _listeners_by_cell(shared: tuple[Sequence[Crossing], SuppliedLists], number: int) -> list[dict[int, int]]:
+    crossings, index = shared[0], shared[1].index(number)
+    counted = (np.unique(crossing.by_listener(index)[1], return_counts=True) for crossing in crossings)
+    return [dict(zip(cells.tolist(), listeners.tolist(), strict=True)) for cells, listeners in counted]
 
 
 @dataclass(frozen=True, eq=False)
