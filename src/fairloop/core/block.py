@@ -160,7 +160,7 @@ class Block:
             self.items[rows],
             length=self.length,
             cells=self.cells[rows],
-            **{name: None if (values := getattr(self, name)) is None else values[rows] for name in by_list},  # type: ignore[arg-type]
+            **{name: None if (values := getattr(self, name)) is None else values[rows] for name in by_list},
         )
 
     def user_ids(self) -> list[str]:

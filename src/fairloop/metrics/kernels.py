@@ -307,6 +307,7 @@ def inverse(values: np.ndarray) -> np.ndarray:
 @kernel
 def add_to_cells(values: np.ndarray, cells: np.ndarray, sums: np.ndarray) -> None:
     """In each row, add value j to `sums` at `cells[j]`."""
-    for row in range(len(values)):
+    for first in range(0, len(values), 8):  # several rows in step, since each sum waits for the one before
         for place in range(len(cells)):
-            sums[row, np.uint32(cells[place])] += values[row, place]
+            for row in range(np.uint64(first), np.uint64(min(first + 8, len(values)))):
+                sums[row, np.uint32(cells[place])] += values[row, place]

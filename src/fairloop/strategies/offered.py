@@ -139,8 +139,12 @@ class Offered:
 
     def lined_up(self, rule: Offsets) -> list[Lined]:
         """Without artists' offsets, the lists are read only once for all goals that name the same groups."""
-        line_up = partial(self.map, partial(_line_up, rule))
-        return line_up() if any(rule.shape_sizes) else self.once(self.context.kinds(rule.bounds.goals), line_up)
+        line_up, kinds = partial(self.map, partial(_line_up, rule)), self.context.kinds(rule.bounds.goals)
+        if not any(rule.shape_sizes):
+            return self.once(kinds, line_up)
+        if not isinstance(self.lists, InMemory):
+            self._known.pop(kinds, None)  # or a large log's contenders would be in memory twice
+        return line_up()
 
     @cached_property
     def _hashes(self) -> KnownHashes:

@@ -271,7 +271,7 @@ def _unlike_places(scores: np.ndarray | None, starts: np.ndarray) -> int:
 
 
 def _by_list(rows: _Rows, lists: np.ndarray, lengths: np.ndarray) -> _Rows:
-    """From each stretch's list and length. Only the stretches are sorted, and a list's rows stay as they were written."""
+    """From each stretch's list and length. Only the stretches are sorted, so a list's rows keep their order."""
     rows = replace(rows, list=np.repeat(lists, lengths))
     if not (lists[1:] < lists[:-1]).any():
         return rows
