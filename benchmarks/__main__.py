@@ -1,6 +1,7 @@
 """Prints the tables of docs/performance.md. All inputs are generated, unless a suite needs FAIRLOOP_TEST_DATA."""
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -37,6 +38,7 @@ _AVX2 = {
 }
 SUITES = {
     "release": commands.beside_the_release,
+    "release-log": commands.log_beside_the_release,
     "peers": commands.beside_the_peers,
     "kernels": lambda folder: kernels.large(),
     "fits": lambda folder: kernels.fits(),
@@ -91,6 +93,7 @@ def main():
             subprocess.run([sys.executable, "-m", "benchmarks", "--ready", *sys.argv[1:]], env=environment).returncode
         )
     print(f"Generated data, seed {SEED}, {os.cpu_count()} cores.")
+    compileall.compile_dir(Path(fairloop.__file__).parent, quiet=1)  # as installing does
     fairloop.demo(rounds=1, seeds=1, model=("als", "pop", "random"))  # compiles the kernels
     for name in arguments.suites or SUITES:
         with tempfile.TemporaryDirectory() as folder:

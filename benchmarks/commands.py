@@ -4,11 +4,9 @@ import os
 
 import numpy as np
 
-import fairloop
 from benchmarks.features import write_inputs
+from benchmarks.logs import duckdb_seconds, write_large
 from benchmarks.measure import FIRST, HETREC, command, name, process, released, show, table
-
-_FOUR = [word for one in ("shift:7", "move-first", "balanced", "target:0.5") for word in ("--strategy", one)]
 
 # What a user of `implicit` would write to get from a file of plays to a file of lists.
 _IMPLICIT = """
@@ -38,21 +36,40 @@ batch.recommend(pipeline, data.users.ids(), n=100).save_parquet(sys.argv[2])
 """
 
 
+def _compare(title, before, line, folder, turns=1, **variables):
+    """The two sides take turns, and each one's best counts."""
+    line = *line, "--overwrite", "-o"
+    times = [
+        [before(*line, folder / "before", **variables), command(*line, folder / "now", **variables)]
+        for _ in range(turns)
+    ]
+    (old, _), (new, peak) = np.min(times, axis=0).tolist()
+    show(title, old, new, old / new, peak)
+
+
 def beside_the_release(folder):
     before = released(folder)
-    table("With the same four strategies; the better of two turns", "work", "0.1.0 s", "now s", "ratio")
-    for size in HETREC, FIRST:
-        plays, labels = write_inputs(folder, size)
-        jobs = {"audit": ["audit"]}
-        if size == FIRST:
-            fairloop.recommend(plays, labels=labels, n=100, output=(lists := folder / "lists.parquet"))
-            jobs |= {"audit --recs": ["audit", "--recs", lists]}
-            jobs |= {"simulate": ["simulate", "--rounds", 2, "--seeds", 1]}
-        for title, words in jobs.items():
-            line = *words, plays, "--labels", labels, *_FOUR, "--overwrite", "-o"
-            turns = [[before(*line, folder / "before")[0], command(*line, folder / "now")[0]] for _ in range(2)]
-            old, new = np.min(turns, axis=0).tolist()
-            show(f"{title}, {name(size)}", old, new, old / new)
+    table("With the default options", "work", "last release s", "now s", "ratio", "peak GB")
+    plays, labels = write_inputs(folder, HETREC)
+    audit, kernels = ("audit", plays, "--labels", labels), {"NUMBA_CACHE_DIR": str(folder / "kernels")}
+    _compare("the first audit, which compiles", before, audit, folder, **kernels)
+    _compare(f"audit, {name(HETREC)}", before, audit, folder, turns=3, **kernels)
+    write_inputs(folder, FIRST)
+    _compare(f"audit, {name(FIRST)}", before, audit, folder, **kernels)
+    _compare(f"audit --model als, {name(FIRST)}", before, (*audit, "--model", "als"), folder, **kernels)
+
+
+def log_beside_the_release(folder):
+    before = released(folder)
+    table("100 million rows by surface and date", "strategies", "last release s", "now s", "ratio", "peak GB")
+    (folder / "small").mkdir()
+    rehearsal = write_large(folder / "small", all_lists=14_000)
+    for side in before, command:  # which compiles the kernels
+        side(*rehearsal, "--overwrite", "-o", folder / "rehearsal")
+    audit = write_large(folder)
+    print(f"DuckDB gives the exposure alone in {duckdb_seconds(folder):.1f} s.")
+    _compare("none", before, (*audit, "--strategy", "none"), folder)
+    _compare("the default", before, audit, folder)
 
 
 def beside_the_peers(folder):
@@ -61,7 +78,7 @@ def beside_the_peers(folder):
     table("audit --model als, and scripts that only train and list", "data", "program", "seconds", "ratio")
     for size in HETREC, FIRST:
         plays, labels = write_inputs(folder, size)
-        line = "audit", plays, "--labels", labels, "--model", "als", *_FOUR, "--overwrite", "-o", folder / "run"
+        line = "audit", plays, "--labels", labels, "--model", "als", "--overwrite", "-o", folder / "run"
         turns = [[command(*line)[0], process("-c", _IMPLICIT, plays, lists)[0]] for _ in range(2)]
         ours, theirs = np.min(turns, axis=0).tolist()
         show(name(size), "fairloop", ours, "")

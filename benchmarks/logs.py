@@ -48,38 +48,32 @@ def generated_log(labels, listeners, lists, seed, gap=0.0, first=0, day=None):
     )
 
 
-def write_large(folder, clicks=False):
+def write_large(folder, clicks=False, all_lists=10_000_000):
+    """Gives the command that audits it."""
     labels = generated((1000, 100_000, 10_000)).labels_table()
     pyarrow.csv.write_csv(labels, folder / "labels.csv", pyarrow.csv.WriteOptions(quoting_style="none"))
     (folder / "log").mkdir()
     for part in range(14):
-        lists = 10_000_000 // 14 + (part < 10_000_000 % 14)
-        log = generated_log(labels.to_pandas(), 10**6, lists, SEED + part, 0.03, part * 10**6, part // 2)
+        lists = all_lists // 14 + (part < all_lists % 14)
+        log = generated_log(labels.to_pandas(), all_lists // 10, lists, SEED + part, 0.03, part * 10**6, part // 2)
         if clicks:
             log["score"] = -np.sort(np.random.default_rng(part).standard_normal((lists, 10), np.float32)).ravel()
         pyarrow.parquet.write_table(
             pa.table(log if clicks else log.drop(columns="clicked")), folder / f"log/{part}.parquet"
         )
+    by = "--by", "surface", "--by", "date"
+    return "audit", "--recs", folder / "log", "--labels", folder / "labels.csv", "--list-id", "request", *by
+
+
+def duckdb_seconds(folder):
+    return min(process("-c", _DUCKDB, folder / "log", folder / "labels.csv")[0] for _ in range(2))
 
 
 def large(folder):
-    write_large(folder)
-    theirs = min(process("-c", _DUCKDB, folder / "log", folder / "labels.csv")[0] for _ in range(2))
+    line = write_large(folder)
+    theirs = duckdb_seconds(folder)
     table(f"100 million rows by surface and date; DuckDB takes {theirs:.1f} s", "run", "seconds", "peak GB", "ratio")
-    line = (
-        "audit",
-        "--recs",
-        folder / "log",
-        "--labels",
-        folder / "labels.csv",
-        "--list-id",
-        "request",
-        "--by",
-        "surface",
-        "--by",
-        "date",
-    )
-    alone = "--strategy", "none", "--no-frontier"
+    alone = "--strategy", "none"
     for name, more in ("no strategy", alone), ("on Dask", (*alone, "--scheduler", "local")):
         seconds, peak = command(*line, *more, "-o", folder / name)
         show(name, seconds, peak, seconds / theirs)

@@ -1,5 +1,6 @@
 """Timing a call or a command, and printing what was found."""
 
+import compileall
 import json
 import os
 import secrets
@@ -13,7 +14,7 @@ import fairloop
 FIRST = (220_000, 12_900, 3_500_000)
 SECOND = (112_000, 33_000, 15_000_000)
 HETREC = (1_892, 17_632, 92_834)
-RELEASED = "bbc1b68"  # 0.1.0
+RELEASED = "e3b6409"  # 0.2.0
 SEED = secrets.randbelow(10**6)  # fresh in every run, so that nothing is tuned to one input
 
 # A child's peak memory counts its parent's at the fork, so a small process stands between.
@@ -53,19 +54,18 @@ def process(*arguments, python=sys.executable, **variables):
     return json.loads(done.stdout)
 
 
-def command(*arguments):
-    return process("-m", "fairloop", *arguments)
+def command(*arguments, **variables):
+    return process("-m", "fairloop", *arguments, **variables)
 
 
 def released(folder):
-    """A `command` that runs the last release, taken from git, with its kernels compiled."""
+    """A `command` that runs the last release, taken from git. Its first run compiles its kernels."""
     subprocess.run(f"git archive {RELEASED} src | tar -x -C {shlex.quote(str(folder))}", shell=True, check=True)
 
-    def its_command(*arguments):
-        return process("-m", "fairloop", *arguments, PYTHONPATH=str(folder / "src"))
+    def its_command(*arguments, **variables):
+        return process("-m", "fairloop", *arguments, PYTHONPATH=str(folder / "src"), **variables)
 
-    code = "import fairloop; fairloop.demo(rounds=1, seeds=1, model=('als', 'pop', 'random'))"
-    process("-c", code, PYTHONPATH=str(folder / "src"))
+    compileall.compile_dir(folder / "src", quiet=1)
     return its_command
 
 

@@ -50,7 +50,7 @@ def uneven(folder):
 
 
 def formats(folder):
-    table("Reading on the command line, the best of three", "input", "now s", "0.1.0 s")
+    table("Reading on the command line, the best of three", "input", "now s", "last release s")
     data, before = generated(FIRST), released(folder)
     pyarrow.csv.write_csv(data.labels_table(), labels := folder / "labels.csv")
     pyarrow.csv.write_csv(data.plays_table(), plays := folder / "plays.csv")
