@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 from scipy.sparse import csr_matrix
 
 from fairloop.core.config.settings import ListSettings, RunSettings
@@ -15,7 +16,7 @@ from fairloop.data.dimensions import Crossing, Dimension, Naming
 from fairloop.data.labels.sample import with_sample, with_stored_sample
 from fairloop.formats.columns import column_key
 from fairloop.goals.bounds import Bounds, Survey
-from fairloop.goals.cells import Cells
+from fairloop.goals.cells import Cells, Visits
 from fairloop.goals.goal import Goal
 from fairloop.goals.membership import check_still_known, is_further, with_known_group
 from fairloop.strategies.strategy import Aim
@@ -96,7 +97,7 @@ class Aims:
         notes = [
             note for goal in goals.values() if goal.local for note in survey.without_local_artists(goal, data.catalogue)
         ]
-        settled = cls(run, goals, stored, cells, survey, notes)
+        settled = cls(run, goals, stored, cells, survey, [*notes, *_note_on_a_crawler(visits, recommender)])
         for aim in aims:
             settled.bounds(aim, data.catalogue, data.plays)
         return settled
@@ -125,3 +126,14 @@ def _column(
     if not any(matches):
         raise goal.refusal(f"it needs each list's {name}. Give a column of that name, in the lists or in --listeners.")
     return dict([next(iter((matches[0] or matches[1]).items()))])
+
+
+def _note_on_a_crawler(visits: Visits, recommender: str) -> list[str]:
+    """It gives no exact share, which would be a figure about one listener."""
+    lists = np.bincount(visits.listeners, visits.lists)
+    if not lists.any() or lists.max() < max(lists.sum() / 20, 50 * np.median(lists[lists > 0])):
+        return []
+    return [
+        f"One listener has at least a twentieth of the lists of {recommender}, and weighs as much in every figure. "
+        "If that is a crawler or a shared account, leave it out with --where."
+    ]
