@@ -43,7 +43,7 @@ def _compare(title, before, line, folder, turns=1, **variables):
         [before(*line, folder / "before", **variables), command(*line, folder / "now", **variables)]
         for _ in range(turns)
     ]
-    (old, _), (new, peak) = np.min(times, axis=0).tolist()
+    (old, new), peak = np.min(times, axis=0)[:, 0].tolist(), max(now[1] for _, now in times)
     show(title, old, new, old / new, peak)
 
 

@@ -152,7 +152,7 @@ class Block:
         return rank_weights(self.items.shape[1])[None] if self.scores is None else self.scores
 
     def only(self, rows: np.ndarray) -> Block:
-        """Some of the lists, without their clicks and their listeners' histories."""
+        """Some of the lists, with no more than re-ranking and nDCG need."""
         by_list = "scores", "pinned", "held_out", "heard", "barred"
         return Block(
             ListIndex(self.index.number, self.index.listeners[rows]),

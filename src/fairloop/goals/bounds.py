@@ -170,7 +170,7 @@ class Survey:
 
     def __init__(self, cells: Sequence[Cell], visits: Visits, surface: str | None, same: Sequence[str]) -> None:
         """`surface` is what the lists call the column that says where they are shown."""
-        self.cells, self._visits, self._surface, self._same = cells, visits, surface, same
+        self.cells, self.visits, self._surface, self._same = cells, visits, surface, same
         self._surfaces = [cell[SURFACE] if surface else None for cell in cells]
 
     def bounds(self, goals: Sequence[Goal], catalogue: Catalogue, history: csr_matrix | None) -> Bounds:
@@ -226,7 +226,7 @@ class Survey:
         group_of_cell = np.full(len(self.cells), len(groups))
         for number, cells in enumerate(groups):
             group_of_cell[cells] = number
-        pairs = self._visits.listeners.astype(np.int64) * (len(groups) + 1) + group_of_cell[self._visits.cells]
+        pairs = self.visits.listeners.astype(np.int64) * (len(groups) + 1) + group_of_cell[self.visits.cells]
         return np.bincount(np.unique(pairs) % (len(groups) + 1), minlength=len(groups) + 1)[:-1]
 
     def _covered(self, goal: Goal) -> dict[Where, list[int]]:
@@ -302,8 +302,8 @@ class Survey:
             raise goal.refusal("it needs the listeners' history. Give PLAYS, or --history to rerank.")
         sums = np.zeros((5, len(self.cells)))
         codes = local_codes(attribute_of(goal, catalogue), self.cells) if goal.local else np.zeros(len(self.cells))
-        for start in range(0, len(self._visits.cells), _ROWS):
-            listeners, cells, lists = (column[start : start + _ROWS] for column in self._visits)
+        for start in range(0, len(self.visits.cells), _ROWS):
+            listeners, cells, lists = (column[start : start + _ROWS] for column in self.visits)
             histories = Histories.of(goal, catalogue, history[listeners], codes[cells])
             of_rows = *histories.shares(), *histories.ranges()
             sums += [np.bincount(cells, lists * values, len(self.cells)) for values in of_rows]

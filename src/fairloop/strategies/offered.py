@@ -184,6 +184,5 @@ def _line_up(rule: Offsets, lists: Reranking) -> Lined:
 def _sampled(chance: float, lists: Reranking) -> SomeLists:
     block = lists.block
     draws = stream(lists.context.seed, "sample", 0, block.index.number).random(len(block.items))
-    rows = np.flatnonzero(draws < chance * min(1, _USUAL_LENGTH / block.length))
-    scores, pinned = (None if values is None else values[rows] for values in (block.scores, block.pinned))
-    return SomeLists(block.index.listeners[rows], block.cells[rows], block.items[rows], scores, pinned, block.length)
+    some = block.only(np.flatnonzero(draws < chance * min(1, _USUAL_LENGTH / block.length)))
+    return SomeLists(some.index.listeners, some.cells, some.items, some.scores, some.pinned, some.length)

@@ -76,8 +76,10 @@ class _Rows:
 
     def starts(self, lists: int) -> np.ndarray:
         """Each list's first row, and the end."""
-        firsts = np.append(np.flatnonzero(np.append(len(self.list) > 0, ~self.same_list)), len(self.list))
-        return firsts[np.searchsorted(self.list[firsts[:-1]], np.arange(lists + 1, dtype=self.list.dtype))]
+        begins_a_list = np.append(len(self.list) > 0, ~self.same_list)
+        firsts = np.flatnonzero(begins_a_list)  # an empty list has no row, and starts where the next one does
+        following = np.searchsorted(self.list[firsts], np.arange(lists + 1, dtype=self.list.dtype))
+        return np.append(firsts, len(self.list))[following]
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,8 +221,7 @@ class Gatherer:
         table = pa.table({"listener": owners + edges[0], **lists, **more})
         longest = np.maximum.reduceat(lengths, np.flatnonzero(np.diff(owners, prepend=-1)))  # of each listener's lists
         classes = np.ceil(np.log2(np.maximum(longest[owners], _SHORT) / _SHORT)).astype(int)
-        lists_a_piece = int(np.clip(_PLACES // max(1, longest.max()), _FEWEST_LISTS, _MOST_LISTS))
-        for start, stop in pairwise(_cuts(owners + edges[0], edges, lists_a_piece)):
+        for start, stop in pairwise(_cuts(owners + edges[0], edges, lengths)):
             for size_class in np.unique(classes[start:stop]):
                 in_class, file = (
                     classes[start:stop] == size_class,
@@ -230,10 +231,13 @@ class Gatherer:
                 yield Piece(file, int(size_class), int(in_class.sum()), int(lengths[start:stop][in_class].max()))
 
 
-def _cuts(owners: np.ndarray, edges: Sequence[int], lists_a_piece: int) -> list[int]:
+def _cuts(owners: np.ndarray, edges: Sequence[int], lengths: np.ndarray) -> list[int]:
     """Among the lists: at each edge, and between two listeners wherever a piece has grown large."""
     cuts = np.searchsorted(owners, edges)
-    within = [np.searchsorted(owners, owners[start:stop:lists_a_piece]) for start, stop in pairwise(cuts)]
+    within = []
+    for start, stop in pairwise(cuts):
+        lists_a_piece = np.clip(_PLACES // lengths[start:stop].max(initial=1), _FEWEST_LISTS, _MOST_LISTS)
+        within.append(np.searchsorted(owners, owners[start:stop:lists_a_piece]))
     return np.unique(np.concatenate([cuts, *within])).tolist()
 
 
@@ -276,8 +280,8 @@ def _by_list(rows: _Rows, lists: np.ndarray, lengths: np.ndarray) -> _Rows:
     if not (lists[1:] < lists[:-1]).any():
         return rows
     order = np.argsort(lists, kind="stable")
-    ends_as_written, ends_sorted = np.cumsum(lengths)[order], np.cumsum(lengths[order])
-    return rows.take(np.repeat(ends_as_written - ends_sorted, lengths[order]) + np.arange(len(rows.list)))
+    moves = np.cumsum(lengths[order]) - np.cumsum(lengths)[order]  # by how many rows sorting moves each stretch's end
+    return rows.take(np.arange(len(rows.list)) - np.repeat(moves, lengths[order]))
 
 
 def _best_first(rows: _Rows) -> _Rows:

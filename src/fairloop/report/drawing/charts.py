@@ -272,6 +272,6 @@ def breadth(results: Results) -> Iterator[Chart]:
         layer("line", place | {"order": {"field": "parameter"}}, color=lead_colour(results)),
         layer("text", place | {"text": {"field": "label"}}, dx=-6, dy=-11, align="right", fontSize=11),
     ]
-    caption = "All at the same exposure. The stronger spread's S, the more artists share it; S = 0 is target."
+    caption = "All are fitted to the same goal. The stronger spread's S, the more artists share it; S = 0 is target."
     columns = [Column("strategy", "Strategy"), Column("effective_artists", title, ",.1f"), Column("value", cost, ".1%")]
     yield chart("breadth", "The price of breadth", caption, rows, layers, columns, 220)

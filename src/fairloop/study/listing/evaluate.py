@@ -50,6 +50,7 @@ class Job:
     breakdowns: Sequence[ListBreakdown] = ()
     judged_by: Sequence[Sequence[Bounds]] = ()  # for each rule
     named: Bounds | None = None  # one for each group that only a goal names
+    swept_part: float = 1  # of the lists, on which the `sweep` is measured
 
 
 class Written(NamedTuple):
@@ -141,7 +142,7 @@ def _block(job: Job, number: int) -> tuple[_RuleBlock, list[_RuleBlock], Swept |
 
 
 def _swept(job: Job, block: Block) -> Swept | None:
-    some = lists_to_measure(block, job.source.count, job.context.seed)
+    some = lists_to_measure(block, job.swept_part, job.context.seed)
     return Swept.of(job.sweep, some, job.context, job.gauge) if len(some.items) else None
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from fairloop.core.block import Block
 from fairloop.core.groups import ALL, PROMOTED
@@ -13,6 +14,7 @@ from fairloop.core.system.streams import stream
 from fairloop.core.system.threads import in_order
 from fairloop.exposure import exposure
 from fairloop.goals.bounds import Bounds
+from fairloop.goals.cells import Visits
 from fairloop.metrics.breadth import effective
 from fairloop.metrics.changes import finite
 from fairloop.metrics.prices import Prices
@@ -31,13 +33,19 @@ from fairloop.strategies.shares import shares_under
 _SHIFTS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50)
 _PARTS = (0, 0.25, 0.5, 0.75, 1)  # of the way to a run's goals
 _STRENGTHS = (0, 0.15, 0.3, 0.6)
-_MEASURED = 40_000  # lists, which give a point's exposure to about a quarter of a point
+_LISTENERS = 40_000  # who give a point's exposure to about a quarter of a point
+_PLACES_AN_ARTIST = 100  # with fewer in a sample, it would miss small artists and understate the effective ones
 
 
 class Setting(NamedTuple):
     strategy: str
     family: str
     parameter: float
+
+    @property
+    def has_breadth(self) -> bool:
+        """Whether its point gives the effective artists."""
+        return self.family in ("spread", "breadth")
 
 
 def sweep(
@@ -101,12 +109,23 @@ def _is_for_promoted(bounds: Bounds) -> bool:
     return [(goal.is_plain_floor, goal.group) for goal in bounds.goals] == [(True, PROMOTED)]
 
 
-def lists_to_measure(block: Block, all_lists: int, seed: int) -> Block:
-    """A block's part of a seeded sample. Lists are drawn one by one, so a crawler weighs as much as among them all."""
-    if all_lists <= 2 * _MEASURED:
+def part_to_measure(settings: Iterable[Setting], visits: Visits, held_out: csr_matrix | None, gauge: Gauge) -> float:
+    """The part of all lists that is enough for the points' precision. It is 1 where a sample would save little."""
+    listeners = np.unique(visits.listeners)
+    counted = len(listeners) if held_out is None else np.count_nonzero(np.diff(held_out.indptr)[listeners])
+    part = _LISTENERS / max(1, counted)
+    if any(setting.has_breadth for setting in settings):
+        places = max(1, int(visits.lists.sum()) * gauge.shown)
+        part = max(part, _PLACES_AN_ARTIST * np.count_nonzero(gauge.groups.item_promoted) / places)
+    return float(part) if part < 0.5 else 1.0
+
+
+def lists_to_measure(block: Block, part: float, seed: int) -> Block:
+    """Lists are drawn one by one, so a crawler weighs as much in the sample as among them all."""
+    if part == 1:
         return block
     draws = stream(seed, "frontier", 0, block.index.number).random(len(block.items))
-    return block.only(np.flatnonzero(draws < _MEASURED / all_lists))
+    return block.only(np.flatnonzero(draws < part))
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +140,7 @@ class Swept:
         lists, listeners, by_item = Reranking(block, context), ListenerSums(block, gauge), {}
         orders = [rule.reorder(lists, gauge.shown).order for rule in rules.values()]
         for place, setting in enumerate(rules):
-            if setting.family in ("spread", "breadth"):
+            if setting.has_breadth:
                 items = np.take_along_axis(lists.block.items, orders[place], 1)
                 by_item[place] = exposure(items, listeners.weights, len(gauge.groups.codes))
         return cls(Prices.of(listeners, orders), by_item)

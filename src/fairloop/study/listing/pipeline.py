@@ -38,7 +38,7 @@ from fairloop.strategies.strategy import NONE, Aim, Fitting, Steps, Strategy
 from fairloop.strategies.training import Merged, Trained
 from fairloop.study.listing.candidates import CandidateLister, pools_of
 from fairloop.study.listing.evaluate import Job, RuleTotal, Writing, Written, evaluate
-from fairloop.study.listing.frontier import Setting, publishable_points, references, sweep
+from fairloop.study.listing.frontier import Setting, part_to_measure, publishable_points, references, sweep
 from fairloop.study.listing.outcome import Fitted, Judged, bounds_to_judge
 from fairloop.study.listing.sources import Audience, ModelSource, Source, SuppliedSource
 from fairloop.study.listing.trainer import Trainer
@@ -246,7 +246,10 @@ class Pipeline:
             fits, swept = self._fit_all(source, steps, baseline)
             rules, choices = [fitted.rule for fitted in fits], [application.choices for application in applications]
             judged_by = [bounds_to_judge(fitted, run) for fitted in fits]
-            job = Job(source, self.context, gauge, rules, choices, swept, writing, self.breakdowns, judged_by, named)
+            part = part_to_measure(swept, self.aims.survey.visits, self.audience.held_out, gauge) if swept else 1
+            job = Job(
+                source, self.context, gauge, rules, choices, swept, writing, self.breakdowns, judged_by, named, part
+            )
             evaluation = evaluate(job, self.runner, _writer(stack, applications), self.progress)
 
         def rows_of(total: RuleTotal) -> list[Row]:
