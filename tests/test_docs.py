@@ -96,7 +96,9 @@ def test_links_lead_somewhere_and_every_metric_is_defined():
         for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
             linked = page.parent / target if target else page
             assert linked.exists(), (page, target)
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.read_text().lower().replace("'", ""), (
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.read_text().lower().replace(
+                "'", ""
+            ).replace("?", ""), (
                 page,
                 anchor,
             )

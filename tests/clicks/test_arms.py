@@ -44,6 +44,7 @@ def test_arms_agree_with_tea_tasting():
         )
 
 
+@pytest.mark.slow
 def test_false_alarms_and_the_power_at_the_printed_size_and_at_the_smallest_change():
     rng = np.random.default_rng(0)
 

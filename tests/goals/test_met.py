@@ -83,6 +83,7 @@ def test_results_depend_on_neither_threads_nor_row_order(inputs):
 
 @pytest.mark.parametrize("goals", [["female>=0.5"], ["female>=0.45", "country=US<=0.2", "country=SE+BR>=0.35"]])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_the_score_given_up_is_that_of_a_linear_programmes_optimum(service, goals, seed):
     lists = service.candidates.query(f"surface == 'home' and rank <= 30 and user // 60 == {seed}").reset_index(
         drop=True

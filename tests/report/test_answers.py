@@ -166,6 +166,7 @@ def test_among_real_listeners_a_planted_gap_is_found_and_shuffled_columns_seldom
 
 
 @pytest.mark.parametrize(("every", "goal"), [(3, ()), (3, "female>=0.4"), (1.25, "female>=0.4")])
+@pytest.mark.slow
 def test_the_longest_answers_are_still_short(small, every, goal):
     labels = small["labels"][small["labels"].index % every < 1]
     people = pd.DataFrame({"user": range(300), "plan": ["free", "paid"] * 150})

@@ -78,6 +78,7 @@ def test_seeds_that_disagree_are_inconclusive_not_without_effect(withdrawn):
         ("--rounds 1 --seeds 1 --no-worlds", "5 rounds and 2 seeds and a model that forgets"),
     ],
 )
+@pytest.mark.slow
 def test_a_short_run_is_too_early_and_its_command_tells(files, cli, options, needs):
     quick = "--model pop --strategy target:0.7 --no-frontier --no-figures --k 10 --by none --stop-after 0"
     printed = cli(f"simulate {files} {quick} {options} -o out")

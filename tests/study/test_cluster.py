@@ -47,6 +47,7 @@ def test_a_simulation_equals_the_one_machine_run_though_a_worker_dies(client, sm
     assert spread.metrics.equals(fairloop.simulate(**options).metrics)
 
 
+@pytest.mark.slow
 def test_lists_by_shards_equal_the_one_machine_run_though_a_worker_dies(client, here, small):
     parts, labels = list_parts(here / "parts", 30_000, 200, 0, length=20, part=7000), small["labels"]
     progress = killing(client, "fitting")

@@ -226,6 +226,7 @@ def test_tuning_never_sees_the_test_set_and_keeps_what_was_given(small):
 
 
 @pytest.mark.parametrize("name", ["lists.csv", "lists.tsv", "lists.csv.gz", "lists.parquet", "parts"])
+@pytest.mark.slow
 def test_written_lists_have_the_exposure_that_the_audit_reported(small, name):
     candidates = fairloop.recommend(**small, n=100, output=name)
     assert not candidates.lists.astype({"user": int, "item": int}).merge(small["plays"]).size

@@ -27,6 +27,7 @@ def exported(name, round=None):
 
 
 @pytest.mark.parametrize("exclude", ["heard", "recent", "history"])
+@pytest.mark.slow
 def test_a_later_round_is_recomputed_from_the_export_alone(small, exclude):
     options = {"organic": 0.4, "memory": 1, "exclude": exclude, "choice": "biased", "export_format": "parquet"}
     result = fairloop.simulate(**small, **QUICK, **options, rounds=3, output="out", figures=False)
