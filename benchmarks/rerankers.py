@@ -64,7 +64,7 @@ def run():
 
     def measure(strategy):
         result = evaluate(Job(source, context, gauge, [fit(strategy)]), runner)
-        return result.organic.tally.rows(), result.shown[0].tally.rows()
+        return result.before_reranking.tally.rows(), result.by_rule[0].tally.rows()
 
     table(
         f"220,000 lists of 100; the top 100 takes {top:.2f} s",
