@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fairloop.core.dataset import Catalogue
-from fairloop.jit import kernel
+from fairloop.exposure import add_exposure
 
 FOLDS = 16
 BREADTH = "coverage", "gini", "effective_artists"
@@ -36,12 +36,13 @@ class Folds:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._artists = catalogue.first_artists
-        self._sums = np.zeros((FOLDS, len(catalogue.items), 2))  # side by side, so that one fetch from memory gets both
-        self._counts, self._exposure = self._sums[..., 0], self._sums[..., 1]
+        self._counts, self._exposure = np.zeros((2, FOLDS, len(catalogue.items)))
 
     def add(self, items: np.ndarray, weights: np.ndarray, listeners: np.ndarray) -> None:
         """`items` is lists by shown places, and `listeners` has each list's."""
-        _add_to_folds(np.ascontiguousarray(items), weights, (listeners % FOLDS).astype(np.int32), self._sums)
+        items, folds = np.ascontiguousarray(items), (listeners % FOLDS).astype(np.int32)
+        add_exposure(items, np.ones((1, items.shape[1])), folds, self._counts)
+        add_exposure(items, weights, folds, self._exposure)
 
     def estimates(self, items: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         """Each metric among some items: on all listeners, and then without each fold. NaN where none is listed."""
@@ -54,16 +55,6 @@ class Folds:
         yield "coverage", np.count_nonzero(counts, axis=1).astype(float)
         yield "gini", np.array([gini(row, unlisted) if row.any() else np.nan for row in counts])
         yield "effective_artists", np.array([effective(row, artists) if row.any() else np.nan for row in exposure])
-
-
-@kernel
-def _add_to_folds(items: np.ndarray, weights: np.ndarray, folds: np.ndarray, sums: np.ndarray) -> None:
-    for row in range(len(items)):
-        fold, weighed = np.uint32(folds[row]), np.uint64(min(row, len(weights) - 1))
-        for place in range(items.shape[1]):
-            if items[row, place] >= 0:
-                sums[fold, np.uint32(items[row, place]), 0] += 1
-                sums[fold, np.uint32(items[row, place]), 1] += weights[weighed, place]
 
 
 def _whole_and_without_each(by_fold: np.ndarray) -> np.ndarray:
