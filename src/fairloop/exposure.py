@@ -19,13 +19,12 @@ def exposure_by_row(
 ) -> np.ndarray:
     """The same, as rows by codes. A row may stand for a list, a listener or a segment."""
     sums = np.zeros((rows, count))
-    add_exposure(codes, np.atleast_2d(weights), row_of_list, sums)
+    _add_exposure(codes, np.atleast_2d(weights), row_of_list, sums)
     return sums
 
 
 @kernel
-def add_exposure(codes: np.ndarray, weights: np.ndarray, row_of_list: np.ndarray, sums: np.ndarray) -> None:
-    """The same, added to `sums`."""
+def _add_exposure(codes: np.ndarray, weights: np.ndarray, row_of_list: np.ndarray, sums: np.ndarray) -> None:
     for number in range(len(codes)):
         row, weighed = np.uint32(row_of_list[number]), np.uint64(min(number, len(weights) - 1))
         for place in range(codes.shape[1]):

@@ -50,6 +50,11 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
         _CONFIG.CACHE_DIR = theirs
 
 
+def inner_kernel(function: Callable[..., Any], **options: Any) -> Any:
+    """One that only other kernels call. It becomes a part of them, and of what is cached for them."""
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS | options)
+
+
 def for_any_layout(compiled: Any) -> Callable[..., Any]:
     """A kernel of arrays that is compiled once for whole arrays and slices alike, where numba would for each mix."""
 

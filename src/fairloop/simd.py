@@ -204,3 +204,17 @@ def larger_times(builder: Any, most: Any, a: Any, factor: Any) -> Any:
     """max(most, a * factor)"""
     product = builder.fmul(a, repeat(builder, factor, DOUBLE_LANES))
     return builder.select(builder.fcmp_ordered(">", most, product), most, product)
+
+
+@instruction(types.void(*[types.int64] * 4))
+def store_columns(builder: Any, square: Any, count: Any, address: Any, stride: Any) -> None:
+    """Write the first `count` columns of 8 by 8 doubles, each as one vector, `stride` bytes apart."""
+    rows = [read(builder, builder.add(square, square.type(LINE * row)), _DOUBLES) for row in range(DOUBLE_LANES)]
+    for size in 1, 2, 4:  # swap the two corners of every 2 by 2 square, then of every 4 by 4, then of the whole
+        upper = [lane if not lane & size else DOUBLE_LANES + lane - size for lane in range(DOUBLE_LANES)]
+        for top in (row for row in range(DOUBLE_LANES) if not row & size):
+            pair = rows[top], rows[top + size]
+            rows[top], rows[top + size] = (_pick(builder, *pair, [lane + by for lane in upper]) for by in (0, size))
+    for number, column in enumerate(rows):
+        with builder.if_then(builder.icmp_signed("<", count.type(number), count), likely=True):
+            write(builder, builder.add(address, builder.mul(stride, stride.type(number))), column)

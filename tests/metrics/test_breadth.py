@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fairloop
-from fairloop.metrics.breadth import BREADTH, Folds, half_width
+from fairloop.metrics.breadth import BREADTH, ItemCounts, half_width
 from tests.helpers import row, value
 
 
@@ -21,7 +21,9 @@ def test_the_intervals_hold_the_mean_change_and_are_not_much_too_wide():
         second = np.hstack([first[:, :7], rng.choice(400, (320, 3), p=chances[1]).astype(np.int32)])
         estimates = []
         for lists in first, second:
-            (folds := Folds(catalogue)).add(lists, 1 / np.log2(np.arange(10.0) + 2)[None], np.arange(320))
+            (folds := ItemCounts(catalogue, [10], 10, folded=True)).add(
+                lists, 1 / np.log2(np.arange(10.0) + 2)[None], np.arange(320)
+            )
             estimates.append(np.array([values for _, values in folds.estimates(items)]))
         changes.append([(change[0], half_width(change[1:])) for change in estimates[1] - estimates[0]])
     change, half = np.transpose(changes, (2, 0, 1))

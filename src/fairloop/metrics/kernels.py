@@ -3,14 +3,23 @@
 `scores` and `weights` have a row for each list, or one for all.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fairloop.core.block import END
-from fairloop.jit import kernel
-from fairloop.simd import DOUBLE_LANES, LINE, add_times, larger_times, load_doubles, splat_doubles, store_doubles
+from fairloop.jit import for_any_layout, inner_kernel, kernel
+from fairloop.simd import (
+    DOUBLE_LANES,
+    LINE,
+    add_times,
+    larger_times,
+    load_doubles,
+    prefetch,
+    splat_doubles,
+    store_columns,
+    store_doubles,
+)
 
 _HELD, _HEARD = 1, 2  # marks of an item
 _BITS = (np.arange(16)[:, None] >> np.arange(DOUBLE_LANES) & 1).astype(float)
@@ -48,21 +57,21 @@ def own_scores(
             )
 
 
-@partial(kernel, inline="always")
+@inner_kernel
 def _end(candidates: np.ndarray, row: int, most: int) -> int:
     while most and candidates[row, most - 1] == END:
         most -= 1
     return most
 
 
-@partial(kernel, inline="always")
+@inner_kernel
 def _given_up(as_listed: np.ndarray, row: int, cut: int, score: float, lowest: float) -> float:
     """`lowest` is the score of the furthest candidate that is shown."""
     height = as_listed[row, cut, 1] - min(lowest, as_listed[row, cut, 2]) * as_listed[row, cut, 0]
     return (as_listed[row, cut, 1] - score) / height if height > 0 else 0.0
 
 
-@partial(kernel, inline="always")
+@inner_kernel
 def _mark(rows: np.ndarray, indices: np.ndarray, row: int, mark: int, marks: np.ndarray) -> None:
     """Add the mark to a row's items; a mark of 0 clears them."""
     for j in range(rows[row], rows[row + 1]):
@@ -96,7 +105,7 @@ class Measures(NamedTuple):
     discount: np.ndarray  # of each place, for nDCG
     labels: np.ndarray  # of each item
     members: np.ndarray  # `members[c // 8, label, c % 8]` is the share that a label has in column c
-    popularity: np.ndarray  # of each item
+    popularity: np.ndarray  # of each item; empty without a history
 
 
 class ByGroup(NamedTuple):
@@ -104,10 +113,10 @@ class ByGroup(NamedTuple):
 
     items: np.ndarray  # how many are listed
     weight: np.ndarray  # their attention
+    first: np.ndarray  # the first one's place; k + 1 if there is none, and 0 without a list
     plays: np.ndarray  # their summed popularity
     hits: np.ndarray  # how many of them are held out
     gain: np.ndarray  # the summed discount of those
-    first: np.ndarray  # the first one's place; k + 1 if there is none, and 0 without a list
 
 
 class ByList(NamedTuple):
@@ -122,40 +131,55 @@ class ByList(NamedTuple):
 
 @kernel
 def scan(
-    lists: Ranked, marked: Marked, measures: Measures, shown: np.ndarray, by_group: np.ndarray, by_list: np.ndarray
+    lists: Ranked,
+    marked: Marked,
+    measures: Measures,
+    shown: np.ndarray,
+    places: np.ndarray,
+    by_group: np.ndarray,
+    by_list: np.ndarray,
 ) -> None:
     """Walk down each list once, and note its running sums at every cut-off.
 
-    It fills `shown` with the lists' items. The first axes of `by_group` and `by_list` are the fields of `ByGroup` and
-    `ByList`. One vector register holds a sum for eight columns, so a list is walked once for every eight.
+    It fills `shown` with the lists' items, and counts the labels of the first places into `places`. The first axes of
+    `by_group` and `by_list` are the fields of `ByGroup` and `ByList`; the former may lack its last fields, and has room
+    for a multiple of eight lists. One vector register holds a sum for eight columns, so a list is walked once for
+    every eight.
     """
     candidates, scores, as_listed, order, weights = lists
     cutoffs, discount, labels, members, popularity = measures
-    marks, lanes = np.zeros(len(labels), np.uint8), np.empty((6, DOUBLE_LANES))
-    # A group's first item is the one with the most places left after it, which a running maximum finds.
-    places_left = cutoffs[-1] + 1.0 - np.arange(cutoffs[-1])
-    for row in range(len(candidates)):
-        _mark(marked.held_starts, marked.held, row, _HELD, marks)
-        _mark(marked.heard_starts, marked.heard, row, _HEARD, marks)
-        end = _end(candidates, row, min(cutoffs[-1], order.shape[1]))
-        score_row, weight_row = np.uint64(min(row, len(scores) - 1)), np.uint64(min(row, len(weights) - 1))
-        best = np.float64(scores[score_row, 0])
-        for eight in range(len(members)):
-            members_at = np.int64(members.ctypes.data) + eight * members.strides[0]
+    marks, longest = np.zeros(len(labels), np.uint8), cutoffs[-1]
+    squares = np.zeros((len(cutoffs), 6, DOUBLE_LANES, DOUBLE_LANES))  # by cut-off and field: lists by columns
+    square = squares.strides[1]
+    for eight in range(len(members)):
+        members_at = np.int64(members.ctypes.data) + eight * members.strides[0]
+        counted = np.uint64(0 if eight else len(places))
+        for row in range(len(candidates)):
+            _mark(marked.held_starts, marked.held, row, _HELD, marks)
+            _mark(marked.heard_starts, marked.heard, row, _HEARD, marks)
+            end = _end(candidates, row, min(longest, order.shape[1]))
+            score_row, weight_row = np.uint64(min(row, len(scores) - 1)), np.uint64(min(row, len(weights) - 1))
+            best = np.float64(scores[score_row, 0])
             count = weight = plays = group_hits = gain = most_left = splat_doubles(0.0)
             start, hits, repeated, precisions, score = 0, 0, 0, 0.0, 0.0
+            differences = furthest = np.uint32(0)
             for cut in range(len(cutoffs)):
                 stop, k = min(cutoffs[cut], end), cutoffs[cut]
                 for place in range(np.uint64(start), np.uint64(stop)):  # unsigned: no check for wrapping around
                     column, attention = np.uint32(order[row, place]), weights[weight_row, place]
-                    shown[row, place] = candidates[row, column]
-                    if shown[row, place] < 0:
+                    differences, furthest = np.uint32(differences | column ^ place), max(furthest, column)
+                    shown[row, place] = listed = candidates[row, column]
+                    if listed < 0:
                         continue
-                    item = np.uint32(shown[row, place])
-                    member = load_doubles(members_at + LINE * np.int64(labels[item]))
+                    item = np.uint32(listed)
+                    label = np.uint16(labels[item])
+                    if place < counted:
+                        places[place, label] += 1
+                    member = load_doubles(members_at + LINE * np.int64(label))
                     count, weight = add_times(count, member, 1.0), add_times(weight, member, attention)
-                    plays = add_times(plays, member, popularity[item])
-                    most_left = larger_times(most_left, member, places_left[place])
+                    plays = add_times(plays, member, popularity[item]) if len(popularity) else plays
+                    # A group's first item is the one with the most places left after it.
+                    most_left = larger_times(most_left, member, longest + 1 - np.int64(place))
                     if marks[item]:
                         repeated += marks[item] // _HEARD
                         if marks[item] & _HELD:
@@ -165,31 +189,43 @@ def scan(
                             precisions += hits / (np.int64(place) + 1)
                     score += attention * (scores[score_row, column] - best)
                 start = stop
-                for field, sums in enumerate((count, weight, plays, group_hits, gain, most_left)):
-                    store_doubles(np.int64(lanes.ctypes.data) + LINE * field, sums)
-                for lane in range(min(DOUBLE_LANES, by_group.shape[2] - DOUBLE_LANES * eight)):
-                    group = np.uint64(DOUBLE_LANES * eight + lane)
-                    for field in range(5):
-                        by_group[field, cut, group, row] = lanes[field, lane]
-                    by_group[5, cut, group, row] = min(k + 1.0, places_left[0] - lanes[5, lane]) if end else 0.0
-                changed, moved, furthest = _changes(order, row, stop, k)
-                given_up = _given_up(as_listed, row, cut, score, scores[score_row, furthest] - best) if changed else 0.0
-                for field, value in enumerate((precisions, given_up, 1.0 * changed, 1.0 * moved, 1.0 * repeated)):
-                    by_list[field, cut, 0, row] = value
-        shown[row, end:] = -1
-        _mark(marked.held_starts, marked.held, row, 0, marks)
-        _mark(marked.heard_starts, marked.heard, row, 0, marks)
+                left = larger_times(most_left, splat_doubles(1.0), longest - k)
+                first = add_times(splat_doubles(longest + 1), left, -1.0) if end else splat_doubles(0.0)
+                at = np.int64(squares.ctypes.data) + cut * squares.strides[0] + LINE * (row % DOUBLE_LANES)
+                store_doubles(at, count)
+                store_doubles(at + square, weight)
+                store_doubles(at + 2 * square, first)
+                store_doubles(at + 3 * square, plays)
+                store_doubles(at + 4 * square, group_hits)
+                store_doubles(at + 5 * square, gain)
+                lowest, moved = scores[score_row, furthest] - best, 0
+                for place in range(np.uint64(stop if furthest >= k else 0)):
+                    moved += order[row, place] >= k
+                by_list[0, cut, 0, row] = precisions
+                by_list[1, cut, 0, row] = _given_up(as_listed, row, cut, score, lowest) if differences else 0.0
+                by_list[2, cut, 0, row] = differences != 0
+                by_list[3, cut, 0, row] = moved
+                by_list[4, cut, 0, row] = repeated
+            for place in range(end, shown.shape[1]):
+                shown[row, place] = END
+            _mark(marked.held_starts, marked.held, row, 0, marks)
+            _mark(marked.heard_starts, marked.heard, row, 0, marks)
+            if row % DOUBLE_LANES == DOUBLE_LANES - 1 or row == len(candidates) - 1:
+                _write_out(squares, DOUBLE_LANES * eight, row - row % DOUBLE_LANES, by_group)
 
 
-@partial(kernel, inline="always")
-def _changes(order: np.ndarray, row: int, places: int, k: int) -> tuple[bool, int, int]:
-    """Whether any of these places has another candidate, how many have one from below the first k, and the furthest."""
-    differences = moved = furthest = np.int32(0)
-    for place in range(places):
-        differences = np.int32(differences | (order[row, place] ^ np.int32(place)))
-        moved = np.int32(moved + (order[row, place] >= np.int32(k)))
-        furthest = max(furthest, order[row, place])
-    return differences != 0, int(moved), int(furthest)
+@inner_kernel
+def _write_out(squares: np.ndarray, column: int, row: int, by_group: np.ndarray) -> None:
+    """The sums of eight lists in eight columns, from this row and this column on."""
+    columns, stride = min(DOUBLE_LANES, by_group.shape[2] - column), by_group.strides[2]
+    for field in range(len(by_group)):
+        for cut in range(len(squares)):
+            square = np.int64(squares.ctypes.data) + cut * squares.strides[0] + field * squares.strides[1]
+            at = np.int64(by_group.ctypes.data) + field * by_group.strides[0] + cut * by_group.strides[1]
+            at += column * stride + 8 * row
+            store_columns(square, columns, at, stride)
+            for lane in range(columns):  # the processor cannot foresee so many streams
+                prefetch(at + lane * stride + 2 * LINE)
 
 
 @kernel
@@ -266,21 +302,20 @@ def price(
 
 @kernel
 def count_items(
-    items: np.ndarray, cutoffs: np.ndarray, weights: np.ndarray, codes: np.ndarray, sums: np.ndarray, places: np.ndarray
+    items: np.ndarray, weights: np.ndarray, first: int, stop: int, folds: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Add lists to each item's count and exposure, by band of places; and to the counts by place and group."""
-    for band in range(len(cutoffs)):  # one at a time, so that its sums stay in cache
-        first, stop = np.uint64(cutoffs[band - 1] if band else 0), np.uint64(min(cutoffs[band], items.shape[1]))
-        of_items, counted = sums[band], np.uint64(len(places))
-        for row in range(len(items)):
-            weighed = np.uint64(min(row, len(weights) - 1))
-            for place in range(first, stop):
-                if items[row, place] >= 0:
-                    item = np.uint32(items[row, place])
-                    of_items[item, 0] += 1
-                    of_items[item, 1] += weights[weighed, place]
-                    if place < counted:
-                        places[place, np.uint16(codes[item])] += 1
+    """Add these places of some lists to `sums`, which is folds by items by a count and an exposure."""
+    places = range(np.uint64(first), np.uint64(min(stop, items.shape[1])))
+    for row in range(len(items)):
+        fold, weighed = np.uint32(folds[row]), np.uint64(min(row, len(weights) - 1))
+        coming = np.uint64(min(row + 2, len(items) - 1))  # whose sums are fetched meanwhile
+        its_fold = np.int64(sums.ctypes.data) + folds[coming] * sums.strides[0]
+        for place in places:
+            prefetch(its_fold + 16 * items[coming, place])
+            if items[row, place] >= 0:
+                item = np.uint32(items[row, place])
+                sums[fold, item, 0] += 1
+                sums[fold, item, 1] += weights[weighed, place]
 
 
 @kernel
@@ -293,21 +328,37 @@ def add_to_items(items: np.ndarray, values: np.ndarray, sums: np.ndarray) -> Non
 
 
 @kernel
+def _invert(values: np.ndarray) -> None:
+    for place in range(len(values)):
+        values[place] = 1 / values[place] if values[place] != 0 else 0.0
+
+
 def inverse(values: np.ndarray) -> np.ndarray:
-    """Of three axes; 0 for 0."""
-    inverses = np.empty(values.shape)
-    for i in range(values.shape[0]):
-        for j in range(values.shape[1]):
-            row, out = np.ascontiguousarray(values[i, j]), inverses[i, j]
-            for place in range(len(row)):
-                out[place] = 1 / row[place] if row[place] != 0 else 0.0
+    """0 for 0."""
+    inverses = np.array(values, float, order="C")
+    _invert(inverses.reshape(-1))
     return inverses
 
 
+def by_cell(values: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
+    """Add up the last axis: value j goes into cell `cells[j]`, of which there are `count`."""
+    rows = values.astype(float, copy=False).reshape(-1, values.shape[-1])
+    sums = np.zeros((len(rows) + 3, count))
+    _add_to_cells(rows, cells, sums)
+    return sums[: len(rows)].reshape(*values.shape[:-1], count)
+
+
+@for_any_layout
 @kernel
-def add_to_cells(values: np.ndarray, cells: np.ndarray, sums: np.ndarray) -> None:
-    """In each row, add value j to `sums` at `cells[j]`."""
-    for first in range(0, len(values), 8):  # several rows in step, since each sum waits for the one before
+def _add_to_cells(values: np.ndarray, cells: np.ndarray, sums: np.ndarray) -> None:
+    """Four rows go in step, since each sum waits for the one before. So `sums` needs three to spare."""
+    last = len(values) - 1
+    for row in range(0, len(values), 4):
+        a, b, c, d = values[row], values[min(row + 1, last)], values[min(row + 2, last)], values[min(row + 3, last)]
+        of_a, of_b, of_c, of_d = sums[row], sums[row + 1], sums[row + 2], sums[row + 3]
         for place in range(len(cells)):
-            for row in range(np.uint64(first), np.uint64(min(first + 8, len(values)))):
-                sums[row, np.uint32(cells[place])] += values[row, place]
+            cell = np.uint64(cells[place])
+            of_a[cell] += a[place]
+            of_b[cell] += b[place]
+            of_c[cell] += c[place]
+            of_d[cell] += d[place]

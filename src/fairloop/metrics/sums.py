@@ -20,7 +20,7 @@ from fairloop.core.groups import ALL, PROMOTED, Groups
 from fairloop.exposure import exposure_by_row
 from fairloop.metrics import kernels
 from fairloop.metrics.kernels import inverse
-from fairloop.simd import DOUBLE_LANES
+from fairloop.simd import DOUBLE_LANES, padded
 
 PROMOTED_COLUMN, ALL_COLUMN, LABELLED_COLUMN = -3, -2, -1
 LEADS = "female", PROMOTED
@@ -36,6 +36,7 @@ SEGMENTED = (
     "missing",
 )
 _SEGMENTED_GROUPS = 8
+_COUNTED_PLACES = 100
 
 
 def flag(values: np.ndarray) -> np.ndarray:
@@ -47,10 +48,7 @@ def by_listener(index: ListIndex, values: np.ndarray) -> np.ndarray:
     """Add up the last axis, which is the list."""
     if len(index.distinct) == len(index.listeners):
         return values
-    sums = np.zeros((*values.shape[:-1], len(index.distinct)))
-    rows = values.astype(float, copy=False).reshape(-1, values.shape[-1])
-    kernels.add_to_cells(rows, index.listener_of_list, sums.reshape(len(rows), -1))
-    return sums
+    return kernels.by_cell(values, index.listener_of_list, len(index.distinct))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +129,11 @@ class Gauge:
         largest = [groups.names[code] for code in np.argsort(-sizes, kind="stable")[:_SEGMENTED_GROUPS] if sizes[code]]
         return tuple(name for name in self.names if name in (*LEADS, *largest * self.segmented))
 
+    @property
+    def counted_places(self) -> int:
+        """So many of the first places have their groups counted, for the report."""
+        return min(_COUNTED_PLACES, self.cutoffs[-1])
+
     @cached_property
     def k(self) -> np.ndarray:
         return np.array(self.cutoffs, float)[:, None, None]
@@ -142,7 +145,7 @@ class Gauge:
 
     @cached_property
     def measures(self) -> kernels.Measures:
-        plays = np.zeros(len(self.groups.codes)) if self.popularity is None else self.popularity
+        plays = np.zeros(0) if self.popularity is None else self.popularity
         return kernels.Measures(np.array(self.cutoffs), self.discount, self.groups.label_codes, self.members, plays)
 
 
@@ -170,6 +173,16 @@ class ListenerSums:
 
     def _of_plays(self, weighted: bool) -> np.ndarray:
         return self._by_column(self.block.played, weighted).take(self.block.index.listener_of_list, axis=-1)
+
+    @cached_property
+    def reaching(self) -> np.ndarray:
+        """For each of the counted places, how many listeners have a list that reaches it."""
+        places = self.gauge.counted_places
+        items = self.block.items[:, : min(places, self.block.length)]
+        lengths, short = np.full(len(items), items.shape[1]), items[:, -1] == END  # most lists fill all their places
+        lengths[short] = (items[short] != END).sum(axis=1)
+        longest = np.maximum.reduceat(lengths, np.flatnonzero(np.diff(self.block.index.listeners, prepend=-1)))
+        return np.cumsum(np.bincount(longest, minlength=places + 1)[::-1])[::-1][1:]
 
     @cached_property
     def history(self) -> np.ndarray:
@@ -215,7 +228,9 @@ class ListenerSums:
     def shares(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each listener's share of each column, and a flag for where that is defined."""
         bases = counts[:, ALL_COLUMN:]
-        return counts * inverse(bases)[:, self.gauge.bases], flag(bases)[:, self.gauge.bases]
+        shares = inverse(bases).take(self.gauge.bases, 1)
+        shares *= counts
+        return shares, flag(bases).take(self.gauge.bases, 1)
 
     @cached_property
     def listened(self) -> np.ndarray:
@@ -254,16 +269,22 @@ class ListSums:
         self.listeners, self.gauge, self.order = listeners, listeners.gauge, order
         block, gauge, count = listeners.block, listeners.gauge, len(order)
         self.items = np.empty((count, min(order.shape[1], gauge.cutoffs[-1])), np.int32)
-        # Rows a little longer than a power of two do not compete for the same cache sets.
-        by_group = np.empty((len(kernels.ByGroup._fields), len(gauge.cutoffs), len(gauge.columns), count + 8))
-        by_list = np.empty((len(kernels.ByList._fields), len(gauge.cutoffs), 1, count + 8))
+        self.places = np.zeros((gauge.counted_places, len(gauge.groups.labels)), np.int64)  # the count of each label
+        cuts, columns, fields = len(gauge.cutoffs), len(gauge.columns), len(kernels.ByGroup._fields)
+        # An odd count of cache lines a row, or the rows would all compete for the same cache sets.
+        room = padded(count, 2 * DOUBLE_LANES) + DOUBLE_LANES
+        filled = fields if block.held_out is not None or gauge.popularity is not None else 3  # the rest would be zeros
+        by_group = np.empty((filled, cuts, columns, room))
+        by_list = np.empty((len(kernels.ByList._fields), cuts, 1, room))
         lists = kernels.Ranked(block.items, block.scores_or_weights, listeners.own_scores, order, listeners.weights)
-        kernels.scan(lists, listeners.marked, gauge.measures, self.items, by_group, by_list)
+        kernels.scan(lists, listeners.marked, gauge.measures, self.items, self.places, by_group, by_list)
+        zeros = np.broadcast_to(0.0, (fields - filled, cuts, columns, count))
+        self.by_group = kernels.ByGroup(*by_group[..., :count], *zeros)
+        self.by_list = kernels.ByList(*by_list[..., :count])
         if gauge.groups.has_fractions:  # a group's first place is that of the first band with any share in it
             as_whole, again = gauge.measures._replace(members=np.sign(gauge.members)), np.empty_like(by_group)
-            kernels.scan(lists, listeners.marked, as_whole, self.items, again, by_list)
-            by_group[-1] = again[-1]
-        self.by_group, self.by_list = kernels.ByGroup(*by_group[..., :count]), kernels.ByList(*by_list[..., :count])
+            kernels.scan(lists, listeners.marked, as_whole, self.items, self.places[:0], again, by_list)
+            self.by_group = self.by_group._replace(first=kernels.ByGroup(*again[..., :count], *zeros).first)
 
     @cached_property
     def clicks(self) -> np.ndarray:
@@ -315,7 +336,7 @@ class ListSums:
     @cached_property
     def base_weight(self) -> np.ndarray:
         """Of the column that each column is a share of."""
-        return self.by_group.weight[:, self.gauge.bases]
+        return self.by_group.weight[:, ALL_COLUMN:].take(self.gauge.bases, 1)
 
     @cached_property
     def root_share(self) -> tuple[np.ndarray, np.ndarray]:

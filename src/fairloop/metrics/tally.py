@@ -11,20 +11,17 @@ from scipy.sparse import csr_matrix, vstack
 
 from fairloop.clicks.forecast import model_noise
 from fairloop.clicks.model import FOLDS
-from fairloop.core.block import END, ListIndex
 from fairloop.core.groups import ALL
 from fairloop.core.label_sample import added_up
 from fairloop.core.privacy import least_listeners
 from fairloop.exposure import exposure_by_row
 from fairloop.goals.estimate import Question
 from fairloop.metrics import kernels
-from fairloop.metrics.breadth import Folds, effective, gini
+from fairloop.metrics.breadth import ItemCounts, effective, gini
 from fairloop.metrics.definitions import METRICS, Metric, Values
 from fairloop.metrics.own import own_metric
 from fairloop.metrics.sums import LEADS, SEGMENTED, Gauge, ListenerSums, ListSums, by_listener
 from fairloop.moments import Moments
-
-_PLACES = 100  # whose groups are counted for the report
 
 
 class Row(NamedTuple):
@@ -75,7 +72,8 @@ class Measured:
     exported: dict[Measure, np.ndarray]  # each listener's value
     entries: csr_matrix | None  # the exposure of lists by the entries of a label sample, where segments need it
     listener_of_list: np.ndarray
-    reaching: np.ndarray  # for each of the first places, how many listeners have a list that reaches it
+    places: np.ndarray  # the first places by labels: how often each holds each
+    reaching: np.ndarray  # for each of those places, how many listeners have a list that reaches it
     expected: np.ndarray | None = None  # the clicks of lists by shown places by a click model's fits
 
 
@@ -104,7 +102,8 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
         {},
         entries,
         block.index.listener_of_list,
-        _reaching(sums.items, block.index),
+        sums.places,
+        listeners.reaching,
     )
     by_list = {}
     inputs = {"history": block.played, "held_out": block.held_out, "heard": block.heard}
@@ -140,15 +139,6 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
     return measured, by_list
 
 
-def _reaching(items: np.ndarray, index: ListIndex) -> np.ndarray:
-    """Most lists fill all their places, so only the others are counted."""
-    items = items[:, :_PLACES]
-    lengths, short = np.full(len(items), items.shape[1]), items[:, -1] == END
-    lengths[short] = (items[short] != END).sum(axis=1)
-    longest = np.maximum.reduceat(lengths, np.flatnonzero(np.diff(index.listeners, prepend=-1)))
-    return np.cumsum(np.bincount(longest, minlength=_PLACES + 1)[::-1])[::-1][1:]
-
-
 def _missing_by_list(items: np.ndarray, listeners: ListenerSums) -> Kept:
     """For segments. For all lists together, `missing` is read off the items' exposure."""
     states, lists = listeners.gauge.missing_states.take(items), np.arange(len(items), dtype=np.int32)
@@ -178,12 +168,10 @@ class Tally:
         self.moments: dict[str, Moments] = {}
         self.paired: dict[str, Kept] = {}
         self._entries: list[tuple[np.ndarray, csr_matrix]] = []  # of each block, with its listeners
-        # By band of places and item, the count and the summed w.
-        self._items = np.zeros((len(gauge.cutoffs), len(gauge.groups.codes), 2))
-        self.places = np.zeros((min(_PLACES, gauge.cutoffs[-1]), len(gauge.groups.labels)), np.int64)
+        self._items = ItemCounts(gauge.catalogue, gauge.cutoffs, gauge.shown, gauge.folded)
+        self.places = np.zeros((gauge.counted_places, len(gauge.groups.labels)), np.int64)
         self.expected: np.ndarray | None = None  # the clicks of items by a click model's fits
         self.reaching = np.zeros(len(self.places), np.int64)  # for each of those, the listeners whose lists reach it
-        self._folds = Folds(gauge.catalogue) if gauge.folded else None
 
     def add(self, block: Measured) -> None:
         gauge, (first, last) = self.gauge, block.listeners[[0, -1]]
@@ -197,14 +185,12 @@ class Tally:
                 kept.numerators,
                 kept.denominators,
             )
-        cutoffs = np.array(gauge.cutoffs)
-        kernels.count_items(block.items, cutoffs, block.weights, gauge.groups.label_codes, self._items, self.places)
-        if self._folds:
-            self._folds.add(block.items[:, : gauge.shown], block.weights, block.listeners[block.listener_of_list])
+        self._items.add(block.items, block.weights, block.listeners[block.listener_of_list])
+        self.places += block.places
         if block.expected is not None:
             self.expected = np.zeros((len(gauge.groups.codes), 1 + FOLDS)) if self.expected is None else self.expected
             kernels.add_to_items(block.items, block.expected, self.expected)
-        self.reaching += block.reaching[: len(self.reaching)]
+        self.reaching += block.reaching
         if block.entries is not None:
             self._entries.append(
                 (block.listeners, added_up(block.entries, block.listener_of_list, len(block.listeners)))
@@ -212,13 +198,13 @@ class Tally:
 
     @cached_property
     def breadth(self) -> dict[Measure, np.ndarray]:
-        """As `Folds.estimates`, for all items and those of the lead groups."""
+        """As `ItemCounts.estimates`, for all items and those of the lead groups."""
         columns = zip(self.gauge.names, self.gauge.items_of_columns, strict=True)
         return {
             Measure(metric, group): estimates
             for group, items in columns
-            if self._folds and group in (ALL, *LEADS)
-            for metric, estimates in self._folds.estimates(items)
+            if self.gauge.folded and group in (ALL, *LEADS)
+            for metric, estimates in self._items.estimates(items)
         }
 
     def entries_by_listener(self) -> csr_matrix | None:
@@ -241,11 +227,11 @@ class Tally:
 
     def counts(self, k: int) -> np.ndarray:
         """How often each item is in a top k."""
-        return self._items[: self.gauge.cutoffs.index(k) + 1, :, 0].sum(axis=0)
+        return self._items.in_top(k)[:, 0].copy()
 
     def exposure(self, k: int | None = None) -> np.ndarray:
         """Each item's summed w in a top k; by default in the shown places."""
-        return self._items[: self.gauge.cutoffs.index(k or self.gauge.shown) + 1, :, 1].sum(axis=0)
+        return self._items.in_top(k or self.gauge.shown)[:, 1].copy()
 
     def _cells(self) -> Iterator[tuple[str, Metric, list[tuple[int, int | None, int, str]]]]:
         for name, metric in _metrics(self.gauge).items():

@@ -7,7 +7,7 @@ measured. Any other is summed from the listeners' own values, once the round's l
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -22,7 +22,7 @@ from fairloop.core.label_sample import added_up
 from fairloop.core.system.runner import Runner
 from fairloop.data.dimensions import OF_HISTORY, Crossing, Dimension, Naming, of_history
 from fairloop.formats.columns import plain
-from fairloop.metrics.kernels import add_to_cells
+from fairloop.metrics.kernels import by_cell
 from fairloop.metrics.requirement import conditions
 from fairloop.metrics.segments import Breakdown, SegmentRow, Sums, segment_sums
 from fairloop.metrics.tally import Kept
@@ -58,11 +58,7 @@ class ListBreakdown:
         count = len(self.breakdown.segments)
         pairs = index.listeners * count + self.breakdown.segments_of(self.crossing.numbers(index))
         distinct, places = np.unique(pairs, return_inverse=True)
-
-        def by_pair(values: np.ndarray) -> np.ndarray:
-            add_to_cells(values, places, sums := np.zeros((len(values), len(distinct))))
-            return sums
-
+        by_pair = partial(by_cell, cells=places, count=len(distinct))
         summed = [{name: values.mapped(by_pair) for name, values in of_loop.items()} for of_loop in kept]
         entries = [None if matrix is None else added_up(matrix, places, len(distinct)) for matrix in entries]
         segments = (distinct % count).astype(np.int32)
@@ -133,6 +129,8 @@ class Breakdowns:
             for names in crossed
             if {*names} <= {*namings, *self.columns, *OF_HISTORY}
         ]
+        if not crossings:
+            return []
         shared, sizes, settled = runner.share((crossings, lists)), [Counter[int]() for _ in crossings], []
         for of_block in runner.map(_listeners_by_cell, ((shared, number) for number in range(lists.blocks))):
             for so_far, counted in zip(sizes, of_block, strict=True):
