@@ -82,11 +82,12 @@ class InMemory:
             return whole
 
         scores, pinned = [part.scores for part in parts], [part.pinned for part in parts]
+        known = [matrix for matrix in scores if matrix is not None]
         return Block(
             ListIndex(0, listeners),
             self.user_ids.take(listeners),
             stacked([part.items for part in parts], np.int32(END)),
-            stacked(scores, np.float64(0)) if all(matrix is not None for matrix in scores) else None,
+            stacked(scores, np.result_type(*known).type(0)) if len(known) == len(parts) else None,
             max(part.length for part in parts),
             np.concatenate([part.cells for part in parts]),
             stacked(pinned, np.False_) if any(matrix is not None for matrix in pinned) else None,
