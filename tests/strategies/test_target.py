@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import permutations, product
 from math import log2
 
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairloop
-from fairloop.strategies.offsets import target
+from fairloop.strategies.offsets import solver, target
 from tests.helpers import ITEMS, LABELS, audit, frame, rerank, some_lists, value
 
 
@@ -149,3 +150,27 @@ def test_a_start_from_some_blocks_only_saves_passes_over_all(wide, monkeypatch):
         assert 0.5 <= fairloop.recommend(**wide, model="pop", goal="promoted>=0.5").goals.value[0] <= 0.502
         passes_over_all.append(sizes.count(3))
     assert 2 * passes_over_all[1] < passes_over_all[0]
+
+
+@pytest.mark.parametrize("misleading", [False, True])
+def test_steps_by_a_sample_land_in_few_passes_and_a_misleading_sample_costs_one(misleading):
+    """A share of 0.3 + x + x^2 must reach 0.35. The sample is 3 points off, and a tenth too steep or all but flat."""
+    passes = []
+
+    def share_of(multipliers, lift=0.0, steepness=1.0):
+        (x,) = multipliers
+        residual = np.array([lift - 0.05 + steepness * (x + x**2)])
+        return solver.Trial(multipliers, (lift - 0.05) * x + steepness * (x**2 / 2 + x**3 / 3), residual, residual)
+
+    ones = np.ones(1)
+    problem = solver.Problem(
+        lambda x: passes.append(x) or share_of(x), 0.002 * ones, ones < 0, 0.00025 * ones, ones, 0 * ones, 16 * ones
+    )
+    start = share_of(np.array([0.04]))
+    rough = partial(share_of, lift=0.03, steepness=0.001 if misleading else 1.1)
+    trial = solver.approach(problem, start, rough, 0.01)
+    if misleading:
+        assert (trial is start, len(passes)) == (True, 1)
+    else:
+        assert 0 <= trial.residuals[0] <= 0.0005
+        assert len(passes) <= 3

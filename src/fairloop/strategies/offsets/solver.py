@@ -20,6 +20,7 @@ from fairloop.goals.judgement import ROUNDING
 _NARROW_PASSES, _NARROW = 12, 0.25  # the first passes must land in this part of each window
 _MOST_PASSES = 300  # of either part
 _PATIENCE, _STALLED = 20, 1e-5  # so many passes must lower the dual by this part of all that it has fallen
+_ROUGH_STEPS, _REACH = 4, 0.1  # at most so many by a sample, each by at most this part of a usual range of scores
 _FINEST = 2.0**-24  # of a step, against a usual range of scores
 
 
@@ -43,6 +44,15 @@ class Problem(NamedTuple):
     lowest: np.ndarray  # of each multiplier; a goal that ends at its highest is out of reach
     highest: np.ndarray
 
+    @property
+    def margins(self) -> np.ndarray:
+        """The aims, in exposure."""
+        return self.aims * self.sizes
+
+    def value(self, trial: Trial) -> float:
+        """What is minimised."""
+        return trial.dual - self.margins @ trial.multipliers
+
     def directions(self, trial: Trial, widening: np.ndarray | float = 1) -> np.ndarray:
         """For each multiplier: 1 where it must rise, -1 where it must fall, and otherwise 0."""
         widths = self.widths * widening
@@ -61,13 +71,13 @@ class _Done(Exception):
     """Ends the minimising, which would go on for a precision that no list can show."""
 
 
-def minimise(problem: Problem, start: np.ndarray, first_step: float) -> Trial:
+def minimise(problem: Problem, start: Trial, first_step: float) -> Trial:
     """Until every residual is in its window, or the dual has all but stopped falling.
 
     Each multiplier is scaled by its bound's size, so that the dual curves about alike in all directions.
     """
     scales = first_step / np.sqrt(np.maximum(problem.sizes, 1) / max(problem.sizes.max(), 1))
-    margins, best = problem.aims * problem.sizes, problem.trial(start)
+    margins, best = problem.margins, start
     # The first step is the gradient itself, so that is given the length 1.
     steepness = np.linalg.norm(((best.gradient - margins) * scales)[problem.directions(best, _NARROW) != 0]) or 1
     lowest = list[float]()  # of the dual, after each pass
@@ -75,7 +85,7 @@ def minimise(problem: Problem, start: np.ndarray, first_step: float) -> Trial:
     def dual(scaled: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal best
         trial = problem.trial(np.clip(scaled * scales, problem.lowest, problem.highest)) if lowest else best
-        value = trial.dual - margins @ trial.multipliers
+        value = problem.value(trial)
         landed = not problem.directions(trial, _NARROW if len(lowest) < _NARROW_PASSES else 1).any()
         if landed or not lowest or value < lowest[-1]:
             best = trial
@@ -89,8 +99,41 @@ def minimise(problem: Problem, start: np.ndarray, first_step: float) -> Trial:
     limits = Bounds(problem.lowest / scales, problem.highest / scales)
     with suppress(_Done):
         options = {"maxfun": _MOST_PASSES, "maxcor": 30, "ftol": 0, "gtol": 0}
-        minimize(dual, start / scales, jac=True, method="L-BFGS-B", bounds=limits, options=options)
+        minimize(dual, start.multipliers / scales, jac=True, method="L-BFGS-B", bounds=limits, options=options)
     return best
+
+
+def approach(problem: Problem, trial: Trial, rough: Callable[[np.ndarray], Trial], first_step: float) -> Trial:
+    """Take the steps that a sample of the lists suggests, with one pass over them all for each.
+
+    `rough` gives the sample's trial, scaled up. Its shares are off, but by about as much at any multipliers near by. So
+    it is corrected by its error at the last exact trial, and minimised. A step that proves no better is not taken.
+    """
+    for _ in range(_ROUGH_STEPS):
+        if not problem.directions(trial, _NARROW).any():
+            break
+        corrected = _corrected(rough, trial)
+        near = problem._replace(
+            trial=corrected,
+            lowest=np.maximum(problem.lowest, trial.multipliers - _REACH),
+            highest=np.minimum(problem.highest, trial.multipliers + _REACH),
+        )
+        following = problem.trial(minimise(near, corrected(trial.multipliers), first_step).multipliers)
+        if problem.value(following) >= problem.value(trial) and problem.directions(following, _NARROW).any():
+            break
+        trial = following
+    return trial
+
+
+def _corrected(rough: Callable[[np.ndarray], Trial], exact: Trial) -> Callable[[np.ndarray], Trial]:
+    there = rough(exact.multipliers)
+    slope, shift = exact.gradient - there.gradient, exact.residuals - there.residuals
+
+    def corrected(multipliers: np.ndarray) -> Trial:
+        trial = rough(multipliers)
+        return Trial(multipliers, trial.dual + slope @ multipliers, trial.gradient + slope, trial.residuals + shift)
+
+    return corrected
 
 
 def settle(problem: Problem, trial: Trial) -> Trial:

@@ -19,12 +19,13 @@ from fairloop.strategies.offered import SAMPLE, Lined, Offered
 from fairloop.strategies.offsets.contenders import Contenders
 from fairloop.strategies.offsets.multipliers import held_attributes
 from fairloop.strategies.offsets.rule import TIES, Offsets, layout_of, with_ties
-from fairloop.strategies.offsets.solver import Problem, Trial, minimise, settle
+from fairloop.strategies.offsets.solver import Problem, Trial, approach, minimise, settle
 from fairloop.strategies.shares import shares_under
 
 PASSED_BY = 0.002  # at most, of a bound that binds
 HELD_WITHIN = 0.003  # of the unlabelled items' own exposure
 _MANY = 1000  # lists
+_LEAST_STRIDE = 8  # with a larger part of the lists, steps by a sample would save nothing
 _ESTIMATES = 8  # at most so many fits, where a label sample estimates a goal
 _TIE_SPREAD, _TIE_ATTEMPTS = 0.2, 3
 # A goal's multiplier may be so many times the widest range of a list's scores, which counts up to so many usual ranges.
@@ -113,7 +114,7 @@ def _solved(
     missing: np.ndarray | None,
 ) -> Offsets:
     first_step = _WARM_STEP if any(rule.multipliers) and free is None else _COLD_STEP
-    if (stride := min(len(parts), offered.lists.count // SAMPLE)) > 2:
+    if (stride := _stride(parts)) > 2:
         rule = _Search(offered, rule, parts[::stride], 2 * slack, free, missing).best(first_step)
         first_step = _WARM_STEP
     search = _Search(offered, rule, parts, slack, free, missing)
@@ -123,6 +124,11 @@ def _solved(
     if search.lists[pools].any():
         rule = _Search(offered, rule, parts, slack, search.free & ~pools, missing).best(_WARM_STEP)
     return rule
+
+
+def _stride(parts: Sequence[Lined]) -> int:
+    """Every so many blocks make a sample."""
+    return min(len(parts), sum(len(part.cells) for part in parts) // SAMPLE)
 
 
 def _borrowing(rule: Offsets, pools: np.ndarray, lists: np.ndarray) -> Offsets:
@@ -266,7 +272,10 @@ class _Search:
                 lowest=np.where(self.free, np.where(layout.is_hold, -highest, 0), start),
                 highest=np.where(self.free, highest, start),
             )
-            trial = minimise(problem, np.clip(start, problem.lowest, problem.highest), first_step)
+            trial = problem.trial(np.clip(start, problem.lowest, problem.highest))
+            if (stride := _stride(self._parts)) >= _LEAST_STRIDE:
+                trial = approach(problem, trial, partial(self._trial, _scaled_up(blocks, stride)), first_step)
+            trial = minimise(problem, trial, first_step)
             trial = trial if (problem.outside(trial) > give_up_at).any() else settle(problem, trial)
         update = {
             "multipliers": tuple(np.where(self.free, trial.multipliers * self._units, rule.multipliers).tolist()),
@@ -277,7 +286,7 @@ class _Search:
         }
         return _Attempt(rule.model_copy(update=update), problem.outside(trial))
 
-    def _trial(self, add_up: Callable[[Callable[[_Block], np.ndarray]], np.ndarray], multipliers: np.ndarray) -> Trial:
+    def _trial(self, add_up: _AddUp, multipliers: np.ndarray) -> Trial:
         layout = self._layout
         sums = add_up(partial(self._sums, layout.offsets(multipliers * self._units)))
         by_kind, totals = sums[:, :-1], sums[:, -1] / self._scope_units
@@ -310,3 +319,13 @@ class _Block:
     weights: np.ndarray
     ties: np.ndarray | None
     first_totals: np.ndarray | None = None
+
+
+type _AddUp = Callable[[Callable[[_Block], np.ndarray]], np.ndarray]  # what a function gives for each block
+
+
+def _scaled_up(blocks: Sequence[_Block], stride: int) -> _AddUp:
+    """From every so many blocks to them all."""
+    some = blocks[::stride]
+    scale = sum(len(block.scopes) for block in blocks) / sum(len(block.scopes) for block in some)
+    return lambda function: scale * np.sum([function(block) for block in some], axis=0)
