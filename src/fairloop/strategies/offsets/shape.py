@@ -2,12 +2,14 @@
 
 import hashlib
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from fairloop.core.config.options import Options
+from fairloop.core.dataset import Catalogue
 from fairloop.goals.terms import Terms
 from fairloop.jit import kernel
 from fairloop.strategies.context import Context
@@ -20,6 +22,11 @@ def sides(terms: Terms) -> np.ndarray:
     kinds = terms.kinds
     lifted = (kinds.inside > 0.5 * kinds.labelled) == (terms.sign_of_goal[:, None] > 0)
     return np.where(kinds.labelled > 0, np.where(lifted, LIFTED, OTHER), UNLABELLED).astype(np.uint8)
+
+
+class Table(NamedTuple):
+    offsets: np.ndarray  # goals by sides by entries
+    entries: np.ndarray  # each item's; all artists without exposure share the last
 
 
 class Shape(Options):
@@ -54,13 +61,18 @@ class Shape(Options):
         lifted = weights[:, LIFTED] - self.largest
         return np.stack([lifted, np.array(self.others)[:, None] * weights[:, OTHER], np.zeros_like(lifted)], axis=1)
 
-    def _table(self, context: Context) -> tuple[np.ndarray, np.ndarray]:
-        """Goals by sides by entries, and each item's entry. All artists without exposure share the last."""
-        artists = context.catalogue.artists.ids
-        rows = artists.index(pa.array(list(self.exposure), pa.string()))
-        entries = np.full(len(artists) + 1, len(rows), np.uint32)  # the last is for a track without an artist
-        entries[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
-        return self.offsets(np.array([*self.exposure.values(), 0])), entries[context.catalogue.first_artists]
+    def table(self, context: Context) -> Table:
+        def work_out() -> Table:
+            artists = context.catalogue.artists.ids.index(pa.array(list(self.exposure), pa.string()))
+            return self.table_of(artists, np.array(list(self.exposure.values()), float), context.catalogue)
+
+        return context.once(("shape", self._digest), work_out)
+
+    def table_of(self, artists: np.ndarray, exposure: np.ndarray, catalogue: Catalogue) -> Table:
+        """From the exposure of some artists, by their numbers in the catalogue; -1 is one who is not in it."""
+        entries = np.full(len(catalogue.artists.ids) + 1, len(artists), np.uint32)  # the last is for no artist
+        entries[artists[artists >= 0]] = np.flatnonzero(artists >= 0)
+        return Table(self.offsets(np.append(exposure, 0)), entries[catalogue.first_artists])
 
     def added_to(
         self,
@@ -72,9 +84,8 @@ class Shape(Options):
         context: Context,
     ) -> np.ndarray:
         """`sizes` is lists by goals; the others are lists by candidates."""
-        table = context.once(("shape", self._digest), lambda: self._table(context))
         of_kinds = context.of_cells(("sides", terms), lambda: sides(terms))
-        return with_artists_offsets(scores, items, kinds, sizes, of_kinds, *table)
+        return with_artists_offsets(scores, items, kinds, sizes, of_kinds, *self.table(context))
 
 
 @kernel
@@ -87,7 +98,7 @@ def with_artists_offsets(
     offsets: np.ndarray,
     entries: np.ndarray,
 ) -> np.ndarray:
-    """`of_kinds` is what `sides` gives, and the last two are the table of the artists' offsets."""
+    """`of_kinds` is what `sides` gives, and the last two are a `Table`."""
     values = np.empty(items.shape)
     for row in range(len(items)):
         scored = min(row, len(scores) - 1)

@@ -8,16 +8,18 @@ vanish where a goal is already met.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy.special import entr
 
 from fairloop.exposure import exposure
 from fairloop.goals.bounds import Bounds
+from fairloop.strategies.context import Context
 from fairloop.strategies.offered import Lined, Offered
 from fairloop.strategies.offsets.rule import Offsets
-from fairloop.strategies.offsets.shape import LIFTED, OTHER, Shape, sides
+from fairloop.strategies.offsets.shape import LIFTED, OTHER, Shape, Table, sides
 from fairloop.strategies.offsets.target import fit_target, solved
 from fairloop.strategies.reranking import Reranking
 
@@ -49,12 +51,31 @@ def with_shape(target: Offsets, shape: Shape) -> Offsets:
     return target.model_copy(update={"shape": shape, "shape_sizes": tuple(sizes.tolist())})
 
 
+class _Draft(Shape):
+    """A step of the search. It knows its artists by number, since spelling out their ids takes longer than a step."""
+
+    artists: Any
+    amounts: Any  # of their exposure
+    catalogue: Any
+
+    @cached_property
+    def _table(self) -> Table:
+        return self.table_of(self.artists, self.amounts, self.catalogue)
+
+    def table(self, context: Context) -> Table:
+        return self._table
+
+    def finished(self) -> Shape:
+        ids = self.catalogue.artists.ids.ids.take(self.artists).to_pylist()
+        fields = {name: getattr(self, name) for name in Shape.model_fields}
+        return Shape(**fields | {"exposure": dict(zip(ids, self.amounts.tolist(), strict=True))})
+
+
 class _ShapeSearch:
     """On a sample of the lists. Arrays are by the catalogue's artists."""
 
     def __init__(self, sample: Offered, target: Offsets, strength: float) -> None:
         self._sample, self._target, self._strength = sample, target, strength
-        self._artists = sample.context.catalogue.artists.ids.ids
         key = "sides", sample.context.kinds(target.bounds.goals), *(goal.floor for goal in target.bounds.goals)
         # Goals by sides by artists: whether an artist is a candidate on that side.
         self._on_side = sample.once(key, lambda: np.any(sample.map(partial(_artists_by_side, target)), axis=0))
@@ -62,19 +83,18 @@ class _ShapeSearch:
     def best(self) -> Offsets:
         """Start from the lists of `target`. The exposure is averaged over the steps, or it would swing for ever."""
         mean = first = last = self._exposure(self._target, self._sample.lined_up(self._target))
-        rule = with_shape(self._target, self._shape(mean, _GAIN))
-        if not any(rule.shape_sizes):
-            return rule
-        for step in range(_STEPS):
-            shaped_by = mean
-            rule, last = self._tried(rule, self._shape(mean, _GAIN))
-            mean = mean + (last - mean) * 2 / (step + 3)
-        # Where all lists are alike, they all turn to the same few artists at once, and less is more.
-        for part in 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 0:
-            if self._breadth(last, rule) >= self._breadth(first, rule):
-                break
-            rule, last = self._tried(rule, self._shape(shaped_by, part * _GAIN))
-        return rule
+        rule = with_shape(self._target, draft := self._draft(mean, _GAIN))
+        if any(rule.shape_sizes):
+            for step in range(_STEPS):
+                shaped_by = mean
+                rule, last = self._tried(rule, draft := self._draft(mean, _GAIN))
+                mean = mean + (last - mean) * 2 / (step + 3)
+            # Where all lists are alike, they all turn to the same few artists at once, and less is more.
+            for part in 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 0:
+                if self._breadth(last, rule) >= self._breadth(first, rule):
+                    break
+                rule, last = self._tried(rule, draft := self._draft(shaped_by, part * _GAIN))
+        return rule.model_copy(update={"shape": draft.finished()})
 
     def _tried(self, rule: Offsets, shape: Shape) -> tuple[Offsets, np.ndarray]:
         """The rule that meets the goals with this shape, and the exposure that it gives."""
@@ -89,18 +109,19 @@ class _ShapeSearch:
         by_artist = np.sum([_artists_exposure(rule, *pair) for pair in zip(parts, blocks, strict=True)], axis=0)
         return 1e6 * by_artist / (by_artist.sum() or 1)
 
-    def _shape(self, by_artist: np.ndarray, gain: float) -> Shape:
+    def _draft(self, by_artist: np.ndarray, gain: float) -> _Draft:
         means = self._on_side @ by_artist / np.maximum(1, self._on_side.sum(axis=2))
         exposed = np.flatnonzero(by_artist.round(3) * self._on_side.any(axis=(0, 1)))
-        return Shape(
+        return _Draft(
             strength=self._strength,
             gain=gain,
             floor=max(_FLOOR, _FLOOR ** (STRENGTH / self._strength)),
             others=(_OTHERS * self._strength,) * len(means),
             means=np.where(means > 0, means, 1).tolist(),
-            exposure=dict(
-                zip(self._artists.take(exposed).to_pylist(), by_artist[exposed].round(3).tolist(), strict=True)
-            ),
+            exposure={},
+            artists=exposed,
+            amounts=by_artist[exposed].round(3),
+            catalogue=self._sample.context.catalogue,
         )
 
     def _breadth(self, by_artist: np.ndarray, rule: Offsets) -> float:
@@ -111,7 +132,11 @@ class _ShapeSearch:
 
 
 def _artists_of(items: np.ndarray, lists: Reranking) -> np.ndarray:
-    return np.where(items >= 0, lists.context.catalogue.first_artists[items.clip(0)], -1)
+    """-1 where there is none, and for the negative numbers that are no item."""
+    context = lists.context
+    return context.once("artists", lambda: np.append(context.catalogue.first_artists, [-1, -1]).astype(np.int32)).take(
+        items
+    )
 
 
 def _artists_by_side(rule: Offsets, lists: Reranking) -> np.ndarray:
