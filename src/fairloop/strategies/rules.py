@@ -53,7 +53,7 @@ class Shift(Rule):
         def line_up() -> Contenders:
             classes = lists.context.item_classes((PROMOTED,)).take(block.items[:, : block.length])
             among_labelled = np.cumsum(classes >= 0, axis=1, dtype=np.float32)
-            return Contenders.of(classes, -among_labelled, 2, lists.places(length), block.length)
+            return Contenders.of(classes, -among_labelled, 2, lists.places(length), block.length, falling=True)
 
         contenders = lists.shared(("shift", length), line_up)
         return Reordered(

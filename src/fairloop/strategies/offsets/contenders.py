@@ -43,17 +43,19 @@ class Contenders(NamedTuple):
         places: int,
         offered: int,
         pinned: np.ndarray | None = None,
+        falling: bool = False,
     ) -> Contenders:
         """`kinds` and `values` are lists by candidates, and `values` may have one row for all.
 
         A candidate of a negative kind stays where it is, as a pinned one does. Of each of the `count` kinds, only the
         first `offered` take part: a block holds the candidates of all strategies, and none may depend on its company.
+        Where the values are `falling` along each list, a list is read only until all its lines are full.
         """
         lists, width = len(kinds), min(kinds.shape[1], count * places) + count
         moving = kinds if pinned is None else np.where(pinned, np.int16(-1), kinds)
         lines = np.empty((lists, width)), np.empty((lists, width), np.int32), np.empty((lists, count), np.int32)
         ranges = np.empty(lists)
-        _line_up(moving, values, places, offered, *lines, ranges)
+        _line_up(moving, values, places, offered, falling, *lines, ranges)
         return cls(*lines, kinds[:, :places].copy(), moving[:, :places] < 0, ranges)
 
     def without(self, unserved: np.ndarray) -> Contenders:
@@ -81,6 +83,7 @@ def _line_up(
     scores: np.ndarray,
     places: int,
     offered: int,
+    falling: bool,
     values: np.ndarray,
     columns: np.ndarray,
     starts: np.ndarray,
@@ -92,6 +95,7 @@ def _line_up(
     line_values, line_columns = np.empty((count, places)), np.empty((count, places), np.int32)
     for row in range(len(kinds)):
         seen[:] = 0
+        wanted = count * places if falling else -1  # candidates, until all lines are full
         scored = np.uint64(min(row, len(scores) - 1))
         for column in range(np.uint64(kinds.shape[1])):
             if kinds[row, column] < 0:
@@ -108,6 +112,8 @@ def _line_up(
                 line_columns[kind, np.uint64(place)] = line_columns[kind, np.uint64(place - 1)]
                 place -= 1
             line_values[kind, np.uint64(place)], line_columns[kind, np.uint64(place)] = value, column
+            if not (wanted := wanted - 1):
+                break
         start, best, worst = np.uint64(0), -np.inf, np.inf
         for line in range(count):
             starts[row, line], length = start, np.uint64(min(seen[line], places))

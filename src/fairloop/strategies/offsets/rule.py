@@ -87,7 +87,8 @@ class Offsets(ScoredRule):
         def line_up() -> Contenders:
             kinds = terms.kinds_of(block.items, block.cells)
             values, places = self.values(lists, kinds), lists.places(length)
-            contenders = Contenders.of(kinds, values, terms.kinds.count, places, block.length, block.pinned)
+            falling = not any(self.shape_sizes)
+            contenders = Contenders.of(kinds, values, terms.kinds.count, places, block.length, block.pinned, falling)
             unserved = block.unserved(places)
             return contenders if unserved is None else contenders.without(unserved)
 
