@@ -44,7 +44,7 @@ class ListIndex:
     number: int  # of the block
     listeners: np.ndarray  # each list's listener, as a row number
     context: pa.Table | None = None  # a row for each list, with the columns that tell it from the listener's others
-    by: Mapping[str, pa.ChunkedArray] = field(default_factory=dict)  # columns to break down by: texts, or days
+    by: Mapping[str, pa.ChunkedArray] = field(default_factory=dict)  # to break down by: dictionaries of texts or days
     listed: np.ndarray | None = None  # false for the empty list of a listener who has none
 
     @classmethod

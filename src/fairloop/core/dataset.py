@@ -165,8 +165,8 @@ class SuppliedLists(Protocol):
     def blocks(self) -> int: ...
 
     @property
-    def by(self) -> Mapping[str, str]:
-        """Its keys are the names, of those given to --by, that are columns of these lists."""
+    def by(self) -> tuple[str, ...]:
+        """The names, of those given to --by, that are columns of these lists."""
 
     @property
     def ids(self) -> tuple[str, ...]:

@@ -30,6 +30,19 @@ def present(numbers: np.ndarray) -> np.ndarray:
     return table
 
 
+def renumbered(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.unique` with its inverse, which has 32 bits."""
+    if not (len(numbers) and are_dense(numbers)):
+        used, places = np.unique(numbers, return_inverse=True)
+        return used, places.astype(np.int32)
+    used = np.flatnonzero(occurs := present(numbers))
+    if len(used) == len(occurs):
+        return used, numbers.astype(np.int32, copy=False)
+    places = np.empty(len(occurs), np.int32)
+    places[used] = np.arange(len(used))
+    return used, places.take(numbers)
+
+
 def distinct(ids: pa.ChunkedArray) -> pa.Array:
     """Millions of ids are mostly numbers."""
     if (numbers := plain_numbers(ids)) is None or not are_dense(numbers):

@@ -17,7 +17,7 @@ from fairloop.core.config.read_options import ReadOptions
 from fairloop.core.dataset import Reading, popularity
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import Groups
-from fairloop.core.vocabulary import Vocabulary
+from fairloop.core.vocabulary import Vocabulary, renumbered
 from fairloop.data.anonymity import are_listeners
 from fairloop.data.identity import whole
 from fairloop.data.labels.near_misses import check_join
@@ -60,6 +60,9 @@ class Naming:
         return cls(names, pa.array(values, pa.float64() if dates else pa.string()), codes)
 
     def __call__(self, column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+        if pa.types.is_dictionary(column.type):
+            column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+            return self(column.dictionary).take(column.indices.to_numpy())
         return self.codes[np.asarray(pc.index_in(column, value_set=self.values).fill_null(-1))]
 
 
@@ -78,8 +81,10 @@ def note_on_ids(column: str) -> str:
 
 
 def value_counts(column: pa.Array | pa.ChunkedArray) -> Counter[object]:
-    counts = pc.value_counts(column.drop_null() if column.type == pa.string() else column.filter(pc.is_finite(column)))
-    return Counter(dict(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist(), strict=True)))
+    """Without the blanks, which are null or NaN."""
+    counts = pc.value_counts(column)
+    pairs = zip(counts.field(0).to_pylist(), counts.field(1).to_pylist(), strict=True)
+    return Counter({value: count for value, count in pairs if value is not None and value == value})
 
 
 def is_period(segment: str) -> bool:
@@ -122,10 +127,11 @@ class Crossing:
 
     def by_listener(self, index: ListIndex) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each listener and combination that have lists in a block, and how many."""
-        numbers, places = np.unique(self.numbers(index), return_inverse=True)
-        pairs = index.listeners.astype(np.int64) * len(numbers) + places
-        pairs, lists = np.unique(pairs if index.listed is None else pairs[index.listed], return_counts=True)
-        return (pairs // len(numbers)).astype(np.int32), numbers[pairs % len(numbers)], lists.astype(np.int32)
+        numbers, places = renumbered(self.numbers(index))
+        pairs = index.listener_of_list * len(numbers) + places
+        pairs, pair_of_list = renumbered(pairs if index.listed is None else pairs[index.listed])
+        listeners, places = np.divmod(pairs, len(numbers))
+        return index.distinct[listeners].astype(np.int32), numbers[places], np.bincount(pair_of_list).astype(np.int32)
 
     def values(self, numbers: np.ndarray) -> list[dict[str, str]]:
         """For each of some combinations, every column's value, by `column_key`."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_matrix
 
-from fairloop.core.vocabulary import Vocabulary, are_dense, plain_numbers, present
+from fairloop.core.vocabulary import Vocabulary, are_dense, plain_numbers, renumbered
 from fairloop.formats.batch import as_text, is_text
 
 _LEAST_MERGE = 1 << 23
@@ -21,22 +21,14 @@ def encoded(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """A column's distinct ids as text, and each row's place among them."""
     if isinstance(column, pa.Array) and len(column) and not column.null_count:
         if pa.types.is_dictionary(column.type):
-            used, places = _renumbered(column.indices.to_numpy())
+            used, places = renumbered(column.indices.to_numpy())
             return as_text(column.dictionary.take(used)), places
         numbers = column.to_numpy() if pa.types.is_integer(column.type) else None
         if numbers is not None and are_dense(numbers):
-            used, places = _renumbered(numbers)
+            used, places = renumbered(numbers)
             return as_text(pa.array(used)), places
     codes = pc.dictionary_encode(column, null_encoding="encode")
     return as_text(codes.dictionary), np.asarray(codes.indices)
-
-
-def _renumbered(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `np.unique` with its inverse."""
-    occurs = present(numbers)
-    if occurs.all():
-        return np.arange(len(occurs)), numbers.astype(np.int32, copy=False)
-    return np.flatnonzero(occurs), (np.cumsum(occurs, dtype=np.int32) - 1).take(numbers)
 
 
 def _side(column: pa.Array) -> Side:

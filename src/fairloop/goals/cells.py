@@ -12,6 +12,7 @@ from fairloop.core.dataset import SuppliedLists
 from fairloop.core.errors import FairloopError
 from fairloop.core.limits import MAX_VALUES
 from fairloop.core.system.runner import Runner
+from fairloop.core.vocabulary import renumbered
 from fairloop.data.dimensions import Crossing
 
 Cell = Mapping[str, str]  # each column's value, by `column_key`
@@ -42,13 +43,13 @@ class Cells:
             shared = runner.share((crossing, lists))
             parts = list(runner.map(_visits_of_block, ((shared, number) for number in range(lists.blocks))))
         visits = Visits(*map(np.concatenate, zip(*parts, strict=True)))
-        occurring, cells = np.unique(visits.cells, return_inverse=True)
+        occurring, cells = renumbered(visits.cells)
         if len(occurring) > MAX_VALUES:
             raise FairloopError(
                 f"The columns that the goals name ({', '.join(crossing.parts)}) have {len(occurring):,} combinations "
                 f"of values, past the limit of {MAX_VALUES:,}. Choose coarser ones."
             )
-        return cls(crossing, occurring), visits._replace(cells=cells.astype(np.int32))
+        return cls(crossing, occurring), visits._replace(cells=cells)
 
     @cached_property
     def values(self) -> Sequence[Cell]:

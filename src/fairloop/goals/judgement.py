@@ -9,6 +9,7 @@ from scipy.sparse import csr_matrix, vstack
 
 from fairloop.core.block import Block
 from fairloop.core.label_sample import added_up
+from fairloop.core.vocabulary import renumbered
 from fairloop.exposure import exposure_by_row
 from fairloop.goals.estimate import Estimated
 from fairloop.goals.terms import Terms, add_up
@@ -118,9 +119,10 @@ class Evidence:
         """For `count` bounds."""
         bounds, inside, labelled = lists.bounds, lists.inside, lists.labelled
         if (lists.listeners[1:] <= lists.listeners[:-1]).any():  # some listener may have several lists
-            pairs, places = np.unique(lists.listeners.astype(np.int64) * (count + 1) + bounds + 1, return_inverse=True)
+            listeners = lists.listeners.astype(np.int64) - lists.listeners.min()
+            pairs, places = renumbered((listeners * (count + 1) + bounds + 1).ravel())
             bounds = pairs % (count + 1) - 1
-            inside, labelled = (np.bincount(places.ravel(), values.ravel()) for values in (inside, labelled))
+            inside, labelled = (np.bincount(places, values.ravel()) for values in (inside, labelled))
         values = inside, labelled
         totals = np.array([add_up(bounds, value, count) for value in values])
         products = np.array([[add_up(bounds, value * other, count) for other in values] for value in values])

@@ -344,7 +344,7 @@ def by_cell(values: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
     """Add up the last axis: value j goes into cell `cells[j]`, of which there are `count`."""
     rows = values.astype(float, copy=False).reshape(-1, values.shape[-1])
     sums = np.zeros((len(rows) + 3, count))
-    _add_to_cells(rows, cells, sums)
+    _add_to_cells(rows, cells.astype(np.int32, copy=False), sums)
     return sums[: len(rows)].reshape(*values.shape[:-1], count)
 
 
@@ -357,7 +357,7 @@ def _add_to_cells(values: np.ndarray, cells: np.ndarray, sums: np.ndarray) -> No
         a, b, c, d = values[row], values[min(row + 1, last)], values[min(row + 2, last)], values[min(row + 3, last)]
         of_a, of_b, of_c, of_d = sums[row], sums[row + 1], sums[row + 2], sums[row + 3]
         for place in range(len(cells)):
-            cell = np.uint64(cells[place])
+            cell = np.uint32(cells[place])
             of_a[cell] += a[place]
             of_b[cell] += b[place]
             of_c[cell] += c[place]

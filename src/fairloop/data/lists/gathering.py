@@ -16,8 +16,8 @@ from fairloop.core.block import EMPTY_PLACE, END
 from fairloop.core.limits import MAX_DEPTH
 from fairloop.data.lists.checks import count_heard, first_repeat, ranks_are_places
 from fairloop.data.lists.columns import ListColumns
-from fairloop.data.lists.runs import DAY, SortedRun, load_table, save_table
-from fairloop.data.lists.stored import Piece
+from fairloop.data.lists.runs import DAY, SortedRun, beginnings, load_table, save_table, stable_order
+from fairloop.data.lists.stored import BY, Piece
 
 # A piece has about so many places. Smaller ones keep the threads waiting for Python, and larger ones leave the cache.
 _PLACES, _FEWEST_LISTS, _MOST_LISTS = 1 << 18, 4096, 12_288
@@ -58,6 +58,7 @@ class Gathered:
 class _Rows:
     """The rows of some lists, list after list and best first."""
 
+    lists: int  # how many, with the empty ones
     list: np.ndarray  # counted from 0
     item: np.ndarray
     rank: np.ndarray | None
@@ -67,18 +68,21 @@ class _Rows:
 
     def take(self, rows: np.ndarray) -> _Rows:
         more = self.rank, self.score, self.clicks, self.source
-        return _Rows(self.list[rows], self.item[rows], *(None if values is None else values[rows] for values in more))
+        return _Rows(
+            self.lists, self.list[rows], self.item[rows], *(None if values is None else values[rows] for values in more)
+        )
 
     @cached_property
     def same_list(self) -> np.ndarray:
         """For each row but the first, whether the one before is of its list."""
         return self.list[1:] == self.list[:-1]
 
-    def starts(self, lists: int) -> np.ndarray:
+    @cached_property
+    def starts(self) -> np.ndarray:
         """Each list's first row, and the end."""
         begins_a_list = np.append(len(self.list) > 0, ~self.same_list)
         firsts = np.flatnonzero(begins_a_list)  # an empty list has no row, and starts where the next one does
-        following = np.searchsorted(self.list[firsts], np.arange(lists + 1, dtype=self.list.dtype))
+        following = np.searchsorted(self.list[firsts], np.arange(self.lists + 1, dtype=self.list.dtype))
         return np.append(firsts, len(self.list))[following]
 
 
@@ -99,26 +103,20 @@ class Gatherer:
         listeners = range(edges[0], edges[-1])
         rows, stretches, carried = self._load(listeners, shares)
         lists, owners, firsts = _numbered(stretches, len(listeners), self.columns.ids)
-        rows = _by_list(rows, lists, stretches["length"].to_numpy())
-        contexts: dict[str, object] = {
-            name: stretches[name].take(firsts) for name in (*self.columns.ids, *self.columns.constant)
-        }
-        for name in self.columns.constant:
+        rows = _by_list(rows, lists, stretches["length"].to_numpy(), len(owners))
+        for name in self.columns.constant if len(firsts) - firsts.null_count < len(stretches) else ():
             differs = pc.not_equal(stretches[name], stretches[name].take(firsts).take(lists))
             if differs.to_numpy().any():
                 odd = lists[differs.to_numpy().argmax()]
                 return Fault("several lists", listeners[owners[odd]], rows.item[(rows.list == odd).argmax()], name[1:])
-        for name in self.columns.calendars:
-            contexts[DAY + name] = earliest = np.full(len(owners), np.nan)
-            np.fmin.at(earliest, lists, stretches[DAY + name].to_numpy())
         steps = np.diff(rows.score)[rows.same_list] if rows.rank is None and rows.score is not None else np.zeros(0)
         rows = rows.take(np.lexsort((-rows.item, rows.list))) if self.trec else rows
         rows = _best_first(rows)
-        if fault := self._fault(rows, len(owners)):
+        if fault := self._fault(rows):
             kind, row, detail = fault
             return Fault(kind, listeners[owners[rows.list[row]]], rows.item[row], detail)
         rows = rows if (rows.item != END).all() else rows.take(rows.item != END)
-        starts = rows.starts(len(owners))
+        starts = rows.starts
         done = Gathered(lists=int(np.count_nonzero(np.diff(starts))), items=len(rows.item))
         done.rises, done.falls = int((steps > 0).sum()), int((steps < 0).sum())
         done.unlike_places = _unlike_places(rows.score, starts) if len(steps) else 0
@@ -133,10 +131,23 @@ class Gatherer:
         if self.gaps == "places" and rows.rank is not None:
             if self.first_rank == 0:
                 done.from_one, done.with_gaps = _count_gaps(rows.rank, starts)
-            rows = _with_empty_places(rows, (rows.rank - self.first_rank).astype(np.int64), len(owners))
+            rows = _with_empty_places(rows, (rows.rank - self.first_rank).astype(np.int64))
             disordered[rows.list[rows.item == EMPTY_PLACE]] = True
-        done.pieces = list(self._store(edges, rows, owners, {"disordered": disordered, **contexts}, carried))
+        about_lists = {"disordered": disordered, **self._contexts(stretches, lists, firsts)}
+        done.pieces = list(self._store(edges, rows, owners, about_lists, carried))
         return done
+
+    def _contexts(self, stretches: pa.Table, lists: np.ndarray, firsts: pa.Array) -> dict[str, pa.ChunkedArray]:
+        """Each list's ids, and its value in each column of --by. Its day is the earliest of its rows."""
+        contexts = {name: stretches[name].take(firsts) for name in self.columns.ids}
+        for name, column in self.columns.by.items():
+            if column in self.columns.calendars:
+                values = np.full(len(firsts), np.nan)
+                np.fmin.at(values, lists, stretches[DAY + column].to_numpy())
+            else:
+                values = stretches[column].take(firsts).fill_null("")
+            contexts[BY + name] = pc.dictionary_encode(values)
+        return contexts
 
     def _load(self, listeners: range, shares: Iterable[Share]) -> tuple[_Rows, pa.Table, pa.Table | None]:
         """The rows as written, not yet in lists; their stretches; and their carried columns."""
@@ -173,12 +184,12 @@ class Gatherer:
             {name: context[name] for name in context.column_names} | {name: whole[name] for name in ("user", "length")}
         )
         source = np.arange(len(whole["item"])) if carried else None
-        rows = _Rows(np.empty(0), whole["item"], whole.get("rank"), whole.get("score"), whole.get("clicks"), source)
+        rows = _Rows(0, np.empty(0), whole["item"], whole.get("rank"), whole.get("score"), whole.get("clicks"), source)
         return rows, stretches, pa.concat_tables(carried) if carried else None
 
-    def _fault(self, rows: _Rows, lists: int) -> tuple[Kind, int, str] | None:
+    def _fault(self, rows: _Rows) -> tuple[Kind, int, str] | None:
         """Its kind, its row, and the rank that it is about."""
-        starts = rows.starts(lists)
+        starts = rows.starts
         if (row := first_repeat(starts, rows.item, np.zeros(self.items + 1, bool))) >= 0:
             return "item twice", row, ""
         if (too_long := np.diff(starts) > MAX_DEPTH).any():
@@ -206,7 +217,7 @@ class Gatherer:
     def _store(
         self, edges: Sequence[int], rows: _Rows, owners: np.ndarray, more: dict[str, object], carried: pa.Table | None
     ) -> Iterable[Piece]:
-        lengths = np.diff(offsets := rows.starts(len(owners)))
+        lengths = np.diff(offsets := rows.starts)
         values = {"items": rows.item, "scores": rows.score, "clicks": rows.clicks}
         if carried is not None and rows.source is not None:
             taken = carried.take(pa.array(rows.source, mask=rows.source == END))
@@ -248,14 +259,15 @@ def _numbered(stretches: pa.Table, listeners: int, ids: Sequence[str]) -> tuple[
     """
     users = stretches["user"].to_numpy()
     unlisted = np.flatnonzero(np.bincount(users, minlength=listeners) == 0)
-    keys = users = np.concatenate([users, unlisted])
-    for name in ids:
-        codes = stretches[name].combine_chunks().dictionary_encode()
-        in_order = np.asarray(pc.rank(codes.dictionary)).astype(np.int64)[np.asarray(codes.indices)]
-        keys = keys if keys.max() < 1 << 31 else np.unique(keys, return_inverse=True)[1]
-        keys = keys * (len(codes.dictionary) + 1) + np.append(in_order, np.zeros(len(unlisted), np.int64))
-    _, firsts, lists = np.unique(keys, return_index=True, return_inverse=True)
-    return lists[: len(stretches)].astype(np.int32), users[firsts], pa.array(firsts, mask=firsts >= len(stretches))
+    order = pc.sort_indices(stretches, [(name, "ascending") for name in ("user", *ids)])  # which is stable
+    begins = beginnings([stretches[name].take(order) for name in ("user", *ids)])
+    order = np.asarray(order).astype(np.int64)
+    owners = users[firsts := order[begins]]
+    lists = np.empty(len(users), np.int32)
+    lists[order] = np.cumsum(begins) - 1 + np.searchsorted(unlisted, users[order])
+    gaps = np.searchsorted(owners, unlisted)
+    firsts = np.insert(firsts, gaps, END)
+    return lists, np.insert(owners, gaps, unlisted), pa.array(firsts, mask=firsts == END)
 
 
 def _count_gaps(ranks: np.ndarray, starts: np.ndarray) -> tuple[int, int]:
@@ -274,12 +286,12 @@ def _unlike_places(scores: np.ndarray | None, starts: np.ndarray) -> int:
     return int((~np.isin(lowest, (0, 1)) | (highest - lowest != np.diff(starts) - 1)).sum())
 
 
-def _by_list(rows: _Rows, lists: np.ndarray, lengths: np.ndarray) -> _Rows:
+def _by_list(rows: _Rows, lists: np.ndarray, lengths: np.ndarray, count: int) -> _Rows:
     """From each stretch's list and length. Only the stretches are sorted, so a list's rows keep their order."""
-    rows = replace(rows, list=np.repeat(lists, lengths))
+    rows = replace(rows, lists=count, list=np.repeat(lists, lengths))
     if not (lists[1:] < lists[:-1]).any():
         return rows
-    order = np.argsort(lists, kind="stable")
+    order = stable_order(lists)
     moves = np.cumsum(lengths[order]) - np.cumsum(lengths)[order]  # by how many rows sorting moves each stretch's end
     return rows.take(np.arange(len(rows.list)) - np.repeat(moves, lengths[order]))
 
@@ -292,8 +304,8 @@ def _best_first(rows: _Rows) -> _Rows:
     return rows
 
 
-def _with_empty_places(rows: _Rows, places: np.ndarray, lists: int) -> _Rows:
-    lengths = np.zeros(lists, np.int64)
+def _with_empty_places(rows: _Rows, places: np.ndarray) -> _Rows:
+    lengths = np.zeros(rows.lists, np.int64)
     lengths[rows.list] = places + 1  # the last row of a list is written last
     at = (np.cumsum(lengths) - lengths)[rows.list] + places
 
@@ -306,4 +318,4 @@ def _with_empty_places(rows: _Rows, places: np.ndarray, lists: int) -> _Rows:
 
     items, more = spaced(rows.item, EMPTY_PLACE), ((rows.score, np.nan), (rows.clicks, 0), (rows.source, END))
     assert items is not None
-    return _Rows(np.repeat(np.arange(lists), lengths), items, None, *(spaced(*pair) for pair in more))
+    return _Rows(rows.lists, np.repeat(np.arange(rows.lists), lengths), items, None, *(spaced(*pair) for pair in more))

@@ -35,6 +35,19 @@ def load_table(file: Path | str) -> pa.Table:
     return pa.ipc.open_file(pa.memory_map(str(file))).read_all()
 
 
+def beginnings(columns: Sequence[pa.Array | pa.ChunkedArray]) -> np.ndarray:
+    """Flags the first row, and each that differs from the one before in some column."""
+    differs = reduce(pc.or_, (pc.not_equal(column[1:], column[:-1]).fill_null(True) for column in columns))
+    return np.append(True, differs.to_numpy(zero_copy_only=False))[: len(columns[0])]
+
+
+def stable_order(numbers: np.ndarray) -> np.ndarray:
+    """As a stable `np.argsort`, for numbers below 2^31. Sorting values is several times faster than sorting indices."""
+    keys = numbers.astype(np.int64) << 32 | np.arange(len(numbers))
+    keys.sort()
+    return keys & 0xFFFFFFFF
+
+
 @dataclass(frozen=True)
 class SortedRun:
     """Files that hold some rows of one recommender, with their own numbering of users and items."""
@@ -165,13 +178,12 @@ class _Stretches(NamedTuple):
     def of(cls, batch: Batch, fields: Sequence[str], rows: np.ndarray | None) -> _Stretches:
         columns = [batch.columns[name] if rows is None else batch.columns[name].take(rows) for name in fields]
         keys = (column.indices if pa.types.is_dictionary(column.type) else column for column in columns)
-        differs = reduce(pc.or_, (pc.not_equal(key[1:], key[:-1]).fill_null(True) for key in keys))
-        heads = np.append(0, np.flatnonzero(flags(differs)) + 1)
+        heads = np.flatnonzero(beginnings(list(keys)))
         user_ids, users = encoded(columns[0].take(heads))
         by_id = np.asarray(pc.sort_indices(user_ids)).astype(np.int32)
         places = np.empty_like(by_id)
         places[by_id] = np.arange(len(by_id))
-        by_user = np.argsort(places[users], kind="stable")
+        by_user = stable_order(places[users])
         lengths, heads = np.diff(heads, append=len(columns[0]))[by_user], heads[by_user]
         firsts, starts = (np.append(0, np.cumsum(counts)) for counts in (np.bincount(users)[by_id], lengths))
         order = heads if len(heads) == starts[-1] else np.repeat(heads - starts[:-1], lengths) + np.arange(starts[-1])

@@ -4,7 +4,7 @@ Lists are stored as long as they are. Those of like length share a block, so a f
 their own rows.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +16,9 @@ import pyarrow.compute as pc
 from fairloop.core.block import BLOCK_SIZE, END, Carried, ListBlock, ListIndex, falling
 from fairloop.data.lists.checks import pinned_items
 from fairloop.data.lists.columns import ListColumns, output_name
-from fairloop.data.lists.runs import DAY, load_table
+from fairloop.data.lists.runs import load_table
 
+BY = "by "  # before a name given to --by, for its stored column
 _MOST_PLACES = 1 << 21  # in a block of several pieces
 
 
@@ -38,7 +39,7 @@ class StoredLists:
     count: int
     columns: tuple[str, ...]  # written out with the lists
     ids: tuple[str, ...]  # the fields of those among them that tell lists apart
-    by: Mapping[str, str]  # the stored column for each name given to --by
+    by: tuple[str, ...]  # the names given to --by
     carried: pa.Schema | None
     surface: str | None  # the column that says where a list is shown
 
@@ -53,9 +54,10 @@ class StoredLists:
             else:
                 blocks.append([piece])
         files = [[piece.file for piece in block] for block in blocks]
-        by = {name: DAY * (field in columns.calendars) + field for name, field in columns.by.items()}
         longest, count = max(piece.width for piece in pieces), sum(piece.lists for piece in pieces)
-        return cls(files, longest, scored, count, columns.written, columns.ids, by, carried, columns.surface)
+        return cls(
+            files, longest, scored, count, columns.written, columns.ids, tuple(columns.by), carried, columns.surface
+        )
 
     @property
     def blocks(self) -> int:
@@ -69,7 +71,7 @@ class StoredLists:
 
     def _index(self, number: int, table: pa.Table) -> ListIndex:
         ids = pa.table({output_name(field[1:]): table[field] for field in self.ids}) if self.ids else None
-        by = {name: table[column] for name, column in self.by.items()}
+        by = {name: table[BY + name] for name in self.by}
         return ListIndex(
             number, table["listener"].to_numpy().copy(), ids, by, pc.list_value_length(table["items"]).to_numpy() > 0
         )

@@ -111,7 +111,7 @@ def _is_for_promoted(bounds: Bounds) -> bool:
 
 def part_to_measure(settings: Iterable[Setting], visits: Visits, held_out: csr_matrix | None, gauge: Gauge) -> float:
     """The part of all lists that is enough for the points' precision. It is 1 where a sample would save little."""
-    listeners = np.unique(visits.listeners)
+    listeners = np.flatnonzero(np.bincount(visits.listeners))
     counted = len(listeners) if held_out is None else np.count_nonzero(np.diff(held_out.indptr)[listeners])
     part = _LISTENERS / max(1, counted)
     if any(setting.has_breadth for setting in settings):

@@ -20,6 +20,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.groups import SURFACE
 from fairloop.core.label_sample import added_up
 from fairloop.core.system.runner import Runner
+from fairloop.core.vocabulary import renumbered
 from fairloop.data.dimensions import OF_HISTORY, Crossing, Dimension, Naming, of_history
 from fairloop.formats.columns import plain
 from fairloop.metrics.kernels import by_cell
@@ -56,8 +57,8 @@ class ListBreakdown:
     ) -> list[Sums]:
         """For each of some values and entries by list, of which the first are those of `none`."""
         count = len(self.breakdown.segments)
-        pairs = index.listeners * count + self.breakdown.segments_of(self.crossing.numbers(index))
-        distinct, places = np.unique(pairs, return_inverse=True)
+        pairs = index.listener_of_list * count + self.breakdown.segments_of(self.crossing.numbers(index))
+        distinct, places = renumbered(pairs)
         by_pair = partial(by_cell, cells=places, count=len(distinct))
         summed = [{name: values.mapped(by_pair) for name, values in of_loop.items()} for of_loop in kept]
         entries = [None if matrix is None else added_up(matrix, places, len(distinct)) for matrix in entries]

@@ -49,7 +49,7 @@ def _namings(lists: SuppliedLists, same: Sequence[str], runner: Runner) -> dict[
             if len(values[name]) > MAX_VALUES:
                 raise FairloopError(f"The lists' column {name} has over {MAX_VALUES:,} values. Choose a coarser one.")
     return {
-        name: Naming.of(values[name], column.type != pa.string(), Spellings.of(name, same))
+        name: Naming.of(values[name], column.type.value_type != pa.string(), Spellings.of(name, same))
         for name, column in lists.index(0).by.items()
     }
 
