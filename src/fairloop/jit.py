@@ -52,7 +52,8 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 def inner_kernel(function: Callable[..., Any], **options: Any) -> Any:
     """One that only other kernels call. It becomes a part of them, and of what is cached for them."""
-    return numba.njit(function, **_OPTIONS | {"no_cpython_wrapper": True, "forceinline": True} | options)
+    options |= _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+    return numba.njit(function, **options)
 
 
 def for_any_layout(compiled: Any) -> Callable[..., Any]:

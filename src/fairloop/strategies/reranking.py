@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Hashable
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairloop.core.block import Block, rank_weights
 from fairloop.core.system.streams import hashed
-from fairloop.strategies.context import Context
+from fairloop.strategies.context import Context, remembered
 from fairloop.strategies.labelled import Labelled
-from fairloop.strategies.offsets.contenders import Contenders
 
 
 class Reordered(NamedTuple):
@@ -27,7 +26,7 @@ def _weights_row(width: int, length: int) -> np.ndarray:
 class Reranking:
     def __init__(self, block: Block, context: Context) -> None:
         self.block, self.context = block, context
-        self._contenders: dict[Hashable, Contenders] = {}
+        self._shared: dict[Hashable, Any] = {}
 
     @cached_property
     def labelled(self) -> Labelled:
@@ -48,8 +47,6 @@ class Reranking:
             return known.of(seed, purpose, self.block.index.listeners)
         return hashed(seed, purpose, self.block.user_ids())
 
-    def shared(self, key: Hashable, line_up: Callable[[], Contenders]) -> Contenders:
-        """The frontier tries many offsets on the same contenders."""
-        if key not in self._contenders:
-            self._contenders[key] = line_up()
-        return self._contenders[key]
+    def shared[T](self, key: Hashable, work_out: Callable[[], T]) -> T:
+        """For what many rules need of these lists, as when the frontier tries many offsets on the same contenders."""
+        return remembered(self._shared, key, work_out)

@@ -25,6 +25,12 @@ def tie_modulus(term: int) -> int:
     return _MODULUS + 2 * term
 
 
+def tie_numbers(hashes: np.ndarray, terms: int) -> np.ndarray:
+    """Lists by terms, from each list's listener's hash."""
+    moduli = np.array([tie_modulus(term) for term in range(terms)])
+    return (hashes * 16.0**13).astype(np.int64)[:, None] % moduli / moduli
+
+
 class Multipliers:
     """How they are laid out: one for each bound, and then the holds, surface by surface.
 
@@ -61,15 +67,17 @@ class Multipliers:
             self._last = multipliers, (offsets := self.offsets(np.array(multipliers)))
         return offsets
 
-    def _tie_numbers(self, hashes: np.ndarray) -> np.ndarray:
-        """Lists by terms, from each list's listener's hash."""
-        moduli = np.array([tie_modulus(term) for term in range(self._numbers.shape[1])])
-        return (hashes * 16.0**13).astype(np.int64)[:, None] % moduli / moduli
+    @property
+    def term_count(self) -> int:
+        return self._numbers.shape[1]
 
-    def tie_offsets(self, spreads: np.ndarray, scopes: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-        """Lists by kinds: what is added where each listener's multipliers are lower by up to their `spreads`."""
-        lower = np.append(spreads, 0)[self._numbers].take(scopes, 0) * self._tie_numbers(hashes)
-        return -np.einsum("lt,ltk->lk", lower, self._coefficients.take(scopes, 0))
+    def tie_offsets(self, spreads: np.ndarray, scopes: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """Lists by kinds: what is added where each listener's multipliers are lower by up to their `spreads`.
+
+        `numbers` is what `tie_numbers` gives.
+        """
+        at_most = -np.append(spreads, 0)[self._numbers][:, :, None] * self._coefficients
+        return np.einsum("lt,ltk->lk", numbers, at_most.take(scopes, 0))
 
     def totals(self, of_scopes: np.ndarray) -> np.ndarray:
         """For each multiplier, the sum of some number over the scopes that it covers."""

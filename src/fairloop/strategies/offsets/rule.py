@@ -1,7 +1,5 @@
 """The rule of `target` and `spread`: add an offset to every score, and sort."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -11,7 +9,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.goals.bounds import Bounds
 from fairloop.strategies.context import Context
 from fairloop.strategies.offsets.contenders import Contenders
-from fairloop.strategies.offsets.multipliers import Multipliers, held_attributes
+from fairloop.strategies.offsets.multipliers import Multipliers, held_attributes, tie_numbers
 from fairloop.strategies.offsets.shape import Shape
 from fairloop.strategies.reranking import Reordered, Reranking
 from fairloop.strategies.rules import Rule
@@ -102,20 +100,17 @@ class Offsets(ScoredRule):
         sizes = np.append(self.shape_sizes, 0)[terms.bound_of_scope[terms.scope_of_cell[lists.block.cells]]]
         return self.shape.added_to(scores, lists.block.items, kinds, sizes, terms, lists.context)
 
-    def tie_offsets(self, scopes: np.ndarray, hashes: Callable[[], np.ndarray], context: Context) -> np.ndarray | None:
-        """Lists by kinds, from each one's scope and its listener's hash."""
-        if not self.tie_spreads:
-            return None
-        return layout_of(self.bounds, context).tie_offsets(np.array(self.tie_spreads), scopes, hashes())
-
     def reorder(self, lists: Reranking, length: int) -> Reordered:
         return Reordered(self.order_of(self.contenders(lists, length), lists))
 
     def order_of(self, contenders: Contenders, lists: Reranking) -> np.ndarray:
         """Lists by places: the column of the contender that goes there."""
-        context, layout = lists.context, layout_of(self.bounds, lists.context)
+        layout, ties = layout_of(self.bounds, lists.context), None
         scopes = layout.terms.scope_of_cell[lists.block.cells]
-        ties = self.tie_offsets(scopes, partial(lists.hashes, self.seed, TIES), context)
+        if self.tie_spreads:
+            key = TIES, self.seed, layout.term_count
+            numbers = lists.shared(key, lambda: tie_numbers(lists.hashes(self.seed, TIES), layout.term_count))
+            ties = layout.tie_offsets(np.array(self.tie_spreads), scopes, numbers)
         return contenders.placed(*with_ties(layout.offsets_of_rule(self.multipliers), scopes, ties)).columns
 
 

@@ -17,7 +17,7 @@ from fairloop.goals.bounds import Bounds
 from fairloop.goals.judgement import ROUNDING, Share
 from fairloop.strategies.offered import SAMPLE, Lined, Offered
 from fairloop.strategies.offsets.contenders import Contenders
-from fairloop.strategies.offsets.multipliers import held_attributes
+from fairloop.strategies.offsets.multipliers import held_attributes, tie_numbers
 from fairloop.strategies.offsets.rule import TIES, Offsets, layout_of, with_ties
 from fairloop.strategies.offsets.solver import Problem, Trial, approach, minimise, settle
 from fairloop.strategies.shares import shares_under
@@ -247,14 +247,9 @@ class _Search:
 
     def _attempt(self, rule: Offsets, first_step: float, give_up_at: float = np.inf) -> _Attempt:
         """Where minimising misses a window by more exposure than `give_up_at`, settling would be in vain."""
-        layout, context, start = self._layout, self._offered.context, rule.multipliers / self._units
+        layout, start = self._layout, rule.multipliers / self._units
         blocks = [
-            _Block(
-                part.contenders,
-                scopes,
-                weights,
-                rule.tie_offsets(scopes, partial(self._offered.hashes, TIES, part.listeners), context),
-            )
+            _Block(part.contenders, scopes, weights, self._ties(rule, part, scopes))
             for part, scopes, weights in zip(self._parts, self._scopes, self._weights, strict=True)
         ]
         highest = self._span * _BEYOND * np.where(layout.is_hold, 2 * len(rule.bounds.goals), 1)
@@ -285,6 +280,12 @@ class _Search:
             "unheld": float(np.nan_to_num(np.abs(trial.residuals[layout.is_hold & self.free])).max(initial=0).round(6)),
         }
         return _Attempt(rule.model_copy(update=update), problem.outside(trial))
+
+    def _ties(self, rule: Offsets, part: Lined, scopes: np.ndarray) -> np.ndarray | None:
+        if not rule.tie_spreads:
+            return None
+        numbers = tie_numbers(self._offered.hashes(TIES, part.listeners), self._layout.term_count)
+        return self._layout.tie_offsets(np.array(rule.tie_spreads), scopes, numbers)
 
     def _trial(self, add_up: _AddUp, multipliers: np.ndarray) -> Trial:
         layout = self._layout

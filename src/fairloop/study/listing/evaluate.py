@@ -138,12 +138,16 @@ def _block(job: Job, number: int) -> tuple[_RuleBlock, list[_RuleBlock], Swept |
     for breakdown in job.breakdowns:
         for result, sums in zip(results, breakdown.sums(block.index, by_list, entries)[1:], strict=True):
             result.segments.append(sums)
-    return as_listed_result, results, _swept(job, block) if job.sweep else None
+    return as_listed_result, results, _swept(job, reranking, listeners) if job.sweep else None
 
 
-def _swept(job: Job, block: Block) -> Swept | None:
-    some = lists_to_measure(block, job.swept_part, job.context.seed)
-    return Swept.of(job.sweep, some, job.context, job.gauge) if len(some.items) else None
+def _swept(job: Job, lists: Reranking, listeners: ListenerSums) -> Swept | None:
+    if job.swept_part < 1:
+        some = lists_to_measure(lists.block, job.swept_part, job.context.seed)
+        if not len(some.items):
+            return None
+        lists, listeners = Reranking(some, job.context), ListenerSums(some, job.gauge)
+    return Swept.of(job.sweep, lists, listeners)
 
 
 def _named(job: Job, block: Block, measured: Measured) -> NamedSums | None:

@@ -22,7 +22,6 @@ from fairloop.metrics.sums import Gauge, ListenerSums
 from fairloop.metrics.tally import Row
 from fairloop.moments import difference, relative_difference
 from fairloop.runs.records import FrontierPoint
-from fairloop.strategies.context import Context
 from fairloop.strategies.offered import Offered
 from fairloop.strategies.offsets.spread import fit_spread
 from fairloop.strategies.offsets.target import fit_target
@@ -122,8 +121,6 @@ def part_to_measure(settings: Iterable[Setting], visits: Visits, held_out: csr_m
 
 def lists_to_measure(block: Block, part: float, seed: int) -> Block:
     """Lists are drawn one by one, so a crawler weighs as much in the sample as among them all."""
-    if part == 1:
-        return block
     draws = stream(seed, "frontier", 0, block.index.number).random(len(block.items))
     return block.only(np.flatnonzero(draws < part))
 
@@ -136,8 +133,8 @@ class Swept:
     exposure: dict[int, np.ndarray]  # of each item, under the rules whose breadth is wanted
 
     @classmethod
-    def of(cls, rules: Mapping[Setting, Rule], block: Block, context: Context, gauge: Gauge) -> Swept:
-        lists, listeners, by_item = Reranking(block, context), ListenerSums(block, gauge), {}
+    def of(cls, rules: Mapping[Setting, Rule], lists: Reranking, listeners: ListenerSums) -> Swept:
+        gauge, by_item = listeners.gauge, {}
         orders = [rule.reorder(lists, gauge.shown).order for rule in rules.values()]
         for place, setting in enumerate(rules):
             if setting.has_breadth:
