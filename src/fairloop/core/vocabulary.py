@@ -1,5 +1,6 @@
 """Text ids and their row numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +12,24 @@ _FEW = 1000
 
 def plain_numbers(ids: pa.Array | pa.ChunkedArray) -> np.ndarray | None:
     """Texts as small whole numbers, if all are written just as those would be. `007` is not."""
+    if ids.type == pa.int32():
+        return np.asarray(ids) if len(ids) else None
     if not (len(ids) and pc.all(pc.ascii_is_decimal(ids)).as_py()):
         return None
     lengths = pc.binary_length(ids)
     zeros = pc.max(lengths.filter(pc.starts_with(ids, "0"))).as_py() or 1
     return np.asarray(ids.cast(pa.int32())) if zeros == 1 and pc.max(lengths).as_py() <= 9 else None
+
+
+def compact(ids: pa.Array) -> pa.Array:
+    """Texts as numbers, where they are plain ones. `distinct` and `index_in` then need not read them again."""
+    return ids if (numbers := plain_numbers(ids)) is None else pa.array(numbers)
+
+
+def joined(parts: Sequence[pa.Array]) -> pa.ChunkedArray:
+    """What `compact` gave; as texts, unless all are numbers."""
+    kind = pa.int32() if all(part.type == pa.int32() for part in parts) else pa.string()
+    return pa.chunked_array([part.cast(kind) for part in parts], kind)
 
 
 def are_dense(numbers: np.ndarray) -> bool:
@@ -47,18 +61,20 @@ def distinct(ids: pa.ChunkedArray) -> pa.Array:
     """Millions of ids are mostly numbers."""
     if (numbers := plain_numbers(ids)) is None or not are_dense(numbers):
         return pc.unique(ids)
-    return pa.array(np.flatnonzero(present(numbers))).cast(pa.string())
+    return pa.array(np.flatnonzero(present(numbers))).cast(ids.type)
 
 
 def index_in(ids: pa.Array | pa.ChunkedArray, known: pa.Array) -> np.ndarray:
     """Each id's place among distinct ones, or -1. As in `distinct`, plain numbers go through a table."""
-    if len(known) > _FEW and ids.type == pa.string() and not ids.null_count:
+    if len(known) > _FEW and ids.type in (pa.string(), pa.int32()) and not ids.null_count:
         known_numbers = plain_numbers(known)
         if known_numbers is not None and are_dense(known_numbers) and (theirs := plain_numbers(ids)) is not None:
             places = np.full(known_numbers.max() + 2, -1, np.int32)
             places[known_numbers] = np.arange(len(known_numbers))
             return places.take(theirs, mode="clip")
-    return np.asarray(pc.index_in(ids, value_set=known).fill_null(-1))
+    return np.asarray(
+        pc.index_in(ids.cast(known.type) if ids.type == pa.int32() else ids, value_set=known).fill_null(-1)
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,11 +20,11 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.limits import MAX_DEPTH, MAX_RECOMMENDERS
 from fairloop.core.system.progress import Progress
 from fairloop.core.system.runner import Runner
-from fairloop.core.vocabulary import Numbering, distinct
+from fairloop.core.vocabulary import Numbering, distinct, joined
 from fairloop.data.keys import TRACK_KEYS, Keys, Mentions
 from fairloop.data.lists.columns import ListColumns
 from fairloop.data.lists.gathering import Fault, Gathered, Gatherer, Share
-from fairloop.data.lists.runs import RunSorter, SortedRun, load_table
+from fairloop.data.lists.runs import RunSorter, SortedParts, SortedRun, load_table
 from fairloop.data.lists.stored import StoredLists
 from fairloop.formats.batch import Batch, as_text, blank, flags
 from fairloop.formats.columns import named_columns
@@ -77,14 +77,11 @@ class ListReader:
         self._columns = ListColumns.of(table, keys.item, by, carry)
         self._sorter = RunSorter(table, keys, self._columns, tuple(padding), self._folder / "runs")
         self._runs: list[SortedRun] = []
-        if runner.distributed:  # whose workers have working folders of their own
-            table.parts = [replace(part, file=part.file.absolute()) for part in table.parts]
-        self.mentions, account, sorter, parts = Mentions(), Account(), runner.share(self._sorter), table.parts
-        for done, part in enumerate(runner.map_heavy(RunSorter.sort_part, ((sorter, part) for part in parts)), 1):
-            self._runs += part.runs
-            account.add(part.account)
-            self.mentions.add(part.mentions)
-            progress("reading recs", done, len(parts))
+        self.mentions, account = Mentions(), Account()
+        for parts in self._sorted_parts():
+            self._runs += parts.runs
+            account.add(parts.account)
+            self.mentions.add(parts.mentions)
         self.reading = table.reading([*keys.fields, "rank", "score", "model", *self._columns.used], account)
         self.models = sorted({run.model for run in self._runs})
         if len(self.models) > MAX_RECOMMENDERS:
@@ -94,6 +91,21 @@ class ListReader:
         if "rank" not in table.columns and 0 < sum(run.scores for run in self._runs) < account.used:
             self._refuse_blank_scores()
         self.users, self.items = (self._distinct(side) for side in ("users", "items"))
+
+    def _sorted_parts(self) -> Iterator[SortedParts]:
+        """On one machine, all parts are one stream of batches, so that no thread waits at the end of a file."""
+        table, runner = self.table, self._runner
+        if not runner.distributed:
+            yield self._sorter.sort_parts(table.parts, self._progress)
+            return
+        # Workers have working folders of their own.
+        table.parts = [replace(part, file=part.file.absolute()) for part in table.parts]
+        sorter = runner.share(self._sorter)
+        for done, part in enumerate(
+            runner.map_heavy(RunSorter.sort_parts, ((sorter, [part]) for part in table.parts)), 1
+        ):
+            yield part
+            self._progress("reading recs", done, len(table.parts))
 
     @cached_property
     def _carried(self) -> pa.Schema | None:
@@ -123,15 +135,15 @@ class ListReader:
         self.table.stop_at(self._sorter.fields, rows, cause)
 
     def _distinct(self, side: str) -> pa.Array:
-        known = pa.array([], pa.string())
+        known = pa.array([], pa.int32())
         for _, ids in _together(self._runs, side, lambda: len(known)):  # noqa: B023 (it is meant to see `known` grow)
-            known = distinct(pa.chunked_array([known, *ids]))
-        return known
+            known = distinct(joined([known, *ids]))
+        return known.cast(pa.string())
 
     def finish(self, users: Numbering, items: Numbering, history: csr_matrix | None) -> list[Recommender]:
         for side, numbering in ("users", users), ("items", items):
             for runs, ids in _together(self._runs, side, numbering.as_read.__len__):
-                places = np.split(numbering.index(pa.chunked_array(ids)), np.cumsum([len(part) for part in ids]))
+                places = np.split(numbering.index(joined(ids)), np.cumsum([len(part) for part in ids]))
                 for run, place in zip(runs, places, strict=False):
                     run.save(side, np.append(place, END).astype(np.int32))  # so that END stays END
         recommenders = [self._gather(model, users, items, history) for model in self.models]

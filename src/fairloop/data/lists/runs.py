@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 
 from fairloop.core.block import END, MASKED_SCORE
 from fairloop.core.limits import MAX_RECOMMENDERS
+from fairloop.core.system.progress import Progress, silent
+from fairloop.core.vocabulary import compact
 from fairloop.data.keys import Keys, Mentions
 from fairloop.data.lists.columns import ListColumns
 from fairloop.data.pairs import encoded
@@ -69,11 +71,12 @@ class SortedRun:
         return np.diff(self.load("starts", np.int64)[self.load("firsts", np.int64)])
 
     def ids(self, side: str) -> pa.Array:
+        """As `compact` gives them."""
         return load_table(f"{self.stem}.{side}.ids")["id"].combine_chunks()
 
 
 @dataclass
-class SortedPart:
+class SortedParts:
     runs: list[SortedRun] = field(default_factory=list)
     account: Account = field(default_factory=Account)
     mentions: Mentions = field(default_factory=Mentions)
@@ -91,9 +94,9 @@ class RunSorter:
     def fields(self) -> list[str]:
         return [*self.keys.fields, "rank", "score", "model", *self.columns.of_lists, *self.columns.of_rows]
 
-    def sort_part(self, part: Part) -> SortedPart:
-        done = SortedPart()
-        for runs, mentions in self.table.read(self.fields, self._sort_batch, done.account, parts=[part]):
+    def sort_parts(self, parts: Sequence[Part], progress: Progress = silent) -> SortedParts:
+        done = SortedParts()
+        for runs, mentions in self.table.read(self.fields, self._sort_batch, done.account, progress, parts):
             done.runs += runs
             done.mentions.add(mentions)
         return done
@@ -142,7 +145,7 @@ class RunSorter:
         narrow = tuple(name for name, column in ordered.items() if column.dtype == np.float32)
         run = SortedRun(self.folder / secrets.token_hex(8), model, scores, lowest, narrow)
         for side, ids in ("users", stretches.user_ids), ("items", item_ids):
-            save_table(f"{run.stem}.{side}.ids", pa.table({"id": ids}))
+            save_table(f"{run.stem}.{side}.ids", pa.table({"id": compact(ids)}))
         run.save("firsts", stretches.firsts)
         run.save("starts", stretches.starts)
         for name, column in ordered.items():
