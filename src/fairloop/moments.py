@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from fairloop.jit import for_any_layout, kernel
+from fairloop.jit import for_any_layout, inner_kernel, kernel
 
 Z = 1.959963984540054
 _OF_TWO_RATIOS = 16  # sums
@@ -49,16 +49,14 @@ class Moments:
     @classmethod
     def of(cls, values: Sequence[np.ndarray]) -> Moments:
         """The last axis is the listener; up to two others broadcast."""
-        add_up = _sums_of_two if len(values) == 2 else _sums_of_four
-        sums = add_up(*[value[(None,) * (3 - value.ndim)] for value in values])
-        return cls(sums[:, *(0,) * (3 - max(value.ndim for value in values))])
+        if len(values) == 4:
+            return cls(cls.by_segment(values, np.array([0, values[0].shape[-1]])).sums[..., 0])
+        return cls(_summed(_sums_of_two, values))
 
     @classmethod
-    def by_segment(cls, first: Ratio, second: Ratio, segments: np.ndarray, count: int) -> Moments:
-        """`segments` has each listener's, of which there are `count`."""
-        sums = np.zeros((count, _OF_TWO_RATIOS))
-        _add_by_segment(first, second, segments, sums)
-        return cls(sums.T)
+    def by_segment(cls, values: Sequence[np.ndarray], starts: np.ndarray) -> Moments:
+        """Of two ratios, with the segment as the last axis. Its listeners lie together, from its start to the next."""
+        return cls(_summed(_sums_of_four, values, starts))
 
     @classmethod
     def packed(cls, totals: np.ndarray, products: np.ndarray, listeners: np.ndarray) -> Moments:
@@ -96,14 +94,20 @@ class Moments:
         """The value and half the width of its interval; NaN where either is undefined."""
         with np.errstate(all="ignore"):
             value, gradient = estimator(self.totals)
-            variance = np.einsum("a...,ab...,b...->...", gradient, self.products, gradient)
-            scale = np.einsum("a...,ab...,b...->...", abs(gradient), abs(self.products), abs(gradient))
+            terms = gradient[:, None] * self.products * gradient
+            variance, scale = terms.sum(axis=(0, 1)), abs(terms).sum(axis=(0, 1))
             variance = np.where(variance < 1e-13 * scale, 0, variance)  # rounding is no spread
             half = Z * np.sqrt(variance * self.listeners / (self.listeners - 1))
         return np.where(np.isfinite(value), value, np.nan), np.where(self.listeners > 1, half, np.nan)
 
 
-@partial(kernel, inline="always")
+def _summed(add_up: Callable[..., np.ndarray], values: Sequence[np.ndarray], *more: np.ndarray) -> np.ndarray:
+    """The kernels take three axes."""
+    sums = add_up(*[value.astype(float, copy=False)[(None,) * (3 - value.ndim)] for value in values], *more)
+    return sums[:, *(0,) * (3 - max(value.ndim for value in values))]
+
+
+@inner_kernel
 def _row(values: np.ndarray, i: int, j: int) -> np.ndarray:
     return np.ascontiguousarray(values[min(i, len(values) - 1), min(j, values.shape[1] - 1)])
 
@@ -113,11 +117,12 @@ def _row(values: np.ndarray, i: int, j: int) -> np.ndarray:
 def _sums_of_two(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Laid out as in `Moments`."""
     sums = np.empty((6, max(len(first), len(second)), max(first.shape[1], second.shape[1])))
-    for i, j in np.ndindex(sums.shape[1:]):
+    for cell in range(sums[0].size):
+        i, j = cell // sums.shape[2], cell % sums.shape[2]
         numerators, denominators = _row(first, i, j), _row(second, i, j)
         sum_a = sum_b = aa = ab = bb = nonzero = 0.0
         for listener in range(len(numerators)):
-            a, b = np.float64(numerators[listener]), np.float64(denominators[listener])
+            a, b = numerators[listener], denominators[listener]
             sum_a, sum_b, nonzero = sum_a + a, sum_b + b, nonzero + (1.0 if b != 0 else 0.0)
             aa, ab, bb = aa + a * a, ab + a * b, bb + b * b
         for place, total in enumerate((sum_a, sum_b, aa, ab, bb, nonzero)):
@@ -127,48 +132,27 @@ def _sums_of_two(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 @for_any_layout
 @partial(kernel, fastmath={"reassoc", "contract"})
-def _sums_of_four(first: np.ndarray, second: np.ndarray, third: np.ndarray, fourth: np.ndarray) -> np.ndarray:
-    """As `_sums_of_two`."""
+def _sums_of_four(
+    first: np.ndarray, second: np.ndarray, third: np.ndarray, fourth: np.ndarray, starts: np.ndarray
+) -> np.ndarray:
+    """As `_sums_of_two`, for each segment."""
+    rows = max(len(first), len(second), len(third), len(fourth))
     width = max(first.shape[1], second.shape[1], third.shape[1], fourth.shape[1])
-    sums = np.empty((_OF_TWO_RATIOS, max(len(first), len(second), len(third), len(fourth)), width))
-    for i, j in np.ndindex(sums.shape[1:]):
-        numerators, denominators, other_numerators, other_denominators = (
-            _row(first, i, j),
-            _row(second, i, j),
-            _row(third, i, j),
-            _row(fourth, i, j),
-        )
-        sum_a = sum_b = sum_c = sum_d = aa = ab = ac = ad = bb = bc = bd = cc = cd = dd = with_b = with_d = 0.0
-        for listener in range(len(numerators)):
-            a, b = np.float64(numerators[listener]), np.float64(denominators[listener])
-            c, d = np.float64(other_numerators[listener]), np.float64(other_denominators[listener])
-            sum_a, sum_b, sum_c, sum_d = sum_a + a, sum_b + b, sum_c + c, sum_d + d
-            aa, ab, ac, ad, bb = aa + a * a, ab + a * b, ac + a * c, ad + a * d, bb + b * b
-            bc, bd, cc, cd, dd = bc + b * c, bd + b * d, cc + c * c, cd + c * d, dd + d * d
-            with_b, with_d = with_b + (1.0 if b != 0 else 0.0), with_d + (1.0 if d != 0 else 0.0)
-        products = aa, ab, bb, ac, bc, cc, ad, bd, cd, dd
-        for place, total in enumerate((sum_a, sum_b, sum_c, sum_d, *products, with_b, with_d)):
-            sums[place, i, j] = total
+    sums = np.empty((_OF_TWO_RATIOS, rows, width, len(starts) - 1))
+    for cell in range(rows * width):
+        i, j = cell // width, cell % width
+        numerators, denominators = _row(first, i, j), _row(second, i, j)
+        other_numerators, other_denominators = _row(third, i, j), _row(fourth, i, j)
+        for segment in range(len(starts) - 1):
+            sum_a = sum_b = sum_c = sum_d = aa = ab = ac = ad = bb = bc = bd = cc = cd = dd = with_b = with_d = 0.0
+            for listener in range(np.uint64(starts[segment]), np.uint64(starts[segment + 1])):
+                a, b = numerators[listener], denominators[listener]
+                c, d = other_numerators[listener], other_denominators[listener]
+                sum_a, sum_b, sum_c, sum_d = sum_a + a, sum_b + b, sum_c + c, sum_d + d
+                aa, ab, ac, ad, bb = aa + a * a, ab + a * b, ac + a * c, ad + a * d, bb + b * b
+                bc, bd, cc, cd, dd = bc + b * c, bd + b * d, cc + c * c, cd + c * d, dd + d * d
+                with_b, with_d = with_b + (1.0 if b != 0 else 0.0), with_d + (1.0 if d != 0 else 0.0)
+            products = aa, ab, bb, ac, bc, cc, ad, bd, cd, dd
+            for place, total in enumerate((sum_a, sum_b, sum_c, sum_d, *products, with_b, with_d)):
+                sums[place, i, j, segment] = total
     return sums
-
-
-@kernel
-def _add_by_segment(first: Ratio, second: Ratio, segments: np.ndarray, sums: np.ndarray) -> None:
-    """`sums` has a row for each segment, laid out as in `Moments`."""
-    for listener in range(len(segments)):
-        at = np.uint32(segments[listener])
-        a, b = np.float64(first[0][listener]), np.float64(first[1][listener])
-        c, d = np.float64(second[0][listener]), np.float64(second[1][listener])
-        _add_five(sums, at, 0, a, b, c, d, a * a)
-        _add_five(sums, at, 5, b * a, b * b, c * a, c * b, c * c)
-        _add_five(sums, at, 10, d * a, d * b, d * c, d * d, np.float64(b != 0))
-        sums[at, 15] += d != 0
-
-
-@partial(kernel, inline="always")
-def _add_five(sums: np.ndarray, row: int, first: int, a: float, b: float, c: float, d: float, e: float) -> None:
-    sums[row, first] += a
-    sums[row, first + 1] += b
-    sums[row, first + 2] += c
-    sums[row, first + 3] += d
-    sums[row, first + 4] += e

@@ -1,5 +1,6 @@
 """What one loop changed against another, listener by listener."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ class Change(NamedTuple):
 
 
 def finite(value: np.ndarray | float) -> float | None:
-    return float(value) + 0.0 if np.isfinite(value) else None
+    return float(value) + 0.0 if math.isfinite(value) else None
 
 
 def changes(ours: Fractions, none: Fractions, shown: int, worst: bool = False) -> Iterator[Change]:

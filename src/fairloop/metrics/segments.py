@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, identity
 
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import ALL
@@ -94,25 +95,23 @@ class Breakdown:
         return np.where(is_known, np.append(self.segment_of_cell, 0)[places], len(self.segments) - 1).astype(np.int32)
 
     def rows(self, sums: Sums, shown: int, compared: bool, sample: LabelSample | None) -> Iterator[SegmentRow]:
-        for metric, group in (measure for measure in sums if measure != ENTRIES and len(self.cells)):
-            moments = Moments(sums[Measure(metric, group)].T)
-            sizes, of_none = moments.counted.astype(int)
-            kept, against_none = (
-                np.flatnonzero(publishable(sizes, self.overlapping)),
-                publishable(of_none, self.overlapping),
-            )
-            value, half = moments.of_values(slice(2)).estimate()
-            change, spread = moments.estimate(difference) if compared else np.full((2, len(value)), np.nan)
-            change = np.where(against_none, change, np.nan)
-            ends = np.clip(
-                [value, value - half, value + half], *(METRICS[metric].bounds if metric in METRICS else (0, 1))
-            )
-            for place in (place for place in kept if np.isfinite(value[place])):
-                low, high, *against = map(
-                    finite, (*ends[1:, place], *(change[place] + spread[place] * np.array([0, -1, 1])))
-                )
-                about = self.by, self.segments[place], int(sizes[place])
-                yield SegmentRow(metric, shown, group, float(ends[0, place]) + 0.0, low, high, *about, *against)
+        if not (len(self.cells) and (measures := [measure for measure in sums if measure != ENTRIES])):
+            return
+        moments = Moments(np.stack([sums[measure].T for measure in measures], axis=1))  # by measure and segment
+        values, halves = moments.of_values(slice(2)).estimate()
+        changes, spreads = moments.estimate(difference) if compared else np.full((2, *values.shape), np.nan)
+        for number, (metric, group) in enumerate(measures):
+            (sizes, of_none), value, half = moments.counted[:, number].astype(int), values[number], halves[number]
+            kept = np.flatnonzero(publishable(sizes, self.overlapping))
+            change = np.where(publishable(of_none, self.overlapping), changes[number], np.nan)
+            bounds = METRICS[metric].bounds if metric in METRICS else (0, 1)
+            ends = np.clip([value, value - half, value + half], *bounds)
+            columns = np.vstack([ends, change, change - spreads[number], change + spreads[number]])
+            for place, figures in zip(kept.tolist(), columns.T[kept].tolist(), strict=True):
+                centre, low, high, *against = map(finite, figures)
+                if centre is not None:
+                    about = self.by, self.segments[place], int(sizes[place])
+                    yield SegmentRow(metric, shown, group, centre, low, high, *about, *against)
             if sample and metric == "exposure" and group in LEADS:
                 question = Question.of(sample, sample.groups.labelled_groups()[group])
                 for place in kept:
@@ -145,14 +144,36 @@ def _ranges(names: Sequence[str], cells: np.ndarray, listeners: np.ndarray) -> l
     return ranges
 
 
-def segment_sums(
-    ours: Mapping[str, Kept], none: Mapping[str, Kept], segments: np.ndarray, count: int, entries: csr_matrix | None
-) -> Sums:
-    """`segments` has one for each of the listeners that the values and the entries are of."""
-    after, before = fractions(ours), fractions(none)
-    sums = {
-        key: Moments.by_segment(pair, before.get(key, pair), segments, count).sums.T
-        for key, pair in after.items()
-        if key.metric in SEGMENTED
-    }
-    return sums if entries is None else sums | {ENTRIES: added_up(entries, segments, count)}
+@dataclass(frozen=True, eq=False)
+class Membership:
+    """Which of some segments each of some listeners is in."""
+
+    segments: np.ndarray
+    count: int
+
+    @cached_property
+    def _order(self) -> np.ndarray | slice:
+        return (
+            slice(None) if (self.segments[1:] >= self.segments[:-1]).all() else np.argsort(self.segments, kind="stable")
+        )
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.searchsorted(self.segments[self._order], np.arange(self.count + 1, dtype=self.segments.dtype))
+
+    def sums(self, ours: Mapping[str, Kept], none: Mapping[str, Kept], entries: csr_matrix | None) -> Sums:
+        """The values and the entries are those listeners'."""
+        after, before = fractions(ours), fractions(none)
+        sums = {
+            key: Moments.by_segment(
+                [part[self._order] for part in (*pair, *before.get(key, pair))], self._starts
+            ).sums.T
+            for key, pair in after.items()
+            if key.metric in SEGMENTED
+        }
+        return sums if entries is None else sums | {ENTRIES: added_up(entries, self.segments, self.count)}
+
+    def pooled(self, sums: Sums) -> Sums:
+        """Where the members are finer segments with these sums."""
+        pooling = added_up(identity(len(self.segments), format="csr"), self.segments, self.count)
+        return {key: pooling @ of_members for key, of_members in sums.items()}

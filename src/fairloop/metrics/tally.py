@@ -253,10 +253,11 @@ class Tally:
             value, half = self.moments[name].estimate(metric.estimator)
             if name == "expected_clicks":
                 half = np.hypot(half, model_noise(self.expected_by_fit()))
-            bounded = [np.clip(part, *metric.bounds).tolist() for part in (value, value - half, value + half)]
+            bounded = (np.clip(np.stack([value, value - half, value + half], -1), *metric.bounds) + 0.0).tolist()
+            enough = (self.moments[name].listeners >= least).tolist()
             for cut, k, column, group in cells:
-                centre, low, high = (part[cut][column] + 0.0 for part in bounded)
-                if not math.isnan(centre) and self.moments[name].listeners[cut, column] >= least:
+                centre, low, high = bounded[cut][column]
+                if enough[cut][column] and not math.isnan(centre):
                     rows.append(Row(name, k, group, centre, *(() if math.isnan(low) else (low, high))))
         return [*rows, *self._missing(), *(() if self.gauge.only else self._item_rows()), *self._estimates(rows)]
 

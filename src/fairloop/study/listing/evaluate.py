@@ -134,9 +134,9 @@ def _block(job: Job, number: int) -> tuple[_RuleBlock, list[_RuleBlock], Swept |
             result.written = Written(_encoded(job, lists, order), _by_listener(job, result.measured), as_given)
         results.append(result)
         by_list.append(kept)
-    entries = [before_reranking.entries, *(result.measured.entries for result in results)]
+    entries = [result.measured.entries for result in results]
     for breakdown in job.breakdowns:
-        for result, sums in zip(results, breakdown.sums(block.index, by_list, entries)[1:], strict=True):
+        for result, sums in zip(results, breakdown.sums(block.index, by_list, entries), strict=True):
             result.segments.append(sums)
     return as_listed_result, results, _swept(job, reranking, listeners) if job.sweep else None
 

@@ -25,7 +25,7 @@ from fairloop.data.dimensions import OF_HISTORY, Crossing, Dimension, Naming, of
 from fairloop.formats.columns import plain
 from fairloop.metrics.kernels import by_cell
 from fairloop.metrics.requirement import conditions
-from fairloop.metrics.segments import Breakdown, SegmentRow, Sums, segment_sums
+from fairloop.metrics.segments import Breakdown, Membership, SegmentRow, Sums
 from fairloop.metrics.tally import Kept
 from fairloop.study.planning.columns import Columns
 
@@ -55,17 +55,19 @@ class ListBreakdown:
     def sums(
         self, index: ListIndex, kept: Sequence[Mapping[str, Kept]], entries: Sequence[csr_matrix | None]
     ) -> list[Sums]:
-        """For each of some values and entries by list, of which the first are those of `none`."""
-        count = len(self.breakdown.segments)
-        pairs = index.listener_of_list * count + self.breakdown.segments_of(self.crossing.numbers(index))
-        distinct, places = renumbered(pairs)
-        by_pair = partial(by_cell, cells=places, count=len(distinct))
-        summed = [{name: values.mapped(by_pair) for name, values in of_loop.items()} for of_loop in kept]
-        entries = [None if matrix is None else added_up(matrix, places, len(distinct)) for matrix in entries]
-        segments = (distinct % count).astype(np.int32)
+        """For each rule. `kept` has the values by list of `none` and then of each, and `entries` the entries of each."""
+        listeners, segments = len(index.distinct), self.breakdown.segments_of(self.crossing.numbers(index))
+        pairs, places = renumbered(segments.astype(np.int64) * listeners + index.listener_of_list)
+        by_pair = partial(by_cell, cells=places, count=len(pairs))
+        once = {id(of_loop): of_loop for of_loop in kept}  # a rule that changes nothing has the values of `none`
+        by_id = {
+            key: {name: values.mapped(by_pair) for name, values in of_loop.items()} for key, of_loop in once.items()
+        }
+        summed = [by_id[id(of_loop)] for of_loop in kept]
+        membership = Membership((pairs // listeners).astype(np.int32), len(self.breakdown.segments))
         return [
-            segment_sums(of_loop, summed[0], segments, count, more)
-            for of_loop, more in zip(summed, entries, strict=True)
+            membership.sums(of_loop, summed[0], None if matrix is None else added_up(matrix, places, len(pairs)))
+            for of_loop, matrix in zip(summed[1:], entries, strict=True)
         ]
 
 
@@ -181,21 +183,20 @@ class ListenerSegments:
         return by_breakdown
 
     @cached_property
-    def _finest(self) -> tuple[np.ndarray, np.ndarray]:
+    def _finest(self) -> tuple[np.ndarray, Membership]:
         """A listener of each combination of segments, and each listener's combination."""
         keys = np.zeros(len(self.listed), np.int64)
         for breakdown, segments in self.breakdowns.items():
             keys = keys if keys.max() < 1 << 50 else np.unique(keys, return_inverse=True)[1]
             keys = keys * len(breakdown.segments) + segments
         _, examples, combinations = np.unique(keys, return_index=True, return_inverse=True)
-        return examples, combinations.astype(np.int32)
+        return examples, Membership(combinations.astype(np.int32), len(examples))
 
     def rows(
         self, ours: Mapping[str, Kept], none: Mapping[str, Kept], entries: csr_matrix | None, shown: int, compared: bool
     ) -> Iterator[SegmentRow]:
         examples, combinations = self._finest
-        finest = segment_sums(ours, none, combinations, len(examples), entries)
+        finest = combinations.sums(ours, none, entries)
         for breakdown, segments in self.breakdowns.items():
-            count, sample = len(breakdown.segments), self.data.catalogue.sample
-            sums = {key: added_up(of_finest, segments[examples], count) for key, of_finest in finest.items()}
-            yield from breakdown.rows(sums, shown, compared, sample)
+            sums = Membership(segments[examples], len(breakdown.segments)).pooled(finest)
+            yield from breakdown.rows(sums, shown, compared, self.data.catalogue.sample)
