@@ -66,6 +66,8 @@ def distinct(ids: pa.ChunkedArray) -> pa.Array:
 
 def index_in(ids: pa.Array | pa.ChunkedArray, known: pa.Array) -> np.ndarray:
     """Each id's place among distinct ones, or -1. As in `distinct`, plain numbers go through a table."""
+    if not len(ids):
+        return np.zeros(0, np.int32)
     if len(known) > _FEW and ids.type in (pa.string(), pa.int32()) and not ids.null_count:
         known_numbers = plain_numbers(known)
         if known_numbers is not None and are_dense(known_numbers) and (theirs := plain_numbers(ids)) is not None:

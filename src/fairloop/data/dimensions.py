@@ -39,7 +39,7 @@ class Naming:
     """From a column's values to its segments. `unknown` is the last, and holds the blanks."""
 
     names: list[str]
-    values: pa.Array
+    values: Mapping[object, int]  # each one's place in `codes`
     codes: np.ndarray  # of those values, and last that of any other
 
     @classmethod
@@ -57,13 +57,15 @@ class Naming:
         ]
         number = {name: code for code, name in enumerate(names)}
         codes = np.array([number[name] for name in (*named, UNKNOWN)], np.int32)
-        return cls(names, pa.array(values, pa.float64() if dates else pa.string()), codes)
+        return cls(names, {value: place for place, value in enumerate(values)}, codes)
 
     def __call__(self, column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-        if pa.types.is_dictionary(column.type):
-            column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-            return self(column.dictionary).take(column.indices.to_numpy())
-        return self.codes[np.asarray(pc.index_in(column, value_set=self.values).fill_null(-1))]
+        """Lists are stored with a dictionary of their few values, so only those are looked up."""
+        if not pa.types.is_dictionary(column.type):
+            column = pc.dictionary_encode(column, null_encoding="encode")
+        coded = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        places = [self.values.get(value, -1) for value in coded.dictionary.to_pylist()]
+        return self.codes[places].take(coded.indices.to_numpy())
 
 
 def without_ids[Named: (Naming, Dimension)](column: str, named: Named, users: pa.Array) -> Named:

@@ -28,13 +28,13 @@ _MOST = 1e150  # of a score, so that sums of their squares stay finite
 
 
 def save_table(file: Path | str, table: pa.Table) -> None:
-    with pa.ipc.new_file(str(file), table.schema) as out:
+    with pa.ipc.new_stream(str(file), table.schema) as out:
         out.write_table(table)
 
 
 def load_table(file: Path | str) -> pa.Table:
     """Mapped, so that only what is used is read."""
-    return pa.ipc.open_file(pa.memory_map(str(file))).read_all()
+    return pa.ipc.open_stream(pa.memory_map(str(file))).read_all()
 
 
 def beginnings(columns: Sequence[pa.Array | pa.ChunkedArray]) -> np.ndarray:
