@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from fairloop.jit import kernel
+from fairloop.jit import inner_kernel, kernel
 from fairloop.simd import (
     LANES,
     LINE,
@@ -31,7 +31,7 @@ _LEAST = np.finfo(np.float32).min
 _NO_LIMIT = np.float32(np.inf)  # no score or bound is this high
 
 
-@partial(kernel, fastmath={"nnan", "nsz", "reassoc"})
+@partial(inner_kernel, fastmath={"nnan", "nsz", "reassoc"})
 def _range(values: np.ndarray) -> tuple[np.float32, np.float32]:
     """Of the first stride, without any -inf."""
     low, high = np.float32(np.inf), _LEAST
@@ -40,7 +40,7 @@ def _range(values: np.ndarray) -> tuple[np.float32, np.float32]:
     return low, high
 
 
-@kernel
+@inner_kernel
 def _guess(row: int, width: int, depth: int, maxima: np.ndarray) -> np.float32:
     """A value that at least `depth` of the row reach, and not many more: found among maxima of stripes."""
     size = 4 * min(width, len(maxima))
@@ -76,7 +76,7 @@ def _guess(row: int, width: int, depth: int, maxima: np.ndarray) -> np.float32:
     return max(reached, _LEAST)
 
 
-@kernel
+@inner_kernel
 def _between(row: int, width: int, low: np.float32, high: np.float32, survivors: np.ndarray) -> int:
     """Put the columns whose value is in [low, high) into `survivors`, and return their count."""
     count = 0
@@ -94,7 +94,7 @@ def _between(row: int, width: int, low: np.float32, high: np.float32, survivors:
     return count
 
 
-@kernel
+@inner_kernel
 def _score(user: int, vectors: np.ndarray, survivors: np.ndarray, count: int, scores: np.ndarray) -> None:
     size, matrix, columns = vectors.shape[1] * 4, np.int64(vectors.ctypes.data), np.int64(survivors.ctypes.data)
     for j in range(0, count, 4):
@@ -110,7 +110,7 @@ def _score(user: int, vectors: np.ndarray, survivors: np.ndarray, count: int, sc
         scores[j], scores[j + 1], scores[j + 2], scores[j + 3] = totals(a0, a1, a2, a3)
 
 
-@kernel
+@inner_kernel
 def _keep_best(keys: np.ndarray, best: np.ndarray) -> int:
     """Copy the greatest of the distinct `keys` into `best`; return the least kept, or EMPTY if it has room."""
     low, high = np.iinfo(np.int64).max, EMPTY
@@ -138,7 +138,7 @@ def _keep_best(keys: np.ndarray, best: np.ndarray) -> int:
     return least if kept == len(best) else EMPTY
 
 
-@kernel
+@inner_kernel
 def _score_of(key: int) -> np.float32:
     bits = key >> 32
     return np.int32(bits ^ (bits >> 31 & _LOW)).view(np.float32)
