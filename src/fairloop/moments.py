@@ -104,7 +104,7 @@ class Moments:
 def _summed(add_up: Callable[..., np.ndarray], values: Sequence[np.ndarray], *more: np.ndarray) -> np.ndarray:
     """The kernels take three axes."""
     sums = add_up(*[value.astype(float, copy=False)[(None,) * (3 - value.ndim)] for value in values], *more)
-    return sums[:, *(0,) * (3 - max(value.ndim for value in values))]
+    return sums.squeeze(tuple(range(1, 4 - max(value.ndim for value in values))))
 
 
 @inner_kernel

@@ -102,12 +102,12 @@ class Breakdown:
         changes, spreads = moments.estimate(difference) if compared else np.full((2, *values.shape), np.nan)
         for number, (metric, group) in enumerate(measures):
             (sizes, of_none), value, half = moments.counted[:, number].astype(int), values[number], halves[number]
-            kept = np.flatnonzero(publishable(sizes, self.overlapping))
+            kept = np.flatnonzero(publishable(sizes, self.overlapping)).tolist()
             change = np.where(publishable(of_none, self.overlapping), changes[number], np.nan)
             bounds = METRICS[metric].bounds if metric in METRICS else (0, 1)
             ends = np.clip([value, value - half, value + half], *bounds)
             columns = np.vstack([ends, change, change - spreads[number], change + spreads[number]])
-            for place, figures in zip(kept.tolist(), columns.T[kept].tolist(), strict=True):
+            for place, figures in zip(kept, columns.T[kept].tolist(), strict=True):
                 centre, low, high, *against = map(finite, figures)
                 if centre is not None:
                     about = self.by, self.segments[place], int(sizes[place])

@@ -61,6 +61,8 @@ class Results:
         known = self.data.read.catalogue or ("played" if self.data.pairs else "listed")
         self.only_listed: bool = known == "listed"
         self._tables: dict[str, pd.DataFrame] = {}
+        self._columns: dict[tuple[str, str], np.ndarray] = {}
+        self._by_measure: dict[str, dict[Any, np.ndarray]] = {}  # the places of each metric and group in a table
         self._rows: dict[tuple[str, str, str, int], pd.DataFrame] = {}
         self._estimates: dict[tuple[str, str, str, int], dict[tuple[str, int, str], np.ndarray]] = {}
 
@@ -139,23 +141,31 @@ class Results:
     def rows(self, metric: str, group: str = ALL, k: int | None = None, table: str = "metrics") -> pd.DataFrame:
         """At the shown cut-off, unless another is given."""
         if (key := (table, metric, group, k or self.shown)) not in self._rows:
-            whole = self.table(table)
-            wanted = np.logical_and(
-                np.asarray(whole["metric"].array == metric), np.asarray(whole["group"].array == group)
-            )
-            self._rows[key] = whole[wanted & (np.isnan(whole["k"].to_numpy()) | (whole["k"].to_numpy() == key[3]))]
+            self._rows[key] = self.table(table).take(self._places(*key))
         return self._rows[key]
+
+    def _column(self, table: str, name: str) -> np.ndarray:
+        """A page takes hundreds of figures, for which pandas would be slow."""
+        if (table, name) not in self._columns:
+            self._columns[table, name] = self.table(table)[name].to_numpy()
+        return self._columns[table, name]
+
+    def _places(self, table: str, metric: str, group: str, k: int) -> np.ndarray:
+        if table not in self._by_measure:
+            self._by_measure[table] = self.table(table).groupby(["metric", "group"], sort=False).indices
+        places = self._by_measure[table].get((metric, group), np.zeros(0, int))
+        cutoffs = self._column(table, "k")[places]
+        return places[np.isnan(cutoffs) | (cutoffs == k)]
 
     def _by_seed(self, table: str, metric: str, group: str, k: int | None, *where: Any) -> np.ndarray:
         """Seeds by value, low and high; of changes, by change, low, high and the value under `none`."""
         if (key := (table, metric, group, k or self.shown)) not in self._estimates:
-            rows, places = self.rows(metric, group, k, table), defaultdict(list)
-            for place, at in enumerate(
-                zip(*(rows[name].tolist() for name in ("strategy", "round", "stage")), strict=True)
-            ):
+            rows, places = self._places(*key), defaultdict(list)
+            keys = (self._column(table, name)[rows].tolist() for name in ("strategy", "round", "stage"))
+            for place, at in enumerate(zip(*keys, strict=True)):
                 places[at].append(place)
             columns = ("value", "low", "high") if table == "metrics" else ("change", "low", "high", "none")
-            values = np.column_stack([rows[name].to_numpy() for name in columns])
+            values = np.column_stack([self._column(table, name)[rows] for name in columns])
             self._estimates[key] = {at: values[seeds] for at, seeds in places.items()}
         return self._estimates[key].get(where, np.empty((0, 4)))
 

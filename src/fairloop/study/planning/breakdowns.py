@@ -55,7 +55,7 @@ class ListBreakdown:
     def sums(
         self, index: ListIndex, kept: Sequence[Mapping[str, Kept]], entries: Sequence[csr_matrix | None]
     ) -> list[Sums]:
-        """For each rule. `kept` has the values by list of `none` and then of each, and `entries` the entries of each."""
+        """For each rule. `kept` has the values by list of `none` and then of each rule; `entries` only of those."""
         listeners, segments = len(index.distinct), self.breakdown.segments_of(self.crossing.numbers(index))
         pairs, places = renumbered(segments.astype(np.int64) * listeners + index.listener_of_list)
         by_pair = partial(by_cell, cells=places, count=len(pairs))
