@@ -19,13 +19,13 @@ from fairloop.jit import CPU_FEATURES, kernel
 from fairloop.simd import I32, aligned, call, instruction, padded, read, repeat, write
 
 _FEATURES = CPU_FEATURES.split(",")
-_VNNI = "+avx512vnni" in _FEATURES
+_VNNI, _WIDE = "+avx512vnni" in _FEATURES, "+avx512bw" in _FEATURES
 
 PANEL = 64  # items whose bytes are interleaved, four factors at a time
 # Listeners by vectors of items that are summed in registers, and the 32-bit lanes of such a vector.
-ROWS, _COLUMNS, _LANES = (6, 4, 16) if _VNNI else (4, 2, 8)
+ROWS, _COLUMNS, _LANES = (6, 4, 16) if _VNNI or _WIDE else (4, 2, 8)
 _USER_LEVELS = 127
-_ITEM_LEVELS = 127 if _VNNI else 63  # AVX2 adds two products in 16 bits, which must not saturate
+_ITEM_LEVELS = 127 if _VNNI else 63  # the older instructions add two products in 16 bits, which must not saturate
 _ITEM_ZERO = _ITEM_LEVELS + 1  # the instruction takes one side unsigned
 
 
@@ -82,8 +82,11 @@ def _add_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
         operands = octets if binding.llvm_version_info >= (22,) else (unsigned, signed)  # typed as words before
         return call(builder, "llvm.x86.avx512.vpdpbusd.512", sums.type, sums, *operands)
     shorts = ir.VectorType(ir.IntType(16), 2 * _LANES)
-    pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, *octets)
-    return builder.add(sums, call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, pairs, shorts([1] * 16)))
+    of_bytes, of_shorts = (
+        ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if _WIDE else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+    )
+    pairs = call(builder, f"llvm.x86.{of_bytes}", shorts, *octets)
+    return builder.add(sums, call(builder, f"llvm.x86.{of_shorts}", sums.type, pairs, shorts([1] * shorts.count)))
 
 
 @instruction(types.void(*[types.int64] * 6))
