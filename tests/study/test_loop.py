@@ -1,4 +1,5 @@
 from pathlib import Path
+from threading import current_thread, main_thread
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from fairloop import FairloopError
 from fairloop.core.config.components import parse
 from fairloop.metrics.own import ShownLists
 from fairloop.models.scorers import Factors
+from fairloop.study.loop import driver
 from fairloop.study.loop.listeners import choose_choice
 from tests.helpers import LABELS, as_lists, frame, value
 
@@ -87,6 +89,21 @@ def test_threads_and_row_order_change_no_byte():
     fairloop.simulate(plays[::-1], threads=3, output="other", **options)
     for name in "metrics.csv", "changes.csv":
         assert Path("one", name).read_bytes() == Path("other", name).read_bytes()
+
+
+def test_small_steps_side_by_side_change_no_byte_and_a_users_code_takes_turns(small, monkeypatch):
+    threads, take_step = [], driver.take_step
+    monkeypatch.setattr(driver, "take_step", lambda *step: threads.append(current_thread()) or take_step(*step))
+
+    def simulate(**options):
+        threads.clear()
+        result = fairloop.simulate(**small, **QUICK | options, rounds=1, strategy="shift:7", model="als")
+        return result.metrics, main_thread() in threads
+
+    (in_turn, on_main), (side_by_side, on_main_too) = simulate(threads=1), simulate(threads=2)
+    assert (on_main, on_main_too) == (True, False)
+    pd.testing.assert_frame_equal(in_turn, side_by_side, check_exact=True)
+    assert simulate(threads=2, choice=lambda shown, rng: shown.items >= 0)[1]
 
 
 def test_strategies_that_have_heard_the_same_share_a_training(small):

@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from itertools import groupby, islice
@@ -24,6 +25,7 @@ from fairloop.study.loop.export import Export
 from fairloop.study.loop.organic import organic_listens
 from fairloop.study.loop.state import FactorPairs, Listens, LoopState
 from fairloop.study.loop.step import BranchResult, Step, StepResult, take_step, training_key
+from fairloop.study.planning.memory import steps_at_once
 from fairloop.study.planning.plan import Plan, trainings
 
 _LISTENS_KEPT = 20_000_000  # in memory, roughly; each round would otherwise read all earlier ones again
@@ -68,37 +70,39 @@ class Driver:
         shared_plan = self.runner.share(plan) if plan.base.models else None
         for round, of_round in groupby(to_do, key=itemgetter(1)):
             starts = [self._start_of(seed, round) for seed, _ in of_round]
-            results = self._take_steps(starts, shared_plan)
-            for start in starts:
-                of_seed = []
-                for result in islice(results, len(start.sharing)):
-                    of_seed.append(result)
-                    finished += len(result.branches)
-                    self.progress(task, finished, total)
-                self._save(start.seed, round, of_seed, start.last)
+            with closing(self._take_steps(starts, shared_plan)) as results:
+                for start in starts:
+                    of_seed = []
+                    for result in islice(results, len(start.sharing)):
+                        of_seed.append(result)
+                        finished += len(result.branches)
+                        self.progress(task, finished, total)
+                    self._save(start.seed, round, of_seed, start.last)
 
     def _start_of(self, seed: int, round: int) -> _Start:
         last = self._last(seed, round)
         return _Start(seed, round, last, self._sharing_a_step(seed, round, last))
 
-    def _take_steps(self, starts: Sequence[_Start], shared_plan: object) -> Iterator[StepResult]:
+    def _take_steps(self, starts: Sequence[_Start], shared_plan: object) -> Generator[StepResult]:
         """The results of one round, seed after seed. The steps of all seeds are handed out at once, for a cluster.
 
         A model's step stays on one worker. That of supplied lists is taken here, and spreads its blocks over them all.
         """
-        supplied, runner = self.plan.data.lists, self.runner
-        progress = silent if runner.distributed else self.progress
+        plan, supplied, runner = self.plan, self.plan.data.lists, self.runner
+        sizes = len(plan.data.users), len(plan.data.catalogue.items)
+        at_once = 1 if runner.distributed else steps_at_once(plan.scenarios.values(), *sizes, plan.threads)
+        progress = silent if runner.distributed or at_once > 1 else self.progress
         of_models = (
             (shared_plan, self._step(start, key), None, progress)
             for start in starts
             for key, branches in start.sharing.items()
             if branches[0].model not in supplied
         )
-        trained = runner.map_heavy(take_step, of_models)
+        trained = Runner(at_once).map(take_step, of_models) if at_once > 1 else runner.map_heavy(take_step, of_models)
         for start in starts:
             for key, branches in start.sharing.items():
                 if branches[0].model in supplied:
-                    yield take_step(self.plan, self._step(start, key), runner, self.progress)
+                    yield take_step(plan, self._step(start, key), runner, self.progress)
                 else:
                     yield next(trained)
 
