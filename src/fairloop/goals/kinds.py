@@ -15,7 +15,6 @@ from fairloop.goals.cells import Cell
 from fairloop.goals.estimate import Question
 from fairloop.goals.goal import Goal
 from fairloop.goals.membership import attribute_of, question_of, values_inside
-from fairloop.jit import kernel
 
 NO_ITEM, NO_ARTIST = -1, -2  # in place of a kind; and of the code of a listener's value
 
@@ -86,18 +85,8 @@ class Kinds:
 
     def of_candidates(self, items: np.ndarray, local_codes: np.ndarray) -> np.ndarray:
         """`items` is lists by candidates, and `local_codes` lists by local attributes."""
-        kinds, own_kinds = _looked_up(self.of_items, np.ascontiguousarray(items)), self.count >> len(self.local)
+        kinds, own_kinds = self.of_items.take(items), self.count >> len(self.local)
         for number, attribute in enumerate(self.local):
             is_local = (attribute.codes.take(items, mode="clip") == local_codes[:, number, None]) & (items >= 0)
             kinds += is_local * np.int16(own_kinds << number)
         return kinds
-
-
-@kernel
-def _looked_up(of_items: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """As `of_items[items]`, for which numpy would first widen every index."""
-    kinds = np.empty(items.shape, np.int16)
-    for row in range(len(items)):
-        for column in range(items.shape[1]):
-            kinds[row, column] = of_items[items[row, column]]
-    return kinds
