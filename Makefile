@@ -2,7 +2,7 @@
 PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 KERNELS := tests/models/test_als.py tests/models/test_topk.py tests/metrics/test_metrics.py \
-	tests/strategies/test_rerankers.py tests/strategies/test_queues.py tests/strategies/test_target.py \
+	tests/strategies/test_rerankers.py tests/strategies/test_contenders.py tests/strategies/test_target.py \
 	-k "not no_folder and not without_avx512"  # these two start a Python of their own
 
 .PHONY: demo test test-all lint docs guide aarch64 wheel bench signatures

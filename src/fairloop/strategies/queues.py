@@ -60,7 +60,7 @@ def meet_minimums(
     """Choose the earliest candidate that leaves every later prefix able to hold its minimums.
 
     `minimums[row or 0, class, r]` is for the prefix of length r + 1; a class with too few candidates gives
-    what it has, and the last has no minimum. Of the `listed` places, the first `places` are filled.
+    what it has, and the last needs no minimum. Of the `listed` places, the first `places` are filled.
     """
     kinds, lifted, width = ends.shape[1], minimums.shape[1], minimums.shape[2]
     starts, have, taken = np.zeros(kinds, np.int64), np.empty(kinds, np.int64), np.empty(kinds, np.int64)
@@ -87,29 +87,3 @@ def meet_minimums(
                 best, first = (kind if wins else best), (head if wins else first)
             chosen[row, place] = first
             taken[best] += 1
-
-
-@kernel
-def meet_minimums_of_two(
-    positions: np.ndarray,
-    ends: np.ndarray,
-    places: np.ndarray,
-    codes: np.ndarray,
-    classes: np.ndarray,
-    minimums: np.ndarray,
-    chosen: np.ndarray,
-) -> None:
-    """`meet_minimums` for two classes: a prefix holds as many of the first as it did, unless a minimum forbids it.
-
-    The second may have minimums too, so that they take turns.
-    """
-    for row in range(len(ends)):
-        minimums_row, firsts = np.uint64(min(row, len(minimums) - 1)), int(ends[row, 0])
-        seconds, had, taken = ends[row, 1] - firsts - 1, 0, 0
-        for place in range(places[row]):
-            had += classes[np.uint16(codes[row, place])] == 0
-            now = max(had, min(minimums[minimums_row, 0, place], firsts))
-            if minimums.shape[1] > 1:
-                now = min(now, place + 1 - min(minimums[minimums_row, 1, place], seconds))
-            second = firsts + 1 + place - taken
-            chosen[row, place], taken = positions[row, np.uint64(second + (now - taken) * (taken - second))], now

@@ -76,12 +76,9 @@ class Balanced(Rule):
 def _with_minimums(labelled: Labelled, length: int, names: tuple[str, ...], minimums: np.ndarray) -> Reordered:
     (lists, width), places = labelled.codes.shape, labelled.places(length)
     chosen, met = np.empty((lists, min(length, width)), np.int32), np.empty(lists, np.int32)
-    if len(names) == 1:
-        queued, classes = labelled.queues(names, length), labelled.context.classes(names)
-        queues.meet_minimums_of_two(*queued, places, labelled.codes, classes, minimums, chosen)
-    else:  # several groups look ahead, to the end of the list
-        queued = labelled.queues(names, labelled.block.length)
-        queues.meet_minimums(*queued, places, labelled.places(labelled.block.length), minimums, chosen)
+    horizon = length if len(names) == 1 else labelled.block.length  # several groups look ahead, to the end of the list
+    queued = labelled.queues(names, horizon)
+    queues.meet_minimums(*queued, places, labelled.places(horizon), minimums, chosen)
     queues.places_met(queued.ends, places, minimums, met)
     short = np.count_nonzero(met < labelled.places(min(length, labelled.context.shown)))
     return Reordered(labelled.put_back(chosen, length), int(short))

@@ -1,22 +1,9 @@
 import numpy as np
 import pytest
 
-from fairloop.strategies import queues
 from fairloop.strategies.offsets.contenders import Contenders
 
 LISTS, WIDTH, LENGTH = 50, 30, 12
-CLASSES = np.array([0, 1, 1])
-
-
-def lists(seed):
-    rng = np.random.default_rng(seed)
-    codes = (rng.random((LISTS, WIDTH)) > rng.random((LISTS, 1))) * rng.integers(1, 3, (LISTS, WIDTH))
-    counts = rng.integers(0, WIDTH + 1, LISTS).astype(np.int32)
-    places = np.minimum(counts, rng.integers(0, LENGTH + 1, LISTS)).astype(np.int32)
-    codes = codes.astype(np.int16)
-    queued = np.empty((LISTS, 2 * LENGTH + 2), np.uint16), np.empty((LISTS, 2), np.int32)
-    queues.queue_up(codes, counts, places, CLASSES, *queued)
-    return rng, codes, counts, places, queued
 
 
 @pytest.mark.parametrize("falling", [True, False])
@@ -31,7 +18,7 @@ def test_a_merge_is_a_stable_sort_by_value_and_offset_around_what_stays(count, o
         rng.integers(0, 3, LISTS, np.int32),
         rng.random((LISTS, LENGTH)),
     )
-    placed = Contenders.of(kinds, values, count, LENGTH, offered, pinned).placed(offsets, rows, weights)
+    placed = Contenders.of(kinds, values, count, LENGTH, offered, pinned, falling).placed(offsets, rows, weights)
     for row in range(LISTS):
         moves, lifts = (kinds[row] >= 0) & ~pinned[row], np.where(kinds[row] >= 0, offsets[rows[row], kinds[row]], 0)
         taking_part = np.sort(
@@ -43,14 +30,3 @@ def test_a_merge_is_a_stable_sort_by_value_and_offset_around_what_stays(count, o
         assert placed.columns[row].tolist() == order.tolist()
         assert placed.kinds[row].tolist() == kinds[row, order].tolist()
         assert placed.totals[row] == pytest.approx(weights[row] @ (values[row] * moves + lifts)[order])
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_two_classes_meet_their_minimums_as_any_number_would(seed):
-    rng, codes, _, places, queued = lists(seed)
-    minimums = rng.integers(0, 2, (LISTS, 1, WIDTH)).cumsum(axis=2)
-    general, quick = np.zeros((2, LISTS, LENGTH), np.int32)
-    queues.meet_minimums(*queued, places, places, minimums, general)
-    queues.meet_minimums_of_two(*queued, places, codes, CLASSES, minimums, quick)
-    assert (general == quick).all()
-    assert (quick > np.arange(LENGTH)).any()
