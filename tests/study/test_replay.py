@@ -120,3 +120,9 @@ def test_loaded_data_keeps_its_date():
     assert fairloop.audit(data, **quick).metrics.equals(fairloop.audit(BY_HAND, **FILTER | quick).metrics)
     with pytest.raises(FairloopError, match="added up as they are read"):
         fairloop.audit(data, **quick, split_at="2020-06-01")
+
+
+def test_a_spreadsheets_day_numbers_are_named_as_the_cause():
+    plays = pd.DataFrame({"user": ["a", "a", "b"], "item": ["F1", "M1", "F1"], "timestamp": [45000, 45400, 45500]})
+    with pytest.raises(FairloopError, match="plain numbers of up to 45500, such as a spreadsheet's day numbers"):
+        fairloop.audit(plays, labels=LABELS, split_at="2024-01-01")

@@ -15,6 +15,7 @@ from fairloop.core.errors import FairloopError
 from fairloop.core.events import Events, Replay, day_of, seconds_at
 from fairloop.data.prepare import filtered, with_items
 
+_COUNTERS = 1e6  # as seconds, smaller times would all lie in the first days of 1970
 _NEVER = np.iinfo(np.int32).max  # in place of a period
 
 
@@ -23,6 +24,11 @@ def split_at(data: Dataset, day: date, options: FilterOptions, seed: int, replay
     assert data.events and data.plays is not None
     events, start = data.events, seconds_at(day)
     first, last = events.times.min(), events.times.max()
+    if 0 <= last < _COUNTERS:
+        raise FairloopError(
+            f"--split-at {day}: the plays' times are plain numbers of up to {last:g}, such as a spreadsheet's day "
+            "numbers, and no dates. Write them as 2024-07-01 or as Unix times, or use --split temporal."
+        )
     if first >= start:
         raise FairloopError(f"--split-at {day}: there is no play before it. The first is on {day_of(first)}.")
     if last < start:
