@@ -1,5 +1,7 @@
+import time
+from concurrent.futures import CancelledError
 from pathlib import Path
-from threading import current_thread, main_thread
+from threading import Event, current_thread, main_thread
 
 import numpy as np
 import pandas as pd
@@ -97,13 +99,31 @@ def test_small_steps_side_by_side_change_no_byte_and_a_users_code_takes_turns(sm
 
     def simulate(**options):
         threads.clear()
-        result = fairloop.simulate(**small, **QUICK | options, rounds=1, strategy="shift:7", model="als")
+        result = fairloop.simulate(**small, **QUICK | options, rounds=1, strategy="shift:7", model=("als", "pop"))
         return result.metrics, main_thread() in threads
 
     (in_turn, on_main), (side_by_side, on_main_too) = simulate(threads=1), simulate(threads=2)
     assert (on_main, on_main_too) == (True, False)
     pd.testing.assert_frame_equal(in_turn, side_by_side, check_exact=True)
     assert simulate(threads=2, choice=lambda shown, rng: shown.items >= 0)[1]
+
+
+def test_an_error_stops_the_steps_beside_it_and_leaves_no_thread(small, monkeypatch):
+    started, stopped = Event(), []
+
+    def take_step(plan, step, runner, progress):
+        if step.branches[0].model == "als":
+            started.wait(10)
+            raise FairloopError("planted")
+        started.set()
+        with pytest.raises(CancelledError):
+            [(progress("training", epoch, 1000), time.sleep(0.01)) for epoch in range(1000)]
+        stopped.append(current_thread())
+
+    monkeypatch.setattr(driver, "take_step", take_step)
+    with pytest.raises(FairloopError, match="planted"):
+        fairloop.audit(**small, model=("als", "pop"), threads=2)
+    assert [thread.is_alive() for thread in stopped] == [False]
 
 
 def test_strategies_that_have_heard_the_same_share_a_training(small):

@@ -2,12 +2,14 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, lru_cache, partial
-from itertools import groupby, islice
+from itertools import groupby, islice, starmap
 from operator import itemgetter
+from threading import Event
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ import numpy as np
 from fairloop.clicks.forecast import model_noise
 from fairloop.core.system.progress import Progress, silent
 from fairloop.core.system.runner import Runner
+from fairloop.core.system.threads import workers
 from fairloop.models.registry import Model
 from fairloop.runs.folder import RunFolder
 from fairloop.runs.records import BASE, Branch, BranchRound, RoundRecord, Tuned
@@ -88,23 +91,29 @@ class Driver:
 
         A model's step stays on one worker. That of supplied lists is taken here, and spreads its blocks over them all.
         """
-        plan, supplied, runner = self.plan, self.plan.data.lists, self.runner
+        plan, supplied = self.plan, self.plan.data.lists
+        every = [
+            (start, key, branches[0].model in supplied) for start in starts for key, branches in start.sharing.items()
+        ]
+        of_models = [(start, key) for start, key, is_supplied in every if not is_supplied]
+        with closing(self._train(starmap(self._step, of_models), len(of_models), shared_plan)) as trained:
+            for start, key, is_supplied in every:
+                yield (
+                    take_step(plan, self._step(start, key), self.runner, self.progress)
+                    if is_supplied
+                    else next(trained)
+                )
+
+    def _train(self, steps: Iterable[Step], count: int, shared_plan: object) -> Generator[StepResult]:
+        """The results of `count` steps of models, in order."""
+        plan, runner = self.plan, self.runner
         sizes = len(plan.data.users), len(plan.data.catalogue.items)
-        at_once = 1 if runner.distributed else steps_at_once(plan.scenarios.values(), *sizes, plan.threads)
-        progress = silent if runner.distributed or at_once > 1 else self.progress
-        of_models = (
-            (shared_plan, self._step(start, key), None, progress)
-            for start in starts
-            for key, branches in start.sharing.items()
-            if branches[0].model not in supplied
-        )
-        trained = Runner(at_once).map(take_step, of_models) if at_once > 1 else runner.map_heavy(take_step, of_models)
-        for start in starts:
-            for key, branches in start.sharing.items():
-                if branches[0].model in supplied:
-                    yield take_step(plan, self._step(start, key), runner, self.progress)
-                else:
-                    yield next(trained)
+        at_once = min(count, steps_at_once(plan.scenarios.values(), *sizes, plan.threads))
+        if at_once > 1 and not runner.distributed:
+            yield from _side_by_side(plan, steps, at_once)
+        else:
+            progress = silent if runner.distributed else self.progress
+            yield from runner.map_heavy(take_step, ((shared_plan, step, None, progress) for step in steps))
 
     def _announce(self, rounds: Sequence[int]) -> None:
         if self.plan.base.loop:
@@ -240,6 +249,21 @@ class Driver:
             sides = {f"{key}/users": users for key, (users, _) in result.factors.items()}
             sides |= {f"{key}/items": items for key, (_, items) in result.factors.items()}
             self.folder.save_arrays(f"factors-{digest}", sides)
+
+
+def _side_by_side(plan: Plan, steps: Iterable[Step], at_once: int) -> Generator[StepResult]:
+    """They divide any --threads among them. After an error or an interruption, each stops at its next progress."""
+    plan, stopped = replace(plan, threads=plan.threads and plan.threads // at_once), Event()
+
+    def stop_if_told(*progress: object) -> None:
+        if stopped.is_set():
+            raise CancelledError
+
+    with workers(at_once) as pool:
+        try:
+            yield from pool.map(lambda step: take_step(plan, step, None, stop_if_told), steps)
+        finally:
+            stopped.set()
 
 
 def _clicks_to_store(results: Mapping[Branch, BranchResult], plan: Plan) -> dict[str, np.ndarray]:
