@@ -10,7 +10,6 @@ import jinja2
 
 from fairloop.core.system.files import slug, write_text
 from fairloop.core.system.progress import Progress, silent
-from fairloop.jit import cache_folder
 from fairloop.report import overview, page_tables
 from fairloop.report.drawing import charts, comparing, figures
 from fairloop.report.drawing.rounds import loop_charts
@@ -31,12 +30,7 @@ def _around(paragraph: str, strategies: Sequence[str]) -> tuple[str, str, str]:
 def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("fairloop.report")
     environment = jinja2.Environment(
-        loader=loader,
-        bytecode_cache=jinja2.FileSystemBytecodeCache(str(folder)) if (folder := cache_folder()) else None,
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"count": "{:,}".format, "percent": percent, "around": _around}
     environment.globals |= {"glossary": glossary, "overview": overview, "tables": page_tables, "next_steps": next_steps}
