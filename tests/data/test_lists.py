@@ -244,3 +244,10 @@ def test_parts_whose_scores_need_32_and_64_bits_share_a_block(here):
 
 def test_a_blank_score_is_that_of_the_item_before():
     assert falling(np.array([9, np.nan, 5, np.nan, 7])).tolist() == [9, 9, 7, 5, 5]
+
+
+def test_parts_with_plain_numbers_and_with_other_ids_name_the_same_listeners():
+    write("recs/a.csv", "user,item,rank\n7,F1,1\n8,M1,1\n")
+    write("recs/b.csv", "user,item,rank\n007,M2,1\n7,M1,2\nx,F2,1\n")
+    lists = fairloop.rerank("recs", labels=LABELS, strategy="shift:0").lists
+    assert as_lists(lists) == {"7": ["F1", "M1"], "8": ["M1"], "007": ["M2"], "x": ["F2"]}

@@ -174,3 +174,32 @@ def test_steps_by_a_sample_land_in_few_passes_and_a_misleading_sample_costs_one(
     else:
         assert 0 <= trial.residuals[0] <= 0.0005
         assert len(passes) <= 3
+
+
+@pytest.mark.parametrize("unseen", [False, True], ids=["fewer passes", "a surface that the sample all but lacks"])
+def test_steps_by_a_sample_meet_the_goal_of_each_surface(monkeypatch, unseen):
+    rng, lists = np.random.default_rng(0), 20_000
+    recs = pd.DataFrame({"user": np.arange(lists).repeat(len(ITEMS)), "item": list(ITEMS) * lists})
+    recs["surface"] = np.where(unseen & (recs.user % 1000 == 7), "rare", np.where(recs.user % 3, "home", "radio"))
+    recs["score"] = rng.random(len(recs)) - 0.2 * recs["item"].str.startswith("F")
+    passes, trial, least_stride = [], target._Search._trial, target._LEAST_STRIDE
+
+    def counted(search, add_up, multipliers):
+        passes[-1] += len(search._parts) == 10 and "_scaled_up" not in add_up.__qualname__
+        return trial(search, add_up, multipliers)
+
+    monkeypatch.setattr(target._Search, "_trial", counted)
+    monkeypatch.setattr(target, "SAMPLE", 2000)
+    for stride in 10**9, least_stride:
+        monkeypatch.setattr(target, "_LEAST_STRIDE", stride)
+        passes.append(0)
+        shown = fairloop.rerank(recs, labels=LABELS, goal="female>=0.5", n=3, shown=3).lists.query(
+            "group not in ('unlabelled', 'mixed')"
+        )
+        weights = 1 / np.log2(shown["rank"] + 1)
+        shares = (weights * (shown.group == "female")).groupby(shown.surface).sum() / weights.groupby(
+            shown.surface
+        ).sum()
+        assert shares[["home", "radio"]].between(0.5, 0.502).all()
+        assert (shares >= 0.5).all()
+    assert unseen or passes[1] < passes[0]

@@ -11,7 +11,10 @@ _FEW = 1000
 
 
 def plain_numbers(ids: pa.Array | pa.ChunkedArray) -> np.ndarray | None:
-    """Texts as small whole numbers, if all are written just as those would be. `007` is not."""
+    """Texts as small whole numbers, if all are written just as those would be. `007` is not.
+
+    Ids of 32 bits are taken to come from `compact`, and so to be such numbers already.
+    """
     if ids.type == pa.int32():
         return np.asarray(ids) if len(ids) else None
     if not (len(ids) and pc.all(pc.ascii_is_decimal(ids)).as_py()):

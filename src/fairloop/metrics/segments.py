@@ -145,7 +145,7 @@ def _ranges(names: Sequence[str], cells: np.ndarray, listeners: np.ndarray) -> l
 
 
 @dataclass(frozen=True, eq=False)
-class Membership:
+class Segmentation:
     """Which of some segments each of some listeners is in."""
 
     segments: np.ndarray
@@ -174,6 +174,6 @@ class Membership:
         return sums if entries is None else sums | {ENTRIES: added_up(entries, self.segments, self.count)}
 
     def pooled(self, sums: Sums) -> Sums:
-        """Where the members are finer segments with these sums."""
+        """Where the members are finer segments with these sums. One matrix pools them all, as making it is dear."""
         pooling = added_up(identity(len(self.segments), format="csr"), self.segments, self.count)
         return {key: pooling @ of_members for key, of_members in sums.items()}

@@ -176,7 +176,7 @@ class ListenerSums:
 
     @cached_property
     def reaching(self) -> np.ndarray:
-        """For each of the counted places, how many listeners have a list that reaches it."""
+        """For each of the counted places, how many listeners have a list that reaches it. No rule changes that."""
         places = self.gauge.counted_places
         items = self.block.items[:, : min(places, self.block.length)]
         lengths, short = np.full(len(items), items.shape[1]), items[:, -1] == END  # most lists fill all their places
@@ -273,7 +273,8 @@ class ListSums:
         cuts, columns, fields = len(gauge.cutoffs), len(gauge.columns), len(kernels.ByGroup._fields)
         # An odd count of cache lines a row, or the rows would all compete for the same cache sets.
         room = padded(count, 2 * DOUBLE_LANES) + DOUBLE_LANES
-        filled = fields if block.held_out is not None or gauge.popularity is not None else 3  # the rest would be zeros
+        has_plays = block.held_out is not None or gauge.popularity is not None
+        filled = fields if has_plays else kernels.ByGroup._fields.index("plays")  # from there on, all would be zeros
         by_group = np.empty((filled, cuts, columns, room))
         by_list = np.empty((len(kernels.ByList._fields), cuts, 1, room))
         lists = kernels.Ranked(block.items, block.scores_or_weights, listeners.own_scores, order, listeners.weights)

@@ -104,7 +104,8 @@ class Gatherer:
         rows, stretches, carried = self._load(listeners, shares)
         lists, owners, firsts = _numbered(stretches, len(listeners), self.columns.ids)
         rows = _by_list(rows, lists, stretches["length"].to_numpy(), len(owners))
-        for name in self.columns.constant if len(firsts) - firsts.null_count < len(stretches) else ():
+        some_list_is_split = len(firsts) - firsts.null_count < len(stretches)  # or else none can differ within itself
+        for name in self.columns.constant if some_list_is_split else ():
             differs = pc.not_equal(stretches[name], stretches[name].take(firsts).take(lists))
             if differs.to_numpy().any():
                 odd = lists[differs.to_numpy().argmax()]

@@ -52,7 +52,10 @@ def with_shape(target: Offsets, shape: Shape) -> Offsets:
 
 
 class _Draft(Shape):
-    """A step of the search. It knows its artists by number, since spelling out their ids takes longer than a step."""
+    """A step of the search. It knows its artists by number, since spelling out their ids takes longer than a step.
+
+    Its `exposure` stays empty, so only its `table` may be used until it is `finished`.
+    """
 
     artists: Any
     amounts: Any  # of their exposure

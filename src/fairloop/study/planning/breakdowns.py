@@ -25,7 +25,7 @@ from fairloop.data.dimensions import OF_HISTORY, Crossing, Dimension, Naming, of
 from fairloop.formats.columns import plain
 from fairloop.metrics.kernels import by_cell
 from fairloop.metrics.requirement import conditions
-from fairloop.metrics.segments import Breakdown, Membership, SegmentRow, Sums
+from fairloop.metrics.segments import Breakdown, Segmentation, SegmentRow, Sums
 from fairloop.metrics.tally import Kept
 from fairloop.study.planning.columns import Columns
 
@@ -64,9 +64,9 @@ class ListBreakdown:
             key: {name: values.mapped(by_pair) for name, values in of_loop.items()} for key, of_loop in once.items()
         }
         summed = [by_id[id(of_loop)] for of_loop in kept]
-        membership = Membership((pairs // listeners).astype(np.int32), len(self.breakdown.segments))
+        segmentation = Segmentation((pairs // listeners).astype(np.int32), len(self.breakdown.segments))
         return [
-            membership.sums(of_loop, summed[0], None if matrix is None else added_up(matrix, places, len(pairs)))
+            segmentation.sums(of_loop, summed[0], None if matrix is None else added_up(matrix, places, len(pairs)))
             for of_loop, matrix in zip(summed[1:], entries, strict=True)
         ]
 
@@ -183,14 +183,14 @@ class ListenerSegments:
         return by_breakdown
 
     @cached_property
-    def _finest(self) -> tuple[np.ndarray, Membership]:
+    def _finest(self) -> tuple[np.ndarray, Segmentation]:
         """A listener of each combination of segments, and each listener's combination."""
         keys = np.zeros(len(self.listed), np.int64)
         for breakdown, segments in self.breakdowns.items():
             keys = keys if keys.max() < 1 << 50 else np.unique(keys, return_inverse=True)[1]
             keys = keys * len(breakdown.segments) + segments
         _, examples, combinations = np.unique(keys, return_index=True, return_inverse=True)
-        return examples, Membership(combinations.astype(np.int32), len(examples))
+        return examples, Segmentation(combinations.astype(np.int32), len(examples))
 
     def rows(
         self, ours: Mapping[str, Kept], none: Mapping[str, Kept], entries: csr_matrix | None, shown: int, compared: bool
@@ -198,5 +198,5 @@ class ListenerSegments:
         examples, combinations = self._finest
         finest = combinations.sums(ours, none, entries)
         for breakdown, segments in self.breakdowns.items():
-            sums = Membership(segments[examples], len(breakdown.segments)).pooled(finest)
+            sums = Segmentation(segments[examples], len(breakdown.segments)).pooled(finest)
             yield from breakdown.rows(sums, shown, compared, self.data.catalogue.sample)
