@@ -214,3 +214,22 @@ def test_recommenders_and_strategies_are_compared_in_pairs(small):
     needed = 7.8489 * (before.var() + after.var()) / (after - before).mean() ** 2
     found = result.changes.query("model == 'ease' and strategy == 'balanced' and metric == 'ndcg'")
     assert found.arm_size.item() == pytest.approx(needed, rel=1e-3, abs=1)
+
+
+def test_the_rest_is_the_exposure_of_all_other_lists_however_many_each_listener_has():
+    """Everybody has one list on `rare` and on `radio`, and eight on `home`, so the rest is not the mean of those two."""
+    shown = {"rare": ["M1", "M2"], "radio": ["M1", "F1"], "home": ["F1", "F2"]}
+    log = pd.DataFrame(
+        [
+            (user, request, surface, item, rank)
+            for user in range(40)
+            for request, surface in enumerate(["rare", "radio", *["home"] * 8])
+            for rank, item in enumerate(shown[surface], 1)
+        ],
+        columns=["user", "request", "surface", "item", "rank"],
+    )
+    result = fairloop.audit(recs=log, labels=LABELS, list_id="request", strategy=(), attention="flat", frontier=False)
+    worst = result.answers["worst_served"]
+    assert (worst["segment"], worst["rest"]) == ("rare", pytest.approx(17 / 18))
+    rows = result.segments.query("metric == 'exposure' and group == 'female'")
+    assert dict(zip(rows.segment, rows.denominator, strict=True)) == {"home": 640, "radio": 80, "rare": 80}

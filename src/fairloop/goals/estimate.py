@@ -21,6 +21,7 @@ class Estimated(NamedTuple):
     inside: float  # the part of the missing exposure that goes to the group
     labelled: float  # and to what the group is a share of
     noise_factor: float  # its noise over listeners, as a multiple of that of the share among labelled artists
+    denominator: float  # the exposure that the value is a share of
 
     def over_listeners(self, half: float) -> tuple[float, float]:
         """The interval with that noise too, from half the width of the labelled share's."""
@@ -58,7 +59,7 @@ class Question:
         parts = weights @ inside / (missing.total or 1), weights @ whole / (missing.total or 1)
         labelled = self._labelled(exposure, weights)
         factor = np.sqrt(labelled[0] * sum(labelled)) / total
-        return Estimated(*map(float, (value, min(low, value), max(high, value), *parts, factor)))
+        return Estimated(*map(float, (value, min(low, value), max(high, value), *parts, factor, total)))
 
     def _labelled(self, exposure: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
         """The exposure of the artists who have a label, and of those who would have one."""

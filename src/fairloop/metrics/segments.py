@@ -41,6 +41,7 @@ class SegmentRow(NamedTuple):
     change: float | None
     change_low: float | None
     change_high: float | None
+    denominator: float  # of the value; segments pool in proportion to it
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,19 +107,24 @@ class Breakdown:
             change = np.where(publishable(of_none, self.overlapping), changes[number], np.nan)
             bounds = METRICS[metric].bounds if metric in METRICS else (0, 1)
             ends = np.clip([value, value - half, value + half], *bounds)
-            columns = np.vstack([ends, change, change - spreads[number], change + spreads[number]])
-            for place, figures in zip(kept, columns.T[kept].tolist(), strict=True):
+            columns = np.vstack(
+                [ends, change, change - spreads[number], change + spreads[number], moments.totals[1, number]]
+            )
+            for place, (*figures, denominator) in zip(kept, columns.T[kept].tolist(), strict=True):
                 centre, low, high, *against = map(finite, figures)
                 if centre is not None:
                     about = self.by, self.segments[place], int(sizes[place])
-                    yield SegmentRow(metric, shown, group, centre, low, high, *about, *against)
+                    yield SegmentRow(metric, shown, group, centre, low, high, *about, *against, denominator)
             if sample and metric == "exposure" and group in LEADS:
                 question = Question.of(sample, sample.groups.labelled_groups()[group])
                 for place in kept:
                     if estimate := question.estimate(csr_matrix(sums[ENTRIES][place]).toarray()[0]):
                         about = self.by, self.segments[place], int(sizes[place])
                         figures = estimate.value, *estimate.over_listeners(half[place])
-                        yield SegmentRow("exposure_estimate", shown, group, *figures, *about, None, None, None)
+                        no_change = None, None, None
+                        yield SegmentRow(
+                            "exposure_estimate", shown, group, *figures, *about, *no_change, estimate.denominator
+                        )
 
 
 def _numbers(names: Sequence[str]) -> np.ndarray:

@@ -15,7 +15,7 @@ from fairloop.runs.records import BASE, Lacking, RunRecord, ScenarioRecord, Tune
 _TABLES_OF_FORMAT_1 = ("metrics", "changes", "frontier", "artists", "places", "concentration", "to-label")
 _NOT_IN_2: frozenset[Lacking] = frozenset(["sample's answers", "estimates by segment", "held unlabelled"])
 _LACKS: dict[int, frozenset[Lacking]] = {1: _NOT_IN_2 | {"exposure_gap", "missing", "label sample"}, 2: _NOT_IN_2}
-_ONLY_IN_CHANGES = "worst_tenth", "arm_size"  # until format 3, whose scenario-changes.csv has them too
+_LACKING_IN_2 = {"scenario-changes": ("worst_tenth", "arm_size"), "segments": ("denominator",)}  # columns, by table
 
 
 def with_wanted_shares(stored: dict[str, Any]) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def lacks_table(record: RunRecord, name: str) -> bool:
 def lacking_columns(record: RunRecord, table: str) -> tuple[str, ...]:
     if record.format == 1:
         return "effective_artists", "arm_size"
-    return _ONLY_IN_CHANGES if record.format == 2 and table == "scenario-changes" else ()
+    return _LACKING_IN_2.get(table, ()) if record.format == 2 else ()
 
 
 def has_all_rows(record: RunRecord, name: str, table: pd.DataFrame) -> bool:

@@ -37,7 +37,7 @@ class Segment(NamedTuple):
     segment: str
     metric: str
     value: float
-    rest: float  # the mean of that breakdown's other segments
+    rest: float  # of that breakdown's other segments together
 
 
 def floors_of(results: Results) -> dict[str, float]:
@@ -151,7 +151,7 @@ def by_segment(results: Results, metric: str, group: str, strategy: str = "none"
     """Averaged over the seeds."""
     rows = results.rows(metric, group, table="segments")
     rows = rows[(rows["strategy"] == strategy) & (rows["round"] == round) & (rows["stage"] == "shown")]
-    columns = ["value", "low", "high", "listeners", "change", "change_low", "change_high"]
+    columns = ["value", "low", "high", "listeners", "change", "change_low", "change_high", "denominator"]
     return rows.groupby(["by", "segment"], sort=False, as_index=False)[columns].mean()
 
 
@@ -179,7 +179,9 @@ def costs_by_segment(results: Results, strategy: str) -> tuple[str, pd.DataFrame
         # The tables' segments lack the model's noise. Each surface has a model of its own, from its part of the log.
         models = rows.groupby("by")["by"].transform("size").where(rows["by"].str.lower().str.contains(SURFACE), 1)
         half = np.hypot(half, (whole.high - whole.value) * np.sqrt(models))
-    return metric, rows.assign(value=value, low=value - half, high=value + half)
+    return metric, rows.assign(
+        value=value, low=value - half, high=value + half, denominator=-none * rows["denominator"]
+    )
 
 
 def _standing_out(rows: pd.DataFrame, metric: str, direction: int) -> Segment | None:
@@ -193,8 +195,10 @@ def _standing_out(rows: pd.DataFrame, metric: str, direction: int) -> Segment | 
         values, sizes = segments["value"].to_numpy(), segments["listeners"].to_numpy()
         variances = (np.maximum(segments["high"] - values, values - segments["low"]).to_numpy() / Z) ** 2
         variances = np.maximum(variances, variances @ sizes**2 / sizes.sum() / sizes)
+        parts = segments["denominator"].fillna(segments["listeners"]).to_numpy()  # run folders of format 2 have none
         for place, name in enumerate(segments["segment"]) if len(segments) > 1 else ():
-            weights = np.where(np.arange(len(segments)) == place, 0, sizes) / (sizes.sum() - sizes[place])
+            weights = np.where(np.arange(len(segments)) == place, 0, parts)
+            weights = weights / weights.sum()
             noise = np.sqrt(variances[place] + weights**2 @ variances)
             limit = stdtrit(sizes[place] - 1, 1 - _FALSE_ALARMS / len(rows)) * noise
             if direction * (values[place] - weights @ values) > limit + 1e-6:
