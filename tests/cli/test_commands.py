@@ -144,3 +144,10 @@ def test_help_comes_in_sections_with_the_usual_options_first(cli):
     assert all(flag(name) in usual + rest for name in AuditSettings.model_fields)
     in_sections = " ".join(SECTIONS.values()).split()
     assert {flag(name)[2:] for name in AuditSettings.model_fields | SimulateSettings.model_fields} <= set(in_sections)
+
+
+def test_rerank_names_the_policy_that_it_saved(here, cli):
+    write("recs.csv", "user,item,rank\na,M1,1\na,F1,2\n")
+    write("labels.csv", "item,gender\nM1,male\nF1,female\n")
+    said = cli("rerank recs.csv --labels labels.csv --strategy balanced --save-policy p.json -o out.csv")
+    assert said.endswith("Lists: out.csv\nPolicy: p.json\n")

@@ -82,7 +82,8 @@ def test_repeating_every_list_leaves_the_intervals_as_wide(world):
         fairloop.audit(recs=recs, labels=labels, **LOG, by="surface", strategy="balanced")
         for recs in (log, pd.concat([log, log.assign(request=log.request + 10**6)]).sample(frac=1, random_state=0))
     )
-    pd.testing.assert_frame_equal(once.segments, twice.segments, atol=1e-7)
+    doubled = once.segments.assign(denominator=2 * once.segments.denominator)
+    pd.testing.assert_frame_equal(doubled, twice.segments, atol=1e-7)
     assert row(once, "exposure", "female", 10).low == pytest.approx(row(twice, "exposure", "female", 10).low)
 
 
@@ -217,7 +218,7 @@ def test_recommenders_and_strategies_are_compared_in_pairs(small):
 
 
 def test_the_rest_is_the_exposure_of_all_other_lists_however_many_each_listener_has():
-    """Everybody has one list on `rare` and on `radio`, and eight on `home`, so the rest is not the mean of those two."""
+    """Everybody has one list on `rare` and on `radio`, and eight on `home`, so `home` weighs most in the rest."""
     shown = {"rare": ["M1", "M2"], "radio": ["M1", "F1"], "home": ["F1", "F2"]}
     log = pd.DataFrame(
         [

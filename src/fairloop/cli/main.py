@@ -23,6 +23,7 @@ from fairloop.core.config.settings import (
     AuditSettings,
     InspectSettings,
     LabelSettings,
+    ListSettings,
     RecommendSettings,
     RerankSettings,
     RunSettings,
@@ -71,6 +72,11 @@ def _conclude(result: fairloop.Result, as_json: bool) -> int:
     else:
         show_result(result)
     return 0 if result.requirements["met"].all() else 3
+
+
+def _show_ranked(ranked: fairloop.Ranked, output: Path, settings: ListSettings | None) -> None:
+    files = {"Lists": output} | ({"Policy": settings.save_policy, "Offsets": settings.save_offsets} if settings else {})
+    say("\n".join([ranked.summary, *(f"{name}: {file}" for name, file in files.items() if file)]))
 
 
 @app.command(sort_key=0)
@@ -130,7 +136,7 @@ def simulate(
 @app.command(sort_key=4)
 def recommend(plays: Plays, /, *, output: ListFile, settings: Annotated[RecommendSettings | None, Flat] = None) -> None:
     """Train on all the plays, and write a list for every listener."""
-    say(f"{_call(fairloop.recommend, plays, settings, output=output).summary}\nLists: {output}")
+    _show_ranked(_call(fairloop.recommend, plays, settings, output=output), output, settings)
 
 
 @app.command(sort_key=5)
@@ -142,7 +148,7 @@ def rerank(
     settings: Annotated[RerankSettings | None, Flat] = None,
 ) -> None:
     """Apply a strategy or a saved policy to lists from any recommender."""
-    say(f"{_call(fairloop.rerank, recs, settings, output=output).summary}\nLists: {output}")
+    _show_ranked(_call(fairloop.rerank, recs, settings, output=output), output, settings)
 
 
 @app.command(sort_key=6)

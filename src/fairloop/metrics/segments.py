@@ -111,10 +111,10 @@ class Breakdown:
                 [ends, change, change - spreads[number], change + spreads[number], moments.totals[1, number]]
             )
             for place, (*figures, denominator) in zip(kept, columns.T[kept].tolist(), strict=True):
-                centre, low, high, *against = map(finite, figures)
+                centre, low, high, moved, least, most = map(finite, figures)
                 if centre is not None:
                     about = self.by, self.segments[place], int(sizes[place])
-                    yield SegmentRow(metric, shown, group, centre, low, high, *about, *against, denominator)
+                    yield SegmentRow(metric, shown, group, centre, low, high, *about, moved, least, most, denominator)
             if sample and metric == "exposure" and group in LEADS:
                 question = Question.of(sample, sample.groups.labelled_groups()[group])
                 for place in kept:

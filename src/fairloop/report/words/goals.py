@@ -45,7 +45,8 @@ def goal_lines(goals: Sequence[Goal], rows: Sequence[GoalRow], is_estimated: Cal
             among = "by the label sample" if is_estimated(goal) else "among labelled artists"
             where = f", in the worst of {len(segments)} segments ({lowest.segment})" if segments[1:] else ""
             figures = f"{percent(lowest.value)} {among}, against {_share(lowest.wanted)}"
-            yield f"{goal.text}: {figures}{where}. It is {verdict}."
+            conclusion = "Whether it holds for all artists is open" if verdict == "open" else f"It is {verdict}"
+            yield f"{goal.text}: {figures}{where}. {conclusion}."
 
 
 def _policy_notes(check: Check) -> Iterator[str]:

@@ -65,6 +65,8 @@ def loop_notes(results: Results) -> Iterator[str]:
         yield f"With no strategy, {results.people(results.lead)} go {course} by round {results.last_round}{noise}."
     if results.settings.seeds == 1:
         yield "With one seed, the noise of training is unknown, and it can be several times these intervals."
+    if results.settings.seeds == 2:
+        yield "Two seeds say little of the noise of training, which can make intervals very wide. Add a third."
     if replay := results.data.replay:
         yield (
             f"Newcomers, whom nobody had played before {results.settings.split_at}, are "
