@@ -97,7 +97,7 @@ def to_label(exposure: np.ndarray, item_plays: np.ndarray | None, catalogue: Cat
     """The artists whose label is missing, by exposure, then by plays."""
     artists = catalogue.artists
     plays = np.zeros(len(exposure)) if item_plays is None else catalogue.credits.T @ item_plays
-    order = np.lexsort((-plays, -exposure))
+    order = np.lexsort((-plays, -exposure.round(15)))  # equal sums can differ by their rounding
     order = order[artists.missing[order]]
     covered = np.cumsum(exposure[order]) / (exposure[order].sum() or 1)
     order = order[:_TO_LABEL]
