@@ -4,8 +4,10 @@ A metric gives each list a numerator and a denominator, and its value is the rat
 lists has the denominator 1 where it is defined, and 0 where it is not. For recall, a listener with 2 of 4 held-out
 items listed gives 0.5 and 1, and one without held-out items gives 0 and 0.
 
-Both are arrays of cut-offs by columns by lists, with 1 for an axis that does not apply. `ListSums` has what they are
-made of. To add a metric, write a function like those below, and name it in `METRICS` and in docs/metrics.md.
+Both are arrays of cut-offs by columns by lists, with 1 for an axis that does not apply. The denominators of a
+share need only the two columns of `BASES`. `ListSums` has what they are made of.
+
+To add a metric, write a function like those below, and name it in `METRICS` and in docs/metrics.md.
 To get its changes against `none` too, name it in `Gauge.paired`, in sums.py.
 """
 
@@ -16,7 +18,7 @@ from typing import Literal
 import numpy as np
 
 from fairloop.metrics.kernels import inverse
-from fairloop.metrics.sums import ALL_COLUMN, LABELLED_COLUMN, PROMOTED_COLUMN, ListSums, flag
+from fairloop.metrics.sums import ALL_COLUMN, BASES, LABELLED_COLUMN, PROMOTED_COLUMN, ListSums, flag
 from fairloop.moments import Estimator, ratio, relative_difference
 
 Values = tuple[np.ndarray, ...]  # the numerators and the denominators
@@ -60,20 +62,20 @@ def score_loss(lists: ListSums) -> Values:
 
 def exposure(lists: ListSums) -> Values:
     """The group's summed w / that of the labelled items, pooled over listeners."""
-    return lists.by_group.weight, lists.base_weight
+    return lists.by_group.weight, lists.by_group.weight[:, BASES]
 
 
 def _by_history(lists: ListSums, shares: Values) -> Values:
     """The exposure if each list's labelled w were divided by these shares of its listener's."""
     heard, has_history = shares
-    labelled = lists.base_weight * has_history
-    return heard * labelled, labelled
+    labelled = lists.by_group.weight[:, BASES] * has_history
+    return heard * lists.gauge.by_column(labelled), labelled
 
 
 def _gap(lists: ListSums, shares: Values) -> Values:
     """`exposure`, minus that."""
     as_heard, labelled = _by_history(lists, shares)
-    return lists.by_group.weight * shares[1] - as_heard, labelled
+    return lists.by_group.weight * lists.gauge.by_column(shares[1]) - as_heard, labelled
 
 
 def first_position(lists: ListSums) -> Values:
@@ -180,7 +182,7 @@ METRICS = {
         _HISTORY,
     ),
     "click_share": Metric(
-        lambda lists: (lists.clicks, lists.clicks[:, lists.gauge.bases]),
+        lambda lists: (lists.clicks, lists.clicks[:, BASES]),
         "The group's share of the clicks on labelled items.",
         "each",
         ("clicks",),
@@ -267,7 +269,7 @@ METRICS = {
         bounds=_POSITIVE,
     ),
     "listened_share": Metric(
-        lambda lists: (lists.listeners.listened, lists.listeners.listened[:, lists.gauge.bases]),
+        lambda lists: (lists.listeners.listened, lists.listeners.listened[:, BASES]),
         "The group's share of all labelled plays so far, simulated ones included.",
         "each",
         _LOOP,

@@ -23,6 +23,7 @@ from fairloop.metrics.kernels import inverse
 from fairloop.simd import DOUBLE_LANES, padded
 
 PROMOTED_COLUMN, ALL_COLUMN, LABELLED_COLUMN = -3, -2, -1
+BASES = slice(ALL_COLUMN, None)  # the two columns that the others are shares of
 LEADS = "female", PROMOTED
 SEGMENTED = (
     "exposure",
@@ -115,6 +116,10 @@ class Gauge:
     def bases(self) -> np.ndarray:
         """The column that each column is a share of: the labelled items, or for the unlabelled, all."""
         return np.where(np.append(self.groups.labelled, [True, False, True]), LABELLED_COLUMN, ALL_COLUMN)
+
+    def by_column(self, values: np.ndarray) -> np.ndarray:
+        """Values of just the two bases, repeated for the columns that have those. Any others stay as they are."""
+        return values.take(self.bases, -2) if values.shape[-2] == 2 else values
 
     @cached_property
     def missing_states(self) -> np.ndarray:
@@ -226,11 +231,10 @@ class ListenerSums:
         return np.sqrt(shares[0][:, np.flatnonzero(self.gauge.groups.labelled)]), shares[1][:, LABELLED_COLUMN, None]
 
     def shares(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each listener's share of each column, and a flag for where that is defined."""
-        bases = counts[:, ALL_COLUMN:]
-        shares = inverse(bases).take(self.gauge.bases, 1)
+        """Each listener's share of each column, and for each base a flag for where that is defined."""
+        shares = self.gauge.by_column(inverse(counts[:, BASES]))
         shares *= counts
-        return shares, flag(bases).take(self.gauge.bases, 1)
+        return shares, flag(counts[:, BASES])
 
     @cached_property
     def listened(self) -> np.ndarray:
@@ -287,6 +291,18 @@ class ListSums:
             kernels.scan(lists, listeners.marked, as_whole, self.items, self.places[:0], again, by_list)
             self.by_group = self.by_group._replace(first=kernels.ByGroup(*again[..., :count], *zeros).first)
 
+    def by_listener(self, values: np.ndarray) -> np.ndarray:
+        """The attention is the numerator of several metrics, and is added up only once."""
+        return (
+            self._weight_by_listener
+            if values is self.by_group.weight
+            else by_listener(self.listeners.block.index, values)
+        )
+
+    @cached_property
+    def _weight_by_listener(self) -> np.ndarray:
+        return by_listener(self.listeners.block.index, self.by_group.weight)
+
     @cached_property
     def clicks(self) -> np.ndarray:
         """Of the lists as they were given."""
@@ -333,11 +349,6 @@ class ListSums:
     @cached_property
     def present(self) -> np.ndarray:
         return flag(self.by_group.items)
-
-    @cached_property
-    def base_weight(self) -> np.ndarray:
-        """Of the column that each column is a share of."""
-        return self.by_group.weight[:, ALL_COLUMN:].take(self.gauge.bases, 1)
 
     @cached_property
     def root_share(self) -> tuple[np.ndarray, np.ndarray]:

@@ -116,13 +116,13 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
         if not known.issuperset(metric.needs):
             continue
         of_lists = metric.values(sums)
-        values = tuple(by_listener(block.index, part) for part in of_lists)
+        values = tuple(gauge.by_column(sums.by_listener(part)) for part in of_lists)
         measured.moments[name] = Moments.of(values)
         if name in gauge.paired or (gauge.segmented and name in SEGMENTED):
             wanted = gauge.paired_groups if metric.groups == "each" or metric.own_denominators else (ALL,)
             wanted = (*gauge.paired_groups, ALL) if name == "expected_clicks" else wanted
-            by_list[name] = kept = _kept(metric, of_lists, gauge, wanted)
-            measured.paired[name] = kept if values[0] is of_lists[0] else _kept(metric, values, gauge, wanted)
+            measured.paired[name] = kept = _kept(metric, values, gauge, wanted)
+            by_list[name] = kept if values[0] is of_lists[0] else _kept(metric, of_lists, gauge, wanted)
         if gauge.keep_listeners and len(values) == 2:
             every = fractions({name: _kept(replace(metric, own_denominators=True), values, gauge, gauge.names)})
             measured.exported.update(
@@ -152,7 +152,7 @@ def _kept(metric: Metric, values: Values, gauge: Gauge, wanted: tuple[str, ...])
     if not metric.own_denominators and metric.groups == "each":  # only the labelled share a denominator
         columns = {group: column for group, column in columns.items() if gauge.bases[column] == gauge.bases[-1]}
     rows = list(columns.values())
-    numerators, denominators = (value[min(cut, len(value) - 1)] for value in values)
+    numerators, denominators = (gauge.by_column(value[min(cut, len(value) - 1)]) for value in values)
     return Kept(
         list(columns),
         numerators.take(rows, 0, mode="clip"),
