@@ -17,7 +17,7 @@ from typing import Literal
 
 import numpy as np
 
-from fairloop.metrics.kernels import inverse
+from fairloop.metrics.kernels import inverse, nearness_to_half
 from fairloop.metrics.sums import ALL_COLUMN, BASES, LABELLED_COLUMN, PROMOTED_COLUMN, ListSums, flag
 from fairloop.moments import Estimator, ratio, relative_difference
 
@@ -94,11 +94,7 @@ def awrf(lists: ListSums) -> Values:
     """1 - the Jensen-Shannon divergence of the w-weighted promoted share from one half, in bits."""
     labelled = lists.by_group.weight[:, LABELLED_COLUMN, None]
     share = lists.by_group.weight[:, PROMOTED_COLUMN, None] * inverse(labelled)
-
-    def entropy(p: np.ndarray) -> np.ndarray:
-        return -p * np.log2(np.maximum(p, 1e-300)) - (1 - p) * np.log2(np.maximum(1 - p, 1e-300))
-
-    return (1 - entropy((share + 0.5) / 2) + (entropy(share) + 1) / 2) * flag(labelled), flag(labelled)
+    return nearness_to_half(share) * flag(labelled), flag(labelled)
 
 
 def outside_log(lists: ListSums) -> Values:

@@ -149,8 +149,11 @@ def scan(
     candidates, scores, as_listed, order, weights = lists
     cutoffs, discount, labels, members, popularity = measures
     marks, longest = np.zeros(len(labels), np.uint8), cutoffs[-1]
-    squares = np.zeros((len(cutoffs), 6, DOUBLE_LANES, DOUBLE_LANES))  # by cut-off and field: lists by columns
+    squares = np.zeros((len(cutoffs) + 1, 6, DOUBLE_LANES, DOUBLE_LANES))  # by cut-off and field: lists by columns
     square = squares.strides[1]
+    # Hits are rare, so their two sums leave the registers to the others, and stay in the squares to spare.
+    group_hits = np.int64(squares.ctypes.data) + len(cutoffs) * squares.strides[0]
+    gain = group_hits + LINE
     for eight in range(len(members)):
         members_at = np.int64(members.ctypes.data) + eight * members.strides[0]
         counted = np.uint64(0 if eight else len(places))
@@ -160,7 +163,9 @@ def scan(
             end = _end(candidates, row, min(longest, order.shape[1]))
             score_row, weight_row = np.uint64(min(row, len(scores) - 1)), np.uint64(min(row, len(weights) - 1))
             best = np.float64(scores[score_row, 0])
-            count = weight = plays = group_hits = gain = most_left = splat_doubles(0.0)
+            count = weight = plays = most_left = splat_doubles(0.0)
+            store_doubles(group_hits, count)
+            store_doubles(gain, count)
             start, hits, repeated, precisions, score = 0, 0, 0, 0.0, 0.0
             differences = furthest = np.uint32(0)
             for cut in range(len(cutoffs)):
@@ -183,8 +188,8 @@ def scan(
                     if marks[item]:
                         repeated += marks[item] // _HEARD
                         if marks[item] & _HELD:
-                            group_hits = add_times(group_hits, member, 1.0)
-                            gain = add_times(gain, member, discount[place])
+                            store_doubles(group_hits, add_times(load_doubles(group_hits), member, 1.0))
+                            store_doubles(gain, add_times(load_doubles(gain), member, discount[place]))
                             hits += 1
                             precisions += hits / (np.int64(place) + 1)
                     score += attention * (scores[score_row, column] - best)
@@ -196,8 +201,8 @@ def scan(
                 store_doubles(at + square, weight)
                 store_doubles(at + 2 * square, first)
                 store_doubles(at + 3 * square, plays)
-                store_doubles(at + 4 * square, group_hits)
-                store_doubles(at + 5 * square, gain)
+                store_doubles(at + 4 * square, load_doubles(group_hits))
+                store_doubles(at + 5 * square, load_doubles(gain))
                 lowest, moved = scores[score_row, furthest] - best, 0
                 for place in range(np.uint64(stop if furthest >= k else 0)):
                     moved += order[row, place] >= k
@@ -219,7 +224,7 @@ def _write_out(squares: np.ndarray, column: int, row: int, by_group: np.ndarray)
     """The sums of eight lists in eight columns, from this row and this column on."""
     columns, stride = min(DOUBLE_LANES, by_group.shape[2] - column), by_group.strides[2]
     for field in range(len(by_group)):
-        for cut in range(len(squares)):
+        for cut in range(by_group.shape[1]):
             square = np.int64(squares.ctypes.data) + cut * squares.strides[0] + field * squares.strides[1]
             at = np.int64(by_group.ctypes.data) + field * by_group.strides[0] + cut * by_group.strides[1]
             at += column * stride + 8 * row
@@ -338,6 +343,26 @@ def inverse(values: np.ndarray) -> np.ndarray:
     inverses = np.array(values, float, order="C")
     _invert(inverses.reshape(-1))
     return inverses
+
+
+def nearness_to_half(shares: np.ndarray) -> np.ndarray:
+    """1 - the Jensen-Shannon divergence of each share from one half, in bits."""
+    nearness = np.array(shares, float, order="C")
+    _to_nearness(nearness.reshape(-1))
+    return nearness
+
+
+@kernel
+def _to_nearness(shares: np.ndarray) -> None:
+    at_the_ends = 1.5 - _entropy(0.25)  # where most short lists are, and need no logarithm
+    for place in range(len(shares)):
+        share = shares[place]
+        shares[place] = 1 - _entropy((share + 0.5) / 2) + (_entropy(share) + 1) / 2 if 0 < share < 1 else at_the_ends
+
+
+@inner_kernel
+def _entropy(share: float) -> float:
+    return -share * np.log2(share) - (1 - share) * np.log2(1 - share)
 
 
 def by_cell(values: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
