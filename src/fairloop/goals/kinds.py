@@ -15,6 +15,7 @@ from fairloop.goals.cells import Cell
 from fairloop.goals.estimate import Question
 from fairloop.goals.goal import Goal
 from fairloop.goals.membership import attribute_of, question_of, values_inside
+from fairloop.lookup import looked_up
 
 NO_ITEM, NO_ARTIST = -1, -2  # in place of a kind; and of the code of a listener's value
 
@@ -85,7 +86,7 @@ class Kinds:
 
     def of_candidates(self, items: np.ndarray, local_codes: np.ndarray) -> np.ndarray:
         """`items` is lists by candidates, and `local_codes` lists by local attributes."""
-        kinds, own_kinds = self.of_items.take(items), self.count >> len(self.local)
+        kinds, own_kinds = looked_up(self.of_items, items), self.count >> len(self.local)
         for number, attribute in enumerate(self.local):
             is_local = (attribute.codes.take(items, mode="clip") == local_codes[:, number, None]) & (items >= 0)
             kinds += is_local * np.int16(own_kinds << number)

@@ -16,6 +16,7 @@ from fairloop.core.label_sample import added_up
 from fairloop.core.privacy import least_listeners
 from fairloop.exposure import exposure_by_row
 from fairloop.goals.estimate import Question
+from fairloop.lookup import looked_up
 from fairloop.metrics import kernels
 from fairloop.metrics.breadth import ItemCounts, effective, gini
 from fairloop.metrics.definitions import METRICS, Metric, Values
@@ -141,7 +142,7 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
 
 def _missing_by_list(items: np.ndarray, listeners: ListenerSums) -> Kept:
     """For segments. For all lists together, `missing` is read off the items' exposure."""
-    states, lists = listeners.gauge.missing_states.take(items), np.arange(len(items), dtype=np.int32)
+    states, lists = looked_up(listeners.gauge.missing_states, items), np.arange(len(items), dtype=np.int32)
     known, missing = exposure_by_row(states, listeners.weights, 2, lists, len(lists)).T
     return Kept([ALL], missing[None], (known + missing)[None])
 

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from fairloop.core.config.options import Options
 from fairloop.core.errors import FairloopError
 from fairloop.core.groups import PROMOTED
+from fairloop.lookup import looked_up
 from fairloop.strategies import queues
 from fairloop.strategies.labelled import Labelled, counting
 from fairloop.strategies.offsets.contenders import Contenders
@@ -51,8 +52,8 @@ class Shift(Rule):
         block = lists.block
 
         def line_up() -> Contenders:
-            classes = lists.context.item_classes((PROMOTED,)).take(block.items[:, : block.length])
-            among_labelled = np.cumsum(classes >= 0, axis=1, dtype=np.float32)
+            classes = looked_up(lists.context.item_classes((PROMOTED,)), block.items[:, : block.length])
+            among_labelled = np.cumsum(classes >= 0, axis=1, dtype=np.int32).astype(np.float32)
             return Contenders.of(classes, -among_labelled, 2, lists.places(length), block.length, falling=True)
 
         contenders = lists.shared(("shift", length), line_up)

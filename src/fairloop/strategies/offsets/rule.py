@@ -83,7 +83,7 @@ class Offsets(ScoredRule):
         block, terms = lists.block, lists.context.terms(self.bounds)
 
         def line_up() -> Contenders:
-            kinds = terms.kinds_of(block.items, block.cells)
+            kinds = lists.shared(terms.kinds, lambda: terms.kinds_of(block.items, block.cells))
             values, places = self.values(lists, kinds), lists.places(length)
             falling = not any(self.shape_sizes)
             contenders = Contenders.of(kinds, values, terms.kinds.count, places, block.length, block.pinned, falling)

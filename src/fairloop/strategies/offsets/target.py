@@ -25,7 +25,7 @@ from fairloop.strategies.shares import shares_under
 PASSED_BY = 0.002  # at most, of a bound that binds
 HELD_WITHIN = 0.003  # of the unlabelled items' own exposure
 _MANY = 1000  # lists
-_LEAST_STRIDE = 8  # with a larger part of the lists, steps by a sample would save nothing
+_LEAST_STRIDE, _MOST_STRIDE = 8, 40  # of steps by a sample: a larger one would save nothing, and a smaller needs more
 _ESTIMATES = 8  # at most so many fits, where a label sample estimates a goal
 _TIE_SPREAD, _TIE_ATTEMPTS = 0.2, 3
 # A goal's multiplier may be so many times the widest range of a list's scores, which counts up to so many usual ranges.
@@ -269,7 +269,9 @@ class _Search:
             )
             trial = problem.trial(np.clip(start, problem.lowest, problem.highest))
             if (stride := _stride(self._parts)) >= _LEAST_STRIDE:
-                trial = approach(problem, trial, partial(self._trial, _scaled_up(blocks, stride)), first_step)
+                trial = approach(
+                    problem, trial, partial(self._trial, _scaled_up(blocks, min(stride, _MOST_STRIDE))), first_step
+                )
             trial = minimise(problem, trial, first_step)
             trial = trial if (problem.outside(trial) > give_up_at).any() else settle(problem, trial)
         update = {
