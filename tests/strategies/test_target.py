@@ -203,3 +203,21 @@ def test_steps_by_a_sample_meet_the_goal_of_each_surface(monkeypatch, unseen):
         assert shares[["home", "radio"]].between(0.5, 0.502).all()
         assert (shares >= 0.5).all()
     assert unseen or passes[1] < passes[0]
+
+
+def test_a_jump_over_the_window_ends_the_minimising_where_it_may_give_up():
+    """Most lists turn at a multiplier of 0.5, which takes the share from 4 points short of its bound to 6 past it."""
+
+    def passes_until(give_up_at):
+        def trial(multipliers):
+            passes.append(x := multipliers[0])
+            residual = np.array([0.02 * x - 0.05 + 0.1 * (x > 0.5)])
+            dual = 0.01 * x**2 - 0.05 * x + 0.1 * max(0, x - 0.5)
+            return solver.Trial(multipliers, 1000 * dual, 1000 * residual, residual)
+
+        ones, passes = np.ones(1), []
+        problem = solver.Problem(trial, 0.002 * ones, ones < 0, 0 * ones, 1000 * ones, 0 * ones, 16 * ones, give_up_at)
+        assert solver.minimise(problem, trial(0 * ones), 0.1).multipliers == pytest.approx([0.5], abs=0.001)
+        return len(passes)
+
+    assert 1.5 * passes_until(5) < passes_until(np.inf)

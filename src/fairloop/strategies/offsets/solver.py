@@ -21,6 +21,7 @@ _NARROW_PASSES, _NARROW = 12, 0.25  # the first passes must land in this part of
 _MOST_PASSES = 300  # of either part
 _PATIENCE, _STALLED = 20, 1e-5  # so many passes must lower the dual by this part of all that it has fallen
 _ROUGH_STEPS, _REACH = 4, 0.1  # at most so many by a sample, each by at most this part of a usual range of scores
+_ALL_BUT_SAME = 3e-4  # of the largest multiplier
 _FINEST = 2.0**-24  # of a step, against a usual range of scores
 
 
@@ -43,6 +44,7 @@ class Problem(NamedTuple):
     sizes: np.ndarray  # the exposure that a residual of 1 stands for
     lowest: np.ndarray  # of each multiplier; a goal that ends at its highest is out of reach
     highest: np.ndarray
+    give_up_at: float = np.inf  # so much exposure that changes hands at once, or is then lacking, ends the search
 
     @property
     def margins(self) -> np.ndarray:
@@ -62,6 +64,12 @@ class Problem(NamedTuple):
         too_high = (trial.residuals > widths) & (trial.multipliers > self.lowest)
         return 1.0 * too_low - too_high
 
+    def jumps_between(self, one: Trial, other: Trial) -> bool:
+        """Whether all but the same multipliers give shares that are over a window apart, as where lists tie."""
+        is_near = np.abs(one.multipliers - other.multipliers).max() < _ALL_BUT_SAME * np.abs(one.multipliers).max()
+        least = np.maximum(self.widths * self.sizes, self.give_up_at)
+        return bool(is_near and (np.abs(one.gradient - other.gradient) > least).any())
+
     def outside(self, trial: Trial) -> np.ndarray:
         """By how much exposure each residual misses its window."""
         return np.nan_to_num(np.abs(self.directions(trial) * trial.residuals) * self.sizes)
@@ -72,7 +80,7 @@ class _Done(Exception):
 
 
 def minimise(problem: Problem, start: Trial, first_step: float) -> Trial:
-    """Until every residual is in its window, or the dual has all but stopped falling.
+    """Until every residual is in its window, the shares jump over one, or the dual has all but stopped falling.
 
     Each multiplier is scaled by its bound's size, so that the dual curves about alike in all directions.
     """
@@ -87,12 +95,12 @@ def minimise(problem: Problem, start: Trial, first_step: float) -> Trial:
         trial = problem.trial(np.clip(scaled * scales, problem.lowest, problem.highest)) if lowest else best
         value = problem.value(trial)
         landed = not problem.directions(trial, _NARROW if len(lowest) < _NARROW_PASSES else 1).any()
+        jumps = problem.jumps_between(best, trial)
         if landed or not lowest or value < lowest[-1]:
             best = trial
         lowest.append(min([value, *lowest[-1:]]))
-        if landed or (
-            len(lowest) > _PATIENCE and lowest[-_PATIENCE] - lowest[-1] <= _STALLED * (lowest[0] - lowest[-1])
-        ):
+        stalls = len(lowest) > _PATIENCE and lowest[-_PATIENCE] - lowest[-1] <= _STALLED * (lowest[0] - lowest[-1])
+        if landed or jumps or stalls:
             raise _Done
         return value / steepness, (trial.gradient - margins) * scales / steepness
 

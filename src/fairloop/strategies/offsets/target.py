@@ -266,6 +266,7 @@ class _Search:
                 sizes=self._sizes,
                 lowest=np.where(self.free, np.where(layout.is_hold, -highest, 0), start),
                 highest=np.where(self.free, highest, start),
+                give_up_at=give_up_at,
             )
             trial = problem.trial(np.clip(start, problem.lowest, problem.highest))
             if (stride := _stride(self._parts)) >= _LEAST_STRIDE:
