@@ -221,3 +221,14 @@ def test_a_jump_over_the_window_ends_the_minimising_where_it_may_give_up():
         return len(passes)
 
     assert 1.5 * passes_until(5) < passes_until(np.inf)
+
+
+def test_a_multiplier_that_is_out_of_reach_makes_no_jump_of_anothers_usual_step():
+    ones = np.ones(2)
+    problem = solver.Problem(None, 0.002 * ones, ones < 0, 0 * ones, 1000 * ones, 0 * ones, 99 * ones, give_up_at=5)
+
+    def jumps(step):
+        before = solver.Trial(np.array([99, 0.5]), 0, 0 * ones, 0 * ones)
+        return problem.jumps_between(before, solver.Trial(np.array([99, 0.5 + step]), 0, 10 * ones, 0.01 * ones))
+
+    assert (jumps(1e-4), jumps(0.02)) == (True, False)

@@ -21,7 +21,7 @@ _NARROW_PASSES, _NARROW = 12, 0.25  # the first passes must land in this part of
 _MOST_PASSES = 300  # of either part
 _PATIENCE, _STALLED = 20, 1e-5  # so many passes must lower the dual by this part of all that it has fallen
 _ROUGH_STEPS, _REACH = 4, 0.1  # at most so many by a sample, each by at most this part of a usual range of scores
-_ALL_BUT_SAME = 3e-4  # of the largest multiplier
+_ALL_BUT_SAME = 3e-4  # of the largest multiplier, or of a usual range of scores if that is less
 _FINEST = 2.0**-24  # of a step, against a usual range of scores
 
 
@@ -66,7 +66,8 @@ class Problem(NamedTuple):
 
     def jumps_between(self, one: Trial, other: Trial) -> bool:
         """Whether all but the same multipliers give shares that are over a window apart, as where lists tie."""
-        is_near = np.abs(one.multipliers - other.multipliers).max() < _ALL_BUT_SAME * np.abs(one.multipliers).max()
+        scale = min(1, np.abs(one.multipliers).max())  # one that is out of reach can be huge
+        is_near = np.abs(one.multipliers - other.multipliers).max() < _ALL_BUT_SAME * scale
         least = np.maximum(self.widths * self.sizes, self.give_up_at)
         return bool(is_near and (np.abs(one.gradient - other.gradient) > least).any())
 
