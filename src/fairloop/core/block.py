@@ -66,15 +66,7 @@ class ListIndex:
 
     def rows_of(self, matrix: csr_matrix | None) -> csr_matrix | None:
         """For each list, its listener's row."""
-        if matrix is None:
-            return None
-        first, last = self.listeners[[0, -1]]
-        in_a_row = last - first + 1 == len(self.listeners) == len(self._firsts)
-        if not in_a_row:
-            return matrix[self.listeners]
-        ends = matrix.indptr[first : last + 2]  # scipy's slice would test each entry's column
-        entries = (part[ends[0] : ends[-1]].copy() for part in (matrix.data, matrix.indices))
-        return csr_matrix((*entries, ends - ends[0]), (len(self.listeners), matrix.shape[1]))
+        return None if matrix is None else matrix[self.listeners]
 
 
 class Carried(NamedTuple):

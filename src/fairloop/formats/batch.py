@@ -86,11 +86,6 @@ def blank(column: pa.Array) -> np.ndarray:
         return blank(as_text(column)) if has_blanks else np.zeros(len(column), bool)
     if not is_text(column):
         return flags(pc.is_null(column, nan_is_null=True))
-    if len(column) and isinstance(column, pa.Array) and not column.null_count:  # most ids hold no space at all
-        _, offsets, text = column.buffers()
-        ends = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
-        if (ends[1:] > ends[:-1]).all() and np.frombuffer(text, np.uint8)[ends[0] : ends[-1]].min() > ord(" "):
-            return np.zeros(len(column), bool)
     return flags(pc.or_(pc.equal(pc.binary_length(column), _ZERO), pc.ascii_is_space(column)).fill_null(True))
 
 
