@@ -9,7 +9,7 @@ import pytest
 import fairloop
 from benchmarks.logs import generated_log
 from fairloop import FairloopError
-from tests.helpers import LABELS, row, value, write
+from tests.helpers import LABELS, audit, row, value, write
 
 pytestmark = pytest.mark.usefixtures("here")
 LOG = {"list_id": "request", "clicks": "clicked", "frontier": False}
@@ -82,8 +82,7 @@ def test_repeating_every_list_leaves_the_intervals_as_wide(world):
         fairloop.audit(recs=recs, labels=labels, **LOG, by="surface", strategy="balanced")
         for recs in (log, pd.concat([log, log.assign(request=log.request + 10**6)]).sample(frac=1, random_state=0))
     )
-    doubled = once.segments.assign(denominator=2 * once.segments.denominator)
-    pd.testing.assert_frame_equal(doubled, twice.segments, atol=1e-7)
+    pd.testing.assert_frame_equal(once.segments, twice.segments, atol=1e-7)
     assert row(once, "exposure", "female", 10).low == pytest.approx(row(twice, "exposure", "female", 10).low)
 
 
@@ -233,4 +232,13 @@ def test_the_rest_is_the_exposure_of_all_other_lists_however_many_each_listener_
     worst = result.answers["worst_served"]
     assert (worst["segment"], worst["rest"]) == ("rare", pytest.approx(17 / 18))
     rows = result.segments.query("metric == 'exposure' and group == 'female'")
-    assert dict(zip(rows.segment, rows.denominator, strict=True)) == {"home": 640, "radio": 80, "rare": 80}
+    assert dict(zip(rows.segment, rows.weight, strict=True)) == {"home": 0.8, "radio": 0.1, "rare": 0.1}
+
+
+def test_the_weights_do_not_tell_of_the_one_listener_without_a_history():
+    lists, history = dict.fromkeys(range(200), "F1 M1"), dict.fromkeys(range(1, 200), "F2")
+    people = pd.DataFrame({"user": range(200), "country": ["SE"] * 50 + ["US"] * 70 + ["FI"] * 80})
+    rows = audit(lists, history, listeners=people, by="country").segments.query("by == 'country' and group == 'female'")
+    exposure, gap = (rows[rows.metric == metric] for metric in ("exposure", "exposure_gap"))
+    assert exposure.listeners.sum() == gap.listeners.sum() + 1
+    assert exposure.weight.tolist() == gap.weight.tolist() == [0.4, 0.25, 0.35]

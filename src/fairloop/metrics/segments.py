@@ -41,7 +41,7 @@ class SegmentRow(NamedTuple):
     change: float | None
     change_low: float | None
     change_high: float | None
-    denominator: float  # of the value; segments pool in proportion to it
+    weight: float  # with which segments pool: see `_weights`
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,24 +107,26 @@ class Breakdown:
             change = np.where(publishable(of_none, self.overlapping), changes[number], np.nan)
             bounds = METRICS[metric].bounds if metric in METRICS else (0, 1)
             ends = np.clip([value, value - half, value + half], *bounds)
-            columns = np.vstack(
-                [ends, change, change - spreads[number], change + spreads[number], moments.totals[1, number]]
-            )
-            for place, (*figures, denominator) in zip(kept, columns.T[kept].tolist(), strict=True):
+            columns = np.vstack([ends, change, change - spreads[number], change + spreads[number]]).T[kept].tolist()
+            for place, figures, weight in zip(kept, columns, _weights(moments.totals[1, number, kept]), strict=True):
                 centre, low, high, moved, least, most = map(finite, figures)
                 if centre is not None:
                     about = self.by, self.segments[place], int(sizes[place])
-                    yield SegmentRow(metric, shown, group, centre, low, high, *about, moved, least, most, denominator)
+                    yield SegmentRow(metric, shown, group, centre, low, high, *about, moved, least, most, weight)
             if sample and metric == "exposure" and group in LEADS:
                 question = Question.of(sample, sample.groups.labelled_groups()[group])
-                for place in kept:
-                    if estimate := question.estimate(csr_matrix(sums[ENTRIES][place]).toarray()[0]):
-                        about = self.by, self.segments[place], int(sizes[place])
-                        figures = estimate.value, *estimate.over_listeners(half[place])
-                        no_change = None, None, None
-                        yield SegmentRow(
-                            "exposure_estimate", shown, group, *figures, *about, *no_change, estimate.denominator
-                        )
+                asked = {place: question.estimate(csr_matrix(sums[ENTRIES][place]).toarray()[0]) for place in kept}
+                estimates = {place: estimate for place, estimate in asked.items() if estimate}
+                weights = _weights(np.array([estimate.denominator for estimate in estimates.values()]))
+                for (place, estimate), weight in zip(estimates.items(), weights, strict=True):
+                    about = self.by, self.segments[place], int(sizes[place])
+                    ranged = estimate.value, *estimate.over_listeners(half[place])
+                    yield SegmentRow("exposure_estimate", shown, group, *ranged, *about, None, None, None, weight)
+
+
+def _weights(denominators: np.ndarray) -> list[float]:
+    """Each segment's part of them all, to two digits. More would tell of a listener whom only one metric counts."""
+    return [float(f"{part:.2g}") for part in denominators / (denominators.sum() or 1)]
 
 
 def _numbers(names: Sequence[str]) -> np.ndarray:

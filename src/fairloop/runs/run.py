@@ -28,7 +28,7 @@ TABLES = {
     "pairs": "model strategy against seed round stage metric k group baseline value change low high relative",
     "comparisons": "model against strategy seed round stage metric k group baseline value change low high relative",
     "segments": "model strategy seed round stage metric k group value low high by segment listeners change change_low "
-    "change_high denominator",
+    "change_high weight",
     "goals": "model strategy seed goal segment wanted value low high verdict",
     "frontier": (
         "model seed strategy family parameter k exposure exposure_of_all score_loss ndcg ndcg_change ndcg_low "

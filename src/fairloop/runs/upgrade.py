@@ -15,7 +15,7 @@ from fairloop.runs.records import BASE, Lacking, RunRecord, ScenarioRecord, Tune
 _TABLES_OF_FORMAT_1 = ("metrics", "changes", "frontier", "artists", "places", "concentration", "to-label")
 _NOT_IN_2: frozenset[Lacking] = frozenset(["sample's answers", "estimates by segment", "held unlabelled"])
 _LACKS: dict[int, frozenset[Lacking]] = {1: _NOT_IN_2 | {"exposure_gap", "missing", "label sample"}, 2: _NOT_IN_2}
-_LACKING_IN_2 = {"scenario-changes": ("worst_tenth", "arm_size"), "segments": ("denominator",)}  # columns, by table
+_LACKING_IN_2 = {"scenario-changes": ("worst_tenth", "arm_size"), "segments": ("weight",)}  # columns, by table
 
 
 def with_wanted_shares(stored: dict[str, Any]) -> dict[str, Any]:

@@ -151,7 +151,7 @@ def by_segment(results: Results, metric: str, group: str, strategy: str = "none"
     """Averaged over the seeds."""
     rows = results.rows(metric, group, table="segments")
     rows = rows[(rows["strategy"] == strategy) & (rows["round"] == round) & (rows["stage"] == "shown")]
-    columns = ["value", "low", "high", "listeners", "change", "change_low", "change_high", "denominator"]
+    columns = ["value", "low", "high", "listeners", "change", "change_low", "change_high", "weight"]
     return rows.groupby(["by", "segment"], sort=False, as_index=False)[columns].mean()
 
 
@@ -179,9 +179,7 @@ def costs_by_segment(results: Results, strategy: str) -> tuple[str, pd.DataFrame
         # The tables' segments lack the model's noise. Each surface has a model of its own, from its part of the log.
         models = rows.groupby("by")["by"].transform("size").where(rows["by"].str.lower().str.contains(SURFACE), 1)
         half = np.hypot(half, (whole.high - whole.value) * np.sqrt(models))
-    return metric, rows.assign(
-        value=value, low=value - half, high=value + half, denominator=-none * rows["denominator"]
-    )
+    return metric, rows.assign(value=value, low=value - half, high=value + half, weight=-none * rows["weight"])
 
 
 def _standing_out(rows: pd.DataFrame, metric: str, direction: int) -> Segment | None:
@@ -195,7 +193,7 @@ def _standing_out(rows: pd.DataFrame, metric: str, direction: int) -> Segment | 
         values, sizes = segments["value"].to_numpy(), segments["listeners"].to_numpy()
         variances = (np.maximum(segments["high"] - values, values - segments["low"]).to_numpy() / Z) ** 2
         variances = np.maximum(variances, variances @ sizes**2 / sizes.sum() / sizes)
-        parts = segments["denominator"].fillna(segments["listeners"]).to_numpy()  # run folders of format 2 have none
+        parts = segments["weight"].fillna(segments["listeners"]).to_numpy()  # run folders of format 2 have none
         for place, name in enumerate(segments["segment"]) if len(segments) > 1 else ():
             weights = np.where(np.arange(len(segments)) == place, 0, parts)
             weights = weights / weights.sum()
