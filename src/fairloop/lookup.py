@@ -8,9 +8,9 @@ from fairloop.jit import kernel
 def looked_up(table: np.ndarray, items: np.ndarray) -> np.ndarray:
     """As `table[items]`, for which numpy would first widen every index. Nothing checks that the items are in it.
 
-    The table has 16-bit entries. Its last two are for the negative numbers that are no item.
+    The table's last two entries are for the negative numbers that are no item.
     """
-    entries = np.empty(items.shape, np.int16)
+    entries = np.empty(items.shape, table.dtype)
     _look_up(table, np.ascontiguousarray(items, np.int32).reshape(-1), entries.reshape(-1))
     return entries
 

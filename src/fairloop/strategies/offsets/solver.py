@@ -44,7 +44,7 @@ class Problem(NamedTuple):
     sizes: np.ndarray  # the exposure that a residual of 1 stands for
     lowest: np.ndarray  # of each multiplier; a goal that ends at its highest is out of reach
     highest: np.ndarray
-    give_up_at: float = np.inf  # so much exposure that changes hands at once, or is then lacking, ends the search
+    give_up_at: float = np.inf  # a jump of more exposure than this ends the minimising
 
     @property
     def margins(self) -> np.ndarray:
@@ -65,7 +65,7 @@ class Problem(NamedTuple):
         return 1.0 * too_low - too_high
 
     def jumps_between(self, one: Trial, other: Trial) -> bool:
-        """Whether all but the same multipliers give shares that are over a window apart, as where lists tie."""
+        """Whether the shares of two all but equal trials differ by more than a window and than `give_up_at`."""
         scale = min(1, np.abs(one.multipliers).max())  # one that is out of reach can be huge
         is_near = np.abs(one.multipliers - other.multipliers).max() < _ALL_BUT_SAME * scale
         least = np.maximum(self.widths * self.sizes, self.give_up_at)

@@ -25,7 +25,8 @@ from fairloop.strategies.shares import shares_under
 PASSED_BY = 0.002  # at most, of a bound that binds
 HELD_WITHIN = 0.003  # of the unlabelled items' own exposure
 _MANY = 1000  # lists
-_LEAST_STRIDE, _MOST_STRIDE = 8, 40  # of steps by a sample: a larger one would save nothing, and a smaller needs more
+# Steps by a sample take every so many blocks. A larger sample would save nothing, and a smaller would need more steps.
+_LEAST_STRIDE, _MOST_STRIDE = 8, 40
 _ESTIMATES = 8  # at most so many fits, where a label sample estimates a goal
 _TIE_SPREAD, _TIE_ATTEMPTS = 0.2, 3
 # A goal's multiplier may be so many times the widest range of a list's scores, which counts up to so many usual ranges.
@@ -246,7 +247,7 @@ class _Search:
         return np.maximum(moves * self._units * np.clip(wanted, 1e-4, _TIE_SPREAD), so_far)
 
     def _attempt(self, rule: Offsets, first_step: float, give_up_at: float = np.inf) -> _Attempt:
-        """Where minimising misses a window by more exposure than `give_up_at`, settling would be in vain."""
+        """Where minimising meets a jump of more exposure than `give_up_at`, or misses a window by more, it gives up."""
         layout, start = self._layout, rule.multipliers / self._units
         blocks = [
             _Block(part.contenders, scopes, weights, self._ties(rule, part, scopes))

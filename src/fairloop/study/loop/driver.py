@@ -252,7 +252,7 @@ class Driver:
 
 
 def _side_by_side(plan: Plan, steps: Iterable[Step], at_once: int) -> Generator[StepResult]:
-    """They divide any --threads among them. After an error or an interruption, each stops at its next progress."""
+    """The steps share any --threads. After an error or an interruption, each stops at its next progress."""
     plan, stopped = replace(plan, threads=plan.threads and plan.threads // at_once), Event()
 
     def stop_if_told(task: str, done: float, total: float | None) -> None:
