@@ -21,7 +21,8 @@ from fairloop.simd import (
     store_doubles,
 )
 
-_HELD, _HEARD = 1, 2  # marks of an item
+# The marks of an item. For each plain int, numba would compile `_mark` anew.
+_CLEAR, _HELD, _HEARD, _HELD_CANDIDATE = map(np.uint8, (0, 1, 2, 8))
 _BITS = (np.arange(16)[:, None] >> np.arange(DOUBLE_LANES) & 1).astype(float)
 
 
@@ -186,7 +187,7 @@ def scan(
                     # A group's first item is the one with the most places left after it.
                     most_left = larger_times(most_left, member, longest + 1 - np.int64(place))
                     if marks[item]:
-                        repeated += marks[item] // _HEARD
+                        repeated += marks[item] >= _HEARD
                         if marks[item] & _HELD:
                             store_doubles(group_hits, add_times(load_doubles(group_hits), member, 1.0))
                             store_doubles(gain, add_times(load_doubles(gain), member, discount[place]))
@@ -213,8 +214,8 @@ def scan(
                 by_list[4, cut, 0, row] = repeated
             for place in range(end, shown.shape[1]):
                 shown[row, place] = END
-            _mark(marked.held_starts, marked.held, row, 0, marks)
-            _mark(marked.heard_starts, marked.heard, row, 0, marks)
+            _mark(marked.held_starts, marked.held, row, _CLEAR, marks)
+            _mark(marked.heard_starts, marked.heard, row, _CLEAR, marks)
             if row % DOUBLE_LANES == DOUBLE_LANES - 1 or row == len(candidates) - 1:
                 _write_out(squares, DOUBLE_LANES * eight, row - row % DOUBLE_LANES, by_group)
 
@@ -255,11 +256,11 @@ def mark_candidates(candidates: np.ndarray, kinds: np.ndarray, marked: Marked, m
     """For `price`: each candidate's three bits of `kinds`, and 8 if it is held out. An empty place has none."""
     held_out = np.zeros(len(kinds), np.uint8)
     for row in range(len(candidates)):
-        _mark(marked.held_starts, marked.held, row, 8, held_out)
+        _mark(marked.held_starts, marked.held, row, _HELD_CANDIDATE, held_out)
         for column in range(candidates.shape[1]):
             item = candidates[row, column]
             marks[row, column] = kinds[np.uint32(item)] | held_out[np.uint32(item)] if item >= 0 else 0
-        _mark(marked.held_starts, marked.held, row, 0, held_out)
+        _mark(marked.held_starts, marked.held, row, _CLEAR, held_out)
 
 
 @kernel
