@@ -28,3 +28,10 @@ def test_a_chart_that_stops_the_helper_gives_its_own_error_and_the_next_is_still
         with pytest.raises(ValueError, match="conversion failed"):
             list(converter.convert([SPECS[0], '{"mark": "none such"}']))
         assert "Björk" in next(converter.convert(SPECS))[0]
+
+
+def test_the_helper_writes_the_pages_script_before_it_draws(tmp_path):
+    with converter.helper():
+        converter.bundle_meanwhile(tmp_path / "vega.js")
+        assert "Björk" in next(converter.convert(SPECS))[0]
+        assert "vegaEmbed" in (tmp_path / "vega.js").read_text(encoding="utf-8")

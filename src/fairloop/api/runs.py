@@ -48,6 +48,10 @@ def execute(
     export = settings.export_format or ("csv" if settings.export else None)
     if output is None and export:
         raise FairloopError("export writes into the run folder. Give one with output=.")
+    if output:
+        from fairloop.report.drawing.figures import prepare_bundle
+
+        prepare_bundle()
     with ExitStack() as stack:
         # Without an output, a cluster's workers still need a folder that they can see.
         path = output_path(output) if output else stack.enter_context(scratch(Path() if settings.remote else None))

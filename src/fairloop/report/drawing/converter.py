@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 _REHEARSAL = {
@@ -29,6 +30,19 @@ def to_svg(spec: str) -> str:
     import vl_convert
 
     return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
+
+
+def make_bundle(file: Path | None) -> str:
+    """The script that draws the charts in a page. It is kept in the file, if that can be written."""
+    import vl_convert
+
+    from fairloop.core.system.files import write_text
+
+    script = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script")
+    if file:
+        with suppress(OSError):
+            write_text(file, script)
+    return script
 
 
 def _converted(spec: str) -> tuple[str, bytes]:
@@ -51,12 +65,21 @@ def helper() -> Iterator[None]:
 
 def convert(specs: Sequence[str]) -> Iterator[tuple[str, bytes]]:
     """A helper begins at once. What it does not deliver is drawn here, which also raises any error that stopped it."""
+    _ask({"specs": specs})
+    return map(_delivered, specs)
+
+
+def bundle_meanwhile(file: Path) -> None:
+    """Have any helper write `make_bundle`'s file."""
+    _ask({"bundle": str(file)})
+
+
+def _ask(request: dict[str, object]) -> None:
     for process in _helpers:
         assert process.stdin
         with suppress(OSError):
-            process.stdin.write(json.dumps(specs).encode() + b"\n")
+            process.stdin.write(json.dumps(request).encode() + b"\n")
             process.stdin.flush()
-    return map(_delivered, specs)
 
 
 def _delivered(spec: str) -> tuple[str, bytes]:
@@ -77,7 +100,10 @@ def _serve() -> None:
     _converted(json.dumps(_REHEARSAL))
     with ThreadPoolExecutor(1) as sender:  # so that a full pipe does not hold the drawing up
         for line in sys.stdin:
-            for spec in json.loads(line):
+            request = json.loads(line)
+            if "bundle" in request:
+                make_bundle(Path(request["bundle"]))
+            for spec in request.get("specs", ()):
                 sender.submit(send, _converted(spec))
 
 

@@ -3,16 +3,16 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import vl_convert
 
-from fairloop.core.system.files import atomic, write_text
+from fairloop.core.system.files import atomic
 from fairloop.core.system.progress import Progress
 from fairloop.jit import cache_folder
-from fairloop.report.drawing.converter import convert, to_svg
+from fairloop.report.drawing.converter import bundle_meanwhile, convert, make_bundle, to_svg
 from fairloop.report.drawing.vega import Chart
 
 _COLUMN = 330  # pixels; scaled to a paper's column of 3.3 inches, the text is about 8 points
@@ -30,17 +30,21 @@ def svg(chart: Chart, generated: bool) -> str:
     return to_svg(_spec(chart, generated))
 
 
+def _bundle_file() -> Path | None:
+    """Making the bundle takes over a second, so it is kept beside the compiled kernels."""
+    return (folder := cache_folder()) and folder / f"vega-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
+
+
+def prepare_bundle() -> None:
+    """At the start of a run. After installing, a helper can then make it while the kernels are compiled."""
+    if (file := _bundle_file()) and not file.exists():
+        bundle_meanwhile(file)
+
+
 @cache
 def bundle() -> str:
-    """Making it takes over a second, so it is kept beside the compiled kernels."""
-    file = (folder := cache_folder()) and folder / f"vega-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
-    if file and file.exists():
-        return file.read_text(encoding="utf-8")
-    script = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script")
-    if file:
-        with suppress(OSError):
-            write_text(file, script)
-    return script
+    file = _bundle_file()
+    return file.read_text(encoding="utf-8") if file and file.exists() else make_bundle(file)
 
 
 @contextmanager
