@@ -17,7 +17,7 @@ from typing import Literal
 
 import numpy as np
 
-from fairloop.metrics.kernels import inverse, nearness_to_half
+from fairloop.metrics.arrays import inverse, nearness_to_half
 from fairloop.metrics.sums import ALL_COLUMN, BASES, LABELLED_COLUMN, PROMOTED_COLUMN, ListSums, flag
 from fairloop.moments import Estimator, ratio, relative_difference
 

@@ -19,7 +19,7 @@ from fairloop.core.dataset import Catalogue
 from fairloop.core.groups import ALL, PROMOTED, Groups
 from fairloop.exposure import exposure_by_row
 from fairloop.metrics import kernels
-from fairloop.metrics.kernels import inverse
+from fairloop.metrics.arrays import by_cell, inverse
 from fairloop.simd import DOUBLE_LANES, padded
 
 PROMOTED_COLUMN, ALL_COLUMN, LABELLED_COLUMN = -3, -2, -1
@@ -49,7 +49,7 @@ def by_listener(index: ListIndex, values: np.ndarray) -> np.ndarray:
     """Add up the last axis, which is the list."""
     if len(index.distinct) == len(index.listeners):
         return values
-    return kernels.by_cell(values, index.listener_of_list, len(index.distinct))
+    return by_cell(values, index.listener_of_list, len(index.distinct))
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ from fairloop.core.system.runner import Runner
 from fairloop.core.vocabulary import renumbered
 from fairloop.data.dimensions import OF_HISTORY, Crossing, Dimension, Naming, of_history
 from fairloop.formats.columns import plain
-from fairloop.metrics.kernels import by_cell
+from fairloop.metrics.arrays import by_cell
 from fairloop.metrics.requirement import conditions
 from fairloop.metrics.segments import Breakdown, Segmentation, SegmentRow, Sums
 from fairloop.metrics.tally import Kept
