@@ -45,7 +45,7 @@ class Naming:
     @classmethod
     def of(cls, counts: Mapping[Any, int], dates: bool, spellings: Spellings) -> Naming:
         """The spellings of one value are one segment, named by the commonest."""
-        values = [value for value in counts if value is not None and value == value]
+        values = list(counts)
         if dates:
             named = _periods(np.array(values, float).astype("datetime64[D]"))
         else:
