@@ -137,9 +137,8 @@ class _ShapeSearch:
 def _artists_of(items: np.ndarray, lists: Reranking) -> np.ndarray:
     """-1 where there is none, and for the negative numbers that are no item."""
     context = lists.context
-    return context.once("artists", lambda: np.append(context.catalogue.first_artists, [-1, -1]).astype(np.int32)).take(
-        items
-    )
+    artists = context.once("artists", lambda: np.append(context.catalogue.first_artists, [-1, -1]).astype(np.int32))
+    return artists.take(items)
 
 
 def _artists_by_side(rule: Offsets, lists: Reranking) -> np.ndarray:
