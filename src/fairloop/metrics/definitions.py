@@ -69,13 +69,13 @@ def _by_history(lists: ListSums, shares: Values) -> Values:
     """The exposure if each list's labelled w were divided by these shares of its listener's."""
     heard, has_history = shares
     labelled = lists.by_group.weight[:, BASES] * has_history
-    return heard * lists.gauge.by_column(labelled), labelled
+    return heard * lists.gauge.for_each_column(labelled), labelled
 
 
 def _gap(lists: ListSums, shares: Values) -> Values:
     """`exposure`, minus that."""
     as_heard, labelled = _by_history(lists, shares)
-    return lists.by_group.weight * lists.gauge.by_column(shares[1]) - as_heard, labelled
+    return lists.by_group.weight * lists.gauge.for_each_column(shares[1]) - as_heard, labelled
 
 
 def first_position(lists: ListSums) -> Values:

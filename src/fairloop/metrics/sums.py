@@ -117,7 +117,7 @@ class Gauge:
         """The column that each column is a share of: the labelled items, or for the unlabelled, all."""
         return np.where(np.append(self.groups.labelled, [True, False, True]), LABELLED_COLUMN, ALL_COLUMN)
 
-    def by_column(self, values: np.ndarray) -> np.ndarray:
+    def for_each_column(self, values: np.ndarray) -> np.ndarray:
         """Values of just the two bases, repeated for the columns that have those. Any others stay as they are."""
         return values.take(self.bases, -2) if values.shape[-2] == 2 else values
 
@@ -232,7 +232,7 @@ class ListenerSums:
 
     def shares(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each listener's share of each column, and for each base a flag for where that is defined."""
-        shares = self.gauge.by_column(inverse(counts[:, BASES]))
+        shares = self.gauge.for_each_column(inverse(counts[:, BASES]))
         shares *= counts
         return shares, flag(counts[:, BASES])
 

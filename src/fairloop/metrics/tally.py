@@ -117,7 +117,7 @@ def measure(listeners: ListenerSums, order: np.ndarray, as_given: bool = False) 
         if not known.issuperset(metric.needs):
             continue
         of_lists = metric.values(sums)
-        values = tuple(gauge.by_column(sums.by_listener(part)) for part in of_lists)
+        values = tuple(gauge.for_each_column(sums.by_listener(part)) for part in of_lists)
         measured.moments[name] = Moments.of(values)
         if name in gauge.paired or (gauge.segmented and name in SEGMENTED):
             wanted = gauge.paired_groups if metric.groups == "each" or metric.own_denominators else (ALL,)
@@ -153,7 +153,7 @@ def _kept(metric: Metric, values: Values, gauge: Gauge, wanted: tuple[str, ...])
     if not metric.own_denominators and metric.groups == "each":  # only the labelled share a denominator
         columns = {group: column for group, column in columns.items() if gauge.bases[column] == gauge.bases[-1]}
     rows = list(columns.values())
-    numerators, denominators = (gauge.by_column(value[min(cut, len(value) - 1)]) for value in values)
+    numerators, denominators = (gauge.for_each_column(value[min(cut, len(value) - 1)]) for value in values)
     return Kept(
         list(columns),
         numerators.take(rows, 0, mode="clip"),
